@@ -82,7 +82,7 @@ cc_toolchain_config(
     supports_start_end_lib = True,
     target_libc = "glibc",
     target_system_name = "local",
-    tool_paths = {t: TOOL + t for t in "ar cpp gcc gcov ld nm objcopy objdump strip".split(" ")},
+    tool_paths = {t: TOOL + t for t in "ar cpp gcc gcov ld llvm-cov nm objcopy objdump strip".split(" ")},
     toolchain_identifier = "gcc",
 )
 
