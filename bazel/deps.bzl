@@ -126,6 +126,7 @@ def weir_dependencies():
     maybe(_prefix, name = "weir_deps")
     maybe(_cuda, name = "weir_cuda")
 
+# buildifier: disable=unnamed-macro
 def weir_register_toolchains():
     """Makes the prefix's g++ the default toolchain."""
     native.register_toolchains("@weir_deps//:gcc_toolchain")

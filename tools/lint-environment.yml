@@ -1,0 +1,11 @@
+# What .ci/run needs beyond environment.yml. Users of Weir never install these.
+name: weir-lint
+channels:
+  - conda-forge
+dependencies:
+  - buildifier=8.5.1
+  - clang-21=21.1.8
+  - clang-tools=21.1.8
+  - mypy=2.3.0
+  - python=3.11
+  - ruff=0.16.9
