@@ -1,0 +1,91 @@
+#include "weir/core/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+// Bounds the search for a block.
+constexpr size_t kMaxIdleBlocks = 512;
+
+// Four sizes to each power of two, so that near sizes share blocks and at most a fifth is wasted.
+size_t SizeClass(size_t bytes) {
+  const size_t step = std::max<size_t>(std::bit_floor(bytes) / 4, 256);
+  return std::max<size_t>((bytes + step - 1) / step, 1) * step;
+}
+
+}  // namespace
+
+class BufferPool::PooledBuffer final : public Buffer {
+ public:
+  PooledBuffer(BufferPool& pool, Block block)
+      : pool_(pool.weak_from_this()), memory_(pool.memory_), block_(block) {}
+
+  ~PooledBuffer() override {
+    if (const std::shared_ptr<BufferPool> pool = pool_.lock()) {
+      pool->Recycle(block_);
+    } else {
+      memory_->Free(block_.data);
+    }
+  }
+
+  Memory* memory() const override { return memory_.get(); }
+
+ private:
+  std::weak_ptr<BufferPool> pool_;
+  std::shared_ptr<Memory> memory_;
+  Block block_;
+};
+
+BufferPool::~BufferPool() { Shrink(0); }
+
+Result<Tensor> BufferPool::Allocate(DType dtype, const Shape& shape) {
+  if (dtype == kString) return weir::Allocate(memory_, dtype, shape);
+  WEIR_ASSIGN_OR_RETURN(const size_t needed, ByteSize(dtype, shape));
+  const size_t bytes = SizeClass(needed);
+  void* data = TakeIdle(bytes);
+  if (data == nullptr) {
+    data = memory_->Allocate(bytes);
+    if (data == nullptr) {
+      // Give the idle memory back, and ask for no more than is needed.
+      const std::scoped_lock lock(mutex_);
+      Shrink(0);
+      return weir::Allocate(memory_, dtype, shape);
+    }
+    CountAllocation(bytes);
+  }
+  return TensorAccess::Wrap(std::make_shared<PooledBuffer>(*this, Block{data, bytes}), data,
+                            memory_->type(), dtype, shape);
+}
+
+void* BufferPool::TakeIdle(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  // The newest block is the likeliest to be in cache.
+  const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), bytes, &Block::bytes);
+  if (found == idle_.rend()) return nullptr;
+  void* data = found->data;
+  idle_.erase(std::next(found).base());
+  idle_bytes_ -= bytes;
+  return data;
+}
+
+void BufferPool::Recycle(Block block) {
+  if (block.bytes > capacity_) return memory_->Free(block.data);
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(block);
+  idle_bytes_ += block.bytes;
+  Shrink(capacity_);
+}
+
+void BufferPool::Shrink(size_t capacity) {
+  while (idle_bytes_ > capacity || idle_.size() > kMaxIdleBlocks) {
+    memory_->Free(idle_.front().data);
+    idle_bytes_ -= idle_.front().bytes;
+    idle_.erase(idle_.begin());
+  }
+}
+
+}  // namespace weir

@@ -1,0 +1,71 @@
+#include "weir/core/constant.h"
+
+#include <atomic>
+
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+
+namespace weir {
+namespace {
+
+constinit std::atomic<uint64_t> next_serial;
+
+}  // namespace
+
+Constant::Constant(DType dtype, Shape shape)
+    : dtype_(dtype), shape_(std::move(shape)), serial_(next_serial++) {}
+
+ConstantPtr Constant::Of(Tensor value) {
+  std::shared_ptr<Constant> constant(new Constant(value.dtype(), value.shape()));
+  constant->held_ = std::make_shared<Tensor>(TensorAccess::ReadOnly(std::move(value)));
+  return constant;
+}
+
+Result<ConstantPtr> Constant::FromRecipe(DType dtype, const Shape& shape, Recipe recipe) {
+  WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
+  if (bytes <= kSmallBytes) {
+    WEIR_ASSIGN_OR_RETURN(Tensor value, recipe());
+    return Of(std::move(value));
+  }
+  std::shared_ptr<Constant> constant(new Constant(dtype, shape));
+  constant->recipe_ = std::move(recipe);
+  return constant;
+}
+
+Result<std::shared_ptr<const Tensor>> Constant::Load() const {
+  if (held_) return held_;
+  return Shared("", recipe_);
+}
+
+Result<std::shared_ptr<const Tensor>> Constant::Derived(
+    std::string_view key, absl::FunctionRef<Result<Tensor>(const Tensor&)> make) const {
+  return Shared(key, [&]() -> Result<Tensor> {
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, Load());
+    return make(*value);
+  });
+}
+
+Result<std::shared_ptr<const Tensor>> Constant::Shared(
+    std::string_view key, absl::FunctionRef<Result<Tensor>()> make) const {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(forms_, [](const Form& form) { return form.tensor.expired(); });
+  for (const Form& form : forms_) {
+    if (form.key != key) continue;
+    if (std::shared_ptr<const Tensor> kept = form.tensor.lock()) return kept;
+  }
+  WEIR_ASSIGN_OR_RETURN(Tensor made, make());
+  auto tensor = std::make_shared<const Tensor>(TensorAccess::ReadOnly(std::move(made)));
+  forms_.push_back({std::string(key), tensor});
+  return tensor;
+}
+
+void Constant::AppendIdentity(std::string& text) const {
+  if (held_ && dtype_ != kString && held_->num_bytes() <= kSmallBytes) {
+    const std::string_view bytes(static_cast<const char*>(held_->data()), held_->num_bytes());
+    absl::StrAppend(&text, dtype_, shape_, bytes);
+  } else {
+    absl::StrAppend(&text, "#", serial_, ";");
+  }
+}
+
+}  // namespace weir

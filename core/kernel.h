@@ -1,0 +1,90 @@
+#ifndef WEIR_CORE_KERNEL_H_
+#define WEIR_CORE_KERNEL_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/core/shape.h"
+#include "weir/core/status.h"
+
+namespace weir {
+
+class Queue;
+
+// What a kernel changes while it runs, such as a library's handles. Each concurrent run has one.
+class KernelState {
+ public:
+  virtual ~KernelState() = default;
+};
+
+// The addresses for one run, in the device's memory. They are aligned only to their elements.
+struct KernelArgs {
+  const void* const* inputs = nullptr;
+  void* const* outputs = nullptr;  // Uninitialised, except that strings are valid.
+  void* scratch = nullptr;         // Uninitialised, and aligned to Memory::alignment().
+  KernelState* state = nullptr;
+  Queue* queue = nullptr;
+
+  template <typename T>
+  const T* input(int i) const {
+    return static_cast<const T*>(inputs[i]);
+  }
+  template <typename T>
+  T* output(int i) const {
+    return static_cast<T*>(outputs[i]);
+  }
+};
+
+struct KernelNeeds {
+  size_t scratch_bytes = 0;
+
+  // The inputs that Run does not read, because Prepare packed them or took what it needed. They are
+  // never loaded or sent to the device, and their addresses are null. An input that an op's shape
+  // rule reads belongs here.
+  std::vector<int> unread_inputs;
+
+  // One of Problem::expiring. Output 0 is then certain to have that input's address.
+  std::optional<int> overwritten_input;
+};
+
+// Code for one problem, with its sizes, its work split and its packed weights fixed. Many threads
+// may run it at once.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  const KernelNeeds& needs() const { return needs_; }
+
+  virtual Result<std::unique_ptr<KernelState>> NewState() const { return nullptr; }
+
+  // Only for outputs whose shapes depend on values: sets `shapes` from the inputs, waiting for the
+  // queue if it must. Run follows with the same inputs and with the scratch as this left it.
+  virtual Status Measure(const KernelArgs& /*args*/, std::span<Shape> /*shapes*/) const {
+    return {};
+  }
+
+  // Computes the outputs, or queues the work. It allocates nothing, and fails only on bad values.
+  virtual Status Run(const KernelArgs& args) const = 0;
+
+ protected:
+  KernelNeeds needs_;
+};
+
+// One way to solve a problem. `prepare` may allocate, and may fail, which passes the turn to the
+// next candidate. It is called while the problem and the device are alive; the device outlives the
+// kernel.
+struct Candidate {
+  std::string name;
+  std::function<Result<std::unique_ptr<Kernel>>()> prepare;
+};
+
+using Candidates = std::vector<Candidate>;
+
+}  // namespace weir
+
+#endif  // WEIR_CORE_KERNEL_H_

@@ -1,0 +1,138 @@
+#include "weir/core/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+
+#include "weir/core/counters.h"
+#include "weir/core/dtype_set.h"
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+constinit std::atomic<int64_t> allocations, bytes_allocated, bytes_copied, bytes_transferred;
+
+void Add(std::atomic<int64_t>& counter, size_t amount) {
+  counter.fetch_add(static_cast<int64_t>(amount), std::memory_order_relaxed);
+}
+
+class Host final : public Memory {
+ public:
+  DeviceType type() const override { return kCpu; }
+  size_t alignment() const override { return 64; }  // A cache line, and an AVX-512 vector.
+
+  void* Allocate(size_t bytes) override {
+    // Large weights and arenas are streamed through, and small pages would cost a TLB miss every
+    // 4 KiB. The advice covers only whole huge pages, so it adds nothing to the memory in use.
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const bool huge = bytes >= kHugePage;
+    void* data = nullptr;
+    if (posix_memalign(&data, huge ? kHugePage : alignment(), bytes) != 0) return nullptr;
+    if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    return data;
+  }
+
+  void Free(void* data) override { std::free(data); }
+
+  Status CopyFromHost(void* to, const void* from, size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return {};
+  }
+
+  Status CopyToHost(void* to, const void* from, size_t bytes) override {
+    return CopyFromHost(to, from, bytes);
+  }
+};
+
+class AllocatedBuffer final : public Buffer {
+ public:
+  AllocatedBuffer(std::shared_ptr<Memory> memory, void* data, size_t strings)
+      : memory_(std::move(memory)), data_(data), strings_(strings) {
+    std::uninitialized_default_construct_n(static_cast<std::string*>(data_), strings_);
+  }
+
+  ~AllocatedBuffer() override {
+    std::destroy_n(static_cast<std::string*>(data_), strings_);
+    memory_->Free(data_);
+  }
+
+  Memory* memory() const override { return memory_.get(); }
+
+ private:
+  std::shared_ptr<Memory> memory_;
+  void* data_;
+  size_t strings_;
+};
+
+}  // namespace
+
+const std::shared_ptr<Memory>& HostMemory() {
+  static const auto* const host = new std::shared_ptr<Memory>(std::make_shared<Host>());
+  return *host;
+}
+
+Result<size_t> ByteSize(DType dtype, const Shape& shape) {
+  if (!kAllDTypes.contains(dtype)) return InvalidArgument("a tensor needs a known dtype");
+  if (!shape.known()) return InvalidArgument("a tensor needs known sizes, not ", shape);
+  // No address space is larger, and sums of such sizes are far from overflowing.
+  constexpr int64_t kMaxBytes = int64_t{1} << 48;
+  const int64_t count = shape.num_elements();
+  if (count < 0 || count > kMaxBytes / static_cast<int64_t>(SizeOf(dtype))) {
+    return Error(StatusCode::kResourceExhausted, "a ", dtype, shape, " tensor is too large");
+  }
+  return static_cast<size_t>(count) * SizeOf(dtype);
+}
+
+Result<Tensor> Allocate(const std::shared_ptr<Memory>& memory, DType dtype, const Shape& shape) {
+  WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
+  // Even an empty tensor gets an address, so that no kernel has to care about null.
+  void* data = memory->Allocate(std::max<size_t>(bytes, 1));
+  if (data == nullptr) {
+    return Error(StatusCode::kResourceExhausted, "out of ", NameOf(memory->type()),
+                 " memory: could not allocate ", bytes, " bytes for ", dtype, shape);
+  }
+  CountAllocation(bytes);
+  const size_t strings = dtype == kString ? bytes / sizeof(std::string) : 0;
+  return TensorAccess::Wrap(std::make_shared<AllocatedBuffer>(memory, data, strings), data,
+                            memory->type(), dtype, shape);
+}
+
+Result<Tensor> CopyTo(const std::shared_ptr<Memory>& memory, const Tensor& tensor) {
+  WEIR_ASSIGN_OR_RETURN(Tensor copy, Allocate(memory, tensor.dtype(), tensor.shape()));
+  if (memory->type() == kCpu) {
+    CopyElements(copy.mutable_data(), tensor);
+  } else {
+    WEIR_RETURN_IF_ERROR(
+        memory->CopyFromHost(copy.mutable_data(), tensor.data(), copy.num_bytes()));
+    CountTransfer(copy.num_bytes());
+  }
+  return copy;
+}
+
+void CopyElements(void* to, const Tensor& from) {
+  if (from.num_elements() == 0) return;
+  if (from.dtype() == kString) {
+    std::copy_n(static_cast<const std::string*>(from.data()), from.num_elements(),
+                static_cast<std::string*>(to));
+  } else {
+    std::memcpy(to, from.data(), from.num_bytes());
+  }
+  CountCopy(from.num_bytes());
+}
+
+void CountAllocation(size_t bytes) {
+  Add(allocations, 1);
+  Add(bytes_allocated, bytes);
+}
+
+void CountCopy(size_t bytes) { Add(bytes_copied, bytes); }
+
+void CountTransfer(size_t bytes) { Add(bytes_transferred, bytes); }
+
+Counters ReadCounters() { return {allocations, bytes_allocated, bytes_copied, bytes_transferred}; }
+
+}  // namespace weir

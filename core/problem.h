@@ -1,0 +1,88 @@
+// What a device is asked to compute, with no trace of the graph that it came from.
+
+#ifndef WEIR_CORE_PROBLEM_H_
+#define WEIR_CORE_PROBLEM_H_
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "weir/core/constant.h"
+#include "weir/core/dtype.h"
+#include "weir/core/shape.h"
+
+namespace weir {
+
+// An op's parsed attributes. The op's name says which struct they are.
+class Params {
+ public:
+  Params() = default;
+
+  template <typename T>
+  static Params Of(T value) {
+    Params params;
+    params.value_ = std::make_shared<T>(std::move(value));
+    return params;
+  }
+
+  template <typename T>
+  const T& as() const {
+    return *static_cast<const T*>(value_.get());
+  }
+
+ private:
+  std::shared_ptr<const void> value_;
+};
+
+// What is known of a value before a run.
+struct Operand {
+  DType dtype = kUnknownDType;
+  Shape shape;
+  ConstantPtr constant;  // Set if the value itself is known.
+};
+
+// One op, applied to some of a problem's operands.
+struct Operation {
+  std::string_view op;
+  Params params;
+  std::vector<int> inputs;  // These index Problem::operands.
+  std::vector<int> outputs;
+};
+
+// One operation, or a fused group of them in the order in which they apply.
+//
+// Every op's shape rule has accepted it, and the inputs that the rule reads are constants. All
+// shapes are known, except those of outputs that depend on values. Some output has an element,
+// though an input may have none.
+struct Problem {
+  std::vector<Operation> operations;
+
+  // First the inputs, in the order of KernelArgs::inputs, and then what the operations produce. The
+  // inputs begin with all those of the first operation, in order, even if two are one value. The
+  // last operation's outputs are the problem's.
+  std::vector<Operand> operands;
+  int num_inputs = 0;
+
+  // The inputs that nothing reads later and that output 0 may overwrite. See KernelNeeds.
+  std::vector<int> expiring;
+
+  std::string_view op() const { return operations.front().op; }
+  template <typename T>
+  const T& params() const {
+    return operations.front().params.as<T>();
+  }
+  const Operand& input(int i) const { return operands[i]; }
+  int num_outputs() const { return static_cast<int>(operations.back().outputs.size()); }
+  const Operand& output(int i) const { return operands[operations.back().outputs[i]]; }
+
+  // A problem of one operation.
+  static Problem Of(std::string_view op, Params params, std::vector<Operand> inputs,
+                    const std::vector<Operand>& outputs);
+};
+
+// The elements of a host tensor of int32 or int64, such as axes or sizes.
+std::vector<int64_t> ToIntegers(const Tensor& tensor);
+
+}  // namespace weir
+
+#endif  // WEIR_CORE_PROBLEM_H_

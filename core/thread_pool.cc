@@ -1,0 +1,169 @@
+#include "weir/core/thread_pool.h"
+
+#include <pmmintrin.h>
+#include <sched.h>
+
+#include <chrono>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace weir {
+namespace {
+
+// Waking a thread takes about as long as a small layer, so workers spin through the gaps in a run.
+constexpr std::chrono::microseconds kSpinTime(500);
+constexpr int kSpinsPerCheck = 64;
+
+// The bits of MXCSR that record exceptions. The others control rounding and denormals.
+constexpr uint32_t kExceptionFlags = 0x3F;
+
+constinit thread_local bool in_task = false;
+
+uint32_t FloatMode() { return _mm_getcsr() & ~kExceptionFlags; }
+
+// The whole cores in a quota of CPU time for each period. No quota is written as "max" or -1.
+int64_t CoresInQuota(std::istream& quota_text, std::istream& period_text) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (quota_text >> quota && period_text >> period && quota > 0 && period > 0) {
+    return std::max<int64_t>(quota / period, 1);
+  }
+  return std::numeric_limits<int64_t>::max();
+}
+
+int64_t CoresInCgroup() {
+  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  int64_t cores = CoresInQuota(v1_quota, v1_period);
+
+  // In version 2 the process's own group is on the line "0::/path", and each parent limits it too.
+  std::filesystem::path group;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (line.starts_with("0::/")) group = line.substr(4);
+  }
+  for (;; group = group.parent_path()) {
+    std::ifstream limit("/sys/fs/cgroup" / group / "cpu.max");
+    cores = std::min(cores, CoresInQuota(limit, limit));
+    if (!group.has_relative_path()) return cores;
+  }
+}
+
+}  // namespace
+
+int ThreadPool::AvailableCores() {
+  cpu_set_t allowed;
+  const int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+                            ? CPU_COUNT(&allowed)
+                            : std::thread::hardware_concurrency();
+  return static_cast<int>(std::clamp<int64_t>(cores, 1, CoresInCgroup()));
+}
+
+std::shared_ptr<ThreadPool> ThreadPool::Shared(int threads) {
+  static constinit std::mutex mutex;
+  static auto* const pools = new std::map<int, std::weak_ptr<ThreadPool>>;
+  const std::scoped_lock lock(mutex);
+  std::weak_ptr<ThreadPool>& known = (*pools)[threads];
+  std::shared_ptr<ThreadPool> pool = known.lock();
+  if (pool == nullptr) known = pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
+
+ThreadPool::ThreadPool(int threads) : lanes_(std::max(threads, 1)) {
+  for (int lane = 1; lane < threads; ++lane) {
+    try {
+      workers_.emplace_back([this, lane] { Work(lane); });
+    } catch (const std::system_error&) {
+      break;  // The system allows no more. Others drain the lanes that have no thread.
+    }
+  }
+}
+
+ThreadPool::~ThreadPool() {
+  stopping_ = true;
+  ++loop_;
+  loop_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+bool ThreadPool::InTask() { return in_task; }
+
+void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
+  const bool nested = std::exchange(in_task, true);
+  if (count <= 1 || workers_.empty() || nested || busy_.exchange(true, std::memory_order_acquire)) {
+    for (int i = 0; i < count; ++i) task(i);
+    in_task = nested;
+    return;
+  }
+
+  task_ = &task;
+  float_mode_ = FloatMode();
+  unfinished_.store(count, std::memory_order_relaxed);
+  const auto lanes = static_cast<uint64_t>(std::min(count, threads()));
+  for (uint64_t lane = 0; lane < lanes; ++lane) {
+    const uint64_t begin = count * lane / lanes;
+    const uint64_t end = count * (lane + 1) / lanes;
+    lanes_[lane].range.store(end << 32 | begin, std::memory_order_release);
+  }
+  ++loop_;
+  loop_.notify_all();
+
+  Drain(0);
+  for (int spins = 1; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
+    _mm_pause();
+    // The task may be on a thread that is waiting for this very core.
+    if (spins % (64 * kSpinsPerCheck) == 0) std::this_thread::yield();
+  }
+  busy_.store(false, std::memory_order_release);
+  in_task = false;
+}
+
+// A late worker may claim a task of a later loop than the one that woke it. That is harmless: a
+// loop cannot end while a claimed task is unfinished, so `task_` is always the claimed task's own.
+void ThreadPool::Drain(int first_lane) {
+  for (int i = 0; i < threads(); ++i) {
+    std::atomic<uint64_t>& range = lanes_[(first_lane + i) % threads()].range;
+    uint64_t seen = range.load(std::memory_order_relaxed);
+    while (static_cast<uint32_t>(seen) < seen >> 32) {
+      if (!range.compare_exchange_weak(seen, seen + 1, std::memory_order_acquire)) continue;
+      if (FloatMode() != float_mode_) _mm_setcsr(float_mode_);
+      (*task_)(static_cast<int>(static_cast<uint32_t>(seen++)));
+      unfinished_.fetch_sub(1, std::memory_order_release);
+    }
+  }
+}
+
+uint32_t ThreadPool::AwaitLoopAfter(uint32_t seen) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < kSpinsPerCheck; ++i) {
+      if (const uint32_t loop = loop_.load(std::memory_order_acquire); loop != seen) return loop;
+      _mm_pause();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  loop_.wait(seen);
+  return loop_.load();
+}
+
+void ThreadPool::Work(int lane) {
+  in_task = true;
+  for (uint32_t loop = AwaitLoopAfter(0); !stopping_; loop = AwaitLoopAfter(loop)) Drain(lane);
+}
+
+FlushDenormals::FlushDenormals(bool enable) : enabled_(enable) {
+  if (!enabled_) return;
+  saved_mode_ = _mm_getcsr();
+  _mm_setcsr(saved_mode_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+}
+
+FlushDenormals::~FlushDenormals() {
+  if (enabled_) _mm_setcsr(saved_mode_);
+}
+
+}  // namespace weir
