@@ -1,0 +1,179 @@
+#include "weir/graph/builder.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/graph/node.h"
+#include "weir/graph/numbers.h"
+
+namespace weir {
+namespace {
+
+std::string OriginOf(const std::source_location& here) {
+  const std::string_view path = here.file_name();
+  return absl::StrCat(path.substr(path.rfind('/') + 1), ":", here.line());
+}
+
+// TensorFlow's rule, so that a saved graph loads there.
+Status CheckName(std::string_view name) {
+  const auto allowed = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("._-/>").find(c) != std::string_view::npos;
+  };
+  if ((absl::ascii_isalnum(name[0]) || name[0] == '.') && std::ranges::all_of(name, allowed)) {
+    return {};
+  }
+  return InvalidArgument("a name starts with a letter, a digit or '.', and goes on with those or ",
+                         "any of _ - / >");
+}
+
+// The dtype of the first input that must match input `position` and has a dtype of its own.
+DType DTypeForNumbers(const OpDef& op, std::span<const Input> inputs, int position) {
+  const int count = static_cast<int>(inputs.size());
+  for (const InputTypes& types : op.types) {
+    if (!types.inputs.contains(position, count)) continue;
+    for (int i = 0; i < count; ++i) {
+      if (!types.inputs.contains(i, count) || GraphAccess::IsNumbers(inputs[i])) continue;
+      const Output* output = GraphAccess::OutputOf(inputs[i]);
+      return output ? output->dtype() : GraphAccess::TensorOf(inputs[i]).dtype();
+    }
+  }
+  return kUnknownDType;
+}
+
+class NodeBuilder {
+ public:
+  NodeBuilder(GraphState& graph, const OpDef& op, std::string_view name, std::string origin)
+      : graph_(graph), scope_(graph.scopes.back()) {
+    node_.op = &op;
+    node_.op_name = op.name;
+    node_.origin = std::move(origin);
+    if (const Node* replaced = scope_.replacing) {
+      node_.name = replaced->name;
+      node_.device = replaced->device;
+      node_.source = replaced->source;
+    } else {
+      node_.name = absl::StrCat(scope_.prefix, name.empty() ? op.name : name);
+      if (name.empty()) node_.name = graph.UniqueName(node_.name);
+      node_.device = scope_.device;
+      node_.controls = scope_.controls;
+    }
+  }
+
+  Output Build(std::span<const Input> inputs, Attrs attrs) && {
+    if (!scope_.error.ok()) return Output(scope_.error);
+    node_.attrs = std::move(attrs);
+    if (const Status status = Complete(inputs); !status.ok()) return Fail(status);
+    return Value{&graph_.Add(std::move(node_))}.output();
+  }
+
+  Output Fail(const Status& cause) const {
+    const Status error = node_.Blame(cause);
+    graph_.NoteError(error);
+    return Output(error);
+  }
+
+ private:
+  Status Complete(std::span<const Input> inputs) {
+    if (scope_.replacing == nullptr) {
+      WEIR_RETURN_IF_ERROR(CheckName(node_.name));
+      if (const Node* other = graph_.Find(node_.name)) {
+        return InvalidArgument("the name is taken by ", other->Describe());
+      }
+    }
+    const int count = static_cast<int>(inputs.size());
+    for (int i = 0; i < count; ++i) {
+      WEIR_ASSIGN_OR_RETURN(node_.inputs.emplace_back(), Resolve(inputs, i));
+    }
+    // A node after a loaded one that is unsupported stays uninferred until its input is fed.
+    const bool typed =
+        std::ranges::all_of(node_.inputs, [](const Value& input) { return input.node->inferred; });
+    for (const InputTypes& types : node_.op->types) {
+      for (int i = 0; i < count && typed && !types.attr.empty(); ++i) {
+        if (!types.inputs.contains(i, count)) continue;
+        node_.attrs.insert_or_assign(std::string(types.attr), node_.inputs[i].dtype());
+      }
+    }
+    WEIR_RETURN_IF_ERROR(ParseAttrs(node_));
+    return typed ? InferOutputs(node_) : Status();
+  }
+
+  Result<Value> Resolve(std::span<const Input> inputs, int position) {
+    if (const Output* output = GraphAccess::OutputOf(inputs[position])) {
+      const Value value = GraphAccess::ValueOf(*output);
+      if (value.node->graph == &graph_) return value;
+      return InvalidArgument("input ", position, ", '", value.name(), "', is in another graph");
+    }
+    WEIR_ASSIGN_OR_RETURN(
+        Attrs attrs, ConstAttrs(inputs[position], DTypeForNumbers(*node_.op, inputs, position)));
+    NodeBuilder constant(graph_, kConstOp, "", node_.origin);
+    const Output output = std::move(constant).Build({}, std::move(attrs));
+    WEIR_RETURN_IF_ERROR(output.status());
+    return GraphAccess::ValueOf(output);
+  }
+
+  GraphState& graph_;
+  const ScopeSettings& scope_;
+  Node node_;
+};
+
+}  // namespace
+
+Result<Attrs> ConstAttrs(const Input& value, DType dtype_for_numbers) {
+  if (const Output* output = GraphAccess::OutputOf(value)) {
+    WEIR_RETURN_IF_ERROR(output->status());
+    return InvalidArgument("it needs a tensor or numbers, not the output '", output->name(), "'");
+  }
+  const Tensor& given = GraphAccess::TensorOf(value);
+  WEIR_RETURN_IF_ERROR(given.status());
+  Tensor tensor;
+  if (GraphAccess::IsNumbers(value)) {
+    WEIR_ASSIGN_OR_RETURN(tensor, ConvertNumbers(given, dtype_for_numbers));
+  } else {
+    tensor = given.device() == kCpu && TensorAccess::Exclusive(given) ? given : given.CopyToHost();
+    WEIR_RETURN_IF_ERROR(tensor.status());
+  }
+  return ConstAttrs(Constant::Of(std::move(tensor)));
+}
+
+Attrs ConstAttrs(const ConstantPtr& value) { return {{"dtype", value->dtype()}, {"value", value}}; }
+
+Output AddNode(const OpDef& op, const std::vector<Input>& inputs, Attrs attrs,
+               const NodeOptions& options) {
+  GraphState* graph = options.graph ? GraphAccess::State(*options.graph).get() : nullptr;
+  for (const Input& input : inputs) {
+    const Output* output = GraphAccess::OutputOf(input);
+    if (output != nullptr && !output->ok()) return Output(output->status());
+    if (output != nullptr && graph == nullptr) graph = GraphAccess::ValueOf(*output).node->graph;
+  }
+  std::string origin = options.here     ? OriginOf(*options.here)
+                       : inputs.empty() ? ""
+                                        : OriginOf(GraphAccess::Location(inputs.front()));
+  if (graph == nullptr) {
+    return Output(InvalidArgument(op.name, origin.empty() ? "" : " (" + origin + ")",
+                                  ": no input is in a graph; make one with Const(graph, ...)"));
+  }
+  return NodeBuilder(*graph, op, options.name, std::move(origin)).Build(inputs, std::move(attrs));
+}
+
+Output FailNode(const OpDef& op, const Status& error, const NodeOptions& options) {
+  std::string origin = options.here ? OriginOf(*options.here) : "";
+  return NodeBuilder(*GraphAccess::State(*options.graph), op, options.name, std::move(origin))
+      .Fail(error);
+}
+
+std::vector<Output> AllOutputs(const Output& first, int count) {
+  std::vector<Output> outputs(std::max(count, 0), first);
+  for (int i = 1; i < count && first.ok(); ++i) {
+    outputs[i] = Value{GraphAccess::ValueOf(first).node, i}.output();
+  }
+  return outputs;
+}
+
+Output AddNodeLike(const Node& like, const std::vector<Input>& inputs, Attrs attrs) {
+  const Graph graph = GraphAccess::GraphOf(like);
+  return AddNode(*like.op, inputs, std::move(attrs), {.graph = &graph});
+}
+
+}  // namespace weir

@@ -1,0 +1,82 @@
+#include "weir/graph/op_def.h"
+
+#include "absl/strings/str_join.h"
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+
+namespace weir {
+namespace {
+
+Status CheckArity(Arity arity, int count) {
+  if (arity.least <= count && count <= arity.most) return {};
+  const bool few = count < arity.least;
+  const char* bound = arity.least == arity.most ? "" : few ? "at least " : "at most ";
+  return InvalidArgument("it takes ", bound, Counted(few ? arity.least : arity.most, "input"),
+                         " but has ", count);
+}
+
+Status CheckTypes(const InputTypes& types, std::span<const Operand> inputs) {
+  const int count = static_cast<int>(inputs.size());
+  int first = -1;
+  for (int i = 0; i < count; ++i) {
+    if (!types.inputs.contains(i, count)) continue;
+    if (first < 0) first = i;
+    const DType dtype = inputs[i].dtype;
+    if (dtype != inputs[first].dtype) {
+      return InvalidArgument("input ", i, " is ", dtype, " but input ", first, " is ",
+                             inputs[first].dtype);
+    }
+    if (!types.allowed.contains(dtype)) {
+      return InvalidArgument("input ", i, " is ", dtype, " but must be ", types.allowed.ToString());
+    }
+  }
+  return {};
+}
+
+Status WithInputs(const Status& error, std::span<const Operand> inputs) {
+  constexpr size_t kMostShown = 8;
+  if (inputs.empty()) return error;
+  const auto format = [](std::string* out, const Operand& input) {
+    absl::StrAppend(out, input.shape);
+  };
+  return Error(error.code(), error.message(), inputs.size() == 1 ? " (input " : " (inputs ",
+               absl::StrJoin(inputs.first(std::min(inputs.size(), kMostShown)), ", ", format),
+               inputs.size() > kMostShown ? ", ...)" : ")");
+}
+
+}  // namespace
+
+Result<std::vector<Operand>> Infer(const OpDef& op, const Params& params,
+                                   std::span<const Operand> inputs) {
+  WEIR_RETURN_IF_ERROR(CheckArity(op.arity, static_cast<int>(inputs.size())));
+  for (const InputTypes& types : op.types) WEIR_RETURN_IF_ERROR(CheckTypes(types, inputs));
+  Inference inference(inputs, params);
+  if (const Status status = op.infer(inference); !status.ok()) return WithInputs(status, inputs);
+  std::vector<Operand> outputs = inference.TakeOutputs();
+  for (const Operand& output : outputs) {
+    if (output.shape.known()) WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
+  }
+  return outputs;
+}
+
+Status InferLikeInput(Inference& node) {
+  node.AddOutput(node.dtype(0), node.shape(0));
+  return {};
+}
+
+OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families) {
+  for (const OpDef* op : {&kConstOp, &kPlaceholderOp, &kPlaceholderWithDefaultOp, &kIdentityOp,
+                          &kIdentityNOp, &kNoOp}) {
+    ops_.emplace(op->name, op);
+  }
+  for (const std::span<const OpDef> family : families) {
+    for (const OpDef& op : family) ops_.emplace(op.name, &op);
+  }
+}
+
+const OpDef* OpTable::Find(std::string_view name) const {
+  const auto found = ops_.find(name);
+  return found == ops_.end() ? nullptr : found->second;
+}
+
+}  // namespace weir

@@ -1,0 +1,148 @@
+// All that the graph and the session know of an op.
+
+#ifndef WEIR_GRAPH_OP_DEF_H_
+#define WEIR_GRAPH_OP_DEF_H_
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "weir/core/dtype_set.h"
+#include "weir/core/problem.h"
+#include "weir/graph/attrs.h"
+#include "weir/graph/output.h"
+
+namespace weir {
+
+// The view that a shape rule has of one node. The same rule runs as the graph is built, when sizes,
+// ranks and values may be unknown, and again before a run, when they are known.
+class Inference {
+ public:
+  Inference(std::span<const Operand> inputs, const Params& params)
+      : inputs_(inputs), params_(params) {}
+
+  int num_inputs() const { return static_cast<int>(inputs_.size()); }
+  DType dtype(int input) const { return inputs_[input].dtype; }
+  const Shape& shape(int input) const { return inputs_[input].shape; }
+
+  // The value of one of OpDef::shape_inputs, or null while it is unknown.
+  const Tensor* value(int input) const {
+    return inputs_[input].constant ? inputs_[input].constant->held() : nullptr;
+  }
+
+  template <typename T>
+  const T& params() const {
+    return params_.as<T>();
+  }
+
+  void AddOutput(DType dtype, Shape shape) { outputs_.push_back({dtype, std::move(shape)}); }
+  void AddOutput(const ConstantPtr& value) {
+    outputs_.push_back({value->dtype(), value->shape(), value});
+  }
+
+  std::vector<Operand> TakeOutputs() { return std::move(outputs_); }
+
+ private:
+  std::span<const Operand> inputs_;
+  const Params& params_;
+  std::vector<Operand> outputs_;
+};
+
+// The inputs from `first` to `last`, both included. Negative ones count from the end.
+struct InputRange {
+  int first = 1;
+  int last = 0;
+
+  constexpr bool contains(int input, int count) const {
+    return (first < 0 ? first + count : first) <= input &&
+           input <= (last < 0 ? last + count : last);
+  }
+};
+
+// Inputs that share one of the `allowed` dtypes. `attr`, if any, is the attribute in which
+// TensorFlow records that dtype: builders set it, and a loaded node must agree with it.
+struct InputTypes {
+  std::string_view attr;
+  DTypeSet allowed;
+  InputRange inputs;
+};
+
+struct Arity {
+  static constexpr int kUnlimited = std::numeric_limits<int>::max();
+
+  constexpr Arity(int count) : least(count), most(count) {}
+  constexpr Arity(int least, int most) : least(least), most(most) {}
+
+  int least;
+  int most;
+};
+
+struct OpTraits {
+  // Output i is input i's bytes under another shape, so the op needs no kernel.
+  bool view = false;
+  // The outputs' shapes depend on the values of the inputs. See Kernel::Measure.
+  bool dynamic = false;
+  // The outputs depend only on the inputs' shapes, so the kernel is given no input.
+  bool shape_only = false;
+  // It has an effect, so it is never merged, folded or reordered with another such op.
+  bool stateful = false;
+  // Kernels never see float16 or bfloat16: such a node is computed in float32 between casts.
+  bool widens_halves = false;
+};
+
+struct OpDef {
+  std::string_view name;
+  Arity arity = 1;
+  std::array<InputTypes, 3> types;
+
+  // Turns the attributes into a struct, reporting faults through the reader. Null if there are
+  // none.
+  Params (*parse)(AttrReader& attrs) = nullptr;
+
+  // The shape rule. The number of inputs and `types` have been checked. Its message need not name
+  // the node or the inputs' shapes, which are added to it.
+  Status (*infer)(Inference& node) = nullptr;
+
+  // The inputs whose values the shape rule reads. Kernels find them as constants in their Problem.
+  InputRange shape_inputs;
+
+  OpTraits traits;
+
+  // Composes the node from other ops, with one Output for each of its own. Empty keeps the node.
+  std::vector<Output> (*lower)(const Node& node) = nullptr;
+};
+
+// Checks the inputs against the op and applies its shape rule.
+Result<std::vector<Operand>> Infer(const OpDef& op, const Params& params,
+                                   std::span<const Operand> inputs);
+
+// The shape rule of an op whose one output is like its first input.
+Status InferLikeInput(Inference& node);
+
+// Ops by name.
+class OpTable {
+ public:
+  OpTable(std::initializer_list<std::span<const OpDef>> families);
+
+  const OpDef* Find(std::string_view name) const;
+
+ private:
+  std::unordered_map<std::string_view, const OpDef*> ops_;
+};
+
+// The ops that the session executes itself.
+extern const OpDef kConstOp;
+extern const OpDef kPlaceholderOp;
+extern const OpDef kPlaceholderWithDefaultOp;
+extern const OpDef kIdentityOp;
+extern const OpDef kIdentityNOp;
+extern const OpDef kNoOp;
+
+}  // namespace weir
+
+#endif  // WEIR_GRAPH_OP_DEF_H_

@@ -1,0 +1,113 @@
+// Constants, placeholders, identities and groups.
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/graph.h"
+#include "weir/graph/node.h"
+
+namespace weir {
+namespace {
+
+Params ParseConst(AttrReader& attrs) {
+  auto value = attrs.Required<ConstantPtr>("value");
+  if (value != nullptr && attrs.Optional("dtype", value->dtype()) != value->dtype()) {
+    attrs.Fail("dtype", absl::StrCat("does not match the value, which is ", value->dtype()));
+  }
+  return Params::Of(std::move(value));
+}
+
+Status InferConst(Inference& node) {
+  node.AddOutput(node.params<ConstantPtr>());
+  return {};
+}
+
+Params ParsePlaceholder(AttrReader& attrs) {
+  const Operand declared{attrs.Required<DType>("dtype"),
+                         attrs.Optional("shape", Shape::UnknownRank())};
+  if (!kAllDTypes.contains(declared.dtype)) attrs.Fail("dtype", "is not a known dtype");
+  if (std::ranges::any_of(declared.shape, [](int64_t size) { return size < kAny; })) {
+    attrs.Fail("shape", absl::StrCat("has a negative size: ", declared.shape));
+  }
+  return Params::Of(declared);
+}
+
+Status InferPlaceholder(Inference& node) {
+  const auto& declared = node.params<Operand>();
+  node.AddOutput(declared.dtype, declared.shape);
+  return {};
+}
+
+Status InferPlaceholderWithDefault(Inference& node) {
+  const Shape& declared = node.params<Operand>().shape;
+  if (!declared.CompatibleWith(node.shape(0))) {
+    return InvalidArgument("the default does not have the shape ", declared);
+  }
+  node.AddOutput(node.dtype(0), declared);
+  return {};
+}
+
+Status InferIdentityN(Inference& node) {
+  for (int i = 0; i < node.num_inputs(); ++i) node.AddOutput(node.dtype(i), node.shape(i));
+  return {};
+}
+
+std::vector<Output> LowerToInputs(const Node& node) {
+  std::vector<Output> outputs;
+  outputs.reserve(node.inputs.size());
+  for (const Value& input : node.inputs) outputs.push_back(input.output());
+  return outputs;
+}
+
+}  // namespace
+
+constexpr OpDef kConstOp = {.name = "Const", .arity = 0, .parse = ParseConst, .infer = InferConst};
+
+constexpr OpDef kPlaceholderOp = {
+    .name = "Placeholder", .arity = 0, .parse = ParsePlaceholder, .infer = InferPlaceholder};
+
+constexpr OpDef kPlaceholderWithDefaultOp = {.name = "PlaceholderWithDefault",
+                                             .types = {{{"dtype", kAllDTypes, {0, 0}}}},
+                                             .parse = ParsePlaceholder,
+                                             .infer = InferPlaceholderWithDefault,
+                                             .lower = LowerToInputs};
+
+constexpr OpDef kIdentityOp = {.name = "Identity",
+                               .types = {{{"T", kAllDTypes, {0, 0}}}},
+                               .infer = InferLikeInput,
+                               .lower = LowerToInputs};
+
+constexpr OpDef kIdentityNOp = {.name = "IdentityN",
+                                .arity = {1, Arity::kUnlimited},
+                                .infer = InferIdentityN,
+                                .lower = LowerToInputs};
+
+constexpr OpDef kNoOp = {.name = "NoOp", .arity = 0, .infer = [](Inference&) { return Status(); }};
+
+Output Placeholder(const Graph& graph, std::string_view name, DType dtype, const Shape& shape,
+                   std::source_location here) {
+  return AddNode(kPlaceholderOp, {}, {{"dtype", dtype}, {"shape", shape}}, {name, &graph, here});
+}
+
+Output PlaceholderWithDefault(const Graph& graph, std::string_view name, const Input& value,
+                              const Shape& shape) {
+  return AddNode(kPlaceholderWithDefaultOp, {value}, {{"shape", shape}}, {name, &graph});
+}
+
+Output Const(const Graph& graph, const Input& value, std::string_view name) {
+  Result<Attrs> attrs = ConstAttrs(value);
+  const NodeOptions options{name, &graph, GraphAccess::Location(value)};
+  return attrs.ok() ? AddNode(kConstOp, {}, std::move(*attrs), options)
+                    : FailNode(kConstOp, attrs.status(), options);
+}
+
+Output Identity(const Input& x, std::string_view name) {
+  return AddNode(kIdentityOp, {x}, {}, {name});
+}
+
+Output Group(const Graph& graph, const std::vector<Output>& dependencies, std::string_view name,
+             std::source_location here) {
+  const ControlScope scope(graph, dependencies);
+  return AddNode(kNoOp, {}, {}, {name, &graph, here});
+}
+
+}  // namespace weir
