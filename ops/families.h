@@ -1,0 +1,18 @@
+// The ops of each file, for the library's one table.
+
+#ifndef WEIR_OPS_FAMILIES_H_
+#define WEIR_OPS_FAMILIES_H_
+
+#include <span>
+
+#include "weir/graph/op_def.h"
+
+namespace weir {
+
+std::span<const OpDef> ConvOps();
+std::span<const OpDef> MatMulOps();
+std::span<const OpDef> PoolOps();
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_FAMILIES_H_

@@ -1,0 +1,18 @@
+#ifndef WEIR_OPS_MATMUL_H_
+#define WEIR_OPS_MATMUL_H_
+
+#include "weir/graph/output.h"
+
+namespace weir {
+
+struct MatMulOptions {
+  bool transpose_a = false;
+  bool transpose_b = false;
+};
+
+// The product of two matrices.
+Output MatMul(const Input& a, const Input& b, const MatMulOptions& options = {});
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_MATMUL_H_
