@@ -38,6 +38,7 @@ inline constexpr DTypeSet kSignedIntegers = {kInt8, kInt16, kInt32, kInt64};
 inline constexpr DTypeSet kIntegers = kSignedIntegers | DTypeSet{kUInt8, kUInt16, kUInt32, kUInt64};
 inline constexpr DTypeSet kIndices = {kInt32, kInt64};
 inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
+inline constexpr DTypeSet kSignedNumbers = kFloats | kSignedIntegers;
 inline constexpr DTypeSet kAllDTypes = kNumbers | DTypeSet{kBool, kString};
 
 // Returns visitor(std::type_identity<T>()) for the element type T of `dtype`, which is a known one.

@@ -55,12 +55,19 @@ class Inference {
 
 // The inputs from `first` to `last`, both included. Negative ones count from the end.
 struct InputRange {
+  // For an op with two lists of one length: the start of the second. kMiddle - 1 ends the first.
+  static constexpr int kMiddle = std::numeric_limits<int>::max();
+
   int first = 1;
   int last = 0;
+  int step = 1;
 
   constexpr bool contains(int input, int count) const {
-    return (first < 0 ? first + count : first) <= input &&
-           input <= (last < 0 ? last + count : last);
+    const auto resolve = [count](int at) {
+      return at < 0 ? at + count : at >= kMiddle - 1 ? at - kMiddle + count / 2 : at;
+    };
+    return resolve(first) <= input && input <= resolve(last) &&
+           (input - resolve(first)) % step == 0;
   }
 };
 
