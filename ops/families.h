@@ -10,8 +10,14 @@
 namespace weir {
 
 std::span<const OpDef> ConvOps();
+std::span<const OpDef> ElementwiseOps();
 std::span<const OpDef> MatMulOps();
+std::span<const OpDef> PartitionOps();
 std::span<const OpDef> PoolOps();
+std::span<const OpDef> RearrangeOps();
+std::span<const OpDef> ReduceOps();
+std::span<const OpDef> ReshapeOps();
+std::span<const OpDef> SliceOps();
 
 }  // namespace weir
 

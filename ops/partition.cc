@@ -1,0 +1,125 @@
+#include "weir/ops/partition.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+// Each part is an output, so a tiny file could otherwise ask for any amount of memory.
+constexpr int kMostParts = 1 << 16;
+
+// What is left of the data's shape after that of its indices.
+Result<Shape> RowShape(const Shape& data, const Shape& indices) {
+  if (!data.has_rank() || !indices.has_rank()) return Shape::UnknownRank();
+  if (data.rank() < indices.rank() || !indices.CompatibleWith(AxesOf(data, 0, indices.rank()))) {
+    return InvalidArgument("the data's shape ", data, " does not start with the indices' shape ",
+                           indices);
+  }
+  return AxesFrom(data, indices.rank());
+}
+
+Shape SomeRowsOf(const Shape& row) { return row.has_rank() ? WithAxis(row, 0, kAny) : row; }
+
+Params ParsePartition(AttrReader& attrs) {
+  const auto count = attrs.Required<int64_t>("num_partitions");
+  if (count < 1 || count > kMostParts) {
+    attrs.Fail("num_partitions", absl::StrCat("is ", count, ", not in [1, ", kMostParts, "]"));
+  }
+  return Params::Of(count);
+}
+
+Status InferPartition(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape row, RowShape(node.shape(0), node.shape(1)));
+  for (int64_t i = 0; i < node.params<int64_t>(); ++i) {
+    node.AddOutput(node.dtype(0), SomeRowsOf(row));
+  }
+  return {};
+}
+
+Params ParseStitch(AttrReader& attrs) { return Params::Of(attrs.Required<int64_t>("N")); }
+
+Status InferStitch(Inference& node) {
+  const int count = node.num_inputs() / 2;
+  if (node.num_inputs() % 2 != 0 || node.params<int64_t>() != count) {
+    return InvalidArgument("it needs ", node.params<int64_t>(), " tensors of indices and as many ",
+                           "of data, but has ", Counted(node.num_inputs(), "input"));
+  }
+  Shape row = Shape::UnknownRank();
+  for (int i = 0; i < count; ++i) {
+    WEIR_ASSIGN_OR_RETURN(const Shape own, RowShape(node.shape(count + i), node.shape(i)));
+    if (!row.CompatibleWith(own)) {
+      return InvalidArgument("the rows of data ", i, " are ", own, " but earlier ones are ", row);
+    }
+    row = *Merge(row, own);
+  }
+  node.AddOutput(node.dtype(count), SomeRowsOf(row));
+  return {};
+}
+
+std::vector<Output> LowerToDynamicStitch(const Node& node) {
+  std::vector<Output> indices, data;
+  const int count = static_cast<int>(node.inputs.size()) / 2;
+  for (int i = 0; i < count; ++i) {
+    indices.push_back(node.input(i));
+    data.push_back(node.input(count + i));
+  }
+  return {DynamicStitch(indices, data)};
+}
+
+constexpr OpDef Stitch(std::string_view name, std::vector<Output> (*lower)(const Node&) = nullptr) {
+  constexpr int kMiddle = InputRange::kMiddle;
+  return {.name = name,
+          .arity = {2, Arity::kUnlimited},
+          .types = {{{"", {kInt32}, {0, kMiddle - 1}}, {"T", kAllDTypes, {kMiddle, -1}}}},
+          .parse = ParseStitch,
+          .infer = InferStitch,
+          .traits = {.dynamic = true},
+          .lower = lower};
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "DynamicPartition",
+     .arity = 2,
+     .types = {{kAnyInput, {"", {kInt32}, {1, 1}}}},
+     .parse = ParsePartition,
+     .infer = InferPartition,
+     .traits = {.dynamic = true}},
+    Stitch("DynamicStitch"),
+    Stitch("ParallelDynamicStitch", LowerToDynamicStitch),
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+Output AddStitch(const OpDef& op, const Inputs& indices, const Inputs& data) {
+  std::vector<Input> inputs = indices.items();
+  inputs.insert(inputs.end(), data.items().begin(), data.items().end());
+  return AddNode(op, inputs, {{"N", std::ssize(indices.items())}});
+}
+
+}  // namespace
+
+std::span<const OpDef> PartitionOps() { return kOps; }
+
+std::vector<Output> DynamicPartition(const Input& data, const Input& partitions, int count) {
+  const Output first =
+      AddNode(Op("DynamicPartition"), {data, partitions}, {{"num_partitions", int64_t{count}}});
+  // A count that is refused still gives an Output to carry the error.
+  return AllOutputs(first, std::clamp(count, 1, kMostParts));
+}
+
+Output DynamicStitch(const Inputs& indices, const Inputs& data) {
+  return AddStitch(Op("DynamicStitch"), indices, data);
+}
+
+Output ParallelDynamicStitch(const Inputs& indices, const Inputs& data) {
+  return AddStitch(Op("ParallelDynamicStitch"), indices, data);
+}
+
+}  // namespace weir

@@ -1,0 +1,163 @@
+#include "weir/ops/rearrange.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+#include "weir/ops/params.h"
+
+namespace weir {
+namespace {
+
+Result<Shape> ConcatShape(const Inference& node) {
+  const int count = node.num_inputs() - 1;
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the axis", node.shape(count)));
+  int rank = kAny;
+  for (int i = 0; i < count; ++i) rank = std::max(rank, node.shape(i).rank());
+  if (rank == 0) return InvalidArgument("scalars have no axis to be joined along");
+  if (rank == kAny || node.value(count) == nullptr) return Shape::UnknownSizes(rank);
+  WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(ToIntegers(*node.value(count))[0], rank));
+
+  Shape shape = Shape::UnknownSizes(rank);
+  int64_t total = 0;
+  for (int i = 0; i < count; ++i) {
+    Result<Shape> merged = Merge(shape, node.shape(i));
+    if (!merged.ok()) {
+      return InvalidArgument("input ", i, " is ", node.shape(i), " but must be ", shape,
+                             " to be joined along axis ", axis);
+    }
+    shape = *std::move(merged);
+    WEIR_ASSIGN_OR_RETURN(total, AddSizes(total, shape[axis]));
+    shape.set(axis, kAny);
+  }
+  shape.set(axis, total);
+  return shape;
+}
+
+Params ParsePack(AttrReader& attrs) {
+  return Params::Of(PackParams{.axis = attrs.Optional<int64_t>("axis", 0)});
+}
+
+Result<Shape> PackedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape shape, CommonShape(node));
+  if (!shape.has_rank()) return shape;
+  WEIR_ASSIGN_OR_RETURN(const int axis,
+                        ResolveAxis(node.params<PackParams>().axis, shape.rank() + 1));
+  return WithAxis(shape, axis, node.num_inputs());
+}
+
+Result<Shape> PaddedShape(const Inference& node) {
+  const Shape &input = node.shape(0), &paddings = node.shape(1);
+  if (!paddings.CompatibleWith({input.rank(), 2})) {
+    return InvalidArgument("the paddings must have the shape ", Shape{input.rank(), 2});
+  }
+  if (node.num_inputs() == 3 && !node.shape(2).CompatibleWith({})) {
+    return InvalidArgument("the value to pad with must be a scalar");
+  }
+  WEIR_ASSIGN_OR_RETURN(const int rank, CheckPerAxis("paddings", {paddings[0]}, input.rank()));
+  if (node.value(1) == nullptr) return Shape::UnknownSizes(rank);
+
+  const std::vector<int64_t> amounts = ToIntegers(*node.value(1));
+  Shape shape;
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t before = amounts[2 * axis], after = amounts[2 * axis + 1];
+    if (before < 0 || after < 0) {
+      return InvalidArgument("axis ", axis, " has a negative padding: ", before, " before and ",
+                             after, " after");
+    }
+    WEIR_ASSIGN_OR_RETURN(const int64_t both, AddSizes(before, after));
+    WEIR_ASSIGN_OR_RETURN(const int64_t size, AddSizes(input[axis], both));
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+std::vector<Output> LowerToPadV2(const Node& node) {
+  return {Pad(node.input(0), node.input(1), Tensor::Zeros(node.inputs[0].dtype(), {}))};
+}
+
+Result<Shape> TransposedShape(const Inference& node) {
+  const Shape& input = node.shape(0);
+  WEIR_ASSIGN_OR_RETURN(const int rank,
+                        CheckPerAxis("the permutation", node.shape(1), input.rank()));
+  if (node.value(1) == nullptr) return Shape::UnknownSizes(rank);
+  const std::vector<int64_t> permutation = ToIntegers(*node.value(1));
+  WEIR_RETURN_IF_ERROR(MarkAxes(permutation, rank).status());
+  Shape shape;
+  for (const int64_t axis : permutation) shape.push_back(input[*ResolveAxis(axis, rank)]);
+  return shape;
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "ConcatV2",
+     .arity = {2, Arity::kUnlimited},
+     .types = {{{"T", kAllDTypes, {0, -2}}, {"Tidx", kIndices, {-1, -1}}}},
+     .infer = InferWithShape<ConcatShape>,
+     .shape_inputs = {-1, -1}},
+    {.name = "Pack",
+     .arity = {1, Arity::kUnlimited},
+     .types = {{{"T", kAllDTypes, {0, -1}}}},
+     .parse = ParsePack,
+     .infer = InferWithShape<PackedShape>},
+    {.name = "Pad",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
+     .infer = InferWithShape<PaddedShape>,
+     .shape_inputs = {1, 1},
+     .lower = LowerToPadV2},
+    {.name = "PadV2",
+     .arity = 3,
+     .types = {{{"T", kAllDTypes, {.first = 0, .last = 2, .step = 2}},
+                {"Tpaddings", kIndices, {1, 1}}}},
+     .infer = InferWithShape<PaddedShape>,
+     .shape_inputs = {1, 1}},
+    {.name = "Transpose",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tperm", kIndices, {1, 1}}}},
+     .infer = InferWithShape<TransposedShape>,
+     .shape_inputs = {1, 1}},
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+Tensor MatrixOf(std::initializer_list<std::array<int64_t, 2>> rows) {
+  std::vector<int64_t> flat;
+  for (const auto& row : rows) flat.insert(flat.end(), row.begin(), row.end());
+  return Tensor::Of(flat, {std::ssize(rows), 2});
+}
+
+}  // namespace
+
+std::span<const OpDef> RearrangeOps() { return kOps; }
+
+Output Concat(const Inputs& values, const Input& axis) {
+  std::vector<Input> inputs = values.items();
+  if (inputs.size() == 1) return Identity(inputs[0]);  // TensorFlow's op needs two values.
+  inputs.push_back(axis);
+  return AddNode(Op("ConcatV2"), inputs, {{"N", std::ssize(values.items())}});
+}
+
+Output Stack(const Inputs& values, int64_t axis) {
+  return AddNode(Op("Pack"), values.items(), {{"N", std::ssize(values.items())}, {"axis", axis}});
+}
+
+Paddings::Paddings(std::initializer_list<std::array<int64_t, 2>> amounts)
+    : matrix_(MatrixOf(amounts)) {}
+
+Output Pad(const Input& x, const Paddings& paddings) {
+  return AddNode(Op("Pad"), {x, paddings.matrix()});
+}
+
+Output Pad(const Input& x, const Paddings& paddings, const Input& value) {
+  return AddNode(Op("PadV2"), {x, paddings.matrix(), value});
+}
+
+Output Transpose(const Input& x, const Input& permutation) {
+  return AddNode(Op("Transpose"), {x, permutation});
+}
+
+}  // namespace weir

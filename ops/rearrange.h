@@ -1,0 +1,44 @@
+// Ops that put whole tensors in new places: joining, padding and transposing. They take any dtype.
+
+#ifndef WEIR_OPS_REARRANGE_H_
+#define WEIR_OPS_REARRANGE_H_
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <utility>
+
+#include "weir/graph/output.h"
+#include "weir/ops/inputs.h"
+
+namespace weir {
+
+// Joins tensors along `axis`. Their other sizes are equal.
+Output Concat(const Inputs& values, const Input& axis);
+
+// Joins tensors of one shape along a new axis. This is TensorFlow's op Pack.
+Output Stack(const Inputs& values, int64_t axis = 0);
+
+// How many elements go before and after each axis: `{{0, 0}, {1, 2}}`, or a [rank, 2] matrix.
+class Paddings {
+ public:
+  Paddings(std::initializer_list<std::array<int64_t, 2>> amounts);
+  Paddings(Output matrix) : matrix_(std::move(matrix)) {}
+  Paddings(Tensor matrix) : matrix_(std::move(matrix)) {}
+
+  const Input& matrix() const { return matrix_; }
+
+ private:
+  Input matrix_;
+};
+
+// Surrounds `x` with zeros, or with the scalar `value`.
+Output Pad(const Input& x, const Paddings& paddings);
+Output Pad(const Input& x, const Paddings& paddings, const Input& value);
+
+// Axis i of the result is axis permutation[i] of `x`.
+Output Transpose(const Input& x, const Input& permutation);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_REARRANGE_H_

@@ -1,0 +1,103 @@
+#include "weir/ops/reduce.h"
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+Params ParseReduction(AttrReader& attrs) {
+  return Params::Of(ReduceOptions{.keep_dims = attrs.Optional("keep_dims", false)});
+}
+
+Result<Shape> ReducedShape(const Inference& node) {
+  const Shape& input = node.shape(0);
+  const bool keep_dims = node.params<ReduceOptions>().keep_dims;
+  const Tensor* axes = node.value(1);
+  if (!input.has_rank()) return input;
+  if (axes == nullptr) {
+    const int64_t count = node.shape(1).num_elements();
+    if (count > input.rank()) {
+      return InvalidArgument("it reduces ", count, " axes of an input of rank ", input.rank());
+    }
+    if (keep_dims) return Shape::UnknownSizes(input.rank());
+    return count == kAny ? Shape::UnknownRank() : Shape::UnknownSizes(input.rank() - count);
+  }
+  WEIR_ASSIGN_OR_RETURN(const std::vector<bool> reduced, MarkAxes(ToIntegers(*axes), input.rank()));
+  Shape shape;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (!reduced[axis] || keep_dims) shape.push_back(reduced[axis] ? 1 : input[axis]);
+  }
+  return shape;
+}
+
+// The sum of narrow integers would overflow, so kernels see only those of 64 bits.
+std::vector<Output> LowerMean(const Node& node) {
+  const DType dtype = node.inputs[0].dtype();
+  if (!kIntegers.contains(dtype) || SizeOf(dtype) == sizeof(int64_t)) return {};
+  const Output wide = Cast(node.input(0), kSignedIntegers.contains(dtype) ? kInt64 : kUInt64);
+  return {Cast(Mean(wide, node.input(1), node.params.as<ReduceOptions>()), dtype)};
+}
+
+Status InferSoftmax(Inference& node) {
+  if (node.shape(0).rank() == 0) return InvalidArgument("the logits must have at least 1 axis");
+  return InferLikeInput(node);
+}
+
+constexpr OpDef Reduction(std::string_view name,
+                          std::vector<Output> (*lower)(const Node&) = nullptr) {
+  return {.name = name,
+          .arity = 2,
+          .types = {{{"T", kNumbers, {0, 0}}, {"Tidx", kIndices, {1, 1}}}},
+          .parse = ParseReduction,
+          .infer = InferWithShape<ReducedShape>,
+          .shape_inputs = {1, 1},
+          .traits = {.widens_halves = true},
+          .lower = lower};
+}
+
+constexpr OpDef kOps[] = {
+    Reduction("Max"),
+    Reduction("Mean", LowerMean),
+    Reduction("Min"),
+    Reduction("Sum"),
+    {.name = "Softmax",
+     .types = {{{"T", kFloats, {0, 0}}}},
+     .infer = InferSoftmax,
+     .traits = {.widens_halves = true}},
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+Output Reduce(const OpDef& op, const Input& x, const Input& axes, const ReduceOptions& options) {
+  return AddNode(op, {x, axes}, {{"keep_dims", options.keep_dims}});
+}
+
+}  // namespace
+
+std::span<const OpDef> ReduceOps() { return kOps; }
+
+Output Sum(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Sum"), x, axes, options);
+}
+
+Output Max(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Max"), x, axes, options);
+}
+
+Output Min(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Min"), x, axes, options);
+}
+
+Output Mean(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Mean"), x, axes, options);
+}
+
+Output Softmax(const Input& logits) { return AddNode(Op("Softmax"), {logits}); }
+
+}  // namespace weir

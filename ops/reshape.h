@@ -1,0 +1,27 @@
+// Ops on a tensor's shape. None of them moves an element.
+
+#ifndef WEIR_OPS_RESHAPE_H_
+#define WEIR_OPS_RESHAPE_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "weir/graph/output.h"
+
+namespace weir {
+
+// The same elements under another shape. One of the sizes may be -1, for whatever size fits.
+Output Reshape(const Input& x, const Input& shape);
+
+// Removes these axes, which have size 1. With none, it removes every axis of size 1.
+Output Squeeze(const Input& x, const std::vector<int64_t>& axes = {});
+
+// Adds an axis of size 1, which becomes `axis` of the result.
+Output ExpandDims(const Input& x, const Input& axis);
+
+// The sizes of `x`, as a vector of int32 or int64. This is TensorFlow's op Shape.
+Output ShapeOf(const Input& x, DType dtype = kInt32);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_RESHAPE_H_

@@ -1,0 +1,90 @@
+#include "weir/ops/slice.h"
+
+#include <bit>
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+#include "weir/ops/selection.h"
+
+namespace weir {
+namespace {
+
+Result<Shape> SlicedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(int rank, CheckPerAxis("begin", node.shape(1), node.shape(0).rank()));
+  WEIR_ASSIGN_OR_RETURN(rank, CheckPerAxis("size", node.shape(2), rank));
+  if (node.value(1) == nullptr || node.value(2) == nullptr) return Shape::UnknownSizes(rank);
+  WEIR_ASSIGN_OR_RETURN(const Shape input, Merge(node.shape(0), Shape::UnknownSizes(rank)));
+  WEIR_ASSIGN_OR_RETURN(const Selection selection,
+                        Selection::OfSlice(input, *node.value(1), *node.value(2)));
+  return selection.shape;
+}
+
+struct Mask {
+  std::string_view attr;
+  int64_t StridedSliceOptions::* field;
+};
+
+constexpr Mask kMasks[] = {
+    {"begin_mask", &StridedSliceOptions::begin_mask},
+    {"end_mask", &StridedSliceOptions::end_mask},
+    {"ellipsis_mask", &StridedSliceOptions::ellipsis_mask},
+    {"new_axis_mask", &StridedSliceOptions::new_axis_mask},
+    {"shrink_axis_mask", &StridedSliceOptions::shrink_axis_mask},
+};
+
+Params ParseStridedSlice(AttrReader& attrs) {
+  StridedSliceOptions options;
+  for (const Mask& mask : kMasks) options.*mask.field = attrs.Optional<int64_t>(mask.attr, 0);
+  if (std::popcount(static_cast<uint64_t>(options.ellipsis_mask)) > 1) {
+    attrs.Fail("ellipsis_mask", absl::StrCat("has more than one bit set: ", options.ellipsis_mask));
+  }
+  return Params::Of(options);
+}
+
+Result<Shape> StridedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(int length, CheckPerAxis("begin", node.shape(1), kAny));
+  WEIR_ASSIGN_OR_RETURN(length, CheckPerAxis("end", node.shape(2), length));
+  WEIR_RETURN_IF_ERROR(CheckPerAxis("strides", node.shape(3), length).status());
+  const Tensor *begin = node.value(1), *end = node.value(2), *strides = node.value(3);
+  if (!node.shape(0).has_rank() || !begin || !end || !strides) return Shape::UnknownRank();
+  WEIR_ASSIGN_OR_RETURN(const Selection selection,
+                        Selection::OfStridedSlice(node.shape(0), *begin, *end, *strides,
+                                                  node.params<StridedSliceOptions>()));
+  return selection.shape;
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Slice",
+     .arity = 3,
+     .types = {{kAnyInput, {"Index", kIndices, {1, 2}}}},
+     .infer = InferWithShape<SlicedShape>,
+     .shape_inputs = {1, 2}},
+    {.name = "StridedSlice",
+     .arity = 4,
+     .types = {{kAnyInput, {"Index", kIndices, {1, 3}}}},
+     .parse = ParseStridedSlice,
+     .infer = InferWithShape<StridedShape>,
+     .shape_inputs = {1, 3}},
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+}  // namespace
+
+std::span<const OpDef> SliceOps() { return kOps; }
+
+Output Slice(const Input& x, const Input& begin, const Input& size) {
+  return AddNode(Op("Slice"), {x, begin, size});
+}
+
+Output StridedSlice(const Input& x, const Input& begin, const Input& end, const Input& strides,
+                    const StridedSliceOptions& options) {
+  Attrs attrs;
+  for (const Mask& mask : kMasks) attrs.emplace(mask.attr, options.*mask.field);
+  return AddNode(Op("StridedSlice"), {x, begin, end, strides}, std::move(attrs));
+}
+
+}  // namespace weir
