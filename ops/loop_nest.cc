@@ -33,6 +33,10 @@ int64_t LoopNest::size() const {
   return size;
 }
 
+void LoopNest::MoveInnermost(size_t position) {
+  std::rotate(loops_.begin() + position, loops_.begin() + position + 1, loops_.end());
+}
+
 Loop LoopNest::Remove(size_t position) {
   const Loop loop = loops_[position];
   loops_.erase(loops_.begin() + position);

@@ -41,6 +41,8 @@ class LoopNest {
   Loop Remove(size_t position);
   Loop RemoveInner() { return Remove(loops_.size() - 1); }
 
+  void MoveInnermost(size_t position);
+
   // Covers iterations [begin, end) with calls of body(first, offsets, count). Each call stands for
   // `count` steps of the inner loop, from iteration `first`, which lies at `offsets`.
   template <typename Body>

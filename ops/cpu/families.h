@@ -1,0 +1,19 @@
+// The CPU kernels of each file, for the library's one table.
+
+#ifndef WEIR_OPS_CPU_FAMILIES_H_
+#define WEIR_OPS_CPU_FAMILIES_H_
+
+#include <span>
+
+#include "weir/ops/cpu/cpu_device.h"
+
+namespace weir {
+
+std::span<const CpuKernels> CopyKernels();
+std::span<const CpuKernels> ElementwiseKernels();
+std::span<const CpuKernels> PartitionKernels();
+std::span<const CpuKernels> ReduceKernels();
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_CPU_FAMILIES_H_

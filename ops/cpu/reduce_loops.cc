@@ -1,0 +1,154 @@
+#include "weir/ops/cpu/reduce_loops.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "weir/ops/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/reduce_loops.cc"
+#include "hwy/foreach_target.h"
+#include "weir/ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weir::cpu::HWY_NAMESPACE {
+namespace {
+
+struct SumOf {
+  template <typename T>
+  static constexpr T kIdentity = 0;
+  static HWY_INLINE auto Combine(auto a, auto b) { return hn::Add(a, b); }
+};
+
+struct MaxOf {
+  template <typename T, typename Limits = std::numeric_limits<T>>
+  static constexpr T kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  static HWY_INLINE auto Combine(auto a, auto b) { return Maximum(a, b); }
+};
+
+struct MinOf {
+  template <typename T, typename Limits = std::numeric_limits<T>>
+  static constexpr T kIdentity = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  static HWY_INLINE auto Combine(auto a, auto b) { return Minimum(a, b); }
+};
+
+template <typename Op, typename D>
+HWY_INLINE hn::TFromD<D> CombineLanes(D /*d*/, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) == 1) {
+    return hn::GetLane(v);
+  } else {
+    const hn::Half<D> half;
+    return CombineLanes<Op>(half, Op::Combine(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+// Combines `count` vectors that lie `stride` elements apart. Four chains hide the op's latency.
+template <typename Op, typename D, typename T>
+HWY_INLINE hn::Vec<D> CombineVectors(D d, const T* x, size_t count, size_t stride) {
+  auto a = hn::Set(d, Op::template kIdentity<T>), b = a, c = a, e = a;
+  size_t i = 0;
+  for (; i + 4 <= count; i += 4) {
+    a = Op::Combine(a, hn::LoadU(d, x + i * stride));
+    b = Op::Combine(b, hn::LoadU(d, x + (i + 1) * stride));
+    c = Op::Combine(c, hn::LoadU(d, x + (i + 2) * stride));
+    e = Op::Combine(e, hn::LoadU(d, x + (i + 3) * stride));
+  }
+  for (; i < count; ++i) a = Op::Combine(a, hn::LoadU(d, x + i * stride));
+  return Op::Combine(Op::Combine(a, b), Op::Combine(c, e));
+}
+
+template <typename Op, typename T>
+HWY_INLINE T ReduceRow(const T* x, size_t count) {
+  const hn::ScalableTag<T> d;
+  const hn::CappedTag<T, 1> lane;
+  const size_t vectors = count / hn::Lanes(d);
+  const T most = CombineLanes<Op>(d, CombineVectors<Op>(d, x, vectors, hn::Lanes(d)));
+  auto total = hn::Set(lane, most);
+  for (size_t i = vectors * hn::Lanes(d); i < count; ++i) {
+    total = Op::Combine(total, hn::LoadU(lane, x + i));
+  }
+  return hn::GetLane(total);
+}
+
+template <typename Op>
+struct Reduce {
+  template <typename T>
+  static void EachRow(const void* x, void* y, size_t rows, size_t columns) {
+    for (size_t row = 0; row < rows; ++row) {
+      static_cast<T*>(y)[row] = ReduceRow<Op>(static_cast<const T*>(x) + row * columns, columns);
+    }
+  }
+
+  template <typename T>
+  static void EachColumn(const void* x, void* result, size_t rows, size_t columns, size_t stride) {
+    // A band's cache lines stay in L1 while they are read, a vector at a time, even when the rows
+    // are a power of two apart and so share one of its 8-way sets.
+    const size_t band = std::max<size_t>(8, 16384 / (stride * sizeof(T)));
+    T* y = static_cast<T*>(result);
+    std::fill_n(y, columns, Op::template kIdentity<T>);
+    for (size_t row = 0; row < rows; row += band) {
+      const T* first = static_cast<const T*>(x) + row * stride;
+      const size_t height = std::min(band, rows - row);
+      ForEachVector<T>(columns, [=](auto d, size_t i) HWY_ATTR {
+        const auto part = CombineVectors<Op>(d, first + i, height, stride);
+        hn::StoreU(Op::Combine(hn::LoadU(d, y + i), part), d, y + i);
+      });
+    }
+  }
+
+  template <typename T>
+  static ReduceLoops For() {
+    return {&EachRow<T>, &EachColumn<T>};
+  }
+};
+
+struct Softmax {
+  template <typename T>
+  static void Run(const void* logits, void* result, size_t rows, size_t columns) {
+    const T* x = static_cast<const T*>(logits);
+    T* y = static_cast<T*>(result);
+    for (size_t row = 0; row < rows; ++row, x += columns, y += columns) {
+      const T largest = ReduceRow<MaxOf>(x, columns);  // Taking it off prevents overflow.
+      ForEachVector<T>(columns, [=](auto d, size_t i) HWY_ATTR {
+        hn::StoreU(Exponential(d, hn::LoadU(d, x + i) - hn::Set(d, largest)), d, y + i);
+      });
+      const T scale = 1 / ReduceRow<SumOf>(y, columns);
+      ForEachVector<T>(columns, [=](auto d, size_t i) HWY_ATTR {
+        hn::StoreU(hn::LoadU(d, y + i) * hn::Set(d, scale), d, y + i);
+      });
+    }
+  }
+
+  template <typename T>
+  static RowLoop For() {
+    return &Run<T>;
+  }
+};
+
+ReduceLoops ReduceLoopsOf(std::string_view op, DType dtype) {
+  if (op == "Max") return Instantiate<kNumbers, Reduce<MaxOf>>(dtype);
+  if (op == "Min") return Instantiate<kNumbers, Reduce<MinOf>>(dtype);
+  if (op == "Sum") return Instantiate<kNumbers, Reduce<SumOf>>(dtype);
+  return {};
+}
+
+RowLoop SoftmaxLoopOf(DType dtype) { return Instantiate<kFloats, Softmax>(dtype); }
+
+}  // namespace
+}  // namespace weir::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weir::cpu {
+
+HWY_EXPORT(ReduceLoopsOf);
+HWY_EXPORT(SoftmaxLoopOf);
+
+ReduceLoops FindReduceLoops(std::string_view op, DType dtype) {
+  return WEIR_DISPATCH(ReduceLoopsOf, dtype)(op, dtype);
+}
+
+RowLoop FindSoftmaxLoop(DType dtype) { return WEIR_DISPATCH(SoftmaxLoopOf, dtype)(dtype); }
+
+}  // namespace weir::cpu
+#endif

@@ -1,0 +1,31 @@
+// The microkernels of reductions and of softmax, for the best instruction set of this machine.
+
+#ifndef WEIR_OPS_CPU_REDUCE_LOOPS_H_
+#define WEIR_OPS_CPU_REDUCE_LOOPS_H_
+
+#include <cstddef>
+#include <string_view>
+
+#include "weir/core/dtype.h"
+
+namespace weir::cpu {
+
+// These read the matrix `x` and write `y`. Its rows are dense, or `stride` elements apart.
+using RowLoop = void (*)(const void* x, void* y, size_t rows, size_t columns);
+using ColumnLoop = void (*)(const void* x, void* y, size_t rows, size_t columns, size_t stride);
+
+// Both give the op's identity when there is nothing to reduce.
+struct ReduceLoops {
+  RowLoop each_row = nullptr;        // To `rows` elements.
+  ColumnLoop each_column = nullptr;  // To `columns` elements.
+};
+
+// `op` is Sum, Max or Min, and `dtype` is a number but not a half.
+ReduceLoops FindReduceLoops(std::string_view op, DType dtype);
+
+// The softmax of each row, in float32 or float64. `y` may be `x`.
+RowLoop FindSoftmaxLoop(DType dtype);
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_REDUCE_LOOPS_H_

@@ -1,0 +1,80 @@
+// What the files of vector code share. Highway includes this once for each target.
+
+#if defined(WEIR_OPS_CPU_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef WEIR_OPS_CPU_SIMD_INL_H_
+#undef WEIR_OPS_CPU_SIMD_INL_H_
+#else
+#define WEIR_OPS_CPU_SIMD_INL_H_
+#endif
+
+#include <cstddef>
+#include <type_traits>
+
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+#include "weir/core/dtype_set.h"
+#include "weir/ops/cpu/simd_targets.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weir::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr DTypeSet kTargetDTypes = HWY_TARGET == HWY_STATIC_TARGET ? kNumbers : kWideDTypes;
+
+// Returns Code::For<T>() for the element type T of `dtype`. The result is empty unless `dtype` is
+// in kDTypes, has arithmetic of its own (the halves have none), and is compiled for this target.
+template <const DTypeSet& kDTypes, typename Code>
+auto Instantiate(DType dtype) {
+  using Instance = decltype(Code::template For<float>());
+  return VisitDType(dtype, []<typename T>(std::type_identity<T>) -> Instance {
+    constexpr DType kDType = kDTypeOf<T>;
+    if constexpr (kDTypes.contains(kDType) && kTargetDTypes.contains(kDType) &&
+                  !kHalves.contains(kDType)) {
+      return Code::template For<T>();
+    } else {
+      return {};
+    }
+  });
+}
+
+// Calls body(d, i) to cover [0, count): with whole vectors, and then with single lanes. A masked
+// access would do for the rest, but the next step's load would stall on it.
+template <typename T, typename Body>
+HWY_INLINE void ForEachVector(size_t count, const Body& body) {
+  const hn::ScalableTag<T> d;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) body(d, i);
+  for (; i < count; ++i) body(hn::CappedTag<T, 1>(), i);
+}
+
+// Unlike the instructions, these two give NaN if either operand is NaN.
+template <typename V>
+HWY_INLINE V Maximum(V a, V b) {
+  if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
+    return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+  } else {
+    return hn::Max(a, b);
+  }
+}
+
+template <typename V>
+HWY_INLINE V Minimum(V a, V b) {
+  if constexpr (hwy::IsFloat<hn::TFromV<V>>()) {
+    return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b);
+  } else {
+    return hn::Min(a, b);
+  }
+}
+
+// e^x for any x. Highway's own is wrong for NaN, and for arguments far beyond overflow.
+template <typename D, typename V>
+HWY_INLINE V Exponential(D d, V x) {
+  const V overflows = hn::Set(d, sizeof(hn::TFromD<D>) == 4 ? 89 : 710);
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Min(x, overflows)));
+}
+
+}  // namespace weir::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // WEIR_OPS_CPU_SIMD_INL_H_
