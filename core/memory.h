@@ -71,6 +71,9 @@ struct TensorAccess {
 
   static Tensor ReadOnly(Tensor tensor);
 
+  // Whether it is Tensor(), and so has neither elements nor an error.
+  static bool Unset(const Tensor& tensor) { return !tensor.ok() && tensor.error_.ok(); }
+
   // Tensor::Reshaped with no check.
   static void SetShape(Tensor& tensor, const Shape& shape) { tensor.shape_ = shape; }
 };
