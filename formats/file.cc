@@ -1,0 +1,93 @@
+#include "weir/formats/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+Status SystemError(std::string_view action) {
+  return Error(errno == ENOENT ? StatusCode::kNotFound : StatusCode::kUnavailable, "cannot ",
+               action, " it: ", std::generic_category().message(errno));
+}
+
+Status WriteInPlace(const std::filesystem::path& path,
+                    std::initializer_list<std::string_view> pieces) {
+  std::FILE* file = std::fopen(path.c_str(), "wbe");
+  if (file == nullptr) return SystemError("write");
+  Status status;
+  for (const std::string_view piece : pieces) {
+    if (std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) {
+      status = SystemError("write");
+    }
+  }
+  return std::fclose(file) == 0 ? status : SystemError("write");
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return SystemError("open");
+  const std::shared_ptr<InputFile> file(new InputFile(path, descriptor));
+  struct stat facts = {};
+  if (fstat(descriptor, &facts) != 0) return SystemError("open");
+  if (!S_ISREG(facts.st_mode)) return InvalidArgument("it is not a regular file");
+  file->size_ = facts.st_size;
+  return file;
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+Status InputFile::CheckRange(size_t offset, size_t count) const {
+  if (offset <= size_ && count <= size_ - offset) return {};
+  return Error(StatusCode::kDataLoss, "it is truncated: it has ", Counted(size_, "byte"), ", but ",
+               count, " more should follow byte ", offset);
+}
+
+Status InputFile::Read(size_t offset, size_t count, void* to) const {
+  WEIR_RETURN_IF_ERROR(CheckRange(offset, count));
+  for (size_t done = 0; done < count;) {
+    const ssize_t got =
+        pread(descriptor_, static_cast<char*>(to) + done, count - done, offset + done);
+    if (got == 0) return Error(StatusCode::kDataLoss, "it has shrunk since it was opened");
+    if (got < 0 && errno != EINTR) return SystemError("read");
+    if (got > 0) done += got;
+  }
+  return {};
+}
+
+Result<std::string> InputFile::Read(size_t offset, size_t count) const {
+  WEIR_RETURN_IF_ERROR(CheckRange(offset, count));
+  std::string bytes(count, '\0');
+  WEIR_RETURN_IF_ERROR(Read(offset, count, bytes.data()));
+  return bytes;
+}
+
+Status WriteFile(const std::filesystem::path& path,
+                 std::initializer_list<std::string_view> pieces) {
+  // Renaming would replace a device such as /dev/null, or a link rather than its target.
+  std::error_code error;
+  if (std::filesystem::is_other(path, error)) return WriteInPlace(path, pieces);
+  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
+  if (error) return Error(StatusCode::kUnavailable, "cannot write it: ", error.message());
+
+  const std::string temporary = absl::StrCat(target.native(), ".", syscall(SYS_gettid), ".tmp");
+  Status status = WriteInPlace(temporary, pieces);
+  if (status.ok() && std::rename(temporary.c_str(), target.c_str()) != 0) {
+    status = SystemError("write");
+  }
+  if (!status.ok()) std::filesystem::remove(temporary, error);
+  return status;
+}
+
+}  // namespace weir

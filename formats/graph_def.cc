@@ -1,0 +1,193 @@
+#include "weir/formats/graph_def.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/text_format.h"
+#include "weir/core/errors.h"
+#include "weir/formats/file.h"
+#include "weir/formats/node_proto.h"
+
+namespace weir {
+namespace {
+
+namespace io = google::protobuf::io;
+using google::protobuf::TextFormat;
+
+constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();  // In any protobuf message.
+
+// Before this producer version, a placeholder whose shape has no axes may have any shape.
+constexpr int kScalarPlaceholdersVersion = 22;
+
+GraphFormat FormatOf(const std::filesystem::path& path) {
+  return path.extension() == ".pbtxt" ? GraphFormat::kText : GraphFormat::kBinary;
+}
+
+Status CheckSize(size_t bytes) {
+  if (bytes <= kMostBytes) return {};
+  return InvalidArgument("a GraphDef is limited to 2 GiB, and this has ", bytes, " bytes");
+}
+
+Status NotBinaryGraph() { return InvalidArgument("it is damaged, or is not a binary GraphDef"); }
+
+bool IsScalarPlaceholder(const NodeRecord& node) {
+  return node.op == "Placeholder" &&
+         AttrReader(node.attrs).Optional("shape", Shape::UnknownRank()).rank() == 0;
+}
+
+// Adds the nodes of `message` to `nodes`, and keeps the rest of it for saving.
+Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, const OpTable& ops,
+                       std::string_view origin) {
+  for (proto::NodeDef& node : *message.mutable_node()) nodes.push_back(DecodeNode(std::move(node)));
+  message.clear_node();
+  if (message.versions().producer() < kScalarPlaceholdersVersion) {
+    for (NodeRecord& node : nodes) {
+      if (IsScalarPlaceholder(node)) node.attrs["shape"] = Shape::UnknownRank();
+    }
+  }
+  return Import({std::move(nodes), message.SerializeAsString()}, ops, origin);
+}
+
+class FirstError final : public io::ErrorCollector {
+ public:
+  void RecordError(int line, io::ColumnNumber column, std::string_view message) override {
+    if (!status_.ok()) return;
+    status_ = InvalidArgument("it is not a text GraphDef: line ", line + 1, ", column ", column + 1,
+                              ": ", message);
+  }
+  const Status& status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& ops,
+                    std::string_view origin) {
+  WEIR_RETURN_IF_ERROR(CheckSize(bytes.size()));
+  proto::GraphDef message;
+  if (format == GraphFormat::kText) {
+    FirstError error;
+    TextFormat::Parser parser;
+    parser.RecordErrorsTo(&error);
+    parser.SetRecursionLimit(io::CodedInputStream::GetDefaultRecursionLimit());
+    if (!parser.ParseFromString(bytes, &message)) return error.status();
+  } else if (!message.ParseFromString(bytes)) {
+    return NotBinaryGraph();
+  }
+  return Assemble({}, std::move(message), ops, origin);
+}
+
+// A field of the outermost message of a file.
+struct Field {
+  bool is_node = false;
+  size_t head = 0;  // The bytes of its tag, and of its length or its varint.
+  size_t body = 0;  // Those that follow.
+};
+
+Result<Field> ReadField(const InputFile& file, size_t offset) {
+  enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+  constexpr size_t kLongestHead = 15;
+  WEIR_ASSIGN_OR_RETURN(const std::string head,
+                        file.Read(offset, std::min(kLongestHead, file.size() - offset)));
+  io::CodedInputStream input(reinterpret_cast<const uint8_t*>(head.data()), head.size());
+  const uint32_t tag = input.ReadTag(), number = tag >> 3, type = tag & 7;
+  uint64_t value = 0;
+  const bool fixed = type == kFixed64 || type == kFixed32;
+  if (number == 0 || (!fixed && (type > kDelimited || !input.ReadVarint64(&value)))) {
+    return NotBinaryGraph();
+  }
+  return Field{.is_node = number == proto::GraphDef::kNodeFieldNumber && type == kDelimited,
+               .head = static_cast<size_t>(input.CurrentPosition()),
+               .body = type == kDelimited ? value
+                       : type == kFixed64 ? 8
+                       : fixed            ? 4
+                                          : 0};
+}
+
+// Parses one node at a time, so that the weights are never all in memory.
+Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
+                         std::string_view origin) {
+  std::vector<NodeRecord> nodes;
+  proto::GraphDef rest;
+  for (size_t offset = 0; offset < file->size();) {
+    WEIR_ASSIGN_OR_RETURN(const Field field, ReadField(*file, offset));
+    if (const Status range = file->CheckRange(offset + field.head, field.body); !range.ok()) {
+      return Error(range.code(), range.message(), ", or it is not a binary GraphDef");
+    }
+    WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(offset, field.head + field.body));
+    if (field.is_node) {
+      proto::NodeDef node;
+      if (!node.ParseFromString(std::string_view(bytes).substr(field.head)))
+        return NotBinaryGraph();
+      nodes.push_back(DecodeNode(std::move(node), {file, offset, bytes}));
+    } else if (!rest.MergeFromString(bytes)) {
+      return NotBinaryGraph();
+    }
+    offset += bytes.size();
+  }
+  return Assemble(std::move(nodes), std::move(rest), ops, origin);
+}
+
+Result<Graph> Read(const std::filesystem::path& path, const OpTable& ops) {
+  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+  WEIR_RETURN_IF_ERROR(CheckSize(file->size()));
+  if (file->size() == 0) return InvalidArgument("it is empty");
+  const std::string origin = path.filename();
+  if (FormatOf(path) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
+  WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
+  return Parse(text, GraphFormat::kText, ops, origin);
+}
+
+Result<proto::GraphDef> Encode(const Graph& graph) {
+  WEIR_RETURN_IF_ERROR(graph.status());
+  const GraphRecord record = Export(graph);
+  proto::GraphDef message;
+  if (!message.ParseFromString(record.extras)) return Internal("the graph's extras are damaged");
+  // An old graph keeps its version if it can: TensorFlow refuses some old ops in newer graphs.
+  if (message.versions().producer() < kScalarPlaceholdersVersion &&
+      (!message.has_versions() || std::ranges::any_of(record.nodes, IsScalarPlaceholder))) {
+    message.mutable_versions()->set_producer(kScalarPlaceholdersVersion);
+  }
+  for (const NodeRecord& node : record.nodes) {
+    WEIR_RETURN_IF_ERROR(EncodeNode(node, *message.add_node()));
+  }
+  WEIR_RETURN_IF_ERROR(CheckSize(message.ByteSizeLong()));
+  return message;
+}
+
+}  // namespace
+
+Result<Graph> LoadGraphDef(const std::filesystem::path& path, const OpTable& ops) {
+  Result<Graph> graph = Read(path, ops);
+  return graph.ok() ? std::move(graph) : graph.status().WithContext(path.native());
+}
+
+Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {
+  Result<Graph> graph = Parse(bytes, format, ops, "");
+  return graph.ok() ? std::move(graph) : graph.status().WithContext("The graph's bytes");
+}
+
+Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
+  WEIR_ASSIGN_OR_RETURN(const proto::GraphDef message, Encode(graph));
+  std::string bytes;
+  if (format == GraphFormat::kText) {
+    if (!TextFormat::PrintToString(message, &bytes)) return Internal("printing the graph failed");
+  } else {
+    bytes.resize(message.ByteSizeLong());
+    io::ArrayOutputStream array(bytes.data(), static_cast<int>(bytes.size()));
+    io::CodedOutputStream output(&array);
+    output.SetSerializationDeterministic(true);  // Otherwise attributes come in any order.
+    message.SerializeWithCachedSizes(&output);
+  }
+  return bytes;
+}
+
+Status Save(const Graph& graph, const std::filesystem::path& path) {
+  const Result<std::string> bytes = SaveToBytes(graph, FormatOf(path));
+  return (bytes.ok() ? WriteFile(path, {*bytes}) : bytes.status()).WithContext(path.native());
+}
+
+}  // namespace weir

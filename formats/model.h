@@ -1,0 +1,34 @@
+// Graphs in TensorFlow's GraphDef format.
+
+#ifndef WEIR_FORMATS_MODEL_H_
+#define WEIR_FORMATS_MODEL_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "weir/graph/graph.h"
+
+namespace weir {
+
+enum class GraphFormat : uint8_t {
+  kBinary,  // .pb
+  kText,    // .pbtxt
+};
+
+// A path that ends in .pbtxt is text, and any other is binary. Every node is kept. One that is
+// unsupported or malformed is an error only for a run that needs it.
+//
+// The weights of a binary file are read when a run first needs them, so the graph keeps the file
+// open. It may be deleted or replaced, as Save does, but overwriting it in place makes runs fail.
+Result<Graph> Load(const std::filesystem::path& path);
+Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format = GraphFormat::kBinary);
+
+// A graph on which a builder has failed is not saved.
+Status Save(const Graph& graph, const std::filesystem::path& path);
+Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format = GraphFormat::kBinary);
+
+}  // namespace weir
+
+#endif  // WEIR_FORMATS_MODEL_H_
