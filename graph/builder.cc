@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/node.h"
@@ -54,7 +55,9 @@ class NodeBuilder {
       node_.device = replaced->device;
       node_.source = replaced->source;
     } else {
-      node_.name = absl::StrCat(scope_.prefix, name.empty() ? op.name : name);
+      // The names of Weir's own ops start with '_', which a node's name must not.
+      node_.name =
+          absl::StrCat(scope_.prefix, name.empty() ? absl::StripPrefix(op.name, "_") : name);
       if (name.empty()) node_.name = graph.UniqueName(node_.name);
       node_.device = scope_.device;
       node_.controls = scope_.controls;
