@@ -41,12 +41,15 @@ To Convert(From x) {
   }
 }
 
-// Keeps the leading `kDigits` bits of the significand. A NaN could become infinite, so it stays.
+// Keeps the leading `kDigits` bits of the significand. A NaN is made quiet, or it could become
+// infinite. Choosing between `x` and its masked bits would do too, but g++ 14.4 then drops the
+// mask.
 template <int kDigits, std::floating_point T>
 T Truncated(T x) {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   constexpr Bits kKept = ~Bits{0} << (std::numeric_limits<T>::digits - kDigits);
-  return std::isnan(x) ? x : std::bit_cast<T>(std::bit_cast<Bits>(x) & kKept);
+  const Bits quiet = Bits{std::isnan(x)} << (std::numeric_limits<T>::digits - 2);
+  return std::bit_cast<T>((std::bit_cast<Bits>(x) & kKept) | quiet);
 }
 
 template <typename From, typename To, int kDigits = 0>
