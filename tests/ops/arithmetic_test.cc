@@ -1,0 +1,354 @@
+// Elementwise ops, casts, reductions and softmax.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "weir/core/dtype_set.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/swish.h"
+#include "weir/tests/ops/kernel_testing.h"
+
+namespace weir::kernel_testing {
+namespace {
+
+constexpr double kInf = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+constexpr DType kComputed[] = {kFloat32, kFloat64, kInt8,   kInt16,  kInt32,
+                               kInt64,   kUInt8,   kUInt16, kUInt32, kUInt64};
+
+double ToleranceOf(DType dtype) { return dtype == kFloat32 ? 2e-6 : dtype == kFloat64 ? 1e-13 : 0; }
+
+Tensor Vector(DType dtype, const std::vector<double>& values) {
+  return Generate(dtype, {std::ssize(values)}, [&](const Index& i) { return values[i[0]]; });
+}
+
+double Larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
+double Smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
+
+using ElementwiseTest = OpTest;
+
+struct UnaryCase {
+  Output (*build)(const Input&);
+  double (*reference)(double);
+  DTypeSet dtypes;
+};
+
+constexpr UnaryCase kUnaryCases[] = {
+    {Neg, [](double x) { return -x; }, kSignedNumbers},
+    {Square, [](double x) { return x * x; }, kNumbers},
+    {Relu, [](double x) { return Larger(x, 0); }, kNumbers},
+    {Relu6, [](double x) { return Smaller(Larger(x, 0), 6); }, kNumbers},
+    {Sqrt, [](double x) { return std::sqrt(x); }, kFloats},
+    {Rsqrt, [](double x) { return 1 / std::sqrt(x); }, kFloats},
+    {Exp, [](double x) { return std::exp(x); }, kFloats},
+    {Elu, [](double x) { return x < 0 ? std::expm1(x) : x; }, kFloats},
+    {Tanh, [](double x) { return std::tanh(x); }, kFloats},
+    {Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, kFloats},
+    {Swish, [](double x) { return x * (1 / (1 + std::exp(-x))); }, kFloats},
+    {[](const Input& x) { return LeakyRelu(x, {.alpha = 1.5}); },
+     [](double x) { return x > 0 ? x : 1.5 * x; }, kFloats},
+};
+
+void ExpectUnary(const UnaryCase& op, const Output& input, const Tensor& x) {
+  const Tensor expected =
+      Generate(x.dtype(), x.shape(), [&](const Index& i) { return op.reference(At(x, i)); });
+  EXPECT_TRUE(Computes(op.build(input), {expected}, ToleranceOf(x.dtype())));
+}
+
+TEST_F(ElementwiseTest, UnaryOpsMatchTheirFormulasInEveryDType) {
+  for (const UnaryCase& op : kUnaryCases) {
+    for (const DType dtype : kComputed) {
+      const Tensor x = Random(dtype, {3, 47}, kSignedNumbers.contains(dtype) ? -30 : 0, 30);
+      if (op.dtypes.contains(dtype)) {
+        ExpectUnary(op, In(x), x);
+      } else {
+        EXPECT_TRUE(Fails(op.build(In(x)), "but must be"));
+      }
+    }
+  }
+}
+
+TEST_F(ElementwiseTest, UnaryOpsTakeExtremeValuesInVectorsAndAfterThem) {
+  const double extremes[] = {kNaN, kInf, -kInf, 0,   1e-20, -1e-20,
+                             88.5, 89,   709.5, 710, 1e30,  -1e30};
+  for (const UnaryCase& op : kUnaryCases) {
+    for (const DType dtype : {kFloat32, kFloat64}) {
+      for (const double extreme : extremes) {
+        SCOPED_TRACE(extreme);
+        const Tensor x = Vector(dtype, std::vector(17, extreme));
+        ExpectUnary(op, In(x), x);
+      }
+    }
+  }
+}
+
+TEST_F(ElementwiseTest, ThreadsShareALargeUnaryOp) {
+  const Tensor x = Random(kFloat32, {30011}, -9, 9);
+  for (const UnaryCase& op : kUnaryCases) ExpectUnary(op, In(x), x);
+}
+
+struct BinaryCase {
+  Output (*build)(const Input&, const Input&);
+  double (*reference)(double, double);
+  DTypeSet dtypes;
+};
+
+constexpr BinaryCase kSub = {Sub, [](double a, double b) { return a - b; }, kNumbers};
+constexpr BinaryCase kBinaryCases[] = {
+    kSub,
+    {Add, [](double a, double b) { return a + b; }, kNumbers},
+    {Mul, [](double a, double b) { return a * b; }, kNumbers},
+    {RealDiv, [](double a, double b) { return a / b; }, kFloats},
+    {Maximum, Larger, kNumbers},
+    {Minimum, Smaller, kNumbers},
+};
+
+double BroadcastAt(const Tensor& x, const Index& index) {
+  Index own(index.end() - x.shape().rank(), index.end());
+  for (int axis = 0; axis < x.shape().rank(); ++axis) own[axis] %= x.shape()[axis];
+  return At(x, own);
+}
+
+void ExpectBinary(const BinaryCase& op, const Tensor& a, const Tensor& b, const Shape& shape) {
+  const Tensor expected = Generate(a.dtype(), shape, [&](const Index& i) {
+    return op.reference(BroadcastAt(a, i), BroadcastAt(b, i));
+  });
+  EXPECT_TRUE(Computes(op.build(Const(Graph(), a), b), {expected})) << a.shape() << b.shape();
+}
+
+TEST_F(ElementwiseTest, BinaryOpsAreExactAndWrapInEveryDType) {
+  for (const BinaryCase& op : kBinaryCases) {
+    for (const DType dtype : kComputed) {
+      if (!op.dtypes.contains(dtype)) continue;
+      const double low = kSignedNumbers.contains(dtype) ? -120 : 0;
+      const Tensor a = Random(dtype, {71}, low, 120), b = Random(dtype, {71}, low, 120, 1);
+      const Tensor one = Random(dtype, {}, 50, 60);
+      ExpectBinary(op, a, b, {71});
+      ExpectBinary(op, a, one, {71});
+      ExpectBinary(op, one, b, {71});
+    }
+  }
+}
+
+TEST_F(ElementwiseTest, BinaryOpsPassOnNaNFromEitherSide) {
+  const Tensor values = Vector(kFloat32, {kNaN, kInf, -kInf, 0, 1, -2, kNaN, 3, 4});
+  for (const BinaryCase& op : kBinaryCases)
+    ExpectBinary(op, values, values.Reshaped({9, 1}), {9, 9});
+}
+
+TEST_F(ElementwiseTest, BroadcastsAsNumPyDoes) {
+  const Shape cases[][3] = {
+      {{}, {}, {}},
+      {{1, 1}, {1}, {1, 1}},
+      {{5, 1}, {1, 7}, {5, 7}},
+      {{2, 1, 3, 1, 5}, {4, 1, 2, 1}, {2, 4, 3, 2, 5}},
+      {{30011}, {}, {30011}},
+      {{1, 101, 97, 3}, {3}, {1, 101, 97, 3}},
+      {{3, 19, 17, 32}, {3, 1, 1, 32}, {3, 19, 17, 32}},
+      {{2, 7, 7, 300}, {2, 1, 1, 300}, {2, 7, 7, 300}},
+      {{20, 1, 5}, {1, 40, 5}, {20, 40, 5}},
+      {{701, 41}, {701, 1}, {701, 41}},
+  };
+  for (const auto& [first, second, result] : cases) {
+    const Tensor a = Random(kFloat32, first), b = Random(kFloat32, second, 1, 100, 1);
+    ExpectBinary(kSub, a, b, result);
+    ExpectBinary(kSub, b, a, result);
+  }
+}
+
+TEST_F(ElementwiseTest, BroadcastingInfersWhatItCan) {
+  EXPECT_EQ((Unfed({kAny, 1, kAny, kAny}) + Unfed({kAny, 5, 1})).shape(),
+            Shape({kAny, kAny, 5, kAny}));
+  EXPECT_EQ((Unfed({4, 1}) * Unfed({kAny, 0})).shape(), Shape({4, 0}));
+  EXPECT_FALSE((Unfed({4}) / Unfed(Shape::UnknownRank())).shape().has_rank());
+  EXPECT_TRUE(Fails(Unfed({2, 3}) - Unfed({2, 4}), "the sizes 3 and 4 do not broadcast"));
+  EXPECT_TRUE(Fails(Unfed({2}) + Unfed({2}, kInt32), "input 1 is int32 but input 0 is float32"));
+}
+
+TEST_F(ElementwiseTest, OperatorsGiveNumbersTheOtherOperandsDType) {
+  EXPECT_TRUE(Computes(10 - In(Vector(kInt8, {1, 2})), {Vector(kInt8, {9, 8})}));
+  EXPECT_TRUE(Computes(In(Vector(kFloat64, {1, 2})) / 4, {Vector(kFloat64, {0.25, 0.5})}));
+  EXPECT_TRUE(Computes(-In({1, -2}), {Vector(kInt32, {-1, 2})}));
+}
+
+TEST_F(ElementwiseTest, BiasAddFindsTheChannelsAndDoesNotBroadcast) {
+  const Tensor x = Random(kFloat32, {2, 5, 4, 5}), bias = Random(kFloat32, {5});
+  for (const auto [format, axis] : {std::pair(kNHWC, 3), std::pair(kNCHW, 1)}) {
+    const Tensor expected = Generate(
+        kFloat32, x.shape(), [&](const Index& i) { return At(x, i) + At(bias, {i[axis]}); });
+    EXPECT_TRUE(Computes(BiasAdd(In(x), bias, {.format = format}), {expected}));
+  }
+  EXPECT_EQ(BiasAdd(Unfed({kAny, kAny}), bias).shape(), Shape({kAny, 5}));
+  EXPECT_TRUE(Fails(BiasAdd(In(x), {1.0}), "the input has 5 channels but the bias has 1"));
+  EXPECT_TRUE(Fails(BiasAdd(In(bias), bias), "at least 2 axes"));
+}
+
+TEST_F(ElementwiseTest, AddNSumsAnyNumberOfEqualShapes) {
+  const Tensor x = Random(kInt32, {20011});
+  for (const int count : {1, 2, 5}) {
+    const Tensor expected =
+        Generate(kInt32, x.shape(), [&](const Index& i) { return count * At(x, i); });
+    EXPECT_TRUE(Computes(AddN(std::vector(count, In(x))), {expected}));
+  }
+  EXPECT_EQ(AddN({Unfed({2, kAny}), Unfed({kAny, 3})}).shape(), Shape({2, 3}));
+  EXPECT_TRUE(Fails(AddN({Unfed({2, 3}), Unfed({1, 3})}), "[2,3] and [1,3] must be equal"));
+}
+
+TEST_F(ElementwiseTest, CastsBetweenEveryPairOfDTypes) {
+  std::vector<DType> dtypes = {kBool, kFloat16, kBFloat16};
+  dtypes.insert(dtypes.end(), std::begin(kComputed), std::end(kComputed));
+  for (const DType from : dtypes) {
+    const Tensor x = Random(from, {37}, kSignedNumbers.contains(from) ? -100 : 0, 100);
+    for (const DType to : dtypes) {
+      const Tensor expected = Generate(
+          to, x.shape(), [&](const Index& i) { return to == kBool ? At(x, i) != 0 : At(x, i); });
+      EXPECT_TRUE(Computes(Cast(In(x), to), {expected})) << from;
+    }
+  }
+  EXPECT_TRUE(Fails(Cast(In(1), kString), "'DstT' is string"));
+}
+
+// The expected values are TensorFlow's.
+TEST_F(ElementwiseTest, CastRoundsUnlessAskedToTruncate) {
+  const Output x = In({1.9999, -1.9999, kNaN});
+  EXPECT_TRUE(Computes(Cast(x, kBFloat16), {Vector(kBFloat16, {2, -2, kNaN})}));
+  EXPECT_TRUE(Computes(Cast(x, kBFloat16, {.truncate = true}),
+                       {Vector(kBFloat16, {1.9921875, -1.9921875, kNaN})}));
+  EXPECT_TRUE(Computes(Cast(x, kFloat16, {.truncate = true}),
+                       {Vector(kFloat16, {1.9990234375, -1.9990234375, kNaN})}));
+}
+
+TEST_F(ElementwiseTest, CastTakesFloatsThatNoIntegerHolds) {
+  const Output x = In({-3.5, 300.0, kNaN, 1e20, -kInf});
+  EXPECT_TRUE(Computes(Cast(x, kUInt8), {Vector(kUInt8, {253, 44, 0, 0, 0})}));
+  EXPECT_TRUE(Computes(Cast(x, kInt32), {Vector(kInt32, {-3, 300, -0x1p31, -0x1p31, -0x1p31})}));
+  EXPECT_TRUE(Computes(Cast(In(0x1.8p63), kUInt64), {Tensor::Scalar(uint64_t{3} << 62)}));
+}
+
+using ReduceTest = OpTest;
+
+struct Reduction {
+  Output (*build)(const Input&, const Input&, const ReduceOptions&);
+  double (*combine)(double, double);
+  bool divides = false;
+};
+
+constexpr Reduction kReductions[] = {
+    {Sum, [](double a, double b) { return a + b; }},
+    {Mean, [](double a, double b) { return a + b; }, true},
+    {Max, Larger},
+    {Min, Smaller},
+};
+
+void ExpectReduces(const Reduction& op, const Tensor& x, const Index& axes) {
+  Shape kept = x.shape();
+  for (const int64_t axis : axes) kept.set(axis, 1);
+  std::map<Index, double> totals;
+  ForEachIndex(x.shape(), [&](const Index& i) {
+    Index result = i;
+    for (const int64_t axis : axes) result[axis] = 0;
+    const auto [total, first] = totals.emplace(result, At(x, i));
+    if (!first) total->second = op.combine(total->second, At(x, i));
+  });
+  const int64_t terms = op.divides ? x.num_elements() / kept.num_elements() : 1;
+  const Tensor expected =
+      Generate(x.dtype(), kept, [&](const Index& i) { return totals[i] / terms; });
+  EXPECT_TRUE(Computes(op.build(Const(Graph(), x), axes, {.keep_dims = true}), {expected},
+                       ToleranceOf(x.dtype())))
+      << x.shape();
+}
+
+TEST_F(ReduceTest, ReducesEverySubsetOfAxes) {
+  const Tensor x = Random(kFloat32, {3, 2, 1, 5, 19});
+  for (int subset = 0; subset < 32; ++subset) {
+    Index axes;
+    for (int axis = 0; axis < 5; ++axis) {
+      if ((subset >> axis & 1) != 0) axes.push_back(axis);
+    }
+    for (const Reduction& op : kReductions) ExpectReduces(op, x, axes);
+  }
+}
+
+TEST_F(ReduceTest, ReducesRowsAndColumnsOfEveryDType) {
+  for (const DType dtype : kComputed) {
+    const Tensor x = Random(dtype, {21, 150}, kSignedIntegers.contains(dtype) ? -100 : 1, 100);
+    for (const Reduction& op : kReductions) {
+      if (op.divides && kIntegers.contains(dtype) && SizeOf(dtype) < 8) continue;  // Lowered.
+      ExpectReduces(op, x, {0});
+      ExpectReduces(op, x, {1});
+    }
+  }
+}
+
+TEST_F(ReduceTest, ThreadsShareLargeReductions) {
+  const std::pair<Shape, Index> cases[] = {{{1, 41, 43, 35}, {1, 2}}, {{4, 15001}, {0}},
+                                           {{2, 30011}, {1}},         {{1501, 41}, {1}},
+                                           {{5, 1001, 11}, {1}},      {{20011, 3}, {0}}};
+  for (const auto& [shape, axes] : cases)
+    ExpectReduces(kReductions[1], Random(kInt64, shape), axes);
+  for (const auto& [shape, axes] : cases)
+    ExpectReduces(kReductions[0], Random(kInt32, shape), axes);
+}
+
+TEST_F(ReduceTest, ALongSumKeepsItsPrecision) {
+  const Tensor tenths = Tensor::Of(std::vector(1 << 22, 0.1F), {1 << 22});
+  EXPECT_TRUE(Computes(Mean(In(tenths), 0), {Tensor::Scalar(0.1F)}, 1e-5));
+  EXPECT_TRUE(
+      Computes(Mean(In(tenths.Reshaped({1 << 21, 2})), 0), {Vector(kFloat32, {0.1, 0.1})}, 1e-5));
+}
+
+TEST_F(ReduceTest, OneNaNSpoilsOnlyItsOwnResult) {
+  for (const int64_t position : {0, 17, 36}) {
+    const Tensor x = Generate(kFloat32, {37, 37}, [&](const Index& i) {
+      return i == Index{position, position} ? kNaN : i[0] - i[1];
+    });
+    for (const Reduction& op : kReductions) {
+      ExpectReduces(op, x, {0});
+      ExpectReduces(op, x, {1});
+    }
+  }
+}
+
+TEST_F(ReduceTest, NoElementsGiveTheIdentity) {
+  const Output floats = In(Tensor::Zeros(kFloat32, {2, 0})),
+               integers = In(Tensor::Zeros(kInt64, {0, 1}));
+  EXPECT_TRUE(Computes(Sum(floats, 1), {Vector(kFloat32, {0, 0})}));
+  EXPECT_TRUE(Computes(Max(floats, 1), {Vector(kFloat32, {-kInf, -kInf})}));
+  EXPECT_TRUE(Computes(Min(floats, 1), {Vector(kFloat32, {kInf, kInf})}));
+  EXPECT_TRUE(Computes(Mean(floats, 1), {Vector(kFloat32, {kNaN, kNaN})}));
+  EXPECT_TRUE(Computes(Mean(integers, 0), {Vector(kInt64, {0})}));
+  EXPECT_TRUE(Computes(Max(integers, 0), {Vector(kInt64, {-0x1p63})}));
+}
+
+TEST_F(ReduceTest, InfersWhatItCanAndChecksTheAxes) {
+  const Output x = Unfed({kAny, 7, 7, 3});
+  EXPECT_EQ(Mean(x, {1, -2}).shape(), Shape({kAny, 3}));
+  EXPECT_EQ(Sum(x, Unfed({3}, kInt32)).shape(), Shape({kAny}));
+  EXPECT_EQ(Sum(x, Unfed({kAny}, kInt32), {.keep_dims = true}).shape(), Shape::UnknownSizes(4));
+  EXPECT_FALSE(Max(Unfed(Shape::UnknownRank()), 0).shape().has_rank());
+  EXPECT_TRUE(Fails(Min(x, 4), "axis 4 is not in [-4, 4)"));
+  EXPECT_TRUE(Fails(Min(x, {1, -3}), "axis 1 comes twice in [1,-3]"));
+}
+
+TEST_F(ReduceTest, SoftmaxMatchesItsFormulaFarFromZero) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    for (const Shape& shape : {Shape{5, 1}, Shape{3, 10}, Shape{201, 37}}) {
+      const Tensor x = Random(dtype, shape, 10000, 10020);
+      std::vector<double> sums(shape[0]);
+      ForEachIndex(shape, [&](const Index& i) { sums[i[0]] += std::exp(At(x, i) - 10000); });
+      const Tensor expected = Generate(
+          dtype, shape, [&](const Index& i) { return std::exp(At(x, i) - 10000) / sums[i[0]]; });
+      EXPECT_TRUE(Computes(Softmax(In(x)), {expected}, ToleranceOf(dtype)));
+    }
+  }
+  EXPECT_TRUE(Computes(Softmax(In({-kInf, 3.0, 3.0})), {Vector(kFloat32, {0, 0.5, 0.5})}));
+  EXPECT_TRUE(Computes(Softmax(In({kNaN, 3.0})), {Vector(kFloat32, {kNaN, kNaN})}));
+  EXPECT_TRUE(Fails(Softmax(In(1.0)), "at least 1 axis"));
+}
+
+}  // namespace
+}  // namespace weir::kernel_testing

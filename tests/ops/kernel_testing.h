@@ -1,0 +1,55 @@
+// Slow and obvious tensor arithmetic, and a check of every CPU kernel of a node against it.
+
+#ifndef WEIR_TESTS_OPS_KERNEL_TESTING_H_
+#define WEIR_TESTS_OPS_KERNEL_TESTING_H_
+
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "weir/graph/graph.h"
+
+namespace weir::kernel_testing {
+
+using Index = std::vector<int64_t>;
+
+// In row-major order.
+void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& visit);
+
+// Elements are handled as doubles. Integers wrap around, and a string is its number in decimal, or
+// empty for zero.
+Tensor Generate(DType dtype, const Shape& shape, const std::function<double(const Index&)>& value);
+double At(const Tensor& tensor, const Index& index);
+
+// Uniform in [low, high). The same arguments give the same tensor.
+Tensor Random(DType dtype, const Shape& shape, double low = 1, double high = 100, int seed = 0);
+
+// Equal, to within `tolerance` times each expected element. NaN matches NaN.
+testing::AssertionResult Near(const Tensor& actual, const Tensor& expected, double tolerance = 0);
+
+// Runs the node behind `output`, whose inputs are constants, on every candidate kernel, for each
+// instruction set that this machine has, with one thread and with three, and in place if it can.
+// The outputs are misaligned, are prefilled with NaN, and have guards at both ends.
+testing::AssertionResult Computes(const Output& output, const std::vector<Tensor>& expected,
+                                  double tolerance = 0);
+
+// Whether building `output`, or else running it as above, fails with `text` in the message.
+testing::AssertionResult Fails(const Output& output, std::string_view text);
+
+// A fixture with a graph.
+class OpTest : public testing::Test {
+ protected:
+  Output In(const Input& value) const { return Const(graph_, value); }
+  Output Unfed(const Shape& shape, DType dtype = kFloat32) const {
+    return Placeholder(graph_, "", dtype, shape);
+  }
+
+  Graph graph_;
+};
+
+}  // namespace weir::kernel_testing
+
+#endif  // WEIR_TESTS_OPS_KERNEL_TESTING_H_
