@@ -1,0 +1,34 @@
+#ifndef WEIR_SESSION_BACKEND_H_
+#define WEIR_SESSION_BACKEND_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "weir/core/device.h"
+#include "weir/core/thread_pool.h"
+#include "weir/graph/rewrite.h"
+#include "weir/session/session.h"
+
+namespace weir {
+
+// The rules and the devices that a session works with. The library has one set, and tests make
+// others.
+struct Backend {
+  std::span<const Rewrite> rewrites;  // The first that applies to a node wins.
+  std::span<const Fusion> fusions;
+  std::function<std::shared_ptr<Device>(std::shared_ptr<ThreadPool>)> make_cpu;
+  // Called at most once, when a plan first wants the GPU.
+  std::function<Result<std::shared_ptr<Device>>(const DeviceOptions&)> open_gpu;
+};
+
+Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);
+
+// Loads the CUDA plug-in and opens its device, or says what is missing. The plug-in is the file
+// that WEIR_CUDA_PLUGIN names, or else libweir_cuda.so in the library's folder or in ../lib from
+// there.
+Result<std::shared_ptr<Device>> OpenCudaPlugin(const DeviceOptions& options);
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_BACKEND_H_

@@ -1,0 +1,352 @@
+#include "weir/session/binding.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/container/flat_hash_map.h"
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+constexpr size_t kBindingsPerSegment = 32;
+constexpr size_t kKernelsPerInstruction = 64;
+
+using Slot = Binding::Slot;
+using Step = Binding::Step;
+
+// Binds one segment, an instruction at a time.
+class SegmentBinder {
+ public:
+  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels)
+      : program_(program), runtime_(*program.runtime), kernels_(kernels) {}
+
+  Result<Binding> Bind(const Program::Segment& segment, std::span<const Tensor> ports) && {
+    for (const Program::Incoming& incoming : segment.incoming) {
+      WEIR_RETURN_IF_ERROR(AddIncoming(incoming, ports));
+    }
+    for (int i = segment.begin; i < segment.end; ++i) {
+      WEIR_RETURN_IF_ERROR(Blame(i, Infer(program_.instructions[i])));
+    }
+    for (int i = segment.begin; i < segment.end;) {
+      const Result<int> taken = AddSteps(i);
+      if (!taken.ok()) return Blame(i, taken.status());
+      i += *taken;
+    }
+    for (const int value : segment.outgoing) {
+      WEIR_ASSIGN_OR_RETURN(const int slot, HomeSlot(value));
+      binding_.exports.push_back({program_.values[value].port, slot, OperandOf(value).shape});
+    }
+    for (const DeviceType device : {kCpu, kGpu}) {
+      if (device == kGpu && !binding_.uses_gpu) continue;
+      LayOutArena(binding_, device, runtime_.device(device)->memory()->alignment());
+    }
+    return std::move(binding_);
+  }
+
+ private:
+  // Where the bytes of a value and its views are. A copy on the other device is made on demand.
+  struct Storage {
+    PerDevice<int> slots{{kNone, kNone}};
+    DeviceType home = kCpu;
+  };
+
+  // Some instructions of a group as a problem, with the value behind each of its inputs.
+  struct Fused {
+    Problem problem;
+    std::vector<int> inputs;
+  };
+
+  Status Blame(int instruction, const Status& status) const {
+    return status.ok() ? status : program_.instructions[instruction].source->Blame(status);
+  }
+
+  const Operand& OperandOf(int value) const {
+    const auto found = operands_.find(value);
+    return found == operands_.end() ? program_.values[value].known : found->second;
+  }
+
+  Storage& StorageOf(int value) { return storage_[program_.values[value].root]; }
+
+  int AddSlot(Slot slot) {
+    if (slot.shape.known()) slot.bytes = slot.shape.num_elements() * SizeOf(slot.dtype);
+    slot.first_step = slot.last_step = static_cast<int>(binding_.steps.size());
+    binding_.slots.push_back(std::move(slot));
+    return static_cast<int>(binding_.slots.size()) - 1;
+  }
+
+  void AddStep(Step step) {
+    for (const std::vector<int>* slots : {&step.inputs, &step.outputs}) {
+      for (const int slot : *slots) {
+        if (slot == kNone) continue;
+        int& last_step = binding_.slots[slot].last_step;
+        last_step = std::max(last_step, static_cast<int>(binding_.steps.size()));
+      }
+    }
+    binding_.uses_gpu |= step.device == kGpu;
+    binding_.steps.push_back(std::move(step));
+  }
+
+  Status AddIncoming(const Program::Incoming& incoming, std::span<const Tensor> ports) {
+    const int port = program_.values[incoming.value].port;
+    const Tensor& tensor = ports[port];
+    Operand& operand = operands_[incoming.value] = {tensor.dtype(), tensor.shape()};
+    if (incoming.read) {
+      WEIR_ASSIGN_OR_RETURN(Tensor copy, CopyTo(HostMemory(), tensor));
+      operand.constant = Constant::Of(std::move(copy));
+    }
+    Storage& storage = StorageOf(incoming.value);
+    if (storage.slots[tensor.device()] != kNone) return {};  // Another view of it came first.
+    storage.home = tensor.device();
+    storage.slots[storage.home] = AddSlot({.kind = Slot::Kind::kIncoming,
+                                           .device = tensor.device(),
+                                           .dtype = tensor.dtype(),
+                                           .shape = tensor.shape(),
+                                           .port = port});
+    return {};
+  }
+
+  Status Infer(const Program::Instruction& instruction) {
+    const OpDef& op = *instruction.op;
+    const int count = static_cast<int>(instruction.inputs.size());
+    std::vector<Operand> inputs;
+    inputs.reserve(count);
+    for (int i = 0; i < count; ++i) {
+      Operand& input = inputs.emplace_back(OperandOf(instruction.inputs[i]));
+      if (!op.shape_inputs.contains(i, count) || input.constant->held()) continue;
+      WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, input.constant->Load());
+      input.constant = Constant::Of(*value);
+      operands_[instruction.inputs[i]] = input;
+    }
+    WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs,
+                          weir::Infer(op, instruction.params, inputs));
+    if (!op.traits.dynamic) {
+      // This is where a product of sizes that overflowed, and so became unknown, comes to light.
+      for (const Operand& output : outputs) {
+        WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
+      }
+    }
+    if (instruction.at_bind) {
+      WEIR_ASSIGN_OR_RETURN(
+          std::vector<ConstantPtr> constants,
+          Evaluate(runtime_.device(kCpu), op, instruction.params, std::move(inputs), outputs));
+      for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = std::move(constants[i]);
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      operands_[instruction.outputs[i]] = std::move(outputs[i]);
+    }
+    return {};
+  }
+
+  // Binds as much of the group that goes on from instruction `first` as one kernel will take, and
+  // returns how many instructions that is.
+  Result<int> AddSteps(int first) {
+    const Program::Instruction& instruction = program_.instructions[first];
+    if (instruction.at_bind || instruction.op->traits.view) return 1;
+    for (int count = instruction.group_end - first;; --count) {
+      Fused fused = Fuse(first, count);
+      Step step{.kind = instruction.op->traits.dynamic ? Step::Kind::kMeasuredKernel
+                                                       : Step::Kind::kKernel,
+                .device = instruction.device,
+                .first_instruction = first,
+                .num_instructions = count};
+      if (!HasWork(fused.problem, instruction.op->traits)) {
+        AddOutputs(step, kNone);
+        return count;
+      }
+      WEIR_ASSIGN_OR_RETURN(step.kernel, KernelFor(fused, first));
+      if (step.kernel.kernel == nullptr) continue;
+      WEIR_RETURN_IF_ERROR(AddKernelStep(std::move(step), fused.inputs));
+      return count;
+    }
+  }
+
+  static bool HasWork(const Problem& problem, const OpTraits& traits) {
+    for (int i = 0; i < problem.num_outputs(); ++i) {
+      if (problem.output(i).shape.num_elements() != 0) return true;
+    }
+    return traits.stateful || traits.dynamic;
+  }
+
+  Fused Fuse(int first, int count) {
+    const auto members = std::span(program_.instructions).subspan(first, count);
+    std::vector<int> made;
+    Fused fused;
+    for (const Program::Instruction& member : members) {
+      for (const int input : member.inputs) {
+        if (std::ranges::count(made, input) == 0) fused.inputs.push_back(input);
+      }
+      made.insert(made.end(), member.outputs.begin(), member.outputs.end());
+    }
+
+    Problem& problem = fused.problem;
+    problem.num_inputs = static_cast<int>(fused.inputs.size());
+    for (const int value : fused.inputs) problem.operands.push_back(OperandOf(value));
+    for (const int value : made) problem.operands.push_back(OperandOf(value));
+    int next_input = 0;
+    int next_made = problem.num_inputs;
+    for (const Program::Instruction& member : members) {
+      Operation& operation = problem.operations.emplace_back(member.op->name, member.params);
+      for (const int input : member.inputs) {
+        const auto found = std::ranges::find(made, input);
+        operation.inputs.push_back(
+            found == made.end() ? next_input++
+                                : problem.num_inputs + static_cast<int>(found - made.begin()));
+      }
+      operation.outputs.resize(member.outputs.size());
+      for (int& output : operation.outputs) output = next_made++;
+    }
+    for (int i = 0; i < problem.num_inputs; ++i) {
+      if (Expires(fused.inputs, i, first + count - 1)) problem.expiring.push_back(i);
+    }
+    return fused;
+  }
+
+  // Whether the first output of the step that ends with instruction `last` can take over an input.
+  bool Expires(std::span<const int> inputs, int position, int last) {
+    const Program::Instruction& instruction = program_.instructions[last];
+    const auto root_of = [&](int value) { return program_.values[value].root; };
+    const int root = root_of(inputs[position]);
+    if (instruction.outputs.empty() || program_.values[root].last_reader > last) return false;
+    const int slot = StorageOf(root).slots[instruction.device];
+    const Operand& output = OperandOf(instruction.outputs[0]);
+    return slot != kNone && binding_.slots[slot].kind == Slot::Kind::kArena &&
+           binding_.slots[slot].last_step != kUntilTheEnd &&
+           KindOf(instruction.outputs[0], *instruction.op) == Slot::Kind::kArena &&
+           binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype) &&
+           std::ranges::count(inputs, root, root_of) == 1;
+  }
+
+  // Null if the device does not take this group whole.
+  Result<PreparedKernel> KernelFor(const Fused& fused, int first) {
+    const Problem& problem = fused.problem;
+    std::string key;
+    AppendToKey(key, {{first, std::ssize(problem.operations)}});
+    for (int i = 0; i < problem.num_inputs; ++i) {
+      const Operand& input = problem.input(i);
+      AppendToKey(key, {{input.shape.rank(), std::ranges::count(problem.expiring, i)}});
+      AppendToKey(key, input.shape.sizes());
+      const bool same_in_every_binding = program_.values[fused.inputs[i]].known.constant != nullptr;
+      if (input.constant && !same_in_every_binding) input.constant->AppendIdentity(key);
+    }
+    return kernels_.Get(key, [&]() -> Result<PreparedKernel> {
+      Result<PreparedKernel> kernel =
+          Prepare(*runtime_.device(program_.instructions[first].device), problem);
+      return kernel.ok() || problem.operations.size() == 1 ? kernel : PreparedKernel();
+    });
+  }
+
+  Status AddKernelStep(Step step, std::span<const int> inputs) {
+    const KernelNeeds& needs = step.kernel.kernel->needs();
+    step.inputs.assign(inputs.size(), kNone);
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (std::ranges::count(needs.unread_inputs, i) != 0) continue;
+      WEIR_ASSIGN_OR_RETURN(step.inputs[i], SlotOn(step.device, inputs[i]));
+    }
+    if (!binding_.steps.empty() && binding_.steps.back().kind == Step::Kind::kDownload) {
+      AddStep({.kind = Step::Kind::kWait});
+    }
+    AddOutputs(step, needs.overwritten_input ? step.inputs[*needs.overwritten_input] : kNone);
+    if (needs.scratch_bytes != 0) {
+      const Shape shape{static_cast<int64_t>(needs.scratch_bytes)};
+      step.scratch = AddSlot({Slot::Kind::kArena, step.device, kUInt8, shape});
+    }
+    AddStep(std::move(step));
+    return {};
+  }
+
+  Slot::Kind KindOf(int value, const OpDef& producer) const {
+    const Program::ValueInfo& info = program_.values[value];
+    if (producer.traits.dynamic) return Slot::Kind::kMeasured;
+    return info.escapes || info.known.dtype == kString ? Slot::Kind::kOwned : Slot::Kind::kArena;
+  }
+
+  void AddOutputs(Step& step, int overwritten) {
+    const Program::Instruction& last =
+        program_.instructions[step.first_instruction + step.num_instructions - 1];
+    binding_.uses_gpu |= step.device == kGpu;
+    for (const int value : last.outputs) {
+      const Operand& operand = OperandOf(value);
+      const int slot = step.outputs.empty() && overwritten != kNone
+                           ? overwritten
+                           : AddSlot({.kind = KindOf(value, *last.op),
+                                      .device = step.device,
+                                      .dtype = operand.dtype,
+                                      .shape = operand.shape,
+                                      .fetch = program_.values[value].fetch});
+      step.outputs.push_back(slot);
+      Storage& storage = StorageOf(value);
+      storage.home = step.device;
+      storage.slots[step.device] = slot;
+    }
+  }
+
+  Result<int> HomeSlot(int value) { return SlotOn(StorageOf(value).home, value); }
+
+  // The value's slot on `device`, after the steps that bring it there.
+  Result<int> SlotOn(DeviceType device, int value) {
+    Storage& storage = StorageOf(value);
+    if (storage.slots[device] != kNone) return storage.slots[device];
+    const Operand& operand = OperandOf(program_.values[value].root);
+    const int source = storage.slots[storage.home];
+    if (source == kNone) {
+      Slot slot{Slot::Kind::kConstant, device, operand.dtype, operand.shape};
+      WEIR_ASSIGN_OR_RETURN(slot.constant, Resident(*operand.constant, device));
+      return storage.slots[device] = AddSlot(std::move(slot));
+    }
+    WEIR_RETURN_IF_ERROR(runtime_.OpenGpu());  // Only a feed can be there without that.
+    const int copy = AddSlot(
+        {Slot::Kind::kArena, device, binding_.slots[source].dtype, binding_.slots[source].shape});
+    const Step::Kind kind = device == kGpu ? Step::Kind::kUpload : Step::Kind::kDownload;
+    AddStep({.kind = kind, .inputs = {source}, .outputs = {copy}});
+    // The host does not wait for an upload, so it must leave the source alone.
+    if (device == kGpu) binding_.slots[source].last_step = kUntilTheEnd;
+    return storage.slots[device] = copy;
+  }
+
+  Result<std::shared_ptr<const Tensor>> Resident(const Constant& constant, DeviceType device) {
+    if (device == kCpu) return constant.Load();
+    const std::shared_ptr<Memory>& memory = runtime_.device(device)->memory();
+    // The copy keeps its memory alive, so the address names no other while the form exists.
+    const std::string key = absl::StrCat("copy in ", absl::Hex(memory.get()));
+    return constant.Derived(key, [&](const Tensor& value) { return CopyTo(memory, value); });
+  }
+
+  static constexpr int kUntilTheEnd = std::numeric_limits<int>::max();
+
+  const Program& program_;
+  Runtime& runtime_;
+  LruCache<PreparedKernel>& kernels_;
+  Binding binding_;
+  absl::flat_hash_map<int, Operand> operands_;  // By value.
+  absl::flat_hash_map<int, Storage> storage_;   // By root.
+};
+
+}  // namespace
+
+Binder::Binder(Program program)
+    : program_(std::move(program)),
+      bindings_(kBindingsPerSegment * program_.segments.size()),
+      kernels_(kKernelsPerInstruction * program_.instructions.size()) {}
+
+void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const {
+  key.clear();
+  AppendToKey(key, segment);
+  for (const auto& [value, read] : program_.segments[segment].incoming) {
+    const Tensor& tensor = ports[program_.values[value].port];
+    AppendToKey(key, int64_t{tensor.shape().rank()} << 8 | static_cast<int64_t>(tensor.device()));
+    AppendToKey(key, tensor.shape().sizes());
+    if (read) key.append(static_cast<const char*>(tensor.data()), tensor.num_bytes());
+  }
+}
+
+Result<std::shared_ptr<const Binding>> Binder::Bind(int segment, std::span<const Tensor> ports,
+                                                    std::string_view key) {
+  return bindings_.Get(key, [&]() -> Result<std::shared_ptr<const Binding>> {
+    WEIR_ASSIGN_OR_RETURN(
+        Binding binding, SegmentBinder(program_, kernels_).Bind(program_.segments[segment], ports));
+    return std::make_shared<const Binding>(std::move(binding));
+  });
+}
+
+}  // namespace weir

@@ -1,0 +1,99 @@
+#ifndef WEIR_SESSION_BINDING_H_
+#define WEIR_SESSION_BINDING_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/session/lru_cache.h"
+#include "weir/session/program.h"
+
+namespace weir {
+
+// What Bind makes: one segment of a program for one set of shapes. It never changes.
+struct Binding {
+  // The bytes of a value, on one device.
+  struct Slot {
+    enum class Kind : uint8_t {
+      kArena,     // At `offset` in the device's arena.
+      kConstant,  // In `constant`.
+      kIncoming,  // In the tensor at `port`.
+      kOwned,     // In a tensor that each run allocates, or in the caller's output for `fetch`.
+      kMeasured,  // Likewise, once its step has measured it.
+    };
+
+    Kind kind;
+    DeviceType device;
+    DType dtype;
+    Shape shape;
+    size_t bytes = 0;
+
+    size_t offset = 0;
+    std::shared_ptr<const Tensor> constant;
+    int port = kNone;
+    int fetch = kNone;
+
+    // The steps during which an arena slot is in use.
+    int first_step = 0;
+    int last_step = 0;
+  };
+
+  struct Step {
+    enum class Kind : uint8_t { kKernel, kMeasuredKernel, kUpload, kDownload, kWait };
+
+    Kind kind;
+    DeviceType device = kGpu;
+    std::vector<int> inputs;  // Slots, with kNone for an input that the kernel does not read.
+    std::vector<int> outputs;
+    int scratch = kNone;
+    PreparedKernel kernel;
+    int first_instruction = 0;
+    int num_instructions = 0;
+  };
+
+  // A value that leaves the segment. The shape is not known for a measured slot.
+  struct Export {
+    int port;
+    int slot;
+    Shape shape;
+  };
+
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  std::vector<Export> exports;
+  PerDevice<size_t> arena_bytes;
+  bool uses_gpu = false;
+};
+
+// A program, with the bindings and kernels of its recent runs. Any thread may call it.
+class Binder {
+ public:
+  explicit Binder(Program program);
+
+  const Program& program() const { return program_; }
+
+  // Sets `key` to all that the segment's binding depends on. Values that Bind reads are on the
+  // host.
+  void MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const;
+
+  Result<std::shared_ptr<const Binding>> Bind(int segment, std::span<const Tensor> ports,
+                                              std::string_view key);
+
+ private:
+  const Program program_;
+  LruCache<std::shared_ptr<const Binding>> bindings_;
+  // Where sizes depend on values, a whole segment's rarely repeat, but each step's do.
+  LruCache<PreparedKernel> kernels_;
+};
+
+// Gives each arena slot an offset, so that slots in use at the same time do not overlap.
+void LayOutArena(Binding& binding, DeviceType device, size_t alignment);
+
+// The segment's steps, a line each. Without a binding, its instructions.
+std::string DescribeSegment(const Program& program, int segment, const Binding* binding);
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_BINDING_H_

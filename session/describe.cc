@@ -1,0 +1,69 @@
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "weir/core/errors.h"
+#include "weir/session/binding.h"
+
+namespace weir {
+namespace {
+
+using Slot = Binding::Slot;
+using Step = Binding::Step;
+
+std::string DescribeSlot(const Slot& slot) {
+  const std::string place = slot.kind == Slot::Kind::kArena ? absl::StrCat("arena+", slot.offset)
+                            : slot.fetch != kNone           ? absl::StrCat("fetch ", slot.fetch)
+                                                            : "pool";
+  const std::string size = slot.shape.known() ? absl::StrCat(slot.bytes, " B, ") : "";
+  return absl::StrCat(slot.dtype, slot.shape, " (", size, place, ")");
+}
+
+std::string DescribeInstructions(std::span<const Program::Instruction> instructions) {
+  const auto format = [](std::string* out, const Program::Instruction& instruction) {
+    absl::StrAppend(out, instruction.op->name);
+  };
+  return absl::StrCat(absl::StrJoin(instructions, "+", format), " '",
+                      instructions.back().source->name, "'");
+}
+
+std::string DescribeStep(const Program& program, const Binding& binding, const Step& step) {
+  if (step.kind == Step::Kind::kWait) return "wait";
+  const auto format = [&](std::string* out, int slot) {
+    *out += DescribeSlot(binding.slots[slot]);
+  };
+  const std::string outputs = absl::StrJoin(step.outputs, ", ", format);
+  if (step.kind == Step::Kind::kUpload) return "upload -> " + outputs;
+  if (step.kind == Step::Kind::kDownload) return "download -> " + outputs;
+  const auto instructions =
+      std::span(program.instructions).subspan(step.first_instruction, step.num_instructions);
+  return absl::StrCat(DescribeInstructions(instructions), " [", step.kernel.name, "] -> ", outputs);
+}
+
+}  // namespace
+
+std::string DescribeSegment(const Program& program, int segment, const Binding* binding) {
+  std::string text = absl::StrCat("segment ", segment, ": ");
+  int line = 0;
+  const auto add_line = [&](DeviceType device, std::string_view step) {
+    absl::StrAppendFormat(&text, "%5d  %s  %s\n", line++, NameOf(device), step);
+  };
+  if (binding != nullptr) {
+    absl::StrAppend(&text, Counted(binding->steps.size(), "step"), ", cpu arena ",
+                    binding->arena_bytes[kCpu], " B");
+    if (binding->uses_gpu) absl::StrAppend(&text, ", gpu arena ", binding->arena_bytes[kGpu], " B");
+    text += '\n';
+    for (const Step& step : binding->steps)
+      add_line(step.device, DescribeStep(program, *binding, step));
+    return text;
+  }
+  text += "bound during each run, as its shapes depend on values\n";
+  const Program::Segment& range = program.segments[segment];
+  for (int i = range.begin; i < range.end; i = program.instructions[i].group_end) {
+    const Program::Instruction& first = program.instructions[i];
+    if (first.at_bind || first.op->traits.view) continue;
+    add_line(first.device,
+             DescribeInstructions(std::span(program.instructions).subspan(i, first.group_end - i)));
+  }
+  return text;
+}
+
+}  // namespace weir

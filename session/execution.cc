@@ -1,0 +1,205 @@
+#include "weir/session/execution.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+constexpr size_t kFramesPerSegment = 8;
+
+bool Overlap(const Tensor& a, const Tensor& b) {
+  const auto first = reinterpret_cast<uintptr_t>(a.data());
+  const auto second = reinterpret_cast<uintptr_t>(b.data());
+  return a.device() == b.device() &&
+         std::max(first, second) < std::min(first + a.num_bytes(), second + b.num_bytes());
+}
+
+}  // namespace
+
+Execution::Execution(Binder& binder)
+    : binder_(binder),
+      program_(binder.program()),
+      ports_(program_.num_ports),
+      frames_(program_.segments.size()) {}
+
+Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
+  const FlushDenormals flush(program_.runtime->options().flush_denormals);
+  std::ranges::copy(inputs, ports_.begin());
+  Status status = RunSegments(outputs);
+  if (status.ok()) status = Deliver(outputs);
+  for (Tensor& port : ports_) {
+    if (port.ok()) port = Tensor();
+  }
+  return status;
+}
+
+Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
+  WEIR_RETURN_IF_ERROR(CheckCounts(shapes.size(), program_.fetches.size()));
+  for (int i = 0; i < std::ssize(shapes); ++i) {
+    const DType dtype = program_.values[i].known.dtype;
+    WEIR_RETURN_IF_ERROR(CheckFeed(i, dtype, shapes[i]));
+    WEIR_RETURN_IF_ERROR(ByteSize(dtype, shapes[i])
+                             .status()
+                             .WithContext(absl::StrCat("the feed '", program_.feed_names[i], "'")));
+    ports_[i] = TensorAccess::Wrap(nullptr, nullptr, kCpu, dtype, shapes[i]);
+  }
+  if (std::ranges::any_of(program_.segments[0].incoming, &Program::Incoming::read)) return nullptr;
+  WEIR_ASSIGN_OR_RETURN(const Frame* frame, FrameFor(0));
+  return &frame->binding();
+}
+
+void Execution::TouchArena() {
+  Tensor& arena = arenas_[kCpu];
+  if (arena.ok()) std::memset(arena.mutable_data(), 0, arena.num_bytes());
+}
+
+Status Execution::CheckCounts(size_t inputs, size_t outputs) const {
+  if (inputs != program_.feed_names.size()) {
+    return InvalidArgument("the plan takes ", Counted(program_.feed_names.size(), "input"),
+                           " but was given ", inputs);
+  }
+  if (outputs != program_.fetches.size()) {
+    return InvalidArgument("the plan has ", Counted(program_.fetches.size(), "output"),
+                           " but was given ", outputs);
+  }
+  return {};
+}
+
+Status Execution::CheckFeed(int feed, DType dtype, const Shape& shape) const {
+  const Operand& wanted = program_.values[feed].known;
+  if (dtype == wanted.dtype && shape.CompatibleWith(wanted.shape)) return {};
+  return InvalidArgument("'", program_.feed_names[feed], "' must be fed with ", wanted.dtype,
+                         wanted.shape, ", not ", dtype, shape);
+}
+
+Status Execution::CheckArguments(std::span<const Tensor> inputs,
+                                 std::span<const Tensor> outputs) const {
+  WEIR_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (!inputs[i].ok()) {
+      return inputs[i].status().WithContext(
+          absl::StrCat("the feed '", program_.feed_names[i], "'"));
+    }
+    WEIR_RETURN_IF_ERROR(CheckFeed(i, inputs[i].dtype(), inputs[i].shape()));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& output = outputs[i];
+    const auto fail = [&](const auto&... problem) {
+      return InvalidArgument("the output for '", program_.fetch_names[i], "' ", problem...);
+    };
+    if (TensorAccess::Unset(output)) continue;
+    if (!output.ok()) return fail("is not valid: ", output.status().message());
+    const DType dtype = program_.values[program_.fetches[i]].known.dtype;
+    if (output.dtype() != dtype) return fail("is ", output.dtype(), " but must be ", dtype);
+    if (!output.writable()) return fail("is read-only");
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      if (Overlap(output, inputs[j]))
+        return fail("overlaps the feed '", program_.feed_names[j], "'");
+    }
+    for (size_t j = 0; j < i; ++j) {
+      if (Overlap(output, outputs[j]))
+        return fail("overlaps that for '", program_.fetch_names[j], "'");
+    }
+  }
+  return {};
+}
+
+Status Execution::RunSegments(std::span<Tensor> outputs) {
+  for (int i = 0; i < std::ssize(program_.segments); ++i) {
+    const Program::Segment& segment = program_.segments[i];
+    if (segment.begin == segment.end && segment.outgoing.empty()) continue;
+    for (const auto& [value, read] : segment.incoming) {
+      Tensor& port = ports_[program_.values[value].port];
+      if (!read || port.device() == kCpu) continue;
+      port = port.CopyToHost();
+      WEIR_RETURN_IF_ERROR(port.status());
+    }
+    WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(i));
+    WEIR_RETURN_IF_ERROR(frame->Run(ports_, outputs));
+    for (const int port : segment.spent_ports) ports_[port] = Tensor();
+  }
+  return {};
+}
+
+Status Execution::Deliver(std::span<Tensor> outputs) {
+  const auto result = [&](size_t i) -> const Tensor& {
+    return ports_[program_.values[program_.fetches[i]].port];
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].ok() || outputs[i].shape() == result(i).shape()) continue;
+    return InvalidArgument("the output for '", program_.fetch_names[i], "' has the shape ",
+                           outputs[i].shape(), " but must have ", result(i).shape());
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].ok()) {
+      outputs[i] = result(i);
+    } else if (outputs[i].data() != result(i).data() && outputs[i].num_elements() != 0) {
+      WEIR_RETURN_IF_ERROR(CopyInto(outputs[i], result(i)));
+    }
+  }
+  return {};
+}
+
+Status Execution::CopyInto(Tensor& to, const Tensor& from) {
+  if (to.device() == kCpu && from.device() == kCpu) {
+    CopyElements(to.mutable_data(), from);
+    return {};
+  }
+  WEIR_RETURN_IF_ERROR(OpenQueue());
+  const bool crosses = to.device() != from.device();
+  (crosses ? CountTransfer : CountCopy)(from.num_bytes());
+  const auto copy = !crosses              ? &Queue::Copy
+                    : to.device() == kGpu ? &Queue::CopyFromHost
+                                          : &Queue::CopyToHost;
+  WEIR_RETURN_IF_ERROR((*queue_.*copy)(to.mutable_data(), from.data(), from.num_bytes()));
+  return queue_->Wait();
+}
+
+Result<Frame*> Execution::FrameFor(int segment) {
+  binder_.MakeKey(segment, ports_, key_);
+  std::vector<KeyedFrame>& frames = frames_[segment];
+  const auto found = std::ranges::find(frames, key_, &KeyedFrame::key);
+  if (found != frames.end()) {
+    std::rotate(frames.begin(), found, found + 1);
+    return frames.front().frame.get();
+  }
+
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Binding> binding,
+                        binder_.Bind(segment, ports_, key_));
+  WEIR_RETURN_IF_ERROR(Reserve(*binding));
+  PerDevice<std::byte*> arenas;
+  for (const DeviceType device : {kCpu, kGpu}) {
+    arenas[device] = static_cast<std::byte*>(arenas_[device].mutable_data());
+  }
+  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Frame> frame,
+                        Frame::Make(program_, std::move(binding), arenas, queue_.get()));
+  if (frames.size() == kFramesPerSegment) frames.pop_back();
+  return frames.insert(frames.begin(), {key_, std::move(frame)})->frame.get();
+}
+
+Status Execution::Reserve(const Binding& binding) {
+  if (binding.uses_gpu) WEIR_RETURN_IF_ERROR(OpenQueue());
+  for (const DeviceType device : {kCpu, kGpu}) {
+    const auto bytes = static_cast<int64_t>(binding.arena_bytes[device]);
+    if (bytes <= arenas_[device].num_elements()) continue;
+    for (std::vector<KeyedFrame>& frames : frames_)
+      frames.clear();  // They point into the old arena.
+    arenas_[device] = Tensor();
+    WEIR_ASSIGN_OR_RETURN(arenas_[device],
+                          Allocate(program_.runtime->device(device)->memory(), kUInt8, {bytes}));
+  }
+  return {};
+}
+
+Status Execution::OpenQueue() {
+  if (queue_ != nullptr) return {};
+  WEIR_RETURN_IF_ERROR(program_.runtime->OpenGpu());
+  WEIR_ASSIGN_OR_RETURN(queue_, program_.runtime->device(kGpu)->NewQueue());
+  return {};
+}
+
+}  // namespace weir

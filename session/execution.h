@@ -1,0 +1,55 @@
+#ifndef WEIR_SESSION_EXECUTION_H_
+#define WEIR_SESSION_EXECUTION_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/session/frame.h"
+
+namespace weir {
+
+// All that a run of a plan changes: arenas, a queue and frames. It serves one run at a time, and a
+// warm one needs nothing from the rest of the session.
+class Execution {
+ public:
+  explicit Execution(Binder& binder);
+
+  // The contract is Plan::Run's.
+  Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  // Readies the first segment for host feeds of these shapes. Null if it depends on their values.
+  Result<const Binding*> Prepare(std::span<const Shape> shapes);
+
+  // Touches the host arena, so that no run waits for the system to supply its pages.
+  void TouchArena();
+
+ private:
+  struct KeyedFrame {
+    std::string key;
+    std::unique_ptr<Frame> frame;
+  };
+
+  Status CheckFeed(int feed, DType dtype, const Shape& shape) const;
+  Status CheckCounts(size_t inputs, size_t outputs) const;
+  Status CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  Status RunSegments(std::span<Tensor> outputs);
+  Status Deliver(std::span<Tensor> outputs);
+  Status CopyInto(Tensor& to, const Tensor& from);
+  Result<Frame*> FrameFor(int segment);
+  Status Reserve(const Binding& binding);
+  Status OpenQueue();
+
+  Binder& binder_;
+  const Program& program_;
+  std::vector<Tensor> ports_;  // Empty tensors between runs.
+  std::string key_;
+  PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
+  std::unique_ptr<Queue> queue_;
+  std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_EXECUTION_H_

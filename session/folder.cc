@@ -1,0 +1,78 @@
+#include "weir/session/folder.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+Result<Tensor> Compute(Device& cpu, const OpDef& op, const Problem& problem, int output) {
+  const Operand& result = problem.output(output);
+  if (result.shape.num_elements() == 0) return Allocate(HostMemory(), result.dtype, result.shape);
+
+  std::vector<std::shared_ptr<const Tensor>> loaded(problem.num_inputs);
+  std::vector<Tensor> inputs(problem.num_inputs);
+  for (int i = 0; i < problem.num_inputs && !op.traits.shape_only; ++i) {
+    WEIR_ASSIGN_OR_RETURN(loaded[i], problem.input(i).constant->Load());
+    inputs[i] = *loaded[i];
+  }
+  if (op.traits.view) return inputs[output].Reshaped(result.shape);
+  WEIR_ASSIGN_OR_RETURN(const PreparedKernel prepared, Prepare(cpu, problem));
+  WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                        RunOnce(cpu, problem, *prepared.kernel, inputs));
+  return std::move(outputs[output]);
+}
+
+}  // namespace
+
+Result<std::vector<ConstantPtr>> Evaluate(const std::shared_ptr<Device>& cpu, const OpDef& op,
+                                          const Params& params, std::vector<Operand> inputs,
+                                          const std::vector<Operand>& outputs) {
+  const auto problem =
+      std::make_shared<const Problem>(Problem::Of(op.name, params, std::move(inputs), outputs));
+  std::vector<ConstantPtr> constants(outputs.size());
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const auto recipe = [cpu, op = &op, problem, i] { return Compute(*cpu, *op, *problem, i); };
+    WEIR_ASSIGN_OR_RETURN(constants[i],
+                          Constant::FromRecipe(outputs[i].dtype, outputs[i].shape, recipe));
+  }
+  return constants;
+}
+
+bool Folder::CanFold(const Node& node) {
+  const OpTraits& traits = node.op->traits;
+  const auto known = [&](const Value& input) {
+    return traits.shape_only ? input.shape().known() : input.constant() != nullptr;
+  };
+  return !traits.stateful && !traits.dynamic && !node.inputs.empty() &&
+         std::ranges::all_of(node.inputs, known) &&
+         std::ranges::all_of(node.outputs, &Shape::known, &Operand::shape);
+}
+
+Result<std::vector<ConstantPtr>> Folder::Fold(const Node& node) {
+  std::string key = absl::StrCat(node.op_name, "(");
+  AppendIdentity(node.attrs, key);
+  std::vector<Operand> inputs;
+  for (const Value& input : node.inputs) {
+    inputs.push_back(input.operand());
+    absl::StrAppend(&key, ",", input.shape());
+    if (input.constant()) input.constant()->AppendIdentity(key);
+  }
+  WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants,
+                        Evaluate(cpu_, *node.op, node.params, std::move(inputs), node.outputs));
+  const std::scoped_lock lock(mutex_);
+  for (size_t i = 0; i < constants.size(); ++i) {
+    std::weak_ptr<const Constant>& known = folded_[absl::StrCat(i, ":", key)];
+    if (ConstantPtr earlier = known.lock()) constants[i] = std::move(earlier);
+    known = constants[i];
+  }
+  return constants;
+}
+
+void Folder::Prune() {
+  const std::scoped_lock lock(mutex_);
+  absl::erase_if(folded_, [](const auto& entry) { return entry.second.expired(); });
+}
+
+}  // namespace weir

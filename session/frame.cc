@@ -1,0 +1,196 @@
+#include "weir/session/frame.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+using Slot = Binding::Slot;
+using Step = Binding::Step;
+
+// Pooled fetches take turns among a few addresses, and each combination needs its own recording.
+constexpr size_t kMostReplays = 4;
+
+}  // namespace
+
+Result<std::unique_ptr<Frame>> Frame::Make(const Program& program,
+                                           std::shared_ptr<const Binding> binding,
+                                           const PerDevice<std::byte*>& arenas, Queue* queue) {
+  std::unique_ptr<Frame> frame(new Frame(program, std::move(binding), queue));
+  WEIR_RETURN_IF_ERROR(frame->Resolve(arenas));
+  return frame;
+}
+
+Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
+  const std::vector<Slot>& slots = binding_->slots;
+  const std::vector<Step>& steps = binding_->steps;
+  tensors_.resize(slots.size());
+  held_.resize(slots.size());
+  for (int i = 0; i < std::ssize(slots); ++i) {
+    if (slots[i].kind == Slot::Kind::kArena) continue;
+    tensors_[i] = slots[i].constant ? slots[i].constant.get() : &held_[i];
+    if (!slots[i].constant) changing_slots_.push_back(i);
+  }
+
+  // Calls and stretches point into these two, so they must never move.
+  size_t num_addresses = 0;
+  for (const Step& step : steps) num_addresses += step.inputs.size() + step.outputs.size();
+  addresses_.reserve(num_addresses);
+  patches_.reserve(num_addresses);
+
+  const auto fixed_address = [&](int slot) -> void* {
+    if (slot == kNone) return nullptr;
+    if (slots[slot].constant) return const_cast<void*>(slots[slot].constant->data());
+    const bool in_arena = slots[slot].kind == Slot::Kind::kArena;
+    return in_arena ? arenas[slots[slot].device] + slots[slot].offset : nullptr;
+  };
+  const auto add_addresses = [&](std::span<const int> arguments) {
+    void** first = addresses_.data() + addresses_.size();
+    for (const int slot : arguments) {
+      void* address = fixed_address(slot);
+      if (slot != kNone && address == nullptr) {
+        patches_.push_back({static_cast<int>(addresses_.size()), slot});
+      }
+      addresses_.push_back(address);
+    }
+    return first;
+  };
+
+  for (int i = 0; i < std::ssize(steps); ++i) {
+    const Step& step = steps[i];
+    const bool plain = step.kind == Step::Kind::kKernel;
+    if (i == 0 || !plain || steps[i - 1].kind != step.kind || steps[i - 1].device != step.device) {
+      stretches_.push_back({i, i, std::span(patches_).last(0)});
+    }
+    Call& call = calls_.emplace_back(step.kernel.kernel.get());
+    call.args.inputs = add_addresses(step.inputs);
+    call.args.outputs = add_addresses(step.outputs);
+    call.args.scratch = fixed_address(step.scratch);
+    call.args.queue = step.device == kGpu ? queue_ : nullptr;
+    if (call.kernel != nullptr) {
+      Result<std::unique_ptr<KernelState>> state = call.kernel->NewState();
+      if (!state.ok()) return Blame(i, state.status());
+      call.args.state = states_.emplace_back(std::move(*state)).get();
+    }
+    Stretch& stretch = stretches_.back();
+    stretch.end = i + 1;
+    stretch.patches = {stretch.patches.data(), patches_.data() + patches_.size()};
+    stretch.recordable = step.device == kGpu && stretch.end - stretch.begin > 1;
+  }
+  return {};
+}
+
+Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs) {
+  Status status = RunSteps(ports, outputs);
+  if (binding_->uses_gpu) {
+    Status finished = queue_->Wait();
+    if (status.ok()) status = std::move(finished);
+  }
+  if (status.ok()) {
+    for (const auto& [port, slot, shape] : binding_->exports) {
+      ports[port] = *tensors_[slot];
+      if (shape.known()) TensorAccess::SetShape(ports[port], shape);
+    }
+  }
+  for (const int slot : changing_slots_) {
+    if (held_[slot].ok()) held_[slot] = Tensor();
+  }
+  return status;
+}
+
+Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
+  const Slot& info = binding_->slots[slot];
+  if (info.fetch != kNone) {
+    const Tensor& given = outputs[info.fetch];
+    if (given.ok() && given.device() == info.device &&
+        given.num_elements() == shape.num_elements()) {
+      held_[slot] = given;
+      TensorAccess::SetShape(held_[slot], shape);
+      return {};
+    }
+  }
+  WEIR_ASSIGN_OR_RETURN(held_[slot],
+                        program_.runtime->pool(info.device).Allocate(info.dtype, shape));
+  return {};
+}
+
+Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs) {
+  for (const int slot : changing_slots_) {
+    const Slot& info = binding_->slots[slot];
+    if (info.kind == Slot::Kind::kIncoming) tensors_[slot] = &ports[info.port];
+    if (info.kind == Slot::Kind::kOwned) WEIR_RETURN_IF_ERROR(Hold(slot, info.shape, outputs));
+  }
+  for (const auto [position, slot] : patches_) {
+    addresses_[position] = const_cast<void*>(tensors_[slot]->data());
+  }
+  for (Stretch& stretch : stretches_) WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs));
+  return {};
+}
+
+Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs) {
+  const Step& step = binding_->steps[stretch.begin];
+  if (step.kind == Step::Kind::kKernel) {
+    return stretch.recordable ? RunOrReplay(stretch) : RunKernels(stretch);
+  }
+  if (step.kind == Step::Kind::kMeasuredKernel) {
+    return Blame(stretch.begin, RunMeasured(stretch.begin, outputs));
+  }
+  if (step.kind == Step::Kind::kWait) return queue_->Wait();
+
+  const KernelArgs& args = calls_[stretch.begin].args;
+  const size_t bytes = binding_->slots[step.outputs[0]].bytes;
+  if (bytes == 0) return {};
+  CountTransfer(bytes);
+  return step.kind == Step::Kind::kUpload
+             ? queue_->CopyFromHost(args.outputs[0], args.inputs[0], bytes)
+             : queue_->CopyToHost(args.outputs[0], args.inputs[0], bytes);
+}
+
+Status Frame::RunKernels(const Stretch& stretch) {
+  for (int i = stretch.begin; i < stretch.end; ++i) {
+    const Status status = calls_[i].kernel->Run(calls_[i].args);
+    if (!status.ok()) return Blame(i, status);
+  }
+  return {};
+}
+
+Status Frame::RunOrReplay(Stretch& stretch) {
+  const auto current = [&](const Patch& patch) { return addresses_[patch.position]; };
+  const auto replay = std::ranges::find_if(stretch.replays, [&](const Replay& known) {
+    return std::ranges::equal(known.addresses, stretch.patches, {}, {}, current);
+  });
+  if (replay == stretch.replays.end()) {
+    if (stretch.replays.size() == kMostReplays) stretch.replays.erase(stretch.replays.begin());
+    std::vector<void*>& addresses = stretch.replays.emplace_back().addresses;
+    for (const Patch& patch : stretch.patches) addresses.push_back(current(patch));
+    return RunKernels(stretch);
+  }
+  if (replay->recording == nullptr) {
+    WEIR_ASSIGN_OR_RETURN(replay->recording, queue_->Record([&] { return RunKernels(stretch); }));
+    stretch.recordable = replay->recording != nullptr;
+  }
+  return stretch.recordable ? replay->recording->Replay() : RunKernels(stretch);
+}
+
+Status Frame::RunMeasured(int step, std::span<Tensor> outputs) {
+  const auto& [kernel, args] = calls_[step];
+  const std::vector<int>& slots = binding_->steps[step].outputs;
+  measured_.clear();
+  for (const int slot : slots) measured_.push_back(binding_->slots[slot].shape);
+  WEIR_RETURN_IF_ERROR(kernel->Measure(args, measured_));
+  const auto first = args.outputs - addresses_.data();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    WEIR_RETURN_IF_ERROR(Hold(slots[i], measured_[i], outputs));
+    addresses_[first + i] = held_[slots[i]].mutable_data();
+  }
+  return kernel->Run(args);
+}
+
+Status Frame::Blame(int step, const Status& status) const {
+  if (status.ok()) return status;
+  return program_.instructions[binding_->steps[step].first_instruction].source->Blame(status);
+}
+
+}  // namespace weir

@@ -1,0 +1,65 @@
+#ifndef WEIR_SESSION_LRU_CACHE_H_
+#define WEIR_SESSION_LRU_CACHE_H_
+
+#include <cstddef>
+#include <list>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "weir/core/errors.h"
+
+namespace weir {
+
+// Keeps the most recently used values. Any thread may call it. T is a cheap handle.
+template <typename T>
+class LruCache {
+ public:
+  explicit LruCache(size_t capacity) : capacity_(capacity) {}
+
+  // The value for `key`, from `make` if there is none. Errors are not kept. No lock is held during
+  // `make`, so a slow miss delays no hit, though two threads may then both make one value.
+  template <typename Make>
+  Result<T> Get(std::string_view key, const Make& make) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (const auto found = index_.find(key); found != index_.end()) {
+        entries_.splice(entries_.begin(), entries_, found->second);
+        return found->second->second;
+      }
+    }
+    WEIR_ASSIGN_OR_RETURN(T value, make());
+    Entries evicted;  // Destroyed after the lock is released.
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = index_.find(key); found != index_.end()) return found->second->second;
+    entries_.emplace_front(key, value);
+    index_.emplace(entries_.front().first, entries_.begin());
+    if (entries_.size() > capacity_) {
+      index_.erase(entries_.back().first);
+      evicted.splice(evicted.begin(), entries_, std::prev(entries_.end()));
+    }
+    return value;
+  }
+
+ private:
+  using Entries = std::list<std::pair<std::string, T>>;
+
+  const size_t capacity_;
+  std::mutex mutex_;
+  Entries entries_;  // The most recent first.
+  absl::flat_hash_map<std::string_view, typename Entries::iterator> index_;
+};
+
+// Appends the bytes of some integers to a key.
+inline void AppendToKey(std::string& key, std::span<const int64_t> integers) {
+  key.append(reinterpret_cast<const char*>(integers.data()), integers.size_bytes());
+}
+
+inline void AppendToKey(std::string& key, int64_t integer) { AppendToKey(key, {&integer, 1}); }
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_LRU_CACHE_H_

@@ -1,0 +1,94 @@
+#include "weir/session/plan.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+#include "weir/session/plan_state.h"
+
+namespace weir {
+namespace {
+
+std::vector<Shape> FetchShapes(const Program& program, const Binding* binding,
+                               const std::vector<Shape>& feed_shapes) {
+  std::vector<Shape> shapes;
+  for (const int value : program.fetches) {
+    const Program::ValueInfo& info = program.values[value];
+    Shape& shape = shapes.emplace_back(value < std::ssize(feed_shapes) ? feed_shapes[value]
+                                                                       : info.known.shape);
+    if (binding == nullptr) continue;
+    const auto bound = std::ranges::find(binding->exports, info.port, &Binding::Export::port);
+    if (bound != binding->exports.end()) shape = bound->shape;
+  }
+  return shapes;
+}
+
+}  // namespace
+
+struct Runner::State {
+  explicit State(std::shared_ptr<Plan::State> state)
+      : plan(std::move(state)), execution(plan->binder) {}
+
+  std::shared_ptr<Plan::State> plan;
+  Execution execution;
+  std::vector<Shape> input_shapes;
+  std::vector<Shape> output_shapes;
+};
+
+Result<std::vector<Tensor>> Plan::Run(std::span<const Tensor> inputs) const {
+  std::vector<Tensor> outputs(state_->binder.program().fetches.size());
+  WEIR_RETURN_IF_ERROR(Run(inputs, outputs));
+  return outputs;
+}
+
+Status Plan::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
+  std::unique_ptr<Execution> execution;
+  if (const std::scoped_lock lock(state_->mutex); !state_->idle.empty()) {
+    execution = std::move(state_->idle.back());
+    state_->idle.pop_back();
+  }
+  if (execution == nullptr) execution = std::make_unique<Execution>(state_->binder);
+  Status status = execution->Run(inputs, outputs);
+  const std::scoped_lock lock(state_->mutex);
+  state_->idle.push_back(std::move(execution));
+  return status;
+}
+
+Result<Runner> Plan::Bind(const std::vector<Shape>& shapes) const {
+  auto runner = std::make_unique<Runner::State>(state_);
+  WEIR_ASSIGN_OR_RETURN(const Binding* binding, runner->execution.Prepare(shapes));
+  runner->execution.TouchArena();
+  runner->input_shapes = shapes;
+  runner->output_shapes = FetchShapes(state_->binder.program(), binding, shapes);
+  return Runner(std::move(runner));
+}
+
+Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
+  const Program& program = state_->binder.program();
+  Execution execution(state_->binder);
+  WEIR_ASSIGN_OR_RETURN(const Binding* binding, execution.Prepare(shapes));
+  std::string text;
+  for (int i = 0; i < std::ssize(program.segments); ++i) {
+    text += DescribeSegment(program, i, i == 0 ? binding : nullptr);
+  }
+  return text;
+}
+
+Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Runner::Runner(Runner&&) noexcept = default;
+Runner& Runner::operator=(Runner&&) noexcept = default;
+Runner::~Runner() = default;
+
+const std::vector<Shape>& Runner::output_shapes() const { return state_->output_shapes; }
+
+Status Runner::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
+  const std::vector<Shape>& bound = state_->input_shapes;
+  for (size_t i = 0; i < std::min(inputs.size(), bound.size()); ++i) {
+    if (!inputs[i].ok() || inputs[i].shape() == bound[i]) continue;
+    return InvalidArgument("the runner is bound to ", bound[i], " for '",
+                           state_->plan->binder.program().feed_names[i], "', not to ",
+                           inputs[i].shape());
+  }
+  return state_->execution.Run(inputs, outputs);
+}
+
+}  // namespace weir

@@ -1,0 +1,129 @@
+#include "weir/session/program.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "weir/core/errors.h"
+#include "weir/session/schedule.h"
+#include "weir/session/simplify.h"
+
+namespace weir {
+namespace {
+
+// Numbers the values of a scheduled draft, and works out which of them pass between segments.
+class ProgramWriter {
+ public:
+  explicit ProgramWriter(Program& program) : program_(program) { program_.segments.emplace_back(); }
+
+  void AddFeed(Value feed) { GivePort(Number(feed)); }
+
+  void AddGroup(const NodeGroup& group) {
+    const int begin = static_cast<int>(program_.instructions.size());
+    const int end = begin + static_cast<int>(group.nodes.size());
+    while (segment() < group.segment) {
+      program_.segments.push_back({begin, begin});
+      incoming_.clear();
+    }
+    for (const Node* node : group.nodes) AddInstruction(*node, group, end);
+    program_.segments.back().end = end;
+  }
+
+  void AddFetch(Value fetch) {
+    const int value = Number(fetch);
+    GivePort(value);
+    last_segment_[value] = kNone;
+    int& first_fetch = program_.values[program_.values[value].root].fetch;
+    if (first_fetch == kNone) first_fetch = static_cast<int>(program_.fetches.size());
+    program_.fetches.push_back(value);
+  }
+
+  void Finish() {
+    for (size_t value = 0; value < last_segment_.size(); ++value) {
+      const int port = program_.values[value].port;
+      if (port == kNone || last_segment_[value] == kNone) continue;
+      program_.segments[last_segment_[value]].spent_ports.push_back(port);
+    }
+  }
+
+ private:
+  int segment() const { return static_cast<int>(program_.segments.size()) - 1; }
+
+  int Number(Value value) {
+    const auto [entry, added] = numbers_.emplace(value, program_.values.size());
+    if (added) {
+      program_.values.push_back({.known = value.operand(), .root = entry->second});
+      made_in_.push_back(value.node->op == &kPlaceholderOp ? kNone : segment());
+      last_segment_.push_back(segment());
+    }
+    return entry->second;
+  }
+
+  void GivePort(int value) {
+    Program::ValueInfo& info = program_.values[value];
+    if (info.port != kNone) return;
+    info.port = program_.num_ports++;
+    program_.values[info.root].escapes = true;
+    if (made_in_[value] != kNone) program_.segments[made_in_[value]].outgoing.push_back(value);
+  }
+
+  void Use(int value, bool read_at_bind) {
+    const int instruction = static_cast<int>(program_.instructions.size());
+    program_.values[program_.values[value].root].last_reader = instruction;
+    last_segment_[value] = segment();
+    if (program_.values[value].known.constant || made_in_[value] == segment()) return;
+    GivePort(value);
+    std::vector<Program::Incoming>& incoming = program_.segments.back().incoming;
+    const auto [entry, added] = incoming_.emplace(value, incoming.size());
+    if (added) incoming.push_back({value, false});
+    incoming[entry->second].read |= read_at_bind;
+  }
+
+  void AddInstruction(const Node& node, const NodeGroup& group, int group_end) {
+    const OpDef& op = *node.op;
+    Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
+                                     group.device, group.at_bind, group_end};
+    const int count = static_cast<int>(node.inputs.size());
+    for (int i = 0; i < count; ++i) {
+      const int value = instruction.inputs.emplace_back(Number(node.inputs[i]));
+      Use(value, op.shape_inputs.contains(i, count) || (group.at_bind && !op.traits.shape_only));
+    }
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      const int value = instruction.outputs.emplace_back(Number({&node, i}));
+      if (op.traits.view && !group.at_bind) {
+        program_.values[value].root = program_.values[instruction.inputs[i]].root;
+      }
+    }
+    program_.instructions.push_back(std::move(instruction));
+  }
+
+  Program& program_;
+  absl::flat_hash_map<Value, int> numbers_;
+  std::vector<int> made_in_;       // By value: its segment, or kNone for a feed.
+  std::vector<int> last_segment_;  // By value: kNone for a fetch, which outlasts them all.
+  absl::flat_hash_map<int, size_t> incoming_;  // Positions in the last segment's list.
+};
+
+}  // namespace
+
+Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request) {
+  WEIR_RETURN_IF_ERROR(runtime->Check());
+  Program program{.runtime = std::move(runtime)};
+  Folder& folder = program.runtime->folder();
+  {
+    WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
+    WEIR_RETURN_IF_ERROR(Simplify(draft, program.runtime->backend().rewrites, folder));
+    WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(draft, *program.runtime));
+
+    ProgramWriter writer(program);
+    for (const Value& feed : draft.feeds) writer.AddFeed(feed);
+    for (const NodeGroup& group : groups) writer.AddGroup(group);
+    for (const Value& fetch : draft.fetches) writer.AddFetch(fetch);
+    writer.Finish();
+  }
+  folder.Prune();  // The draft is gone, and with it the constants that only led to others.
+  for (const Value& feed : request.feeds) program.feed_names.push_back(feed.name());
+  for (const Value& fetch : request.fetches) program.fetch_names.push_back(fetch.name());
+  return program;
+}
+
+}  // namespace weir

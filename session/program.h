@@ -1,0 +1,69 @@
+#ifndef WEIR_SESSION_PROGRAM_H_
+#define WEIR_SESSION_PROGRAM_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "weir/session/draft.h"
+#include "weir/session/runtime.h"
+
+namespace weir {
+
+inline constexpr int kNone = -1;
+
+// What Compile makes: instructions over numbered values, for feeds of any shapes. It never changes.
+struct Program {
+  struct ValueInfo {
+    Operand known;
+    // Values that enter or leave a segment are tensors, which a run keeps in a table of ports.
+    int port = kNone;
+
+    // Views share the bytes of their root. The rest of the fields describe a root and all its
+    // views.
+    int root = kNone;
+    int last_reader = kNone;  // An instruction.
+    bool escapes = false;     // Whether it has a port, and so cannot live in an arena.
+    int fetch = kNone;        // The first fetch, whose output buffer can hold it.
+  };
+
+  struct Instruction {
+    const OpDef* op;
+    Params params;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    const Node* source;  // In the user's graph.
+    DeviceType device;
+    bool at_bind;
+    int group_end;  // One past the last instruction of its fused group.
+  };
+
+  struct Incoming {
+    int value;
+    bool read;  // Whether Bind reads its elements, and not just its shape.
+  };
+
+  // Instructions whose shapes all follow from those of the values that come in.
+  struct Segment {
+    int begin = 0;
+    int end = 0;
+    std::vector<Incoming> incoming;
+    std::vector<int> outgoing;
+    std::vector<int> spent_ports;  // Those that nothing needs afterwards.
+  };
+
+  std::shared_ptr<Runtime> runtime;
+  std::vector<ValueInfo> values;  // Value i, with port i, is feed i.
+  std::vector<Instruction> instructions;
+  std::vector<Segment> segments;  // At least one.
+  std::vector<std::string> feed_names;
+  std::vector<std::string> fetch_names;
+  std::vector<int> fetches;
+  int num_ports = 0;
+};
+
+Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request);
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_PROGRAM_H_

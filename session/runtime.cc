@@ -1,0 +1,48 @@
+#include "weir/session/runtime.h"
+
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+// A pool only ever holds buffers that runs of this session have needed.
+constexpr size_t kIdleHostBytes = size_t{256} << 20;
+constexpr size_t kIdleGpuBytes = size_t{2} << 30;
+
+std::shared_ptr<ThreadPool> PoolFor(int threads) {
+  if (threads == 0) return ThreadPool::Shared(ThreadPool::AvailableCores());
+  return ThreadPool::Shared(0 < threads && threads <= kMostThreads ? threads : 1);
+}
+
+}  // namespace
+
+Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend backend)
+    : graph_(graph),
+      options_(options),
+      backend_(std::move(backend)),
+      devices_{{backend_.make_cpu(PoolFor(options.threads))}},
+      pools_{{std::make_shared<BufferPool>(HostMemory(), kIdleHostBytes)}},
+      folder_(devices_[kCpu]) {}
+
+Status Runtime::Check() {
+  if (options_.threads < 0 || options_.threads > kMostThreads) {
+    return InvalidArgument("a session takes 0 to ", kMostThreads, " threads, not ",
+                           options_.threads);
+  }
+  return options_.device == kGpu ? OpenGpu() : Status();
+}
+
+Status Runtime::OpenGpu() {
+  std::call_once(gpu_opened_, [&] {
+    Result<std::shared_ptr<Device>> gpu = backend_.open_gpu({options_.precision});
+    gpu_status_ = gpu.status().WithContext("no GPU");
+    if (!gpu.ok()) return;
+    devices_[kGpu] = *gpu;
+    pools_[kGpu] = std::make_shared<BufferPool>((*gpu)->memory(), kIdleGpuBytes);
+  });
+  return gpu_status_;
+}
+
+}  // namespace weir

@@ -1,0 +1,56 @@
+#ifndef WEIR_SESSION_RUNTIME_H_
+#define WEIR_SESSION_RUNTIME_H_
+
+#include <array>
+#include <memory>
+#include <mutex>
+
+#include "weir/core/buffer_pool.h"
+#include "weir/session/backend.h"
+#include "weir/session/folder.h"
+
+namespace weir {
+
+// One T for each device.
+template <typename T>
+struct PerDevice {
+  T& operator[](DeviceType device) { return items[static_cast<int>(device)]; }
+  const T& operator[](DeviceType device) const { return items[static_cast<int>(device)]; }
+
+  std::array<T, 2> items{};
+};
+
+// What all the plans of a session share.
+class Runtime {
+ public:
+  Runtime(const Graph& graph, const SessionOptions& options, Backend backend);
+
+  const Graph& graph() const { return graph_; }
+  const SessionOptions& options() const { return options_; }
+  const Backend& backend() const { return backend_; }
+  Folder& folder() { return folder_; }
+
+  // Whether the options are valid and the device that they demand is there.
+  Status Check();
+
+  // The first call decides, and later ones repeat its answer.
+  Status OpenGpu();
+
+  // The GPU must be open for these to give it.
+  const std::shared_ptr<Device>& device(DeviceType type) const { return devices_[type]; }
+  BufferPool& pool(DeviceType type) const { return *pools_[type]; }
+
+ private:
+  const Graph graph_;
+  const SessionOptions options_;
+  const Backend backend_;
+  PerDevice<std::shared_ptr<Device>> devices_;
+  PerDevice<std::shared_ptr<BufferPool>> pools_;
+  Folder folder_;
+  std::once_flag gpu_opened_;
+  Status gpu_status_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_RUNTIME_H_

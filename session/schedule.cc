@@ -1,0 +1,140 @@
+#include "weir/session/schedule.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "absl/strings/match.h"
+#include "weir/core/errors.h"
+
+namespace weir {
+namespace {
+
+bool IsSource(const Node& node) { return node.op == &kConstOp || node.op == &kPlaceholderOp; }
+
+bool IsShapeInput(const Node& node, int input) {
+  return node.op->shape_inputs.contains(input, static_cast<int>(node.inputs.size()));
+}
+
+class Scheduler {
+ public:
+  Scheduler(const Draft& draft, Runtime& runtime)
+      : runtime_(runtime), order_(draft.Order()), facts_(GraphAccess::State(draft.graph)->size()) {
+    for (const std::vector<Value>* values : {&draft.fetches, &draft.kept}) {
+      for (const Value& value : *values) Read(*value.node, /*for_shape=*/false);
+    }
+    for (const Node* node : std::views::reverse(order_)) {
+      for (int i = 0; i < std::ssize(node->inputs); ++i) {
+        Read(*node->inputs[i].node, IsShapeInput(*node, i) || OnlyShapesRead(*node));
+      }
+    }
+  }
+
+  Result<std::vector<NodeGroup>> Run() && {
+    for (const Node* node : order_) {
+      if (IsSource(*node)) continue;
+      NodeGroup group = Time(*node);
+      if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node)) {
+        WEIR_ASSIGN_OR_RETURN(group.device, Place(*node));
+      }
+      JoinProducer(*node, group);
+      group.nodes.push_back(node);
+      facts_[node->id].group = static_cast<int>(groups_.size());
+      groups_.push_back(std::move(group));
+    }
+    std::erase_if(groups_, [](const NodeGroup& group) { return group.nodes.empty(); });
+    std::ranges::stable_sort(groups_, {}, &NodeGroup::segment);
+    return std::move(groups_);
+  }
+
+ private:
+  struct Facts {
+    int reads = 0;
+    int shape_reads = 0;  // By shape rules, or by nodes that only they read.
+    int group = -1;
+  };
+
+  void Read(const Node& node, bool for_shape) {
+    ++facts_[node.id].reads;
+    facts_[node.id].shape_reads += for_shape;
+  }
+
+  // Such a node stays on the host, where its value is needed.
+  bool OnlyShapesRead(const Node& node) const {
+    const Facts& facts = facts_[node.id];
+    return facts.reads > 0 && facts.reads == facts.shape_reads && !node.op->traits.shape_only;
+  }
+
+  const NodeGroup& GroupOf(const Node& node) const { return groups_[facts_[node.id].group]; }
+
+  // The earliest segment in which the node's shape rule has all that it reads.
+  NodeGroup Time(const Node& node) const {
+    const OpTraits& traits = node.op->traits;
+    NodeGroup group{.at_bind = !traits.stateful && !traits.dynamic};
+    for (const Node* control : node.controls) {
+      group.segment = std::max(group.segment, GroupOf(*control).segment);
+    }
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Node& producer = *node.inputs[i].node;
+      const bool known = IsSource(producer) ? producer.op == &kConstOp : GroupOf(producer).at_bind;
+      group.at_bind &= known || traits.shape_only;
+      if (IsSource(producer)) continue;
+      const bool waits = producer.op->traits.dynamic || (IsShapeInput(node, i) && !known);
+      group.segment = std::max(group.segment, GroupOf(producer).segment + waits);
+    }
+    return group;
+  }
+
+  Result<DeviceType> Place(const Node& node) {
+    const SessionOptions& options = runtime_.options();
+    std::optional<DeviceType> wanted = options.device;
+    if (absl::StrContainsIgnoreCase(node.device, "cpu")) wanted = kCpu;
+    if (absl::StrContainsIgnoreCase(node.device, "gpu")) wanted = kGpu;
+    if (wanted == kCpu) return kCpu;
+
+    Status refusal = runtime_.OpenGpu();
+    if (refusal.ok()) {
+      std::vector<Operand> inputs;
+      inputs.reserve(node.inputs.size());
+      for (const Value& input : node.inputs) inputs.push_back(input.operand());
+      const Problem problem =
+          Problem::Of(node.op->name, node.params, std::move(inputs), node.outputs);
+      const bool has_strings = std::ranges::count(problem.operands, kString, &Operand::dtype) != 0;
+      if (!has_strings && runtime_.device(kGpu)->Supports(problem)) return kGpu;
+      refusal = Unimplemented("the GPU has no kernel for ", node.op_name, " of ",
+                              problem.operands[0].dtype, ", and placement is strict");
+    }
+    if (wanted == kGpu && options.strict_placement) return node.Blame(refusal);
+    return kCpu;
+  }
+
+  // Moves the latest group that `node` can extend into `group`, so that it runs in the node's turn.
+  // Nothing can need it sooner, as the node is its only reader.
+  void JoinProducer(const Node& node, NodeGroup& group) {
+    int best = -1;
+    for (const Value& input : node.inputs) {
+      const Facts& facts = facts_[input.node->id];
+      if (facts.group <= best || facts.reads != 1) continue;
+      const NodeGroup& other = groups_[facts.group];
+      const auto fuses = [&](Fusion fusion) { return fusion(other.nodes, node); };
+      if (!other.at_bind && !group.at_bind && other.device == group.device &&
+          other.segment == group.segment &&
+          std::ranges::any_of(runtime_.backend().fusions, fuses)) {
+        best = facts.group;
+      }
+    }
+    if (best >= 0) group.nodes = std::exchange(groups_[best].nodes, {});
+  }
+
+  Runtime& runtime_;
+  const std::vector<const Node*> order_;
+  std::vector<Facts> facts_;  // By node id.
+  std::vector<NodeGroup> groups_;
+};
+
+}  // namespace
+
+Result<std::vector<NodeGroup>> Schedule(const Draft& draft, Runtime& runtime) {
+  return Scheduler(draft, runtime).Run();
+}
+
+}  // namespace weir

@@ -1,0 +1,86 @@
+#include "weir/session/session.h"
+
+#include "absl/container/inlined_vector.h"
+#include "weir/core/errors.h"
+#include "weir/session/plan_state.h"
+
+namespace weir {
+namespace {
+
+constexpr size_t kCachedPlans = 32;
+
+Result<Value> Resolve(const Graph& graph, const TensorRef& ref) {
+  const Output output = ref.In(graph);
+  if (!output.ok()) return output.status();
+  return GraphAccess::ValueOf(output);
+}
+
+}  // namespace
+
+struct Session::State {
+  std::shared_ptr<Runtime> runtime;
+  LruCache<Plan> plans{kCachedPlans};
+};
+
+Output TensorRef::In(const Graph& graph) const {
+  const auto* output = std::get_if<Output>(&ref_);
+  if (output == nullptr) return graph.Find(*std::get_if<std::string>(&ref_));
+  if (output->ok() &&
+      GraphAccess::ValueOf(*output).node->graph != GraphAccess::State(graph).get()) {
+    return Output(InvalidArgument("'", output->name(), "' belongs to another graph"));
+  }
+  return *output;
+}
+
+Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend) {
+  return Session(std::make_shared<Session::State>(
+      std::make_shared<Runtime>(graph, options, std::move(backend))));
+}
+
+Result<Plan> Session::Compile(const PlanSpec& spec) const {
+  const Graph& graph = state_->runtime->graph();
+  Request request;
+  for (const TensorRef& feed : spec.feeds) {
+    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), Resolve(graph, feed));
+  }
+  for (const TensorRef& fetch : spec.fetches) {
+    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), Resolve(graph, fetch));
+  }
+  for (const TensorRef& target : spec.targets) {
+    WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(graph, target));
+    request.targets.push_back(value.node);
+  }
+  WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(state_->runtime, request));
+  return Plan(std::make_shared<Plan::State>(std::move(program)));
+}
+
+Result<std::vector<Tensor>> Session::Run(const std::vector<Feed>& feeds, const TensorRefs& fetches,
+                                         const TensorRefs& targets) const {
+  enum Role : uint8_t { kFeed, kFetch, kTarget };
+  absl::InlinedVector<int32_t, 48> key;
+  const auto add_to_key = [&](Role role, const TensorRef& ref) -> Status {
+    WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(state_->runtime->graph(), ref));
+    key.insert(key.end(), {role, value.node->id, value.index});
+    return {};
+  };
+  absl::InlinedVector<Tensor, 4> inputs;
+  for (const Feed& feed : feeds) {
+    WEIR_RETURN_IF_ERROR(add_to_key(kFeed, feed.tensor));
+    inputs.push_back(feed.value);
+  }
+  for (const TensorRef& fetch : fetches) WEIR_RETURN_IF_ERROR(add_to_key(kFetch, fetch));
+  for (const TensorRef& target : targets) WEIR_RETURN_IF_ERROR(add_to_key(kTarget, target));
+
+  const auto compile = [&] {
+    PlanSpec spec{.fetches = fetches, .targets = targets};
+    for (const Feed& feed : feeds) spec.feeds.push_back(feed.tensor);
+    return Compile(spec);
+  };
+  const std::string_view bytes(reinterpret_cast<const char*>(key.data()),
+                               key.size() * sizeof(int32_t));
+  const Result<Plan> plan = state_->plans.Get(bytes, compile);
+  if (!plan.ok()) return plan.status();
+  return plan->Run(inputs);
+}
+
+}  // namespace weir

@@ -1,0 +1,108 @@
+#ifndef WEIR_SESSION_SESSION_H_
+#define WEIR_SESSION_SESSION_H_
+
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <ranges>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "weir/core/tensor.h"
+#include "weir/graph/graph.h"
+#include "weir/session/plan.h"
+
+namespace weir {
+
+struct Backend;
+
+// For SessionOptions::device: the GPU if there is one, and the CPU otherwise.
+inline constexpr std::optional<DeviceType> kAutoDevice;
+
+struct SessionOptions {
+  // Counting the caller. 0 means one for each core that the process may use. Sessions with the same
+  // number share their threads.
+  int threads = 0;
+  // Where the nodes that are in no device scope run.
+  std::optional<DeviceType> device = kCpu;
+  // Whether a node that cannot run on the GPU, as asked, is an error. Otherwise it runs on the CPU.
+  bool strict_placement = false;
+  // Whether the CPU treats denormal numbers as zero during a run. They can be very slow.
+  bool flush_denormals = false;
+  Precision precision = Precision::kFull;
+};
+
+// A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".
+class TensorRef {
+ public:
+  TensorRef(Output output) : ref_(std::move(output)) {}
+  TensorRef(std::string name) : ref_(std::move(name)) {}
+  TensorRef(std::string_view name) : ref_(std::string(name)) {}
+  TensorRef(const char* name) : ref_(std::string(name)) {}
+
+  // The Output, or one that says why `graph` has no such tensor.
+  Output In(const Graph& graph) const;
+
+ private:
+  std::variant<Output, std::string> ref_;
+};
+
+// A list in braces, or any range of Outputs or names.
+class TensorRefs {
+ public:
+  TensorRefs() = default;
+  TensorRefs(std::initializer_list<TensorRef> refs) : refs_(refs) {}
+  template <std::ranges::common_range Range>
+    requires std::convertible_to<std::ranges::range_value_t<Range>, TensorRef>
+  TensorRefs(const Range& refs) : refs_(std::ranges::begin(refs), std::ranges::end(refs)) {}
+
+  void push_back(TensorRef ref) { refs_.push_back(std::move(ref)); }
+  auto begin() const { return refs_.begin(); }
+  auto end() const { return refs_.end(); }
+
+ private:
+  std::vector<TensorRef> refs_;
+};
+
+struct Feed {
+  TensorRef tensor;
+  Tensor value;
+};
+
+struct PlanSpec {
+  TensorRefs feeds;    // Any tensor can be fed. What would have computed it is not run.
+  TensorRefs fetches;  // Only what these and the targets need is run.
+  TensorRefs targets;  // Nodes that are run though nothing is fetched from them.
+};
+
+// Runs a graph, which may go on growing. It is a handle: copies share their plans. Any number of
+// threads may use it at once, and an error leaves it as it was.
+class Session {
+ public:
+  explicit Session(const Graph& graph, const SessionOptions& options = {});
+
+  // No move leaves a session without its state.
+  Session(const Session&) = default;
+  Session& operator=(const Session&) = default;
+
+  // Compile, behind a cache of recent plans, and then Plan::Run. One tensor for each fetch.
+  Result<std::vector<Tensor>> Run(const std::vector<Feed>& feeds, const TensorRefs& fetches,
+                                  const TensorRefs& targets = {}) const;
+
+  Result<Plan> Compile(const PlanSpec& spec) const;
+
+ private:
+  friend Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);
+  struct State;
+
+  explicit Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_SESSION_H_
