@@ -100,6 +100,8 @@ struct OpTraits {
   bool stateful = false;
   // Kernels never see float16 or bfloat16: such a node is computed in float32 between casts.
   bool widens_halves = false;
+  // Each element of its one output comes from the same element of its inputs, once broadcast.
+  bool elementwise = false;
 };
 
 struct OpDef {

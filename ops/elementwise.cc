@@ -65,7 +65,7 @@ constexpr OpDef Arithmetic(std::string_view name, Arity arity, DTypeSet dtypes,
           .types = {{{"T", dtypes, {0, -1}}}},
           .parse = parse,
           .infer = infer,
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true, .elementwise = name != "BiasAdd"}};
 }
 
 constexpr OpDef Unary(std::string_view name, DTypeSet dtypes) {
@@ -106,7 +106,8 @@ constexpr OpDef kOps[] = {
     {.name = "Cast",
      .types = {{{"SrcT", kCastable, {0, 0}}}},
      .parse = ParseCast,
-     .infer = InferCast},
+     .infer = InferCast,
+     .traits = {.elementwise = true}},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

@@ -9,6 +9,7 @@
 
 namespace weir {
 
+std::span<const OpDef> BatchNormOps();
 std::span<const OpDef> ConvOps();
 std::span<const OpDef> ElementwiseOps();
 std::span<const OpDef> MatMulOps();

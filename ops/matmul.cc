@@ -3,6 +3,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/families.h"
+#include "weir/ops/product.h"
 
 namespace weir {
 namespace {
@@ -39,6 +40,17 @@ constexpr OpDef kMatMul = {.name = "MatMul",
 }  // namespace
 
 std::span<const OpDef> MatMulOps() { return {&kMatMul, 1}; }
+
+ProductGeometry ProductOf(const Problem& problem) {
+  const auto [transpose_a, transpose_b] = problem.params<MatMulOptions>();
+  const Shape& a = problem.input(0).shape;
+  const Shape& b = problem.input(1).shape;
+  const auto strides = [](const Shape& matrix, bool transposed) {
+    return transposed ? std::array<int64_t, 2>{1, matrix[1]} : std::array<int64_t, 2>{matrix[1], 1};
+  };
+  return {a[transpose_a ? 1 : 0], a[transpose_a ? 0 : 1], b[transpose_b ? 0 : 1],
+          strides(a, transpose_a), strides(b, transpose_b)};
+}
 
 Output MatMul(const Input& a, const Input& b, const MatMulOptions& options) {
   return AddNode(kMatMul, {a, b},

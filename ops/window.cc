@@ -1,16 +1,12 @@
 #include "weir/ops/window.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
 
 namespace weir {
 namespace {
-
-// With every setting within this, no sum or product of two of them overflows.
-constexpr int64_t kLargestSetting = std::numeric_limits<int32_t>::max();
 
 // Reads a list with `count` entries for each of the image's four axes, in which those of the batch
 // and the channels are `least`. Returns the entries of the height and then of the width.

@@ -3,14 +3,19 @@
 #ifndef WEIR_OPS_WINDOW_H_
 #define WEIR_OPS_WINDOW_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 
 #include "weir/graph/attrs.h"
 #include "weir/ops/window_options.h"
 
 namespace weir {
+
+// With every setting of a window within this, no sum or product of two of them overflows.
+inline constexpr int64_t kLargestSetting = std::numeric_limits<int32_t>::max();
 
 // How a window moves along one axis.
 struct Sweep {
@@ -28,6 +33,15 @@ struct Sweep {
   // The input cell under `tap` at `position`. Outside [0, input) it is padding.
   int64_t cell(int64_t position, int64_t tap) const {
     return position * stride + tap * dilation - pad_before;
+  }
+
+  // At `position`, the taps [first_tap, end_tap) are on the input and the others on padding.
+  int64_t first_tap(int64_t position) const { return TapsBefore(position, 0); }
+  int64_t end_tap(int64_t position) const { return TapsBefore(position, input); }
+
+ private:
+  int64_t TapsBefore(int64_t position, int64_t limit) const {
+    return std::clamp<int64_t>((limit - cell(position, 0) + dilation - 1) / dilation, 0, size);
   }
 };
 

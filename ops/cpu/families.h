@@ -11,8 +11,10 @@ namespace weir {
 
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
+std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> ReduceKernels();
+std::span<const CpuKernels> ReferenceKernels();
 
 }  // namespace weir
 

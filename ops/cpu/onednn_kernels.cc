@@ -1,0 +1,137 @@
+// Convolution, matrix products and pooling on oneDNN.
+
+#include <algorithm>
+#include <limits>
+
+#include "weir/core/errors.h"
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/onednn.h"
+#include "weir/ops/cpu/reference.h"
+#include "weir/ops/product.h"
+
+namespace weir::cpu {
+namespace {
+
+using Desc = dnnl::memory::desc;
+using Format = dnnl::memory::format_tag;
+constexpr auto kInference = dnnl::prop_kind::forward_inference;
+constexpr auto kF32 = dnnl::memory::data_type::f32;
+
+// Loading a weight from memory, or a cell into a pooling, costs about this many multiply-adds.
+constexpr double kCostOfLoad = 8;
+
+using Setup = Status (*)(const Problem&, const Epilogue&, OnednnKernel&);
+
+Status SetUpConvolution(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const WindowGeometry geometry = GeometryOf(problem);
+  const OnednnWindow window(geometry);
+  const int64_t groups = geometry.groups;
+  dnnl::memory::dims sizes = {geometry.out_channels / groups, geometry.in_channels / groups,
+                              geometry.height.size, geometry.width.size};
+  if (groups > 1) sizes.insert(sizes.begin(), groups);
+  const Desc filter = Float32Layout(sizes, groups > 1 ? Format::hwigo : Format::hwio);
+  const Desc bias = epilogue.bias ? Float32Layout({geometry.out_channels}, Format::x) : Desc();
+
+  const dnnl::convolution_forward::primitive_desc convolution(
+      OnednnKernel::engine(), kInference, dnnl::algorithm::convolution_direct, window.input,
+      Float32Layout(sizes, Format::any), bias, window.output, window.strides, window.dilations,
+      window.pad_before, window.pad_after, kernel.Attributes(problem, epilogue, window.output));
+  kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
+  WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, filter, convolution.weights_desc()));
+  if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
+  return kernel.Finish(convolution);
+}
+
+Status SetUpProduct(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const auto [rows, depth, columns, a_strides, b_strides] = ProductOf(problem);
+  const Desc a({rows, depth}, kF32, {a_strides[0], a_strides[1]});
+  const Desc b({depth, columns}, kF32, {b_strides[0], b_strides[1]});
+  const Desc result = Float32Layout({rows, columns}, Format::ab);
+  const Desc bias = epilogue.bias ? Float32Layout({1, columns}, Format::ab) : Desc();
+
+  const dnnl::matmul::primitive_desc product(
+      OnednnKernel::engine(), a,
+      problem.input(1).constant ? Float32Layout({depth, columns}, Format::any) : b, bias, result,
+      kernel.Attributes(problem, epilogue, result));
+  kernel.BindInput(DNNL_ARG_SRC, a, 0);
+  WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, b, product.weights_desc()));
+  if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
+  return kernel.Finish(product);
+}
+
+Status SetUpPooling(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const OnednnWindow window(GeometryOf(problem));
+  const dnnl::algorithm algorithm = problem.op() == "MaxPool"
+                                        ? dnnl::algorithm::pooling_max
+                                        : dnnl::algorithm::pooling_avg_exclude_padding;
+  kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
+  return kernel.Finish(dnnl::pooling_forward::primitive_desc(
+      OnednnKernel::engine(), kInference, algorithm, window.input, window.output, window.strides,
+      window.sizes, window.dilations, window.pad_before, window.pad_after,
+      kernel.Attributes(problem, epilogue, window.output)));
+}
+
+// oneDNN starts each maximum at the lowest finite float, so it gives that for a window of -inf.
+// That value is rare, and where it shows the reference kernel starts again.
+class ExactMaxPool final : public OnednnKernel {
+ public:
+  ExactMaxPool(const Problem& problem, ThreadPool& pool, double work)
+      : OnednnKernel(pool, work),
+        reference_(ReferenceMaxPool(problem, pool)),
+        count_(problem.output(0).shape.num_elements()) {}
+
+  Status Run(const KernelArgs& args) const override {
+    WEIR_RETURN_IF_ERROR(OnednnKernel::Run(args));
+    const float* results = args.output<float>(0);
+    int suspect = 0;
+#pragma omp simd reduction(| : suspect)
+    for (int64_t i = 0; i < count_; ++i)
+      suspect |= results[i] == std::numeric_limits<float>::lowest();
+    return suspect != 0 ? reference_->Run(args) : Status();
+  }
+
+ private:
+  std::unique_ptr<Kernel> reference_;
+  int64_t count_;
+};
+
+double WorkOf(const Problem& problem) {
+  const auto count = [](const Operand& operand) {
+    return static_cast<double>(operand.shape.num_elements());
+  };
+  const Operand& result = problem.output(0);
+  if (problem.num_inputs == 1) return kCostOfLoad * (count(problem.input(0)) + count(result));
+  const double rows = count(result) / static_cast<double>(result.shape.sizes().back());
+  return count(problem.input(1)) * (rows + kCostOfLoad);
+}
+
+template <Setup kSetup>
+void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  const std::optional<Epilogue> epilogue = EpilogueOf(problem);
+  if (!epilogue || !SuitsOnednn(problem)) return;
+  candidates.push_back(
+      {"onednn", [&, epilogue = *epilogue]() -> Result<std::unique_ptr<Kernel>> {
+         auto kernel = problem.op() == "MaxPool"
+                           ? std::make_unique<ExactMaxPool>(problem, pool, WorkOf(problem))
+                           : std::make_unique<OnednnKernel>(pool, WorkOf(problem));
+         WEIR_RETURN_IF_ERROR(kernel->Build([&] { return kSetup(problem, epilogue, *kernel); }));
+         return kernel;
+       }});
+}
+
+constexpr CpuKernels kKernels[] = {
+    {"AvgPool", OfferOnednn<SetUpPooling>},
+    {"Conv2D", OfferOnednn<SetUpConvolution>, true},
+    {"DepthwiseConv2dNative", OfferOnednn<SetUpConvolution>, true},
+    {"MatMul", OfferOnednn<SetUpProduct>, true},
+    {"MaxPool", OfferOnednn<SetUpPooling>},
+};
+
+}  // namespace
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> OnednnKernels() { return cpu::kKernels; }
+
+}  // namespace weir

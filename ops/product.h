@@ -1,0 +1,25 @@
+#ifndef WEIR_OPS_PRODUCT_H_
+#define WEIR_OPS_PRODUCT_H_
+
+#include <array>
+#include <cstdint>
+
+#include "weir/core/problem.h"
+
+namespace weir {
+
+// [rows, depth] times [depth, columns]. The strides, in elements, take care of any transposes.
+struct ProductGeometry {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  std::array<int64_t, 2> a_strides;
+  std::array<int64_t, 2> b_strides;
+};
+
+// For a problem that starts with MatMul.
+ProductGeometry ProductOf(const Problem& problem);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_PRODUCT_H_

@@ -1,0 +1,38 @@
+#include "weir/ops/rewrites/match.h"
+
+#include "weir/ops/rearrange.h"
+
+namespace weir {
+
+std::optional<std::vector<int64_t>> IntegersOf(Value value) {
+  const Tensor* held = value.constant() ? value.constant()->held() : nullptr;
+  if (held == nullptr) return std::nullopt;
+  return ToIntegers(*held);
+}
+
+std::optional<std::vector<double>> RealsOf(Value value) {
+  if (!value.constant() || (value.dtype() != kFloat32 && value.dtype() != kFloat64)) {
+    return std::nullopt;
+  }
+  const Result<std::shared_ptr<const Tensor>> loaded = value.constant()->Load();
+  if (!loaded.ok()) return std::nullopt;  // Bind will load it again, and report that.
+  const Tensor& tensor = **loaded;
+  const auto widen = [&](const auto* first) {
+    return std::vector<double>(first, first + tensor.num_elements());
+  };
+  return tensor.dtype() == kFloat32 ? widen(static_cast<const float*>(tensor.data()))
+                                    : widen(static_cast<const double*>(tensor.data()));
+}
+
+std::vector<Input> InputsOf(const Node& node) {
+  std::vector<Input> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value& input : node.inputs) inputs.emplace_back(input.output());
+  return inputs;
+}
+
+Output ToNchw(const Output& nhwc) { return Transpose(nhwc, {0, 3, 1, 2}); }
+
+Output ToNhwc(const Output& nchw) { return Transpose(nchw, {0, 2, 3, 1}); }
+
+}  // namespace weir

@@ -1,0 +1,40 @@
+// What several rules look for or build.
+
+#ifndef WEIR_OPS_REWRITES_MATCH_H_
+#define WEIR_OPS_REWRITES_MATCH_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "weir/graph/node.h"
+
+namespace weir {
+
+inline bool IsConv(const Node& node) {
+  return node.Is("Conv2D") || node.Is("DepthwiseConv2dNative");
+}
+
+inline bool IsPool(const Node& node) { return node.Is("MaxPool") || node.Is("AvgPool"); }
+
+// Whether it multiplies its first input by weights, which are its second.
+inline bool IsLinear(const Node& node) { return IsConv(node) || node.Is("MatMul"); }
+
+// The elements of a constant of indices.
+std::optional<std::vector<int64_t>> IntegersOf(Value value);
+
+// The elements of a constant of float32 or float64.
+std::optional<std::vector<double>> RealsOf(Value value);
+
+// The node's inputs, to be changed and given to AddNodeLike.
+std::vector<Input> InputsOf(const Node& node);
+
+// Axis i of an NCHW image is this axis of the same image in NHWC.
+inline constexpr int64_t kNhwcAxisOf[] = {0, 3, 1, 2};
+
+Output ToNchw(const Output& nhwc);
+Output ToNhwc(const Output& nchw);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_REWRITES_MATCH_H_

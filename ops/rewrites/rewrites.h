@@ -1,0 +1,37 @@
+// The compiler's rules, one to a file.
+
+#ifndef WEIR_OPS_REWRITES_REWRITES_H_
+#define WEIR_OPS_REWRITES_REWRITES_H_
+
+#include "weir/graph/rewrite.h"
+
+namespace weir {
+
+// f(x) => Cast(f(Cast(x, float32)), half), for an op that widens halves.
+Edit WidenHalves(const Node& node, const Uses& uses);
+
+// A convolution or pooling in NCHW => one in NHWC between transposes. Kernels see only NHWC.
+Edit MoveChannelsLast(const Node& node, const Uses& uses);
+
+// f(ToNchw(x)) => ToNchw(f(x)), so that the transpose meets the next layer's and they cancel.
+Edit SinkTranspose(const Node& node, const Uses& uses);
+
+// Transpose(Transpose(x, p), q) => one transpose, or none.
+Edit MergeTransposes(const Node& node, const Uses& uses);
+
+// Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
+Edit FoldPadding(const Node& node, const Uses& uses);
+
+// (Conv2D(x, w) + b) * s + c => Conv2D(x, w * s) + (b * s + c), for constants per output channel.
+// Depthwise convolution and MatMul fold in the same way.
+Edit FoldAffine(const Node& node, const Uses& uses);
+
+// x * Sigmoid(x) => Swish(x).
+Edit RecogniseSwish(const Node& node, const Uses& uses);
+
+// Groups a convolution or a matrix product with the additions and the activation after it.
+bool FuseEpilogue(std::span<const Node* const> group, const Node& next);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_REWRITES_REWRITES_H_
