@@ -1,0 +1,26 @@
+// Weir's whole API. The headers that this one reaches are public, and no others are.
+
+#ifndef WEIR_WEIR_H_
+#define WEIR_WEIR_H_
+
+// IWYU pragma: begin_exports
+#include "weir/core/counters.h"
+#include "weir/core/status.h"
+#include "weir/core/tensor.h"
+#include "weir/formats/model.h"
+#include "weir/formats/npy.h"
+#include "weir/graph/graph.h"
+#include "weir/ops/batch_norm.h"
+#include "weir/ops/conv.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/matmul.h"
+#include "weir/ops/partition.h"
+#include "weir/ops/pool.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/slice.h"
+#include "weir/session/session.h"
+// IWYU pragma: end_exports
+
+#endif  // WEIR_WEIR_H_
