@@ -132,6 +132,9 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpT
 }
 
 Result<Graph> Read(const std::filesystem::path& path, const OpTable& ops) {
+  if (std::error_code error; path.extension() == ".onnx" || is_directory(path, error)) {
+    return Unimplemented("Weir reads GraphDef files (.pb and .pbtxt), not ONNX or a SavedModel");
+  }
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
   WEIR_RETURN_IF_ERROR(CheckSize(file->size()));
   if (file->size() == 0) return InvalidArgument("it is empty");

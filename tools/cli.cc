@@ -1,0 +1,52 @@
+#include "weir/tools/cli.h"
+
+#include <ostream>
+
+#include "weir/core/errors.h"
+#include "weir/formats/model.h"
+#include "weir/tools/commands.h"
+#include "weir/tools/job.h"
+
+namespace weir::cli {
+namespace {
+
+Status Run(const CommandLine& line, const Graph& graph, std::ostream& out) {
+  WEIR_ASSIGN_OR_RETURN(const Job job, Job::Of(line, graph));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run(job.inputs));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (job.fetches[i].file.empty()) out << job.fetches[i].name << ": " << results[i] << "\n";
+  }
+  return job.Save(results);
+}
+
+Status Execute(const CommandLine& line, std::ostream& out) {
+  if (line.command == Command::kHelp) {
+    out << kUsage;
+    return {};
+  }
+  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model));
+  if (!line.signature.empty()) {
+    return InvalidArgument(line.model, " has no signature '", line.signature,
+                           "': only a SavedModel has signatures");
+  }
+  if (line.command == Command::kInspect) return Inspect(line, graph, out);
+  return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);
+}
+
+}  // namespace
+
+int Main(const std::vector<std::string_view>& words, std::ostream& out, std::ostream& err) {
+  const Result<CommandLine> line = CommandLine::Parse(words);
+  if (!line.ok()) {
+    err << "weir: " << line.status().message() << "\n\n" << kUsage;
+    return 2;
+  }
+  Status status = Execute(*line, out);
+  if (!out.flush() && status.ok())
+    status = Error(StatusCode::kUnavailable, "cannot write the output");
+  if (!status.ok()) err << "weir: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace weir::cli

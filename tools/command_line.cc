@@ -1,0 +1,107 @@
+#include "weir/tools/command_line.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "weir/core/errors.h"
+
+namespace weir::cli {
+namespace {
+
+// Names may hold '=', so this splits at the last.
+bool AddNamedFile(std::string_view text, bool needs_file, std::vector<NamedFile>& list) {
+  const size_t split = text.rfind('=');
+  const bool has_file = split != std::string_view::npos;
+  const NamedFile& added = list.emplace_back(std::string(text.substr(0, split)),
+                                             std::string(has_file ? text.substr(split + 1) : ""));
+  return !added.name.empty() && (has_file ? !added.file.empty() : !needs_file);
+}
+
+bool ParseCount(std::string_view text, int& count) {
+  return absl::SimpleAtoi(text, &count) && count > 0;
+}
+
+struct Option {
+  std::string_view name;
+  std::string_view value;  // What it takes, for messages. Empty if nothing.
+  bool (*apply)(std::string_view value, CommandLine& line);  // False for a bad value.
+  std::optional<Command> only_for;
+};
+
+constexpr Option kOptions[] = {
+    {"--feed", "NAME=FILE.npy",
+     [](auto value, auto& line) { return AddNamedFile(value, true, line.feeds); }},
+    {"--fetch", "NAME or NAME=FILE.npy",
+     [](auto value, auto& line) { return AddNamedFile(value, false, line.fetches); }},
+    {"--init", "a node's name",
+     [](auto value, auto& line) { return !line.inits.emplace_back(value).empty(); }},
+    {"--signature", "a key",
+     [](auto value, auto& line) { return !(line.signature = value).empty(); }},
+    {"--device", "cpu or gpu",
+     [](auto value, auto& line) {
+       line.session.device = value == "gpu" ? kGpu : kCpu;
+       return value == "cpu" || value == "gpu";
+     }},
+    {"--threads", "a number above 0",
+     [](auto value, auto& line) { return ParseCount(value, line.session.threads); }},
+    {"--precision", "full or tf32",
+     [](auto value, auto& line) {
+       line.session.precision = value == "tf32" ? Precision::kTensorFloat32 : Precision::kFull;
+       return value == "full" || value == "tf32";
+     }},
+    {"--runs", "a number above 0",
+     [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
+     Command::kBench},
+    {"--json", "", [](auto, auto& line) { return line.json = true; }, Command::kBench},
+    {"--plan", "", [](auto, auto& line) { return line.plan = true; }, Command::kInspect},
+};
+
+Result<Command> ParseCommand(std::string_view word) {
+  if (word == "run") return Command::kRun;
+  if (word == "bench") return Command::kBench;
+  if (word == "inspect") return Command::kInspect;
+  return InvalidArgument("there is no command '", word, "'");
+}
+
+// Applies the option at words[i], and leaves `i` at the last word that it took.
+Status ParseOption(std::span<const std::string_view> words, size_t& i, CommandLine& line) {
+  const std::string_view word = words[i], name = word.substr(0, word.find('='));
+  const Option* option = std::ranges::find(kOptions, name, &Option::name);
+  if (option == std::end(kOptions) || option->only_for.value_or(line.command) != line.command) {
+    return InvalidArgument(words[0], " has no option ", name);
+  }
+  std::string_view value;
+  if (name != word) {
+    if (option->value.empty()) return InvalidArgument(name, " takes no value");
+    value = word.substr(name.size() + 1);
+  } else if (!option->value.empty()) {
+    if (++i == words.size()) return InvalidArgument(name, " takes ", option->value);
+    value = words[i];
+  }
+  if (option->apply(value, line)) return {};
+  return InvalidArgument(name, " takes ", option->value, ", not '", value, "'");
+}
+
+}  // namespace
+
+Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) {
+  CommandLine line;
+  if (words.empty()) return InvalidArgument("no command was given");
+  const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
+  if (words[0] == "help" || std::ranges::any_of(words, asks_for_help)) return line;
+
+  WEIR_ASSIGN_OR_RETURN(line.command, ParseCommand(words[0]));
+  for (size_t i = 1; i < words.size(); ++i) {
+    if (words[i].starts_with('-')) {
+      WEIR_RETURN_IF_ERROR(ParseOption(words, i, line));
+    } else if (line.model.empty()) {
+      line.model = words[i];
+    } else {
+      return InvalidArgument("two models were given: '", line.model, "' and '", words[i], "'");
+    }
+  }
+  if (line.model.empty()) return InvalidArgument("no model was given");
+  return line;
+}
+
+}  // namespace weir::cli

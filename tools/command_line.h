@@ -1,0 +1,60 @@
+#ifndef WEIR_TOOLS_COMMAND_LINE_H_
+#define WEIR_TOOLS_COMMAND_LINE_H_
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weir/session/session.h"
+
+namespace weir::cli {
+
+inline constexpr std::string_view kUsage = R"(Usage:
+  weir run MODEL [OPTION]...      Run a model once.
+  weir bench MODEL [OPTION]...    Time a model. Feeds that are not given are random.
+  weir inspect MODEL [OPTION]...  List a model's inputs, likely outputs and ops.
+
+MODEL is a TensorFlow GraphDef: a .pb or a .pbtxt file.
+
+Options:
+  --feed NAME=FILE.npy     Give a tensor its value. NAME is "node" or "node:1".
+  --fetch NAME[=FILE.npy]  Print a tensor, or save it. The default is the model's outputs.
+  --init NODE              Run a node by itself, before the fetches.
+  --device cpu|gpu         Where to run. The default is cpu.
+  --threads N              The default is one for each core.
+  --precision full|tf32    Whether a GPU may round float32 products. The default is full.
+  --runs N                 bench: the runs to time. The default fills two seconds.
+  --json                   bench: print one JSON object.
+  --plan                   inspect: print the compiled steps too.
+)";
+
+enum class Command : uint8_t { kHelp, kRun, kBench, kInspect };
+
+// NAME=FILE, or NAME alone.
+struct NamedFile {
+  std::string name;
+  std::string file;
+};
+
+struct CommandLine {
+  Command command = Command::kHelp;
+  std::string model;
+  std::vector<NamedFile> feeds;
+  std::vector<NamedFile> fetches;
+  std::vector<std::string> inits;
+  std::string signature;
+  SessionOptions session;
+  std::optional<int> runs;
+  bool json = false;
+  bool plan = false;
+
+  // An option's value is the next word, or follows '='.
+  static Result<CommandLine> Parse(std::span<const std::string_view> words);
+};
+
+}  // namespace weir::cli
+
+#endif  // WEIR_TOOLS_COMMAND_LINE_H_

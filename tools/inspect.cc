@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <map>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "weir/core/errors.h"
+#include "weir/graph/node.h"
+#include "weir/tools/commands.h"
+#include "weir/tools/job.h"
+
+namespace weir::cli {
+namespace {
+
+using Rows = std::vector<std::pair<std::string, std::string>>;
+
+void PrintTable(std::string_view heading, const Rows& rows, std::ostream& out) {
+  out << heading << (rows.empty() ? ": none\n" : ":\n");
+  size_t width = 0;
+  for (const auto& [name, text] : rows) width = std::max(width, name.size());
+  for (const auto& [name, text] : rows)
+    out << absl::StreamFormat("  %-*s  %s\n", width, name, text);
+}
+
+Rows Describe(const std::vector<Output>& tensors) {
+  Rows rows;
+  for (const Output& tensor : tensors) {
+    const bool known = tensor.dtype() != kUnknownDType;
+    rows.emplace_back(tensor.name(),
+                      known ? absl::StrCat(tensor.dtype(), tensor.shape()) : "unknown");
+  }
+  return rows;
+}
+
+void PrintOps(const Graph& graph, std::ostream& out) {
+  const std::vector<const Node*> nodes = GraphAccess::State(graph)->nodes();
+  std::map<std::string, std::vector<const Node*>> by_op;
+  for (const Node* node : nodes) by_op[node->op_name].push_back(node);
+  Rows counts, unsupported;
+  for (const auto& [op, users] : by_op) {
+    counts.emplace_back(op, absl::StrCat(users.size()));
+    if (users[0]->op != nullptr) continue;
+    unsupported.emplace_back(
+        op, absl::StrCat(Counted(users.size(), "node"), users.size() == 1 ? ": '" : ", such as '",
+                         users[0]->name, "'"));
+  }
+  PrintTable(absl::StrCat("Ops (", Counted(nodes.size(), "node"), ")"), counts, out);
+  PrintTable("Unsupported ops", unsupported, out);
+}
+
+Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out) {
+  WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
+  WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
+  std::vector<Shape> shapes(job.inputs.size());
+  std::ranges::transform(job.inputs, shapes.begin(), &Tensor::shape);
+  WEIR_ASSIGN_OR_RETURN(const std::string steps, plan.Describe(shapes));
+  out << "Plan:\n" << steps;
+  return {};
+}
+
+}  // namespace
+
+Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out) {
+  PrintTable("Inputs", Describe(graph.inputs()), out);
+  PrintTable("Likely outputs", Describe(graph.outputs()), out);
+  PrintOps(graph, out);
+  return line.plan ? PrintPlan(line, graph, out) : Status();
+}
+
+}  // namespace weir::cli

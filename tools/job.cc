@@ -1,0 +1,80 @@
+#include "weir/tools/job.h"
+
+#include <algorithm>
+#include <random>
+
+#include "weir/core/dtype_set.h"
+#include "weir/core/errors.h"
+#include "weir/formats/npy.h"
+
+namespace weir::cli {
+namespace {
+
+// Floats in [-1, 1), and otherwise zeros and ones, which are valid as nearly any kind of index.
+Result<Tensor> RandomTensor(DType dtype, const Shape& shape, std::mt19937& random) {
+  Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  WEIR_RETURN_IF_ERROR(tensor.status());
+  VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+    std::generate_n(static_cast<T*>(tensor.mutable_data()), tensor.num_elements(), [&] {
+      if constexpr (kFloats.contains(kDTypeOf<T>)) {
+        return T(std::uniform_real_distribution<float>(-1, 1)(random));
+      } else if constexpr (std::integral<T>) {
+        return T(random() % 2);
+      } else {
+        return T();
+      }
+    });
+  });
+  return tensor;
+}
+
+}  // namespace
+
+Result<Job> Job::Of(const CommandLine& line, const Graph& graph) {
+  Job job = {.fetches = line.fetches};
+  for (const NamedFile& feed : line.feeds) {
+    WEIR_RETURN_IF_ERROR(job.feeds.emplace_back(graph.Find(feed.name)).status());
+    WEIR_ASSIGN_OR_RETURN(job.inputs.emplace_back(), LoadNpy(feed.file));
+  }
+  if (line.fetches.empty()) {
+    for (const Output& output : graph.outputs()) job.fetches.push_back({output.name()});
+  }
+  if (job.fetches.empty() && line.inits.empty()) {
+    return InvalidArgument(line.model, " has no evident output. Name one with --fetch.");
+  }
+  return job;
+}
+
+Status Job::FeedTheRest(const Graph& graph) {
+  std::mt19937 random;  // With its default seed, so that every run gets the same values.
+  for (const Output& input : graph.inputs()) {
+    Shape shape = input.shape();
+    if (!shape.has_rank() || std::ranges::count(feeds, input.name(), &Output::name) != 0) continue;
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      if (shape[axis] == kAny) shape.set(axis, 1);
+    }
+    feeds.push_back(input);
+    WEIR_ASSIGN_OR_RETURN(inputs.emplace_back(), RandomTensor(input.dtype(), shape, random));
+  }
+  return {};
+}
+
+Result<Plan> Job::Start(const CommandLine& line, const Graph& graph) const {
+  const Session session(graph, line.session);
+  for (const std::string& node : line.inits) {
+    WEIR_ASSIGN_OR_RETURN(const Plan init, session.Compile({.feeds = feeds, .targets = {node}}));
+    WEIR_RETURN_IF_ERROR(init.Run(inputs).status());
+  }
+  PlanSpec spec = {.feeds = feeds};
+  for (const NamedFile& fetch : fetches) spec.fetches.push_back(fetch.name);
+  return session.Compile(spec);
+}
+
+Status Job::Save(std::span<const Tensor> results) const {
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!fetches[i].file.empty()) WEIR_RETURN_IF_ERROR(SaveNpy(results[i], fetches[i].file));
+  }
+  return {};
+}
+
+}  // namespace weir::cli

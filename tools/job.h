@@ -1,0 +1,33 @@
+#ifndef WEIR_TOOLS_JOB_H_
+#define WEIR_TOOLS_JOB_H_
+
+#include <span>
+#include <vector>
+
+#include "weir/tools/command_line.h"
+
+namespace weir::cli {
+
+// The feeds and fetches that a command line asks for.
+struct Job {
+  std::vector<Output> feeds;
+  std::vector<Tensor> inputs;  // One for each feed.
+  std::vector<NamedFile> fetches;
+
+  // Reads the feeds' files. With no --fetch, the fetches are the graph's outputs.
+  static Result<Job> Of(const CommandLine& line, const Graph& graph);
+
+  // Feeds random values to the other placeholders, with 1 for each unknown size. One of unknown
+  // rank stays unfed, which is an error only if the fetches need it.
+  Status FeedTheRest(const Graph& graph);
+
+  // Makes a session, runs the --init nodes, and compiles the fetches.
+  Result<Plan> Start(const CommandLine& line, const Graph& graph) const;
+
+  // Writes the results of the fetches that name a file.
+  Status Save(std::span<const Tensor> results) const;
+};
+
+}  // namespace weir::cli
+
+#endif  // WEIR_TOOLS_JOB_H_
