@@ -14,7 +14,7 @@ constexpr std::string_view NameOf(DeviceType device) { return device == kCpu ? "
 
 // The least precision in which float32 convolutions and matrix products may multiply. They always
 // add in float32, and a device with no faster way multiplies in float32 too.
-enum class Precision : uint8_t { kFull, kTensorFloat32 };
+enum class Precision : uint8_t { kFull, kTensorFloat32, kBFloat16 };
 
 }  // namespace weir
 

@@ -55,7 +55,7 @@ class [[nodiscard]] Result {
   template <typename U = T>
     requires(std::convertible_to<U, T> && !std::same_as<std::remove_cvref_t<U>, Status> &&
              !std::same_as<std::remove_cvref_t<U>, Result>)
-  Result(U&& value) : value_(std::forward<U>(value)) {}
+  Result(U&& value) : value_(std::in_place, std::forward<U>(value)) {}
   Result(Status error)
       : status_(error.ok() ? Status(StatusCode::kInternal, "a result has no value")
                            : std::move(error)) {}
