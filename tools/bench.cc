@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -39,6 +40,15 @@ double PeakMemoryMiB() {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+// What malloc has handed out and not got back. Its counters have 32 bits, so they end at 4 GiB.
+double HeapMiB() {
+  const struct mallinfo heap = mallinfo();
+  const auto bytes = [](int counter) {
+    return static_cast<double>(static_cast<unsigned>(counter));
+  };
+  return (bytes(heap.uordblks) + bytes(heap.hblkhd)) / (1 << 20);
+}
+
 }  // namespace
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
@@ -51,7 +61,7 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   const Clock::time_point start = Clock::now();
   WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
   WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run(job.inputs));
-  const double first_run = MillisecondsSince(start);
+  const double first_run = MillisecondsSince(start), heap = HeapMiB();
   WEIR_RETURN_IF_ERROR(job.Save(results));
 
   WEIR_RETURN_IF_ERROR(Time(plan, job, kWarmUpRuns, kWarmUpMs).status());
@@ -62,16 +72,17 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
 
   if (line.json) {
     out << absl::StreamFormat(R"({"median_ms": %g, "min_ms": %g, "max_ms": %g, "runs": %d, )"
-                              R"("first_run_ms": %g, "peak_rss_mb": %.1f})",
-                              median, times.front(), times.back(), times.size(), first_run,
+                              R"("first_run_ms": %g, "heap_mb": %.1f, "peak_rss_mb": %.1f})",
+                              median, times.front(), times.back(), times.size(), first_run, heap,
                               PeakMemoryMiB())
         << "\n";
   } else {
     out << absl::StreamFormat(
         "median       %.4g ms (%.4g to %.4g over %s)\n"
         "first run    %.4g ms, with compiling\n"
+        "heap         %.1f MiB after the first run\n"
         "peak memory  %.1f MiB\n",
-        median, times.front(), times.back(), Counted(times.size(), "run"), first_run,
+        median, times.front(), times.back(), Counted(times.size(), "run"), first_run, heap,
         PeakMemoryMiB());
   }
   return {};
