@@ -11,8 +11,8 @@
 namespace weir {
 namespace {
 
-constexpr Rewrite kRewrites[] = {WidenHalves, MoveChannelsLast, MergeTransposes, SinkTranspose,
-                                 FoldPadding, FoldAffine,       RecogniseSwish};
+constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
+                                 DropUnitFactor, FoldPadding,      FoldAffine,      RecogniseSwish};
 
 constexpr Fusion kFusions[] = {FuseEpilogue};
 

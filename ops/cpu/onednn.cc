@@ -1,6 +1,9 @@
 #include "weir/ops/cpu/onednn.h"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "absl/strings/match.h"
@@ -16,6 +19,23 @@ namespace {
 // A few microseconds of multiply-adds, which is what it costs to share work out.
 constexpr double kWorkPerThread = 50e3;
 
+// Sets `raised` if this thread does an invalid floating-point operation while the watch lives.
+class InvalidWatch {
+ public:
+  explicit InvalidWatch(std::atomic<bool>& raised) : raised_(raised), saved_(_mm_getcsr()) {
+    if ((saved_ & _MM_EXCEPT_INVALID) != 0) _mm_setcsr(saved_ & ~_MM_EXCEPT_INVALID);
+  }
+  ~InvalidWatch() {
+    const uint32_t flags = _mm_getcsr();
+    if ((flags & _MM_EXCEPT_INVALID) != 0) raised_.store(true, std::memory_order_relaxed);
+    if (((flags ^ saved_) & _MM_EXCEPT_INVALID) != 0) _mm_setcsr(saved_);
+  }
+
+ private:
+  std::atomic<bool>& raised_;
+  uint32_t saved_;
+};
+
 class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
   PoolAdapter(ThreadPool& pool, int threads) : pool_(pool), threads_(threads) {}
@@ -27,8 +47,13 @@ class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
   }  // parallel_for returns when its tasks are done.
   void wait() override {}
   void parallel_for(int count, const std::function<void(int, int)>& task) override {
-    pool_.ParallelFor(count, [&](int i) { task(i, count); });
+    pool_.ParallelFor(count, [&](int i) {
+      const InvalidWatch watch(invalid);
+      task(i, count);
+    });
   }
+
+  std::atomic<bool> invalid = false;
 
  private:
   ThreadPool& pool_;
@@ -109,7 +134,9 @@ Status OnednnKernel::Build(absl::FunctionRef<Status()> setup) {
 dnnl::primitive_attr OnednnKernel::Attributes(const Problem& problem, const Epilogue& epilogue,
                                               const dnnl::memory::desc& result) {
   dnnl::post_ops steps;
-  if (epilogue.residual && std::ranges::count(problem.expiring, *epilogue.residual) != 0) {
+  // A step with an activation may have to run again, for which it needs its residual.
+  if (epilogue.residual && epilogue.activation == Activation::kNone &&
+      std::ranges::count(problem.expiring, *epilogue.residual) != 0) {
     needs_.overwritten_input = epilogue.residual;
     steps.append_sum();
   } else if (epilogue.residual) {
@@ -205,7 +232,9 @@ void* OnednnKernel::AddressOf(const Argument& argument, const KernelArgs& args) 
 }
 
 Status OnednnKernel::Run(const KernelArgs& args) const {
-  const State& state = *static_cast<const State*>(args.state);
+  State& state = *static_cast<State*>(args.state);
+  state.adapter.invalid.store(false, std::memory_order_relaxed);
+  const InvalidWatch watch(state.adapter.invalid);
   const dnnl_exec_arg_t* arguments = state.arguments.data();
   for (const Call& call : calls_) {
     const int count = static_cast<int>(call.arguments.size());
@@ -218,6 +247,10 @@ Status OnednnKernel::Run(const KernelArgs& args) const {
     arguments += count;
   }
   return {};
+}
+
+bool OnednnKernel::MetInvalid(const KernelArgs& args) {
+  return static_cast<const State*>(args.state)->adapter.invalid.load(std::memory_order_relaxed);
 }
 
 bool SuitsOnednn(const Problem& problem) {

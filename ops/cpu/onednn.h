@@ -45,6 +45,11 @@ class OnednnKernel : public Kernel {
   Result<std::unique_ptr<KernelState>> NewState() const override;
   Status Run(const KernelArgs& args) const override;
 
+ protected:
+  // Whether the last Run with these arguments raised the processor's invalid-operation flag, as a
+  // minimum, a maximum or a comparison does for NaN.
+  static bool MetInvalid(const KernelArgs& args);
+
  private:
   class State;
 

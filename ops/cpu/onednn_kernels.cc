@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/onednn.h"
 #include "weir/ops/cpu/reference.h"
@@ -71,30 +73,6 @@ Status SetUpPooling(const Problem& problem, const Epilogue& epilogue, OnednnKern
       kernel.Attributes(problem, epilogue, window.output)));
 }
 
-// oneDNN starts each maximum at the lowest finite float, so it gives that for a window of -inf.
-// That value is rare, and where it shows the reference kernel starts again.
-class ExactMaxPool final : public OnednnKernel {
- public:
-  ExactMaxPool(const Problem& problem, ThreadPool& pool, double work)
-      : OnednnKernel(pool, work),
-        reference_(ReferenceMaxPool(problem, pool)),
-        count_(problem.output(0).shape.num_elements()) {}
-
-  Status Run(const KernelArgs& args) const override {
-    WEIR_RETURN_IF_ERROR(OnednnKernel::Run(args));
-    const float* results = args.output<float>(0);
-    int suspect = 0;
-#pragma omp simd reduction(| : suspect)
-    for (int64_t i = 0; i < count_; ++i)
-      suspect |= results[i] == std::numeric_limits<float>::lowest();
-    return suspect != 0 ? reference_->Run(args) : Status();
-  }
-
- private:
-  std::unique_ptr<Kernel> reference_;
-  int64_t count_;
-};
-
 double WorkOf(const Problem& problem) {
   const auto count = [](const Operand& operand) {
     return static_cast<double>(operand.shape.num_elements());
@@ -105,18 +83,93 @@ double WorkOf(const Problem& problem) {
   return count(problem.input(1)) * (rows + kCostOfLoad);
 }
 
+// oneDNN's maximum drops NaN, and starts at the lowest finite float, so it gives that for a window
+// of -inf. Both are rare and leave a trace, and then the reference kernel starts again.
+class ExactMaxPool final : public OnednnKernel {
+ public:
+  ExactMaxPool(const Problem& problem, ThreadPool& pool)
+      : OnednnKernel(pool, WorkOf(problem)),
+        reference_(ReferenceMaxPool(problem, pool)),
+        count_(problem.output(0).shape.num_elements()) {}
+
+  Status Run(const KernelArgs& args) const override {
+    WEIR_RETURN_IF_ERROR(OnednnKernel::Run(args));
+    const float* results = args.output<float>(0);
+    int lowest = 0;
+#pragma omp simd reduction(| : lowest)
+    for (int64_t i = 0; i < count_; ++i)
+      lowest |= results[i] == std::numeric_limits<float>::lowest();
+    return lowest != 0 || MetInvalid(args) ? reference_->Run(args) : Status();
+  }
+
+ private:
+  std::unique_ptr<Kernel> reference_;
+  int64_t count_;
+};
+
+// oneDNN's activations turn NaN into a number. When one may have, the step runs again without it,
+// and Weir's own loop applies it. That is rare, so nothing is prepared for it.
+class ExactActivation final : public OnednnKernel {
+ public:
+  ExactActivation(const Problem& problem, ThreadPool& pool, const Epilogue& epilogue, Setup setup)
+      : OnednnKernel(pool, WorkOf(problem)),
+        problem_(problem),
+        pool_(pool),
+        epilogue_(epilogue),
+        setup_(setup) {
+    problem_.expiring.clear();
+    epilogue_.activation = Activation::kNone;
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    WEIR_RETURN_IF_ERROR(OnednnKernel::Run(args));
+    return MetInvalid(args) ? RunApart(args) : Status();
+  }
+
+ private:
+  Status RunApart(const KernelArgs& args) const {
+    OnednnKernel linear(pool_, WorkOf(problem_));
+    WEIR_RETURN_IF_ERROR(linear.Build([&] { return setup_(problem_, epilogue_, linear); }));
+    if (linear.needs().unread_inputs.size() < needs().unread_inputs.size()) {
+      return Internal("oneDNN wants unpacked weights once there is no activation");
+    }
+    const Shape bytes{static_cast<int64_t>(linear.needs().scratch_bytes)};
+    WEIR_ASSIGN_OR_RETURN(Tensor scratch, Allocate(HostMemory(), kUInt8, bytes));
+    WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<KernelState> state, linear.NewState());
+    WEIR_RETURN_IF_ERROR(
+        linear.Run({args.inputs, args.outputs, scratch.mutable_data(), state.get()}));
+    FindUnaryLoop(problem_.operations.back().op, kFloat32)(
+        args.outputs[0], args.outputs[0], problem_.output(0).shape.num_elements(), epilogue_.alpha);
+    return {};
+  }
+
+  Problem problem_;
+  ThreadPool& pool_;
+  Epilogue epilogue_;
+  Setup setup_;
+};
+
+Result<std::unique_ptr<Kernel>> PrepareOnednn(const Problem& problem, ThreadPool& pool,
+                                              const Epilogue& epilogue, Setup setup) {
+  std::unique_ptr<OnednnKernel> kernel;
+  if (problem.op() == "MaxPool") {
+    kernel = std::make_unique<ExactMaxPool>(problem, pool);
+  } else if (epilogue.activation != Activation::kNone) {
+    kernel = std::make_unique<ExactActivation>(problem, pool, epilogue, setup);
+  } else {
+    kernel = std::make_unique<OnednnKernel>(pool, WorkOf(problem));
+  }
+  WEIR_RETURN_IF_ERROR(kernel->Build([&] { return setup(problem, epilogue, *kernel); }));
+  return kernel;
+}
+
 template <Setup kSetup>
 void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Epilogue> epilogue = EpilogueOf(problem);
   if (!epilogue || !SuitsOnednn(problem)) return;
-  candidates.push_back(
-      {"onednn", [&, epilogue = *epilogue]() -> Result<std::unique_ptr<Kernel>> {
-         auto kernel = problem.op() == "MaxPool"
-                           ? std::make_unique<ExactMaxPool>(problem, pool, WorkOf(problem))
-                           : std::make_unique<OnednnKernel>(pool, WorkOf(problem));
-         WEIR_RETURN_IF_ERROR(kernel->Build([&] { return kSetup(problem, epilogue, *kernel); }));
-         return kernel;
-       }});
+  candidates.push_back({"onednn", [&, epilogue = *epilogue] {
+                          return PrepareOnednn(problem, pool, epilogue, kSetup);
+                        }});
 }
 
 constexpr CpuKernels kKernels[] = {

@@ -26,6 +26,9 @@ Edit FoldPadding(const Node& node, const Uses& uses);
 // Depthwise convolution and MatMul fold in the same way.
 Edit FoldAffine(const Node& node, const Uses& uses);
 
+// x * 1 => x. TensorFlow writes swish as x * Sigmoid(1 * x).
+Edit DropUnitFactor(const Node& node, const Uses& uses);
+
 // x * Sigmoid(x) => Swish(x).
 Edit RecogniseSwish(const Node& node, const Uses& uses);
 
