@@ -1,0 +1,97 @@
+// All that Weir's GPU kernels need from CUDA: memory, streams, and compiling and launching. The
+// tests implement it a second time on the host, which runs the same kernel sources with no GPU.
+
+#ifndef WEIR_OPS_CUDA_DRIVER_H_
+#define WEIR_OPS_CUDA_DRIVER_H_
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "weir/core/device.h"
+#include "weir/core/memory.h"
+
+namespace weir::cuda {
+
+// One kernel, or one instance of a kernel template.
+struct Program {
+  std::string_view file;    // In ops/cuda/kernels.
+  std::string entry;        // Such as "Reduce<SumReducer>", in namespace weir::cuda.
+  std::string definitions;  // Generated code that `entry` may name.
+
+  std::string Source() const;
+};
+
+// A file of ops/cuda/kernels, under the path that includes it. Both texts end in a null.
+struct SourceFile {
+  std::string_view path;
+  std::string_view text;
+};
+std::span<const SourceFile> KernelSources();
+
+// A compiled program on the device.
+class Function {
+ public:
+  virtual ~Function() = default;
+};
+
+struct Grid {
+  int blocks_x = 1;
+  int blocks_y = 1;
+  int threads = 1;
+  int shared_bytes = 0;
+};
+
+class Stream : public Queue {
+ public:
+  static constexpr int kCounters = 4096;
+
+  // The arguments have exactly the types of the kernel's parameters, up to what a pointer points
+  // to.
+  template <typename... Arguments>
+  Status Launch(const Function& function, const Grid& grid, const Arguments&... arguments) {
+    const Argument list[] = {{&arguments, sizeof(Arguments)}...};  // NOLINT(bugprone-sizeof-*)
+    return LaunchWith(function, grid, list);
+  }
+
+  // Sets each byte to `value`.
+  virtual Status Fill(void* to, int value, size_t bytes) = 0;
+
+  // kCounters zeros in device memory, through which the blocks of one kernel can meet. The kernel
+  // leaves them zero.
+  virtual unsigned* counters() const = 0;
+
+ protected:
+  struct Argument {
+    const void* data;
+    size_t bytes;
+  };
+  virtual Status LaunchWith(const Function& function, const Grid& grid,
+                            std::span<const Argument> arguments) = 0;
+};
+
+inline Stream& StreamOf(const KernelArgs& args) { return static_cast<Stream&>(*args.queue); }
+
+struct GpuProperties {
+  std::string name;
+  int multiprocessors = 0;
+  int max_shared_bytes = 0;  // For one block.
+  std::string compiler;      // With a program's text, this determines its binary.
+};
+
+// Any thread may call these at any time. A driver outlives its streams and its functions.
+class Driver : public Memory {
+ public:
+  DeviceType type() const final { return kGpu; }
+
+  virtual const GpuProperties& properties() const = 0;
+  virtual Result<std::unique_ptr<Stream>> NewStream() = 0;
+  virtual Result<std::string> Compile(const Program& program) = 0;
+  virtual Result<std::unique_ptr<Function>> Load(const std::string& binary) = 0;
+};
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_DRIVER_H_

@@ -1,0 +1,109 @@
+#include "weir/ops/cuda/gemm_settings.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+
+namespace weir::cuda {
+namespace {
+
+// Each costs a second or two to compile, and a larger choice gained under 2%. Smaller tiles are cut
+// into more slices, so that a block still has four or eight warps.
+// clang-format off
+constexpr Tiling kFloat32Tilings[] = {
+  // thread  warps  slices  depth  stages  resident
+    {8, 8,   4, 1,  1,      16,    3,      3},  // 128 x 64
+    {8, 4,   4, 1,  1,      16,    3,      4},  // 128 x 32
+    {8, 8,   2, 1,  2,      32,    3,      3},  //  64 x 64
+    {8, 4,   2, 2,  1,      16,    4,      4},  //  64 x 64
+    {8, 4,   2, 1,  2,      32,    3,      4},  //  64 x 32
+    {8, 4,   1, 2,  4,      64,    3,      2},  //  32 x 64
+    {8, 4,   1, 1,  8,      64,    4,      2},  //  32 x 32
+    {4, 4,   1, 1,  8,      64,    4,      3},  //  16 x 32
+    {1, 4,   1, 1,  8,      128,   4,      3},  //   4 x 32
+};
+constexpr Tiling kTensorCoreTilings[] = {
+    {8, 8,   4, 1,  1,      32,    3,      3},  // 128 x 64
+    {8, 4,   4, 1,  1,      16,    4,      4},  // 128 x 32
+    {8, 4,   2, 2,  1,      32,    3,      4},  //  64 x 64
+    {8, 4,   1, 2,  4,      64,    4,      2},  //  32 x 64
+    {8, 4,   1, 1,  4,      64,    4,      3},  //  32 x 32
+    {4, 4,   1, 1,  4,      64,    4,      4},  //  16 x 32
+};
+// clang-format on
+
+// Cycles of one multiprocessor, fitted on Hopper to sweeps over random shapes.
+struct Costs {
+  double product;  // For each multiplication.
+  double operand;  // For each float that is copied to shared memory.
+  double sum;      // For each sum that passes through shared memory at the end.
+  double step;     // The wait in each step, which resident blocks share.
+  double store;    // The wait for each output of a thread, likewise.
+  double split;    // For blocks to meet at all.
+  double partial;  // For each partial sum that goes through global memory.
+};
+
+constexpr Costs kCosts[] = {  // By Math.
+    {0.0060, 0.086, 0.051, 840, 130, 5000, 0.17},
+    {0.0032, 0.016, 0.170, 670, 89, 4900, 0.12},
+    {0.0009, 0.072, 0.170, 360, 100, 3600, 0.21}};
+
+// The time of the busiest multiprocessor.
+double EstimateCycles(const Convolution& conv, const GemmSettings& settings, int multiprocessors) {
+  const auto& [t, splits] = settings;
+  const Costs& costs = kCosts[static_cast<int>(conv.math)];
+  const int blocks = CeilDiv(CountTiles(conv, t) * splits, multiprocessors);
+  const int rounds = CeilDiv(blocks, t.resident);
+  const double steps = CeilDiv(CeilDiv(conv.depth(), t.depth), splits);
+  const double area = t.rows() * t.columns();
+  const int copies = (conv.input_channels % 4 == 0 ? 1 : 4) * t.rows() + t.columns();
+
+  const double work = steps * t.depth * (costs.product * area + costs.operand * copies) +
+                      costs.sum * area * t.slices;
+  const double waits = steps * costs.step + costs.store * area / t.threads();
+  const double meeting = splits > 1 ? costs.split + costs.partial * area * (splits + blocks) : 0;
+  return blocks * work + rounds * waits + meeting;
+}
+
+}  // namespace
+
+std::string GemmSettings::ToString() const {
+  constexpr const char* kMaths[] = {"", " tf32", " bf16"};
+  return absl::StrFormat("weir:gemm%s %dx%dx%d stages=%d splits=%d",
+                         kMaths[static_cast<int>(tiling.math)], tiling.rows(), tiling.columns(),
+                         tiling.depth, tiling.stages, splits);
+}
+
+std::vector<Tiling> TilingsFor(Math math) {
+  if (math == Math::kFloat32) return {std::begin(kFloat32Tilings), std::end(kFloat32Tilings)};
+  std::vector<Tiling> tilings(std::begin(kTensorCoreTilings), std::end(kTensorCoreTilings));
+  for (Tiling& tiling : tilings) tiling.math = math;
+  return tilings;
+}
+
+int CountTiles(const Convolution& conv, const Tiling& tiling) {
+  return conv.groups * CeilDiv(conv.rows(), tiling.rows()) *
+         CeilDiv(conv.output_channels, tiling.columns());
+}
+
+std::vector<GemmSettings> RankGemmSettings(const Convolution& conv, const GpuProperties& gpu) {
+  // Splitting only serves to fill the GPU.
+  const int most_blocks = std::min(8 * gpu.multiprocessors, Stream::kCounters);
+  std::vector<GemmSettings> ranked;
+  for (const Tiling& tiling : TilingsFor(conv.math)) {
+    if (tiling.shared_bytes() > gpu.max_shared_bytes) continue;
+    ranked.push_back({tiling});
+    const int steps = CeilDiv(conv.depth(), tiling.depth);
+    for (const int splits : {2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32}) {
+      if (2 * splits > steps || CountTiles(conv, tiling) > most_blocks / splits) break;
+      const bool all_have_work = (splits - 1) * CeilDiv(steps, splits) < steps;
+      if (all_have_work) ranked.push_back({tiling, splits});
+    }
+  }
+  std::ranges::stable_sort(ranked, {}, [&](const GemmSettings& settings) {
+    return EstimateCycles(conv, settings, gpu.multiprocessors);
+  });
+  return ranked;
+}
+
+}  // namespace weir::cuda

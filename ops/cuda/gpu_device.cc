@@ -1,0 +1,63 @@
+#include "weir/ops/cuda/gpu_device.h"
+
+#include <map>
+
+#include "weir/core/errors.h"
+#include "weir/ops/cuda/launch.h"
+
+namespace weir::cuda {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(const GpuContext& context) : context_(context), memory_(context.gpu.driver()) {
+    for (const auto family : {ConvolutionKernels(), CopyKernels(), ElementwiseKernels(),
+                              PartitionKernels(), ReduceKernels()}) {
+      for (const GpuKernels& row : family) rows_[row.op] = &row;
+    }
+  }
+
+  const std::shared_ptr<Memory>& memory() const override { return memory_; }
+
+  Result<std::unique_ptr<Queue>> NewQueue() override {
+    WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, context_.gpu.driver()->NewStream());
+    return stream;
+  }
+
+  bool Supports(const Problem& problem) const override {
+    const auto found = rows_.find(problem.op());
+    return found != rows_.end() && found->second->supports(problem);
+  }
+
+  Candidates CandidatesFor(const Problem& problem) override {
+    if (!Supports(problem)) return {};
+    const GpuKernels& row = *rows_.at(problem.op());
+    if (problem.operations.size() > 1 && !row.fuses) return {};
+    for (const Operand& operand : problem.operands) {
+      if (operand.shape.num_elements() > kMaxElements) {
+        return Refusal(TooLarge(absl::StrCat("a tensor of shape ", operand.shape)));
+      }
+    }
+    return row.offer(problem, context_);
+  }
+
+ private:
+  const GpuContext context_;
+  const std::shared_ptr<Memory> memory_;
+  std::map<std::string_view, const GpuKernels*> rows_;
+};
+
+}  // namespace
+
+Math MathFor(Precision precision) {
+  static_assert(static_cast<Math>(Precision::kTensorFloat32) == Math::kTensorFloat32 &&
+                static_cast<Math>(Precision::kBFloat16) == Math::kBFloat16);
+  return static_cast<Math>(precision);
+}
+
+std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options,
+                                      LibraryOffer library) {
+  return std::make_shared<GpuDevice>(GpuContext{gpu, MathFor(options.precision), library});
+}
+
+}  // namespace weir::cuda

@@ -1,0 +1,43 @@
+// Scalar functions with TensorFlow's semantics. Comparisons are written so that a NaN passes
+// through.
+#ifndef WEIR_OPS_CUDA_KERNELS_FUNCTIONS_CUH_
+#define WEIR_OPS_CUDA_KERNELS_FUNCTIONS_CUH_
+
+namespace weir::cuda {
+
+inline float Maximum(float a, float b) { return a > b || a != a ? a : b; }
+inline float Minimum(float a, float b) { return a < b || a != a ? a : b; }
+
+inline float Relu(float x) { return x < 0 ? 0 : x; }
+inline float Relu6(float x) { return x > 6 ? 6 : Relu(x); }
+inline float LeakyRelu(float x, float alpha) { return x < 0 ? alpha * x : x; }
+inline float Elu(float x) { return x < 0 ? expm1f(x) : x; }
+inline float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+inline float WidenBFloat16(unsigned short bits) { return __uint_as_float(unsigned{bits} << 16); }
+inline unsigned short NarrowToBFloat16(float x) {
+  const unsigned bits = __float_as_uint(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// A reducer folds values into a total from Start(), and Finish is told how many there were.
+struct SumReducer {
+  static float Start() { return 0; }
+  static float Combine(float a, float b) { return a + b; }
+  static float Finish(float total, int) { return total; }
+};
+struct MeanReducer : SumReducer {
+  static float Finish(float total, int count) { return total / static_cast<float>(count); }
+};
+struct MaxReducer : SumReducer {
+  static float Start() { return __uint_as_float(0xff800000); }
+  static float Combine(float a, float b) { return Maximum(a, b); }
+};
+struct MinReducer : SumReducer {
+  static float Start() { return -MaxReducer::Start(); }
+  static float Combine(float a, float b) { return Minimum(a, b); }
+};
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_KERNELS_FUNCTIONS_CUH_

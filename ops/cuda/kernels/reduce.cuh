@@ -1,0 +1,72 @@
+#ifndef WEIR_OPS_CUDA_KERNELS_REDUCE_CUH_
+#define WEIR_OPS_CUDA_KERNELS_REDUCE_CUH_
+
+#include "weir/ops/cuda/kernels/functions.cuh"
+#include "weir/ops/cuda/kernels/intrinsics.cuh"
+#include "weir/ops/cuda/kernels/params.h"
+
+namespace weir::cuda {
+
+// The grid is [groups of results, chunks] and the output is [chunk][result]. Neighbouring threads
+// take neighbouring addresses, be those values of one result or of several. Shared memory holds a
+// float for each thread.
+template <typename Reducer>
+__global__ void Reduce(const ReduceParams p, const float* input, float* output) {
+  const int thread = threadIdx.x;
+  const int results = blockDim.x / p.lanes;
+  const int lane = p.lanes_adjacent ? thread % p.lanes : thread / results;
+  const int lane_stride = p.lanes_adjacent ? 1 : results;
+  const int result =
+      blockIdx.x * results + (p.lanes_adjacent ? thread / p.lanes : thread % results);
+  const int begin = blockIdx.y * p.chunk;
+  const int count = result < p.kept.count ? min(p.chunk, p.reduced.count - begin) : 0;
+  const int start = count > 0 ? p.kept.At(result).first : 0;
+  AwaitPreviousKernel();
+
+  float total = Reducer::Start();
+#pragma unroll 4
+  for (int i = lane; i < count; i += p.lanes) {
+    total = Reducer::Combine(total, input[start + p.reduced.At(begin + i).first]);
+  }
+  float* totals = SharedMemory<float>() + thread;
+  for (int half = p.lanes / 2; half > 0; half /= 2) {
+    if (lane >= half && lane < 2 * half) *totals = total;
+    __syncthreads();
+    if (lane < half) total = Reducer::Combine(total, totals[half * lane_stride]);
+  }
+  if (lane == 0 && result < p.kept.count) {
+    output[blockIdx.y * p.kept.count + result] = Reducer::Finish(total, p.divisor);
+  }
+}
+
+// Gives every thread the whole block's total. `warps` has room for a float from each warp.
+template <typename Reducer>
+float ReduceBlock(float total, float* warps) {
+  for (int lanes = 16; lanes > 0; lanes /= 2) {
+    total = Reducer::Combine(total, __shfl_xor_sync(~0U, total, lanes));
+  }
+  if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = total;
+  __syncthreads();
+  total = warps[0];
+  for (unsigned i = 1; i < blockDim.x / 32; ++i) total = Reducer::Combine(total, warps[i]);
+  return total;
+}
+
+// A block for each row. Shared memory holds two floats for each warp.
+__global__ void Softmax(const int length, const float* input, float* output) {
+  float* const warps = SharedMemory<float>();
+  input += blockIdx.x * length;
+  output += blockIdx.x * length;
+  AwaitPreviousKernel();
+  float most = MaxReducer::Start();
+  for (int i = threadIdx.x; i < length; i += blockDim.x) most = Maximum(most, input[i]);
+  most = ReduceBlock<MaxReducer>(most, warps);
+  float sum = 0;
+  for (int i = threadIdx.x; i < length; i += blockDim.x) sum += expf(input[i] - most);
+  sum = ReduceBlock<SumReducer>(sum, warps + blockDim.x / 32);
+  for (int i = threadIdx.x; i < length; i += blockDim.x) output[i] = expf(input[i] - most) / sum;
+}
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_KERNELS_REDUCE_CUH_

@@ -1,0 +1,44 @@
+#include "weir/ops/cuda/launch.h"
+
+#include <bit>
+#include <ranges>
+
+#include "weir/core/errors.h"
+
+namespace weir::cuda {
+
+Status TooLarge(std::string_view what) {
+  return Error(StatusCode::kResourceExhausted, what, " is too large for the GPU's kernels, which ",
+               "index with 32 bits");
+}
+
+Candidates Refusal(const Status& error) {
+  return {{"none", [error] { return error; }}};
+}
+
+LoopParams ParamsOf(const LoopNest& nest) {
+  LoopParams params = {.count = static_cast<int>(nest.size())};
+  for (const auto& [size, strides] : nest.loops() | std::views::reverse) {
+    params.loops[params.depth++] = {Divisor(static_cast<int>(size)),
+                                    {static_cast<int>(strides[0]), static_cast<int>(strides[1])}};
+  }
+  return params;
+}
+
+std::string_view StorageOf(DType dtype) {
+  constexpr std::string_view kTypes[] = {"unsigned char", "unsigned short", "unsigned",
+                                         "unsigned long long"};
+  return kTypes[std::countr_zero(SizeOf(dtype))];
+}
+
+Result<PackedFunction> PackedFunction::Create(Gpu& gpu, bool packs,
+                                              absl::FunctionRef<Program(int)> program) {
+  PackedFunction function;
+  WEIR_ASSIGN_OR_RETURN(function.narrow_, gpu.FunctionFor(program(1)));
+  if (packs) {
+    WEIR_ASSIGN_OR_RETURN(function.wide_, gpu.FunctionFor(program(4)));
+  }
+  return function;
+}
+
+}  // namespace weir::cuda

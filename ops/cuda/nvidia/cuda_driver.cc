@@ -1,0 +1,133 @@
+#include "weir/ops/cuda/nvidia/cuda_driver.h"
+
+#include <cstdint>
+
+#include "weir/core/errors.h"
+#include "weir/ops/cuda/nvidia/cuda_stream.h"
+#include "weir/ops/cuda/nvidia/nvrtc.h"
+
+namespace weir::cuda {
+namespace {
+
+constexpr int kDevice = 0;
+constexpr int kAmpere = 80;  // The first with asynchronous copies to shared memory.
+constexpr int kHopper = 90;  // The first on which consecutive kernels can overlap.
+
+// Freed memory up to this much stays in the pool, where taking it again stalls nothing.
+constexpr uint64_t kPooledBytes = uint64_t{256} << 20;
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver(const cudaDeviceProp& device, int architecture, cudaMemPool_t pool)
+      : architecture_(architecture),
+        properties_{.name = device.name,
+                    .multiprocessors = device.multiProcessorCount,
+                    .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
+                    .compiler = DescribeNvrtc(architecture)},
+        pool_(pool) {}
+
+  const GpuProperties& properties() const override { return properties_; }
+  size_t alignment() const override { return 256; }
+
+  void* Allocate(size_t bytes) override {
+    void* data = nullptr;
+    // The wait makes the memory valid on every stream.
+    const bool allocated =
+        cudaMallocFromPoolAsync(&data, bytes, pool_.get(), cudaStreamPerThread) == cudaSuccess &&
+        cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess;
+    return allocated ? data : nullptr;
+  }
+
+  void Free(void* data) override { cudaFreeAsync(data, cudaStreamPerThread); }
+
+  Status CopyFromHost(void* to, const void* from, size_t bytes) override {
+    return CopyAndWait(to, from, bytes, cudaMemcpyHostToDevice);
+  }
+
+  Status CopyToHost(void* to, const void* from, size_t bytes) override {
+    return CopyAndWait(to, from, bytes, cudaMemcpyDeviceToHost);
+  }
+
+  Result<std::unique_ptr<Stream>> NewStream() override {
+    return CudaStream::Create(/*overlap=*/architecture_ >= kHopper);
+  }
+
+  Result<std::string> Compile(const Program& program) override {
+    return CompileCubin(program, architecture_);
+  }
+
+  Result<std::unique_ptr<Function>> Load(const std::string& binary) override {
+    constexpr std::string_view kAction = "load a kernel";
+    auto function = std::make_unique<CudaFunction>();
+    const std::string cubin = binary.substr(binary.find('\0') + 1);
+    cudaLibrary_t library = nullptr;
+    WEIR_RETURN_IF_ERROR(
+        Check(cudaLibraryLoadData(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+              kAction));
+    function->library.reset(library);
+    WEIR_RETURN_IF_ERROR(
+        Check(cudaLibraryGetKernel(&function->kernel, library, binary.c_str()), kAction));
+    WEIR_RETURN_IF_ERROR(
+        Check(cudaFuncSetAttribute(function->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   properties_.max_shared_bytes),
+              kAction));
+    return function;
+  }
+
+ private:
+  static Status CopyAndWait(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+    constexpr std::string_view kAction = "copy between the host and the GPU";
+    WEIR_RETURN_IF_ERROR(
+        Check(cudaMemcpyAsync(to, from, bytes, kind, cudaStreamPerThread), kAction));
+    return Check(cudaStreamSynchronize(cudaStreamPerThread), kAction);
+  }
+
+  const int architecture_;
+  const GpuProperties properties_;
+  const Owned<cudaMemPool_t, cudaMemPoolDestroy> pool_;
+};
+
+template <typename... Parts>
+Status Unavailable(const Parts&... parts) {
+  return Error(StatusCode::kUnavailable, parts...);
+}
+
+Status CheckDriverVersion() {
+  constexpr int kNeeded = CUDART_VERSION / 1000;
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  if (version == 0) return Unavailable("no NVIDIA driver is installed (libcuda.so.1 is missing)");
+  if (version / 1000 < kNeeded) {
+    return Unavailable("the NVIDIA driver supports CUDA ", version / 1000, ".", version % 1000 / 10,
+                       ", but Weir was built for CUDA ", kNeeded);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Driver>> OpenCudaDriver() {
+  WEIR_RETURN_IF_ERROR(CheckDriverVersion());
+  cudaDeviceProp device;
+  if (const cudaError_t error = cudaGetDeviceProperties(&device, kDevice); error != cudaSuccess) {
+    return Unavailable("the NVIDIA driver finds no GPU: ", cudaGetErrorString(error));
+  }
+  const int architecture = 10 * device.major + device.minor;
+  if (architecture < kAmpere) {
+    return Unavailable("the ", device.name, " has compute capability ", device.major, ".",
+                       device.minor, ", but Weir needs 8.0 or later");
+  }
+
+  const cudaMemPoolProps placement = {.allocType = cudaMemAllocationTypePinned,
+                                      .location = {cudaMemLocationTypeDevice, kDevice}};
+  cudaMemPool_t pool = nullptr;
+  WEIR_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&pool, &placement), "create a memory pool"));
+  auto driver = std::make_shared<CudaDriver>(device, architecture, pool);
+  uint64_t threshold = kPooledBytes;
+  WEIR_RETURN_IF_ERROR(
+      Check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold),
+            "set up a memory pool"));
+  return driver;
+}
+
+}  // namespace weir::cuda

@@ -1,0 +1,15 @@
+#ifndef WEIR_OPS_CUDA_NVIDIA_CUDA_DRIVER_H_
+#define WEIR_OPS_CUDA_NVIDIA_CUDA_DRIVER_H_
+
+#include <memory>
+
+#include "weir/ops/cuda/driver.h"
+
+namespace weir::cuda {
+
+// The first GPU that CUDA shows, or a kUnavailable error that says what is missing.
+Result<std::shared_ptr<Driver>> OpenCudaDriver();
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_NVIDIA_CUDA_DRIVER_H_

@@ -1,0 +1,32 @@
+// Convolution through cuDNN's graph API, the only one that takes asymmetric padding.
+
+#ifndef WEIR_OPS_CUDA_NVIDIA_CUDNN_H_
+#define WEIR_OPS_CUDA_NVIDIA_CUDNN_H_
+
+#include <memory>
+#include <vector>
+
+#include "weir/ops/cuda/convolution.h"
+#include "weir/ops/cuda/gpu.h"
+
+namespace weir::cuda {
+
+// These need a Gpu from OpenCudaDriver. cuDNN is started by the first that is called.
+
+// The engine that cuDNN ranks first, followed by the epilogue. The filter must be a constant.
+Candidate CudnnCandidate(Gpu& gpu, const Convolution& conv);
+
+struct CudnnOptions {
+  bool channels_last = true;  // NHWC and OHWI, or else NCHW and OIHW.
+  int alignment = sizeof(float);
+  size_t max_scratch_bytes = size_t{256} << 20;
+  bool deterministic = true;
+};
+
+// Every engine that cuDNN suggests at the convolution's precision, in its order. These kernels take
+// the layouts of `options` and apply no epilogue.
+Result<Candidates> CudnnEngines(const Convolution& conv, const CudnnOptions& options);
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_NVIDIA_CUDNN_H_
