@@ -44,10 +44,12 @@ constexpr Option kOptions[] = {
      }},
     {"--threads", "a number above 0",
      [](auto value, auto& line) { return ParseCount(value, line.session.threads); }},
-    {"--precision", "full or tf32",
+    {"--precision", "full, tf32 or bf16",
      [](auto value, auto& line) {
-       line.session.precision = value == "tf32" ? Precision::kTensorFloat32 : Precision::kFull;
-       return value == "full" || value == "tf32";
+       line.session.precision = value == "tf32"   ? Precision::kTensorFloat32
+                                : value == "bf16" ? Precision::kBFloat16
+                                                  : Precision::kFull;
+       return value == "full" || line.session.precision != Precision::kFull;
      }},
     {"--runs", "a number above 0",
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },

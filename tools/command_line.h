@@ -25,7 +25,7 @@ Options:
   --init NODE              Run a node by itself, before the fetches.
   --device cpu|gpu         Where to run. The default is cpu.
   --threads N              The default is one for each core.
-  --precision full|tf32    Whether a GPU may round float32 products. The default is full.
+  --precision P            How a GPU multiplies float32: full (the default), tf32 or bf16.
   --runs N                 bench: the runs to time. The default fills two seconds.
   --json                   bench: print one JSON object.
   --plan                   inspect: print the compiled steps too.
