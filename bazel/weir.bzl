@@ -20,13 +20,13 @@ def weir_library(name, copts = [], **kwargs):
 def weir_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = _COPTS + copts, **kwargs)
 
-def weir_test(name, deps = [], copts = [], size = "small", **kwargs):
+def weir_test(name, deps = [], copts = [], size = "small", env = {}, **kwargs):
     """A GoogleTest program. Its own code is not optimised, which halves the time to compile it."""
     native.cc_test(
         name = name,
         copts = _COPTS + ["-O0"] + copts,
         size = size,
-        env = {"RC_PARAMS": "seed=1"},
+        env = {"RC_PARAMS": "seed=1"} | env,
         deps = deps + [Label("@weir_deps//:gtest_main")],
         **kwargs
     )

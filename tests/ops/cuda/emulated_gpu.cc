@@ -1,0 +1,13 @@
+#include "weir/tests/ops/cuda/emulation/driver.h"
+#include "weir/tests/ops/cuda/test_gpu.h"
+
+namespace weir::cuda {
+
+Gpu& TestGpu() {
+  static auto* const gpu = new Gpu(NewEmulatedDriver(), /*cache=*/{});
+  return *gpu;
+}
+
+Candidates LibraryCandidates(const Convolution&) { return {}; }
+
+}  // namespace weir::cuda

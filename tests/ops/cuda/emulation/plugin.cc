@@ -1,0 +1,12 @@
+#include "weir/ops/cuda/gpu_device.h"
+#include "weir/tests/ops/cuda/emulation/driver.h"
+
+namespace weir::cuda {
+
+extern "C" void WeirOpenDevice(const DeviceOptions& options,
+                               Result<std::shared_ptr<Device>>* device) {
+  static auto* const gpu = new Gpu(NewEmulatedDriver(), DefaultKernelCache());
+  *device = MakeGpuDevice(*gpu, options);
+}
+
+}  // namespace weir::cuda
