@@ -35,7 +35,11 @@ class SegmentBinder {
     }
     for (const int value : segment.outgoing) {
       WEIR_ASSIGN_OR_RETURN(const int slot, HomeSlot(value));
-      binding_.exports.push_back({program_.values[value].port, slot, OperandOf(value).shape});
+      const auto fetch = std::ranges::find(program_.fetches, value);
+      binding_.exports.push_back({program_.values[value].port, slot, OperandOf(value).shape,
+                                  fetch == program_.fetches.end()
+                                      ? kNone
+                                      : static_cast<int>(fetch - program_.fetches.begin())});
     }
     for (const DeviceType device : {kCpu, kGpu}) {
       if (device == kGpu && !binding_.uses_gpu) continue;

@@ -58,6 +58,7 @@ struct Binding {
     int port;
     int slot;
     Shape shape;
+    int fetch;  // The first that is this very value, or kNone.
   };
 
   std::vector<Slot> slots;

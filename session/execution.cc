@@ -108,6 +108,12 @@ Status Execution::CheckArguments(std::span<const Tensor> inputs,
   return {};
 }
 
+Status Execution::CheckOutputShape(int fetch, const Tensor& output, const Shape& shape) const {
+  if (!output.ok() || output.shape().CompatibleWith(shape)) return {};
+  return InvalidArgument("the output for '", program_.fetch_names[fetch], "' has the shape ",
+                         output.shape(), " but must have ", shape);
+}
+
 Status Execution::RunSegments(std::span<Tensor> outputs) {
   for (int i = 0; i < std::ssize(program_.segments); ++i) {
     const Program::Segment& segment = program_.segments[i];
@@ -119,6 +125,9 @@ Status Execution::RunSegments(std::span<Tensor> outputs) {
       WEIR_RETURN_IF_ERROR(port.status());
     }
     WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(i));
+    for (const auto& [port, slot, shape, fetch] : frame->binding().exports) {
+      if (fetch != kNone) WEIR_RETURN_IF_ERROR(CheckOutputShape(fetch, outputs[fetch], shape));
+    }
     WEIR_RETURN_IF_ERROR(frame->Run(ports_, outputs));
     for (const int port : segment.spent_ports) ports_[port] = Tensor();
   }
@@ -129,10 +138,8 @@ Status Execution::Deliver(std::span<Tensor> outputs) {
   const auto result = [&](size_t i) -> const Tensor& {
     return ports_[program_.values[program_.fetches[i]].port];
   };
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].ok() || outputs[i].shape() == result(i).shape()) continue;
-    return InvalidArgument("the output for '", program_.fetch_names[i], "' has the shape ",
-                           outputs[i].shape(), " but must have ", result(i).shape());
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    WEIR_RETURN_IF_ERROR(CheckOutputShape(i, outputs[i], result(i).shape()));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].ok()) {

@@ -34,6 +34,7 @@ class Execution {
   Status CheckFeed(int feed, DType dtype, const Shape& shape) const;
   Status CheckCounts(size_t inputs, size_t outputs) const;
   Status CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  Status CheckOutputShape(int fetch, const Tensor& output, const Shape& shape) const;
   Status RunSegments(std::span<Tensor> outputs);
   Status Deliver(std::span<Tensor> outputs);
   Status CopyInto(Tensor& to, const Tensor& from);

@@ -89,7 +89,7 @@ Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs) {
     if (status.ok()) status = std::move(finished);
   }
   if (status.ok()) {
-    for (const auto& [port, slot, shape] : binding_->exports) {
+    for (const auto& [port, slot, shape, fetch] : binding_->exports) {
       ports[port] = *tensors_[slot];
       if (shape.known()) TensorAccess::SetShape(ports[port], shape);
     }
