@@ -8,10 +8,10 @@
 #include <string>
 
 #include "hwy/targets.h"
+#include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/node.h"
-#include "weir/ops/cpu/families.h"
 
 namespace weir::kernel_testing {
 namespace {
@@ -81,7 +81,8 @@ Result<std::vector<Tensor>> Run(const Problem& problem, const Kernel& kernel) {
   Tensor scratch = Tensor::Uninitialized(kUInt8, {static_cast<int64_t>(needs.scratch_bytes)});
   std::memset(scratch.mutable_data(), 0xFF, needs.scratch_bytes);
   std::vector<void*> addresses(problem.num_outputs());
-  const KernelArgs args = {inputs.data(), addresses.data(), scratch.mutable_data()};
+  WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<KernelState> state, kernel.NewState());
+  const KernelArgs args = {inputs.data(), addresses.data(), scratch.mutable_data(), state.get()};
 
   std::vector<Shape> shapes(addresses.size());
   for (int i = 0; i < problem.num_outputs(); ++i) shapes[i] = problem.output(i).shape;
@@ -105,13 +106,13 @@ Result<std::vector<Tensor>> Run(const Problem& problem, const Kernel& kernel) {
 using Check = std::function<AssertionResult(const Result<std::vector<Tensor>>&)>;
 
 AssertionResult CheckCandidates(const Problem& problem, int threads, const Check& check) {
-  const std::shared_ptr<Device> device =
-      MakeCpuDevice(ThreadPool::Shared(threads),
-                    {CopyKernels(), ElementwiseKernels(), PartitionKernels(), ReduceKernels()});
+  const std::shared_ptr<Device> device = BuiltInBackend().make_cpu(ThreadPool::Shared(threads));
   const Candidates candidates = device->CandidatesFor(problem);
   if (candidates.empty()) return AssertionFailure() << "no kernel runs " << problem.op();
   for (const Candidate& candidate : candidates) {
     const Result<std::unique_ptr<Kernel>> kernel = candidate.prepare();
+    const bool declined = kernel.status().code() == StatusCode::kUnimplemented;
+    if (declined && &candidate != &candidates.back()) continue;
     AssertionResult result = check(kernel.ok() ? Run(problem, **kernel) : kernel.status());
     if (!result) return result << " (" << candidate.name << ", " << threads << " threads)";
   }

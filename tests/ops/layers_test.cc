@@ -1,0 +1,225 @@
+// Convolution, pooling, matrix products and batch norm, against their definitions.
+
+#include <gtest/gtest.h>
+// It needs gtest.h first.
+#include <rapidcheck/gtest.h>
+
+#include <limits>
+
+#include "weir/tests/ops/kernel_testing.h"
+#include "weir/tests/testing.h"
+
+namespace weir::kernel_testing {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kRounding = 1e-5;  // Relative. Inputs are positive, so that no sum cancels.
+
+using Layers = OpTest;
+
+int64_t Between(int64_t least, int64_t most) {
+  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
+}
+
+void Require(const testing::AssertionResult& result) {
+  if (!result) RC_FAIL(result.message());
+}
+
+// A window along one axis of an image, worked out with none of the library's arithmetic.
+struct Axis {
+  int64_t image, taps, stride, dilation, before, after;
+
+  static Axis Any(bool same, bool pooling) {
+    Axis axis{Between(1, 9), Between(1, 4), Between(1, 3), pooling ? 1 : Between(1, 2)};
+    if (same) {
+      const int64_t last_start = (axis.image - 1) / axis.stride * axis.stride;
+      const int64_t padding = std::max<int64_t>(last_start + axis.span() - axis.image, 0);
+      axis.before = padding / 2;
+      axis.after = padding - axis.before;
+    } else {
+      axis.before = Between(0, pooling ? axis.taps - 1 : 4);
+      axis.after = Between(0, pooling ? axis.taps - 1 : 4);
+      axis.image = std::max(axis.image, axis.span());
+    }
+    return axis;
+  }
+
+  int64_t span() const { return (taps - 1) * dilation + 1; }
+  int64_t outputs() const { return (before + image + after - span()) / stride + 1; }
+};
+
+struct Scene {
+  explicit Scene(bool same, bool pooling)
+      : y(Axis::Any(same, pooling)), x(Axis::Any(same, pooling)) {
+    padding = same ? Padding(kSame) : ExplicitPadding{y.before, y.after, x.before, x.after};
+  }
+
+  // Calls visit(i, j, row, column) for each tap of output `at` that is on the image.
+  void ForEachTap(const Index& at, const auto& visit) const {
+    ForEachIndex({y.taps, x.taps}, [&](const Index& tap) {
+      const int64_t row = at[1] * y.stride + tap[0] * y.dilation - y.before;
+      const int64_t column = at[2] * x.stride + tap[1] * x.dilation - x.before;
+      if (0 <= row && row < y.image && 0 <= column && column < x.image)
+        visit(tap[0], tap[1], row, column);
+    });
+  }
+
+  Axis y, x;
+  Padding padding;
+};
+
+RC_GTEST_FIXTURE_PROP(Layers, ConvolutionIsASumOverTapsAndChannels, (bool same, bool depthwise)) {
+  const Scene scene(same, false);
+  const DType dtype = *rc::gen::element(kFloat32, kFloat32, kFloat64);
+  const int64_t groups = depthwise ? Between(1, 18) : Between(1, 2);
+  const int64_t ins = depthwise ? 1 : Between(1, 4);
+  const int64_t outs = Between(1, depthwise ? 2 : 9);
+  const Tensor image = Random(dtype, {Between(1, 2), scene.y.image, scene.x.image, groups * ins});
+  const Tensor filter = Random(dtype, {scene.y.taps, scene.x.taps, ins, groups * outs});
+
+  const Shape shape{image.shape()[0], scene.y.outputs(), scene.x.outputs(), groups * outs};
+  const Tensor expected = Generate(dtype, shape, [&](const Index& at) {
+    double sum = 0;
+    scene.ForEachTap(at, [&](int64_t i, int64_t j, int64_t row, int64_t column) {
+      for (int64_t c = 0; c < ins; ++c) {
+        sum +=
+            At(image, {at[0], row, column, at[3] / outs * ins + c}) * At(filter, {i, j, c, at[3]});
+      }
+    });
+    return sum;
+  });
+  const ConvOptions options{
+      {scene.y.stride, scene.x.stride}, scene.padding, {scene.y.dilation, scene.x.dilation}};
+  const Output conv =
+      depthwise
+          ? DepthwiseConv2D(In(image), filter.Reshaped({scene.y.taps, scene.x.taps, groups, outs}),
+                            options)
+          : Conv2D(In(image), filter, options);
+  Require(Computes(conv, {expected}, kRounding));
+}
+
+RC_GTEST_FIXTURE_PROP(Layers, PoolingLeavesPaddingOut, (bool average, bool same)) {
+  const Scene scene(same || average, true);
+  const DType dtype = *rc::gen::element(kFloat32, kFloat32, average ? kFloat64 : kInt8);
+  const Tensor image =
+      Random(dtype, {Between(1, 2), scene.y.image, scene.x.image, Between(1, 20)}, -100, -1);
+  const Shape shape{image.shape()[0], scene.y.outputs(), scene.x.outputs(), image.shape()[3]};
+  const Tensor expected = Generate(dtype, shape, [&](const Index& at) {
+    double sum = 0, count = 0, most = -kInfinity;
+    scene.ForEachTap(at, [&](int64_t, int64_t, int64_t row, int64_t column) {
+      const double cell = At(image, {at[0], row, column, at[3]});
+      std::tie(sum, count, most) = std::tuple(sum + cell, count + 1, std::max(most, cell));
+    });
+    return average ? sum / count : most;
+  });
+  const PoolOptions options{
+      {scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, scene.padding};
+  const Output pool = (average ? AvgPool : MaxPool)(In(image), options);
+  Require(Computes(pool, {expected}, kRounding));
+}
+
+RC_GTEST_FIXTURE_PROP(Layers, AProductIsASumOverTheInnerAxis, (bool flip_a, bool flip_b)) {
+  const DType dtype = *rc::gen::element(kFloat32, kFloat32, kFloat64, kInt32, kInt64);
+  const int64_t rows = Between(1, 9), depth = Between(0, 20), columns = Between(1, 35);
+  const Tensor a = Random(dtype, flip_a ? Shape{depth, rows} : Shape{rows, depth});
+  const Tensor b = Random(dtype, flip_b ? Shape{columns, depth} : Shape{depth, columns});
+  const Tensor expected = Generate(dtype, {rows, columns}, [&](const Index& at) {
+    double sum = 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      sum += At(a, flip_a ? Index{k, at[0]} : Index{at[0], k}) *
+             At(b, flip_b ? Index{at[1], k} : Index{k, at[1]});
+    }
+    return sum;
+  });
+  Require(Computes(MatMul(In(a), b, {flip_a, flip_b}), {expected}, kRounding));
+}
+
+TEST_F(Layers, MaxPoolKeepsInfinityAndNan) {
+  constexpr float kLow = -std::numeric_limits<float>::infinity();
+  const auto pool = [&](std::initializer_list<float> cells) {
+    return MaxPool(In(Tensor::Of(cells, {1, 1, 4, 1})), {.window = {1, 2}});
+  };
+  EXPECT_TRUE(Computes(pool({kLow, kLow, kLow, 1}), {Tensor::Of({kLow, 1.0F}, {1, 1, 2, 1})}));
+  EXPECT_TRUE(Computes(pool({NAN, 1, 2, NAN}), {Tensor::Of({NAN, NAN}, {1, 1, 2, 1})}));
+}
+
+// Fetching the values between the ops keeps them from being fused.
+TEST_F(Layers, AFusedEpilogueGivesWhatItsOpsDoEvenForNanAndInfinity) {
+  const Output x = Unfed({2, 12, 12, 16});
+  const Output fed_filter = Unfed({3, 3, 16, 16});
+  const Output residual = Neg(x);
+  const auto swish = [](const Input& y) { return y * Sigmoid(y); };
+  const auto leaky = [](const Input& y) { return LeakyRelu(y, {0.3F}); };
+  const std::vector<Output (*)(const Input&)> activations = {Relu,    Relu6, leaky, Elu,
+                                                             Sigmoid, Tanh,  swish};
+  const Output dense = MatMul(Reshape(x, {-1, 16}), RandomFloats({16, 16}));
+  const std::vector<Output> sums = {
+      Conv2D(x, RandomFloats({1, 1, 16, 16})) + RandomFloats({16}) + residual,
+      Conv2D(x, fed_filter, {.padding = kSame}) + x,
+      DepthwiseConv2D(x, RandomFloats({3, 3, 16, 1})) + RandomFloats({16}),
+      Reshape(residual, {-1, 16}) + dense,
+  };
+  for (const int threads : {1, 3}) {
+    const Session session(graph_, {.threads = threads});
+    for (const Output& sum : sums) {
+      for (const auto activation : activations) {
+        const Output y = Neg(activation(sum));
+        for (const double odd : {0.5, double{NAN}, kInfinity}) {
+          Tensor image = RandomFloats(x.shape());
+          Must(image.mutable_view<float>())(1, 10, 5, 3) = static_cast<float>(odd);
+          const std::vector<Feed> feeds = {{x, image},
+                                           {fed_filter, RandomFloats(fed_filter.shape())}};
+          ASSERT_TRUE(
+              Close(Must(session.Run(feeds, {y}))[0], Must(session.Run(feeds, {y, sum}))[0]))
+              << y.name() << " with " << odd;
+        }
+      }
+    }
+  }
+}
+
+TEST_F(Layers, NchwIsNhwcTransposed) {
+  const Output image = In(RandomFloats({2, 4, 5, 6}));
+  const Output filter = In(RandomFloats({2, 3, 2, 4}));
+  const auto layers = [&](const Output& x, DataFormat format) {
+    const ExplicitPadding padding{1, 0, 2, 1};
+    return AvgPool(Conv2D(x, filter, {{2, 1}, padding, {1, 2}, format}),
+                   {{1, 2}, {}, kSame, format});
+  };
+  const auto fetched =
+      Must(Session(graph_).Run({}, {Transpose(layers(image, kNCHW), {0, 2, 3, 1}),
+                                    layers(Transpose(image, {0, 2, 3, 1}), kNHWC)}));
+  EXPECT_EQ(fetched[0].shape(), (Shape{2, 3, 3, 4}));
+  EXPECT_TRUE(Close(fetched[0], fetched[1]));
+}
+
+TEST_F(Layers, BatchNormScalesAndShiftsEachChannel) {
+  const Output x = Unfed(Shape::UnknownRank());
+  const Output y = BatchNorm(x, {2.0, 3.0}, {10.0, 20.0}, {1.0, -1.0}, {3.0, 8.0},
+                             {.epsilon = 1, .format = kNCHW});
+  const Session session(graph_);
+  const auto fetched =
+      Must(session.Run({{x, Tensor::Of({1.F, 5.F, 2.F, -1.F}, {1, 2, 1, 2})}}, {y}));
+  EXPECT_TRUE(Close(fetched[0], Tensor::Of({10.F, 14.F, 23.F, 20.F}, {1, 2, 1, 2})));
+  EXPECT_THAT(session.Run({{x, RandomFloats({1, 1, 2, 2})}}, {y}), FailsWith("has 1 channel but"));
+}
+
+TEST_F(Layers, BadWindowsAndShapesAreNamed) {
+  const Output image = Unfed({1, 4, 4, 6});
+  EXPECT_TRUE(Fails(Conv2D(image, Unfed({1, 1, 4, 4})), "has 6 channels but the filter expects 4"));
+  EXPECT_TRUE(Fails(Conv2D(image, Unfed({1, 1, 2, 4})), "4 outputs do not divide into 3 groups"));
+  EXPECT_TRUE(Fails(DepthwiseConv2D(image, Unfed({1, 1, 3, 2})), "the filter expects 3"));
+  EXPECT_TRUE(
+      Fails(Conv2D(image, Unfed({7, 1, 6, 1})), "spans 7 cells but the image's height is 4"));
+  EXPECT_TRUE(Fails(Conv2D(image, Unfed({1, 0, 6, 1})), "the window's width is 0"));
+  EXPECT_TRUE(
+      Fails(Conv2D(image, Unfed({1, 1, 6, 1}), {.strides = {0, 1}}), "'strides' is [1,0,1,1]"));
+  EXPECT_TRUE(Fails(MaxPool(Unfed({4, 4, 6}), {}), "must have 4 axes"));
+  EXPECT_TRUE(Fails(MaxPool(image, {.window = {2, 2}, .padding = ExplicitPadding{2}}), "narrower"));
+  EXPECT_TRUE(
+      Fails(AvgPool(image, {.window = {2, 2}, .padding = ExplicitPadding{1}}), "SAME or VALID"));
+  EXPECT_TRUE(Fails(MatMul(Unfed({3}), Unfed({3, 1})), "must be matrices"));
+}
+
+}  // namespace
+}  // namespace weir::kernel_testing

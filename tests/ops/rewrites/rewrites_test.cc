@@ -1,0 +1,173 @@
+#include <limits>
+#include <sstream>
+
+#include "weir/built_in.h"
+#include "weir/ops/rewrites/rewrites.h"
+#include "weir/tests/testing.h"
+
+namespace weir {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+class Rewriting : public testing::Test {
+ protected:
+  // The ops of each step, after checking the results against a session with only the rule that
+  // kernels cannot do without.
+  std::vector<std::string> Steps(const TensorRefs& fetches) const {
+    static constexpr Rewrite kRequired[] = {MoveChannelsLast};
+    Backend plain = BuiltInBackend();
+    plain.rewrites = kRequired;
+    plain.fusions = {};
+    const auto expected = Must(MakeSession(graph, {}, plain).Run({{x, feed}}, fetches));
+    const Plan plan = Must(Session(graph).Compile({{x}, fetches}));
+    const auto actual = Must(plan.Run({feed}));
+    for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(Close(actual[i], expected[i]));
+
+    std::vector<std::string> steps;
+    std::istringstream lines(Must(plan.Describe({feed.shape()})));
+    for (std::string word; lines >> word;) {
+      if (word == "cpu" && lines >> word && word != "arena") steps.push_back(word);
+    }
+    return steps;
+  }
+
+  static Output Conv(const Output& image, const ConvOptions& options = {.padding = kSame}) {
+    return Conv2D(image, RandomFloats({3, 3, 8, 8}), options);
+  }
+
+  static Output Normalised(const Output& image, DataFormat format = kNHWC) {
+    return BatchNorm(image, RandomFloats({8}), RandomFloats({8}), RandomFloats({8}),
+                     Tensor::Of(std::vector<float>(8, 2), {8}), {.format = format});
+  }
+
+  Graph graph;
+  Output x = Placeholder(graph, "x", kFloat32, {kAny, 8, 8, 8});
+  Tensor feed = RandomFloats({2, 8, 8, 8});
+};
+
+TEST_F(Rewriting, AResidualBlockIsOneStep) {
+  const Output padded = Pad(x, {{0, 0}, {1, 1}, {1, 1}, {0, 0}});
+  const Output y = Relu(Normalised(BiasAdd(Conv(padded, {}), RandomFloats({8}))) + x);
+  EXPECT_THAT(Steps({y}), ElementsAre("Conv2D+BiasAdd+AddV2+Relu"));
+}
+
+TEST_F(Rewriting, KerasSpellingsOfBatchNormAndSwishAreSeenThrough) {
+  const Output inverse =
+      Rsqrt(Reshape(Square(Const(graph, RandomFloats({16}))), {1, 1, 1, 16}) + 1);
+  const Output shift = RandomFloats({16}) - RandomFloats({16}) * inverse;
+  const Output y = DepthwiseConv2D(x, RandomFloats({3, 3, 8, 2})) * inverse + shift;
+  EXPECT_THAT(Steps({Identity(y * Sigmoid(1 * y))}),
+              ElementsAre("DepthwiseConv2dNative+BiasAdd+_Swish"));
+}
+
+TEST_F(Rewriting, AffineMapsFoldIntoADenseLayer) {
+  const Output flat = Reshape(x, {-1, 512});
+  const Output dense = MatMul(flat, RandomFloats({5, 512}), {.transpose_b = true});
+  EXPECT_THAT(
+      Steps({Tanh((2 * dense - RandomFloats({5})) / Tensor::Of({1.F, 2.F, 3.F, 4.F, 5.F}, {5}))}),
+      ElementsAre("MatMul+BiasAdd+Tanh"));
+}
+
+TEST_F(Rewriting, AFetchedOrSharedValueIsNotFusedAway) {
+  const Output conv = Conv(x);
+  EXPECT_THAT(Steps({Relu(conv * 2), conv}), ElementsAre("Conv2D", "Mul", "Relu"));
+  EXPECT_THAT(Steps({Relu(conv) + conv}), ElementsAre("Conv2D", "Relu", "AddV2"));
+}
+
+TEST_F(Rewriting, OnlyFiniteConstantsPerChannelAreFolded) {
+  EXPECT_THAT(Steps({Conv(x) * RandomFloats({8, 1})}), ElementsAre("Conv2D", "Mul"));
+  EXPECT_THAT(Steps({Conv(x) * RandomFloats({1, 1, 1, 1, 8})}), ElementsAre("Conv2D", "Mul"));
+  EXPECT_THAT(Steps({Conv(x) * kInfinity}), ElementsAre("Conv2D", "Mul"));
+  EXPECT_THAT(Steps({Conv(x) / 0}), ElementsAre("Conv2D", "RealDiv"));
+  EXPECT_THAT(Steps({1 - Conv(x)}), ElementsAre("Conv2D", "Sub"));
+}
+
+TEST_F(Rewriting, AGroupThatNoKernelTakesWholeRunsInParts) {
+  const Output gate = Mean(x, {1, 2}, {.keep_dims = true});
+  EXPECT_THAT(Steps({Relu(Conv(x) + 1 + gate)}),
+              ElementsAre("Mean", "Conv2D+BiasAdd", "AddV2", "Relu"));
+}
+
+TEST_F(Rewriting, AResidualThatIsAlsoTheInputIsNotOverwritten) {
+  const Output hidden = Neg(x);
+  EXPECT_THAT(Steps({Neg(Conv(hidden) + hidden)}), ElementsAre("Neg", "Conv2D+AddV2", "Neg"));
+  EXPECT_THAT(Steps({Neg(Conv(Conv(hidden)) + hidden)}),
+              ElementsAre("Neg", "Conv2D", "Conv2D+AddV2", "Neg"));
+}
+
+TEST_F(Rewriting, PaddingFoldsOnlyWhereItChangesNothing) {
+  const Paddings border = {{0, 0}, {1, 2}, {0, 1}, {0, 0}};
+  const PoolOptions pool = {.window = {3, 3}};
+  EXPECT_THAT(Steps({MaxPool(Pad(Relu(x), border), pool)}), ElementsAre("Relu", "MaxPool"));
+  EXPECT_THAT(Steps({MaxPool(Pad(x, border, -kInfinity), pool)}), ElementsAre("MaxPool"));
+  EXPECT_THAT(Steps({MaxPool(Pad(x, border), pool)}), ElementsAre("PadV2", "MaxPool"));
+  EXPECT_THAT(Steps({MaxPool(Pad(Relu(x), border), {.window = {2, 2}})}),
+              ElementsAre("Relu", "PadV2", "MaxPool"));
+  EXPECT_THAT(Steps({AvgPool(Pad(x, border), pool)}), ElementsAre("PadV2", "AvgPool"));
+  EXPECT_THAT(Steps({Conv(Pad(x, border, 1), {})}), ElementsAre("PadV2", "Conv2D"));
+  EXPECT_THAT(Steps({Conv(Pad(x, border))}), ElementsAre("PadV2", "Conv2D"));
+  EXPECT_THAT(Steps({Conv(Pad(x, {{1, 0}, {1, 1}, {1, 1}, {0, 0}}), {})}),
+              ElementsAre("PadV2", "Conv2D"));
+}
+
+TEST_F(Rewriting, AnNchwNetworkIsTransposedOnceOnTheWayIn) {
+  const ConvOptions nchw = {.padding = kSame, .format = kNCHW};
+  const Output stem = Relu(Normalised(Conv(x, nchw), kNCHW));
+  const Output padded = Pad(stem, {{0, 0}, {0, 0}, {2, 0}, {1, 1}});
+  const Output block = Conv(padded, {.format = kNCHW}) * RandomFloats({8, 1, 1}) + stem;
+  const Output pooled = MaxPool(Concat({block, stem}, 1), {.window = {2, 2}, .format = kNCHW});
+  EXPECT_THAT(Steps({Mean(pooled, {2, 3})}),
+              ElementsAre("Transpose", "Conv2D+BiasAdd+Relu", "Conv2D+AddV2", "ConcatV2", "MaxPool",
+                          "Mean"));
+}
+
+TEST_F(Rewriting, TransposesMerge) {
+  EXPECT_THAT(Steps({Transpose(Transpose(x, {1, 2, 0, 3}), {0, 3, 2, 1})}),
+              ElementsAre("Transpose"));
+  EXPECT_THAT(Steps({Neg(Transpose(Transpose(x, {1, 2, 0, 3}), {2, 0, 1, 3}))}),
+              ElementsAre("Neg"));
+}
+
+TEST_F(Rewriting, EqualNodesMergeAndNearlyEqualOnesDoNot) {
+  EXPECT_THAT(Steps({(x + 1) * (x + 1)}), ElementsAre("AddV2", "Mul"));
+  EXPECT_THAT(Steps({LeakyRelu(x, {0.1F}), LeakyRelu(x, {0.2F})}),
+              ElementsAre("LeakyRelu", "LeakyRelu"));
+}
+
+TEST_F(Rewriting, NothingIsSimplifiedThatInfinityWouldShow) {
+  Must(feed.mutable_view<float>())[0] = kInfinity;
+  for (const Tensor& result : Must(Session(graph).Run({{x, feed}}, {x * 0, x - x, Conv(x) * 0}))) {
+    EXPECT_TRUE(std::isnan(Elements(result)[0]));
+  }
+}
+
+TEST_F(Rewriting, ALongChainOfLargeConstantsFolds) {
+  Output constant = Const(graph, Tensor::Zeros(kFloat32, {20, 1, 8, 8, 8}));
+  for (int i = 0; i < 100; ++i) constant = Maximum(constant + 1, constant - 1);
+  EXPECT_THAT(Steps({x + constant}), ElementsAre("AddV2"));
+  EXPECT_THAT(Elements(Must(Session(graph).Run({}, {constant}))[0]), testing::Each(100));
+}
+
+TEST_F(Rewriting, FoldedWeightsArePackedOnceForAllPlansAndBatchSizes) {
+  const Tensor weights = RandomFloats({3, 3, 8, 1024});
+  const Output y = Mean(Conv2D(x, weights, {.strides = {4, 4}}) * RandomFloats({1024}), {1, 2, 3});
+  const Session session(graph);
+  Must(session.Run({{x, feed}}, {y}));
+  const Counters before = ReadCounters();
+  Must(session.Run({{x, RandomFloats({3, 8, 8, 8})}}, {y}));
+  Must(session.Run({{x, feed}}, {Neg(y)}));
+  EXPECT_LT((ReadCounters() - before).bytes_allocated, weights.num_bytes());
+}
+
+TEST_F(Rewriting, HalvesAreComputedInFloat32AndRounded) {
+  const Output halves = Cast(Const(graph, {2048.0, 1.0, 1.0}), kFloat16);
+  const auto fetched = Must(Session(graph).Run({}, {Sum(halves, {0}), halves + 1 - 1}));
+  EXPECT_EQ(Elements<Float16>(fetched[0])[0], 2050);
+  EXPECT_EQ(Elements<Float16>(fetched[1])[0], 2047);
+}
+
+}  // namespace
+}  // namespace weir
