@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "weir/core/dtype_set.h"
+#include "weir/ops/cpu/half_loops.h"
 
 namespace weir::cpu {
 namespace {
@@ -75,6 +76,7 @@ UnaryLoop FindCastLoop(DType from, DType to, bool truncate) {
     if (from == kFloat32 && to == kFloat16) return &CastLoop<float, Float16, 11>;
     if (from == kFloat32 && to == kBFloat16) return &CastLoop<float, BFloat16, 8>;
   }
+  if (const UnaryLoop loop = FindHalfLoop(from, to)) return loop;
   return VisitDType(from, [to]<typename From>(std::type_identity<From>) {
     return VisitDType(to, []<typename To>(std::type_identity<To>) -> UnaryLoop {
       if constexpr (kDTypeOf<From> == kString || kDTypeOf<To> == kString) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numeric>
 
 #include "weir/core/dtype_set.h"
 #include "weir/ops/elementwise.h"
@@ -210,6 +211,28 @@ TEST_F(ElementwiseTest, CastsBetweenEveryPairOfDTypes) {
     }
   }
   EXPECT_TRUE(Fails(Cast(In(1), kString), "'DstT' is string"));
+}
+
+TEST_F(ElementwiseTest, VectorsConvertHalvesAsSingleValuesDo) {
+  for (const DType half : {kFloat16, kBFloat16}) {
+    std::vector<uint16_t> every(1 << 16);
+    std::iota(every.begin(), every.end(), 0);
+    const Tensor halves = Tensor::Borrow(half, every.data(), {1 << 16});
+    const auto value = [&](int64_t bits) { return At(halves, {bits % (1 << 16)}); };
+    const Tensor floats =
+        Generate(kFloat32, {1 << 16}, [&](const Index& i) { return value(i[0]); });
+    EXPECT_TRUE(Computes(Cast(In(halves), kFloat32), {floats}));
+
+    // Each half, and the points a quarter, a half and three quarters of the way to the next.
+    const Tensor between = Generate(kFloat32, {1 << 16, 4}, [&](const Index& i) {
+      return i[1] == 0 ? value(i[0]) : std::lerp(value(i[0]), value(i[0] + 1), 0.25 * i[1]);
+    });
+    const Tensor rounded =
+        Generate(half, between.shape(), [&](const Index& i) { return At(between, i); });
+    EXPECT_TRUE(Computes(Cast(In(between), half), {rounded}));
+  }
+  EXPECT_TRUE(Computes(Cast(In({65519.0, 65520.0, -1e30}), kFloat16),
+                       {Vector(kFloat16, {65504, kInf, -kInf})}));
 }
 
 // The expected values are TensorFlow's.
