@@ -17,8 +17,9 @@ constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTranspos
 constexpr Fusion kFusions[] = {FuseEpilogue};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
-  return MakeCpuDevice(std::move(pool), {CopyKernels(), ElementwiseKernels(), PartitionKernels(),
-                                         ReduceKernels(), OnednnKernels(), ReferenceKernels()});
+  return MakeCpuDevice(std::move(pool),
+                       {CopyKernels(), ElementwiseKernels(), PartitionKernels(), ReduceKernels(),
+                        StitchKernels(), OnednnKernels(), ReferenceKernels()});
 }
 
 }  // namespace

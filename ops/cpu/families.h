@@ -14,6 +14,7 @@ std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> ReduceKernels();
+std::span<const CpuKernels> StitchKernels();
 std::span<const CpuKernels> ReferenceKernels();
 
 }  // namespace weir

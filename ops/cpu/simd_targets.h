@@ -13,7 +13,7 @@
 namespace weir::cpu {
 
 // The dtypes of models and of their indices are compiled for every target. The rest get only SSE2.
-inline constexpr DTypeSet kWideDTypes = {kFloat32, kInt32, kUInt32};
+inline constexpr DTypeSet kWideDTypes = {kFloat32, kInt32};
 
 }  // namespace weir::cpu
 

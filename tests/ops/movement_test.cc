@@ -300,6 +300,19 @@ TEST_F(PartitionTest, StitchLetsTheLastWriterWinAndZeroesTheRest) {
   }
 }
 
+TEST_F(PartitionTest, StitchInterleavesLongSortedLists) {
+  constexpr int64_t kLength = 60001;
+  const auto multiples = [&](int factor, int sign) {
+    return In(Generate(kInt32, {kLength}, [=](const Index& i) { return sign * factor * i[0]; }));
+  };
+  const Tensor expected = Generate(kInt32, {3 * kLength - 2}, [](const Index& i) {
+    return i[0] % 3 == 0 ? -i[0] : i[0] % 2 == 0 && i[0] < 2 * kLength ? i[0] : 0;
+  });
+  EXPECT_TRUE(Computes(
+      DynamicStitch({multiples(2, 1), multiples(3, 1)}, {multiples(2, 1), multiples(3, -1)}),
+      {expected}));
+}
+
 TEST_F(PartitionTest, StitchChecksItsInputs) {
   const Output pair = In({1.0, 2.0});
   EXPECT_TRUE(Computes(DynamicStitch({{2, 0}, 1}, {pair, 7}), {Tensor::Of({2.F, 7.F, 1.F}, {3})}));
