@@ -106,7 +106,8 @@ def report_models(best: dict[Path, dict[str, Any]]) -> None:
         )
     times = [f"{engine} {turns[engine].get('version', '')}".strip() + ", ms" for engine in ENGINES]
     ratios = ["Speed over TensorFlow (target: 1)", "Speed over OpenVINO"]
-    print_table(["Model", *times, *ratios, "Error", "First run, ms", "Heap over weights"], rows)
+    others = ["Error", "First run, ms", "Heap over weights (target for ResNet-50: 1.5)"]
+    print_table(["Model", *times, *ratios, *others], rows)
     mean = statistics.geometric_mean(leads)
     print(f"Geometric mean of the speed over OpenVINO (target: 0.9): {judged(mean, mean >= 0.9)}\n")
 

@@ -1,9 +1,10 @@
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <ostream>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -34,10 +35,14 @@ Result<std::vector<double>> Time(const Plan& plan, const Job& job, int runs, dou
   return times;
 }
 
+// Not from getrusage, whose peak survives exec and so may be that of the parent process.
 double PeakMemoryMiB() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status && word != "VmHWM:") status >> word;
+  double kib = 0;
+  status >> kib;
+  return kib / 1024;
 }
 
 // What malloc has handed out and not got back. Its counters have 32 bits, so they end at 4 GiB.
