@@ -38,7 +38,7 @@ Result<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return SystemError("open");
-  const std::shared_ptr<InputFile> file(new InputFile(path, descriptor));
+  std::shared_ptr<InputFile> file(new InputFile(path, descriptor));
   struct stat facts = {};
   if (fstat(descriptor, &facts) != 0) return SystemError("open");
   if (!S_ISREG(facts.st_mode)) return InvalidArgument("it is not a regular file");

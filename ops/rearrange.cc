@@ -43,7 +43,7 @@ Params ParsePack(AttrReader& attrs) {
 }
 
 Result<Shape> PackedShape(const Inference& node) {
-  WEIR_ASSIGN_OR_RETURN(const Shape shape, CommonShape(node));
+  WEIR_ASSIGN_OR_RETURN(Shape shape, CommonShape(node));
   if (!shape.has_rank()) return shape;
   WEIR_ASSIGN_OR_RETURN(const int axis,
                         ResolveAxis(node.params<PackParams>().axis, shape.rank() + 1));
