@@ -52,7 +52,7 @@ class Stream : public Queue {
   // to.
   template <typename... Arguments>
   Status Launch(const Function& function, const Grid& grid, const Arguments&... arguments) {
-    const Argument list[] = {{&arguments, sizeof(Arguments)}...};  // NOLINT(bugprone-sizeof-*)
+    const Argument list[] = {{static_cast<const void*>(&arguments), sizeof(Arguments)}...};
     return LaunchWith(function, grid, list);
   }
 

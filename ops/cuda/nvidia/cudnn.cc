@@ -45,10 +45,10 @@ struct Attribute {
   using Name = cudnnBackendAttributeName_t;
 
   Attribute(Name name, cudnnBackendAttributeType_t type, const auto& value)
-      : name(name), type(type), values(&value) {}
+      : name(name), type(type), values(static_cast<const void*>(&value)) {}
   template <typename T, size_t N>
   Attribute(Name name, cudnnBackendAttributeType_t type, const std::array<T, N>& list)
-      : name(name), type(type), count(N), values(list.data()) {}
+      : name(name), type(type), count(N), values(static_cast<const void*>(list.data())) {}
   Attribute(Name name, const Descriptor& descriptor)
       : name(name), type(CUDNN_TYPE_BACKEND_DESCRIPTOR), descriptor(descriptor.get()) {}
 
