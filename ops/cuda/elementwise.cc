@@ -1,10 +1,13 @@
-// Elementwise ops. Each is an expression from which its kernel is generated.
+// Elementwise ops. Each is a formula, and a kernel is generated for one or for a fused group.
 
 #include "weir/ops/elementwise.h"
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/dtype_set.h"
@@ -18,41 +21,38 @@ namespace {
 
 struct Formula {
   std::string_view op;
-  std::string_view value;  // Of the inputs `a` and `b`. In a unary op `b` is alpha.
+  std::string_view value;  // Of its inputs, $0 and $1.
 };
 
-constexpr Formula kUnary[] = {
-    {"Elu", "Elu(a)"},
-    {"Exp", "expf(a)"},
-    {"LeakyRelu", "LeakyRelu(a, b)"},
-    {"Neg", "-a"},
-    {"Relu", "Relu(a)"},
-    {"Relu6", "Relu6(a)"},
-    {"Rsqrt", "1 / sqrtf(a)"},
-    {"Sigmoid", "Sigmoid(a)"},
-    {"Sqrt", "sqrtf(a)"},
-    {"Square", "a * a"},
-    {"Tanh", "tanhf(a)"},
-    {"_Swish", "a * Sigmoid(a)"},
+constexpr Formula kFormulas[] = {
+    {"AddV2", "$0 + $1"},
+    {"BiasAdd", "$0 + $1"},
+    {"Elu", "Elu($0)"},
+    {"Exp", "expf($0)"},
+    {"LeakyRelu", "LeakyRelu($0, $1)"},  // $1 is alpha.
+    {"Maximum", "Maximum($0, $1)"},
+    {"Minimum", "Minimum($0, $1)"},
+    {"Mul", "$0 * $1"},
+    {"Neg", "-$0"},
+    {"RealDiv", "$0 / $1"},
+    {"Relu", "Relu($0)"},
+    {"Relu6", "Relu6($0)"},
+    {"Rsqrt", "1 / sqrtf($0)"},
+    {"Sigmoid", "Sigmoid($0)"},
+    {"Sqrt", "sqrtf($0)"},
+    {"Square", "$0 * $0"},
+    {"Sub", "$0 - $1"},
+    {"Tanh", "tanhf($0)"},
+    {"_Swish", "$0 * Sigmoid($0)"},
 };
 
-constexpr Formula kBinary[] = {
-    {"AddV2", "a + b"},
-    {"BiasAdd", "a + b"},
-    {"Maximum", "Maximum(a, b)"},
-    {"Minimum", "Minimum(a, b)"},
-    {"Mul", "a * b"},
-    {"RealDiv", "a / b"},
-    {"Sub", "a - b"},
-};
-
-std::string_view ValueOf(std::span<const Formula> table, std::string_view op) {
-  return std::ranges::find(table, op, &Formula::op)->value;
+const Formula* FormulaOf(const Operation& operation) {
+  const Formula* found = std::ranges::find(kFormulas, operation.op, &Formula::op);
+  return found == std::end(kFormulas) ? nullptr : found;
 }
 
-std::string DefineOp(std::string_view value) {
-  return absl::Substitute("struct Op { static auto Apply(auto a, float b) { return $0; } };",
-                          value);
+bool AddsAlongSecondAxis(const Operation& operation) {
+  return operation.op == "BiasAdd" && operation.params.as<BiasAddOptions>().format == kNCHW;
 }
 
 // A half is kept as its bits.
@@ -64,12 +64,87 @@ std::string_view TypeOf(DType dtype) {
   return type;
 }
 
-std::string_view CastValue(DType from, DType to) {
-  if (from == kFloat16) return "WidenFloat16(a)";
-  if (from == kBFloat16) return "WidenBFloat16(a)";
-  if (to == kFloat16) return "NarrowToFloat16(a)";
-  if (to == kBFloat16) return "NarrowToBFloat16(a)";
-  return "a";
+// One launch that broadcasts its inputs to the output and computes each element from theirs.
+class Map {
+ public:
+  using Addresses = std::array<const void*, MapParams::kMaxInputs>;
+
+  // `body` returns the element from the array `x`. The inputs have one dtype.
+  static Result<Map> Create(Gpu& gpu, std::string_view body, std::span<const Operand> inputs,
+                            const Operand& output) {
+    Map map;
+    bool packs = true;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::vector<int64_t> strides = StridesOf(inputs[i].shape, output.shape.rank());
+      const LoopNest nest(output.shape, strides, strides);
+      map.params_.inputs[i] = ParamsOf(nest);
+      packs &= nest.inner().size % 4 == 0;
+    }
+    const auto program = [&](int width) -> Program {
+      return {"elementwise.cuh",
+              absl::Substitute("Map<Op, $0, $1, $2, $3>", TypeOf(inputs[0].dtype),
+                               TypeOf(output.dtype), inputs.size(), width),
+              absl::StrCat("struct Op { static auto Apply(const auto* x) { ", body, " } };")};
+    };
+    WEIR_ASSIGN_OR_RETURN(map.function_, PackedFunction::Create(gpu, packs, program));
+    return map;
+  }
+
+  Status Launch(Stream& stream, const Addresses& x, void* output) const {
+    return function_.Launch(stream, params_.inputs[0].count, params_, x[0], x[1], x[2], x[3],
+                            output);
+  }
+
+ private:
+  PackedFunction function_;
+  MapParams params_;
+};
+
+Result<std::unique_ptr<Kernel>> PrepareMap(const Problem& problem, Gpu& gpu,
+                                           std::string_view body) {
+  std::vector inputs(problem.operands.begin(), problem.operands.begin() + problem.num_inputs);
+  if (AddsAlongSecondAxis(problem.operations.front())) {
+    while (inputs[1].shape.rank() < inputs[0].shape.rank() - 1) inputs[1].shape.push_back(1);
+  }
+  WEIR_ASSIGN_OR_RETURN(const Map map, Map::Create(gpu, body, inputs, problem.output(0)));
+  return MakeKernel({}, [map, count = inputs.size()](Stream& stream, const KernelArgs& args) {
+    Map::Addresses addresses{};
+    std::copy_n(args.inputs, count, addresses.begin());
+    return map.Launch(stream, addresses, args.outputs[0]);
+  });
+}
+
+// A statement for each operation, whose result is named after its operand.
+Result<std::unique_ptr<Kernel>> PrepareFormulas(const Problem& problem, Gpu& gpu) {
+  const auto name = [&](int operand) {
+    return absl::Substitute(operand < problem.num_inputs ? "x[$0]" : "v$0", operand);
+  };
+  std::string body;
+  for (const Operation& operation : problem.operations) {
+    std::string second = name(operation.inputs.back());
+    if (operation.op == "LeakyRelu") {
+      const float alpha = operation.params.as<LeakyReluOptions>().alpha;
+      second = absl::Substitute("__uint_as_float($0U)", std::bit_cast<uint32_t>(alpha));
+    }
+    absl::StrAppend(&body, "const float ", name(operation.outputs[0]), " = ",
+                    absl::StrReplaceAll(FormulaOf(operation)->value,
+                                        {{"$0", name(operation.inputs[0])}, {"$1", second}}),
+                    "; ");
+  }
+  absl::StrAppend(&body, "return ", name(problem.operations.back().outputs[0]), ";");
+  return PrepareMap(problem, gpu, body);
+}
+
+constexpr char kName[] = "weir:elementwise";
+
+Candidates OfferFormulas(const Problem& problem, const GpuContext& context) {
+  // In a group, the bias of such an addition could be read elsewhere along another axis.
+  const auto fusible = [](const Operation& o) { return FormulaOf(o) && !AddsAlongSecondAxis(o); };
+  if (problem.num_inputs > MapParams::kMaxInputs ||
+      (problem.operations.size() > 1 && !std::ranges::all_of(problem.operations, fusible))) {
+    return {};
+  }
+  return OfferOne<PrepareFormulas, kName>(problem, context);
 }
 
 // Anything to float32, and float32 to the other floats.
@@ -79,75 +154,37 @@ bool SupportsCast(const Problem& problem) {
   return !truncate && (to == kFloat32 ? from != kString : from == kFloat32 && kFloats.contains(to));
 }
 
-Result<std::unique_ptr<Kernel>> PrepareUnary(const Problem& problem, Gpu& gpu) {
+Result<std::unique_ptr<Kernel>> PrepareCast(const Problem& problem, Gpu& gpu) {
   const DType from = problem.input(0).dtype;
   const DType to = problem.output(0).dtype;
-  const std::string_view op = problem.op();
-  const auto program = [&](int width) -> Program {
-    return {"elementwise.cuh",
-            absl::Substitute("Unary<Op, $0, $1, $2>", TypeOf(from), TypeOf(to), width),
-            DefineOp(op == "Cast" ? CastValue(from, to) : ValueOf(kUnary, op))};
-  };
-  const UnaryParams params = {static_cast<int>(problem.output(0).shape.num_elements()),
-                              op == "LeakyRelu" ? problem.params<LeakyReluOptions>().alpha : 0};
-  WEIR_ASSIGN_OR_RETURN(const auto function,
-                        PackedFunction::Create(gpu, params.count % 4 == 0, program));
-  return MakeKernel({}, [=](Stream& stream, const KernelArgs& args) {
-    return function.Launch(stream, params.count, params, args.inputs[0], args.outputs[0]);
-  });
-}
-
-Result<PackedFunction> BinaryFunction(Gpu& gpu, std::string_view op, const LoopNest& nest) {
-  return PackedFunction::Create(gpu, nest.inner().size % 4 == 0, [&](int width) -> Program {
-    return {"elementwise.cuh", absl::Substitute("Binary<Op, $0>", width),
-            DefineOp(ValueOf(kBinary, op))};
-  });
-}
-
-Result<std::unique_ptr<Kernel>> PrepareBinary(const Problem& problem, Gpu& gpu) {
-  const Shape& shape = problem.output(0).shape;
-  Shape second = problem.input(1).shape;
-  if (problem.op() == "BiasAdd" && problem.params<BiasAddOptions>().format == kNCHW) {
-    while (second.rank() < shape.rank() - 1) second.push_back(1);
-  }
-  const LoopNest nest(shape, StridesOf(problem.input(0).shape, shape.rank()),
-                      StridesOf(second, shape.rank()));
-  WEIR_ASSIGN_OR_RETURN(const PackedFunction function, BinaryFunction(gpu, problem.op(), nest));
-  return MakeKernel({}, [function, loops = ParamsOf(nest)](Stream& stream, const KernelArgs& args) {
-    return function.Launch(stream, loops.count, loops, args.inputs[0], args.inputs[1],
-                           args.outputs[0]);
-  });
+  const std::string_view convert = from == kFloat16    ? "WidenFloat16"
+                                   : from == kBFloat16 ? "WidenBFloat16"
+                                   : to == kFloat16    ? "NarrowToFloat16"
+                                   : to == kBFloat16   ? "NarrowToBFloat16"
+                                                       : "";
+  return PrepareMap(problem, gpu, absl::StrCat("return ", convert, "(x[0]);"));
 }
 
 Result<std::unique_ptr<Kernel>> PrepareAddN(const Problem& problem, Gpu& gpu) {
-  const Shape& shape = problem.output(0).shape;
-  const LoopNest nest(shape, StridesOf(shape), StridesOf(shape));
-  WEIR_ASSIGN_OR_RETURN(const PackedFunction add, BinaryFunction(gpu, "AddV2", nest));
-  return MakeKernel({}, [add, loops = ParamsOf(nest), terms = problem.num_inputs](
-                            Stream& stream, const KernelArgs& args) {
-    void* sum = args.outputs[0];
-    if (terms == 1) return stream.Copy(sum, args.inputs[0], loops.count * sizeof(float));
+  if (problem.num_inputs == 1) return PrepareMap(problem, gpu, "return x[0];");
+  const Operand& sum = problem.output(0);
+  WEIR_ASSIGN_OR_RETURN(const Map add, Map::Create(gpu, "return x[0] + x[1];", {{sum, sum}}, sum));
+  return MakeKernel({}, [add, terms = problem.num_inputs](Stream& stream, const KernelArgs& args) {
     for (int i = 1; i < terms; ++i) {
-      const void* so_far = i == 1 ? args.inputs[0] : sum;
-      WEIR_RETURN_IF_ERROR(add.Launch(stream, loops.count, loops, so_far, args.inputs[i], sum));
+      const void* so_far = i == 1 ? args.inputs[0] : args.outputs[0];
+      WEIR_RETURN_IF_ERROR(add.Launch(stream, {so_far, args.inputs[i]}, args.outputs[0]));
     }
     return Status();
   });
 }
 
-constexpr char kUnaryName[] = "weir:unary";
-constexpr char kBinaryName[] = "weir:binary";
-constexpr char kAddNName[] = "weir:add_n";
-
 constexpr auto kRows = [] {
-  std::array<GpuKernels, 2 + std::size(kUnary) + std::size(kBinary)> rows;
-  auto row = rows.begin();
-  *row++ = {"AddN", TakesFloat32, OfferOne<PrepareAddN, kAddNName>};
-  *row++ = {"Cast", SupportsCast, OfferOne<PrepareUnary, kUnaryName>};
-  for (const Formula& f : kUnary) *row++ = {f.op, TakesFloat32, OfferOne<PrepareUnary, kUnaryName>};
-  for (const Formula& f : kBinary) {
-    *row++ = {f.op, TakesFloat32, OfferOne<PrepareBinary, kBinaryName>};
-  }
+  std::array<GpuKernels, 2 + std::size(kFormulas)> rows = {
+      {{"AddN", TakesFloat32, OfferOne<PrepareAddN, kName>},
+       {"Cast", SupportsCast, OfferOne<PrepareCast, kName>}}};
+  std::ranges::transform(kFormulas, rows.begin() + 2, [](const Formula& formula) {
+    return GpuKernels{formula.op, TakesFloat32, OfferFormulas, /*fuses=*/true};
+  });
   return rows;
 }();
 

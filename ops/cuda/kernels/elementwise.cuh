@@ -1,5 +1,4 @@
-// Kernels in which each output element depends on one element of each input. An `Op` is generated
-// code with a static Apply(a, b). An output may be one of the inputs.
+// Kernels in which each output element depends on one element of each input.
 #ifndef WEIR_OPS_CUDA_KERNELS_ELEMENTWISE_CUH_
 #define WEIR_OPS_CUDA_KERNELS_ELEMENTWISE_CUH_
 
@@ -10,38 +9,32 @@
 
 namespace weir::cuda {
 
-template <typename Op, typename From, typename To, int kWidth>
-__global__ void Unary(const UnaryParams p, const From* input, To* output) {
+// `Op` is generated code. Its Apply takes an array with one element of each of the first kInputs
+// inputs. The output may be one of the inputs.
+template <typename Op, typename From, typename To, int kInputs, int kWidth>
+__global__ void Map(const MapParams p, const From* x0, const From* x1, const From* x2,
+                    const From* x3, To* output) {
+  const From* const inputs[MapParams::kMaxInputs] = {x0, x1, x2, x3};
   const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
-  if (index >= p.count) return;
-  const auto x = Pack<From, kWidth>::Load(input + index);
+  if (index >= p.inputs[0].count) return;
+  From x[kWidth][kInputs];
+#pragma unroll
+  for (int k = 0; k < kInputs; ++k) {
+    const From* from = inputs[k] + p.inputs[k].At(index).first;
+    if (p.inputs[k].loops[0].strides.first == 0) {
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) x[i][k] = *from;
+    } else {
+      const auto pack = Pack<From, kWidth>::Load(from);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) x[i][k] = pack[i];
+    }
+  }
   Pack<To, kWidth> y;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) y[i] = Op::Apply(x[i], p.alpha);
+  for (int i = 0; i < kWidth; ++i) y[i] = Op::Apply(x[i]);
   y.Store(output + index);
-}
-
-// The strides are those of the two inputs, and the innermost are 0 or 1.
-template <typename Op, int kWidth>
-__global__ void Binary(const LoopParams p, const float* first, const float* second, float* output) {
-  using Values = Pack<float, kWidth>;
-  const auto load = [](const float* from, int stride) {
-    if (stride != 0) return Values::Load(from);
-    Values repeated;
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) repeated[i] = *from;
-    return repeated;
-  };
-  const int index = GlobalThread() * kWidth;
-  AwaitPreviousKernel();
-  if (index >= p.count) return;
-  const LoopParams::Offsets at = p.At(index);
-  Values a = load(first + at.first, p.loops[0].strides.first);
-  const Values b = load(second + at.second, p.loops[0].strides.second);
-#pragma unroll
-  for (int i = 0; i < kWidth; ++i) a[i] = Op::Apply(a[i], b[i]);
-  a.Store(output + index);
 }
 
 // The strides are the input's and the output's.

@@ -90,9 +90,11 @@ struct LoopParams {
   }
 };
 
-struct UnaryParams {
-  int count;
-  float alpha;
+struct MapParams {
+  static constexpr int kMaxInputs = 4;
+
+  // How each input is read as the output is written. The innermost stride is 0 or 1.
+  LoopParams inputs[kMaxInputs];
 };
 
 struct ReduceParams {

@@ -11,8 +11,8 @@ namespace {
 
 TEST(Nvrtc, CompilesEveryFileForAmpere) {
   std::vector<Program> programs = {
-      {"elementwise.cuh", "Unary<Op, float, unsigned short, 4>",
-       "struct Op { static auto Apply(float a, float) { return NarrowToFloat16(a); } };"},
+      {"elementwise.cuh", "Map<Op, float, unsigned short, 1, 4>",
+       "struct Op { static auto Apply(const float* x) { return NarrowToFloat16(*x); } };"},
       {"partition.cuh", "Stitch<unsigned>"},
       {"reduce.cuh", "Reduce<MaxReducer>"},
       {"window.cuh", "Depthwise<4, 3>"}};

@@ -1,4 +1,4 @@
-// Graphs on the GPU, through the public API, against the same graphs on the CPU.
+// Graphs on the GPU against the same graphs on the CPU.
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "weir/built_in.h"
 #include "weir/weir.h"
 
 namespace weir {
@@ -100,6 +101,24 @@ TEST_F(GpuSession, BinaryOpsBroadcast) {
                  Maximum(x, nans), Minimum(nans, x), Floats({3, 1}) + Floats({5}),
                  BiasAdd(x, Floats({8})), BiasAdd(x, Floats({3}), {.format = kNCHW}), AddN({x}),
                  AddN({x, Floats(x.shape()), x})});
+}
+
+TEST_F(GpuSession, AGroupOfElementwiseOpsIsOneKernel) {
+  const Output x = Floats({3, 1, 8});
+  const Output scale = Floats({8});
+  const Output y = Tanh(LeakyRelu(x * scale - Floats({5, 1}), {.alpha = -0.3F})) / (Floats({}) + 2);
+  const Output longer = BiasAdd(y * scale, Floats({5}), {.format = kNCHW}) - x;
+  static constexpr Fusion kFuseAll[] = {[](auto, const Node&) { return true; }};
+  Backend backend = BuiltInBackend();
+  backend.fusions = kFuseAll;
+  const Session session = MakeSession(graph, kOnlyGpu, backend);
+  for (const Output& fetch : {Elu(-(x * scale) + x), longer}) {
+    const auto actual = session.Run(feeds, {fetch});
+    ASSERT_TRUE(actual.ok()) << actual.status();
+    ExpectClose(actual->front(), Session(graph).Run(feeds, {fetch})->front(), 1e-5F);
+  }
+  const Plan plan = *session.Compile({.feeds = {x, scale}, .fetches = {Elu(-(x * scale) + x)}});
+  EXPECT_THAT(*plan.Describe({x.shape(), scale.shape()}), HasSubstr("gpu  Mul+Neg+AddV2+Elu"));
 }
 
 TEST_F(GpuSession, CastsToAndFromFloat32AreExact) {
