@@ -14,20 +14,22 @@ namespace {
 constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
                                  DropUnitFactor, FoldPadding,      FoldAffine,      RecogniseSwish};
 
-constexpr Fusion kFusions[] = {FuseEpilogue};
+constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
-  return MakeCpuDevice(std::move(pool),
-                       {CopyKernels(), ElementwiseKernels(), PartitionKernels(), ReduceKernels(),
-                        StitchKernels(), OnednnKernels(), ReferenceKernels()});
+  return MakeCpuDevice(
+      std::move(pool),
+      {CopyKernels(), ElementwiseKernels(), PartitionKernels(), ReduceKernels(), ScanKernels(),
+       ShapeKernels(), SoftmaxKernels(), StitchKernels(), OnednnKernels(), ReferenceKernels()});
 }
 
 }  // namespace
 
 const OpTable& BuiltInOps() {
   static const auto* const ops =
-      new OpTable({BatchNormOps(), ConvOps(), ElementwiseOps(), MatMulOps(), PartitionOps(),
-                   PoolOps(), RearrangeOps(), ReduceOps(), ReshapeOps(), SliceOps()});
+      new OpTable({BatchNormOps(), BlockOps(), ConvOps(), ElementwiseOps(), LogicOps(), LossOps(),
+                   MathOps(), MatMulOps(), PartitionOps(), PoolOps(), RearrangeOps(), ReduceOps(),
+                   RepeatOps(), ReshapeOps(), ScanOps(), SliceOps(), SplitOps()});
   return *ops;
 }
 

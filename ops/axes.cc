@@ -35,6 +35,12 @@ Shape WithAxis(const Shape& shape, int axis, int64_t size) {
   return result;
 }
 
+Shape WithoutAxis(const Shape& shape, int axis) {
+  Shape result = AxesOf(shape, 0, axis);
+  for (const int64_t later : shape.sizes().subspan(axis + 1)) result.push_back(later);
+  return result;
+}
+
 Result<int64_t> AddSizes(int64_t a, int64_t b) {
   if (a == kAny || b == kAny) return kAny;
   int64_t sum = 0;
@@ -42,6 +48,15 @@ Result<int64_t> AddSizes(int64_t a, int64_t b) {
     return InvalidArgument("the size ", a, " + ", b, " is too large");
   }
   return sum;
+}
+
+Result<int64_t> MultiplySizes(int64_t a, int64_t b) {
+  if (a == kAny || b == kAny) return kAny;
+  int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) {
+    return InvalidArgument("the size ", a, " * ", b, " is too large");
+  }
+  return product;
 }
 
 Result<Shape> Merge(const Shape& a, const Shape& b) {
@@ -82,6 +97,11 @@ Result<int> CheckPerAxis(std::string_view name, const Shape& list, int rank) {
 Status CheckOneElement(std::string_view name, const Shape& shape) {
   if (shape.CompatibleWith({}) || shape.CompatibleWith({1})) return {};
   return InvalidArgument(name, " must be a scalar, but has the shape ", shape);
+}
+
+Result<Shape> ToShape(std::string_view name, std::span<const int64_t> sizes) {
+  if (std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; })) return Shape(sizes);
+  return InvalidArgument("there is a negative number in ", name, " ", ListToString(sizes));
 }
 
 std::string ListToString(std::span<const int64_t> list) {

@@ -30,8 +30,12 @@ inline Shape AxesFrom(const Shape& shape, int first) { return AxesOf(shape, firs
 // `shape`, which has a rank, with a new axis of `size` at position `axis`.
 Shape WithAxis(const Shape& shape, int axis, int64_t size);
 
-// The sum of two sizes, which is kAny if either is.
+// `shape`, which has a rank, without `axis`.
+Shape WithoutAxis(const Shape& shape, int axis);
+
+// The sum or the product of two sizes, which is kAny if either is.
 Result<int64_t> AddSizes(int64_t a, int64_t b);
+Result<int64_t> MultiplySizes(int64_t a, int64_t b);
 
 // All that is known of a tensor that has both shapes.
 Result<Shape> Merge(const Shape& a, const Shape& b);
@@ -45,6 +49,9 @@ Result<int> CheckPerAxis(std::string_view name, const Shape& list, int rank);
 
 // Checks that a tensor of this shape, such as an axis, may have exactly one element.
 Status CheckOneElement(std::string_view name, const Shape& shape);
+
+// `sizes` as a shape. A negative one is an error, in which `name` is the list's.
+Result<Shape> ToShape(std::string_view name, std::span<const int64_t> sizes);
 
 // "[1,-1]". A Shape would show -1 as unknown.
 std::string ListToString(std::span<const int64_t> list);

@@ -22,12 +22,26 @@ struct StridedCopy {
 struct CopyPlan {
   std::vector<StridedCopy> copies;
 
+  static CopyPlan OfBatchToSpace(const Problem& problem);
+  static CopyPlan OfBitcast(const Problem& problem);  // In elements of the output.
+  static CopyPlan OfBroadcastTo(const Problem& problem);
   static CopyPlan OfConcat(const Problem& problem);
+  static CopyPlan OfDepthToSpace(const Problem& problem);
+  static CopyPlan OfFill(const Problem& problem);
+  static CopyPlan OfMirrorPad(const Problem& problem);
   static CopyPlan OfPack(const Problem& problem);
   static CopyPlan OfPad(const Problem& problem);  // PadV2.
+  static CopyPlan OfReverse(const Problem& problem);
+  static CopyPlan OfRoll(const Problem& problem);
   static CopyPlan OfSlice(const Problem& problem);
+  static CopyPlan OfSpaceToBatch(const Problem& problem);  // _SpaceToBatch.
+  static CopyPlan OfSpaceToDepth(const Problem& problem);
   static CopyPlan OfStridedSlice(const Problem& problem);
+  static CopyPlan OfTile(const Problem& problem);
   static CopyPlan OfTranspose(const Problem& problem);
+
+  // For Split, SplitV and Unpack: a plan for each output.
+  static std::vector<CopyPlan> OfSplit(const Problem& problem);
 
   // For KernelNeeds: the inputs that no copy reads.
   std::vector<int> UnreadInputs(const Problem& problem) const;

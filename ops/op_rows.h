@@ -3,11 +3,14 @@
 #ifndef WEIR_OPS_OP_ROWS_H_
 #define WEIR_OPS_OP_ROWS_H_
 
+#include <algorithm>
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "weir/core/errors.h"
+#include "weir/graph/builder.h"
 #include "weir/graph/op_def.h"
 #include "weir/ops/axes.h"
 
@@ -16,11 +19,16 @@ namespace weir {
 // A first input of any dtype.
 inline constexpr InputTypes kAnyInput = {"T", kAllDTypes, {0, 0}};
 
-// The shape rule of an op whose one output has the dtype of its first input.
-template <Result<Shape> (*kShapeOf)(const Inference&)>
+inline constexpr DTypeSet kNumbersAndBool = kNumbers | DTypeSet{kBool};
+
+// For OpDef::lower.
+using Lowering = std::vector<Output> (*)(const Node& node);
+
+// The shape rule of an op whose one output has the dtype of input `kLike`.
+template <Result<Shape> (*kShapeOf)(const Inference&), int kLike = 0>
 Status InferWithShape(Inference& node) {
   WEIR_ASSIGN_OR_RETURN(Shape shape, kShapeOf(node));
-  node.AddOutput(node.dtype(0), std::move(shape));
+  node.AddOutput(node.dtype(kLike), std::move(shape));
   return {};
 }
 
@@ -31,6 +39,51 @@ inline Result<Shape> CommonShape(const Inference& node) {
     WEIR_ASSIGN_OR_RETURN(shape, Merge(shape, node.shape(i)));
   }
   return shape;
+}
+
+// The shape to which all the inputs broadcast.
+inline Result<Shape> BroadcastShape(const Inference& node) {
+  Shape shape = node.shape(0);
+  for (int i = 1; i < node.num_inputs(); ++i) {
+    WEIR_ASSIGN_OR_RETURN(shape, Broadcast(shape, node.shape(i)));
+  }
+  return shape;
+}
+
+// The axis that input `position` names among `rank` axes, or kAny while either is unknown.
+inline Result<int> AxisInput(const Inference& node, int position, int rank) {
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the axis", node.shape(position)));
+  if (rank == kAny || node.value(position) == nullptr) return kAny;
+  return ResolveAxis(ToIntegers(*node.value(position))[0], rank);
+}
+
+// Reads an attribute that holds one of the `allowed` dtypes. Without a fallback it is required.
+inline DType ParseDType(AttrReader& attrs, std::string_view name, DTypeSet allowed,
+                        DType fallback = kUnknownDType) {
+  const DType dtype =
+      fallback == kUnknownDType ? attrs.Required<DType>(name) : attrs.Optional(name, fallback);
+  if (!allowed.contains(dtype)) {
+    attrs.Fail(name, absl::StrCat("is ", dtype, " but must be ", allowed.ToString()));
+  }
+  return dtype;
+}
+
+// Without a limit, a tiny file could ask for any amount of memory.
+inline constexpr int kMostOutputs = 1 << 16;
+
+// Reads an attribute that says how many outputs a node has.
+inline int ParseOutputCount(AttrReader& attrs, std::string_view name, int least = 1) {
+  const auto count = attrs.Required<int64_t>(name);
+  if (count >= least && count <= kMostOutputs) return static_cast<int>(count);
+  attrs.Fail(name, absl::StrCat("is ", count, ", not in [", least, ", ", kMostOutputs, "]"));
+  return least;
+}
+
+// AllOutputs for a count that came from the user. One that was refused still gives an Output, to
+// carry the error.
+inline std::vector<Output> CountedOutputs(const Output& first, int64_t count) {
+  return AllOutputs(first,
+                    static_cast<int>(std::clamp<int64_t>(count, first.ok() ? 0 : 1, kMostOutputs)));
 }
 
 // A row of a table, found as the program is compiled. A name that is not there does not compile.

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "weir/core/dtype.h"
+#include "weir/ops/window_options.h"
 
 namespace weir {
 
@@ -14,8 +15,16 @@ struct CastParams {
   bool truncate = false;
 };
 
+// Of Pack and Unpack.
 struct PackParams {
-  int64_t axis = 0;  // Of the result. A negative one counts from the end.
+  int64_t axis = 0;  // Of the packed tensor. A negative one counts from the end.
+  int count = 0;     // Only for Unpack.
+};
+
+// Of SpaceToDepth and DepthToSpace.
+struct BlockParams {
+  int64_t size = 0;
+  DataFormat format = kNHWC;
 };
 
 }  // namespace weir

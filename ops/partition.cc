@@ -1,7 +1,5 @@
 #include "weir/ops/partition.h"
 
-#include <algorithm>
-
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
@@ -11,9 +9,6 @@
 
 namespace weir {
 namespace {
-
-// Each part is an output, so a tiny file could otherwise ask for any amount of memory.
-constexpr int kMostParts = 1 << 16;
 
 // What is left of the data's shape after that of its indices.
 Result<Shape> RowShape(const Shape& data, const Shape& indices) {
@@ -28,11 +23,7 @@ Result<Shape> RowShape(const Shape& data, const Shape& indices) {
 Shape SomeRowsOf(const Shape& row) { return row.has_rank() ? WithAxis(row, 0, kAny) : row; }
 
 Params ParsePartition(AttrReader& attrs) {
-  const auto count = attrs.Required<int64_t>("num_partitions");
-  if (count < 1 || count > kMostParts) {
-    attrs.Fail("num_partitions", absl::StrCat("is ", count, ", not in [1, ", kMostParts, "]"));
-  }
-  return Params::Of(count);
+  return Params::Of(int64_t{ParseOutputCount(attrs, "num_partitions")});
 }
 
 Status InferPartition(Inference& node) {
@@ -73,7 +64,7 @@ std::vector<Output> LowerToDynamicStitch(const Node& node) {
   return {DynamicStitch(indices, data)};
 }
 
-constexpr OpDef Stitch(std::string_view name, std::vector<Output> (*lower)(const Node&) = nullptr) {
+constexpr OpDef Stitch(std::string_view name, Lowering lower = nullptr) {
   constexpr int kMiddle = InputRange::kMiddle;
   return {.name = name,
           .arity = {2, Arity::kUnlimited},
@@ -110,8 +101,7 @@ std::span<const OpDef> PartitionOps() { return kOps; }
 std::vector<Output> DynamicPartition(const Input& data, const Input& partitions, int count) {
   const Output first =
       AddNode(Op("DynamicPartition"), {data, partitions}, {{"num_partitions", int64_t{count}}});
-  // A count that is refused still gives an Output to carry the error.
-  return AllOutputs(first, std::clamp(count, 1, kMostParts));
+  return CountedOutputs(first, count);
 }
 
 Output DynamicStitch(const Inputs& indices, const Inputs& data) {

@@ -15,12 +15,11 @@ namespace {
 
 Result<Shape> ConcatShape(const Inference& node) {
   const int count = node.num_inputs() - 1;
-  WEIR_RETURN_IF_ERROR(CheckOneElement("the axis", node.shape(count)));
   int rank = kAny;
   for (int i = 0; i < count; ++i) rank = std::max(rank, node.shape(i).rank());
   if (rank == 0) return InvalidArgument("scalars have no axis to be joined along");
-  if (rank == kAny || node.value(count) == nullptr) return Shape::UnknownSizes(rank);
-  WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(ToIntegers(*node.value(count))[0], rank));
+  WEIR_ASSIGN_OR_RETURN(const int axis, AxisInput(node, count, rank));
+  if (axis == kAny) return Shape::UnknownSizes(rank);
 
   Shape shape = Shape::UnknownSizes(rank);
   int64_t total = 0;
@@ -80,6 +79,51 @@ std::vector<Output> LowerToPadV2(const Node& node) {
   return {Pad(node.input(0), node.input(1), Tensor::Zeros(node.inputs[0].dtype(), {}))};
 }
 
+Params ParseMirrorPad(AttrReader& attrs) {
+  const auto mode = attrs.Required<std::string>("mode");
+  if (mode != "REFLECT" && mode != "SYMMETRIC") {
+    attrs.Fail("mode", absl::StrCat("is '", mode, "' but must be REFLECT or SYMMETRIC"));
+  }
+  return Params::Of(mode == "REFLECT" ? kReflect : kSymmetric);
+}
+
+Result<Shape> MirroredShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape shape, PaddedShape(node));
+  if (node.value(1) == nullptr) return shape;
+  const std::vector<int64_t> amounts = ToIntegers(*node.value(1));
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const int64_t size = node.shape(0)[axis];
+    const int64_t most =
+        std::max<int64_t>(node.params<MirrorMode>() == kReflect ? size - 1 : size, 0);
+    const int64_t amount = std::max(amounts[2 * axis], amounts[2 * axis + 1]);
+    if (size != kAny && amount > most) {
+      return InvalidArgument("axis ", axis, " is padded by ", amount, " but can mirror only ",
+                             most);
+    }
+  }
+  return shape;
+}
+
+Status InferReverse(Inference& node) {
+  if (!node.shape(1).CompatibleWith({kAny})) return InvalidArgument("the axes must be a vector");
+  if (node.shape(0).has_rank() && node.value(1) != nullptr) {
+    WEIR_RETURN_IF_ERROR(MarkAxes(ToIntegers(*node.value(1)), node.shape(0).rank()).status());
+  }
+  return InferLikeInput(node);
+}
+
+Status InferRoll(Inference& node) {
+  if (node.shape(1).rank() > 1 || !node.shape(1).CompatibleWith(node.shape(2))) {
+    return InvalidArgument("the shifts and the axes must be two scalars or vectors of one length");
+  }
+  if (node.shape(0).has_rank() && node.value(2) != nullptr) {
+    for (const int64_t axis : ToIntegers(*node.value(2))) {
+      WEIR_RETURN_IF_ERROR(ResolveAxis(axis, node.shape(0).rank()).status());
+    }
+  }
+  return InferLikeInput(node);
+}
+
 Result<Shape> TransposedShape(const Inference& node) {
   const Shape& input = node.shape(0);
   WEIR_ASSIGN_OR_RETURN(const int rank,
@@ -115,6 +159,22 @@ constexpr OpDef kOps[] = {
                 {"Tpaddings", kIndices, {1, 1}}}},
      .infer = InferWithShape<PaddedShape>,
      .shape_inputs = {1, 1}},
+    {.name = "MirrorPad",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
+     .parse = ParseMirrorPad,
+     .infer = InferWithShape<MirroredShape>,
+     .shape_inputs = {1, 1}},
+    {.name = "ReverseV2",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
+     .infer = InferReverse,
+     .shape_inputs = {1, 1}},
+    {.name = "Roll",
+     .arity = 3,
+     .types = {{kAnyInput, {"Tshift", kIndices, {1, 1}}, {"Taxis", kIndices, {2, 2}}}},
+     .infer = InferRoll,
+     .shape_inputs = {1, 2}},
     {.name = "Transpose",
      .arity = 2,
      .types = {{kAnyInput, {"Tperm", kIndices, {1, 1}}}},
@@ -154,6 +214,17 @@ Output Pad(const Input& x, const Paddings& paddings) {
 
 Output Pad(const Input& x, const Paddings& paddings, const Input& value) {
   return AddNode(Op("PadV2"), {x, paddings.matrix(), value});
+}
+
+Output MirrorPad(const Input& x, const Paddings& paddings, MirrorMode mode) {
+  return AddNode(Op("MirrorPad"), {x, paddings.matrix()},
+                 {{"mode", std::string(mode == kReflect ? "REFLECT" : "SYMMETRIC")}});
+}
+
+Output Reverse(const Input& x, const Input& axes) { return AddNode(Op("ReverseV2"), {x, axes}); }
+
+Output Roll(const Input& x, const Input& shifts, const Input& axes) {
+  return AddNode(Op("Roll"), {x, shifts, axes});
 }
 
 Output Transpose(const Input& x, const Input& permutation) {

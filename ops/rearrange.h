@@ -1,4 +1,5 @@
-// Ops that put whole tensors in new places: joining, padding and transposing. They take any dtype.
+// Ops that put whole tensors in new places: joining, padding, transposing and reversing. They take
+// any dtype.
 
 #ifndef WEIR_OPS_REARRANGE_H_
 #define WEIR_OPS_REARRANGE_H_
@@ -35,6 +36,19 @@ class Paddings {
 // Surrounds `x` with zeros, or with the scalar `value`.
 Output Pad(const Input& x, const Paddings& paddings);
 Output Pad(const Input& x, const Paddings& paddings, const Input& value);
+
+// kReflect pads "abc" as "cb|abc|ba", and kSymmetric as "ba|abc|cb".
+enum class MirrorMode : uint8_t { kReflect, kSymmetric };
+using enum MirrorMode;
+
+// Surrounds `x` with its mirror images, or with parts of them.
+Output MirrorPad(const Input& x, const Paddings& paddings, MirrorMode mode = kReflect);
+
+// Reverses the order along each of a list of axes.
+Output Reverse(const Input& x, const Input& axes);
+
+// Moves the elements shifts[i] places on along axes[i]. Those that pass the end come back in front.
+Output Roll(const Input& x, const Input& shifts, const Input& axes);
 
 // Axis i of the result is axis permutation[i] of `x`.
 Output Transpose(const Input& x, const Input& permutation);

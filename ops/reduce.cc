@@ -49,11 +49,11 @@ Status InferSoftmax(Inference& node) {
   return InferLikeInput(node);
 }
 
-constexpr OpDef Reduction(std::string_view name,
-                          std::vector<Output> (*lower)(const Node&) = nullptr) {
+constexpr OpDef Reduction(std::string_view name, InputTypes values = {"T", kNumbers, {0, 0}},
+                          Lowering lower = nullptr) {
   return {.name = name,
           .arity = 2,
-          .types = {{{"T", kNumbers, {0, 0}}, {"Tidx", kIndices, {1, 1}}}},
+          .types = {{values, {"Tidx", kIndices, {1, 1}}}},
           .parse = ParseReduction,
           .infer = InferWithShape<ReducedShape>,
           .shape_inputs = {1, 1},
@@ -61,15 +61,23 @@ constexpr OpDef Reduction(std::string_view name,
           .lower = lower};
 }
 
+constexpr OpDef OverClasses(std::string_view name) {
+  return {.name = name,
+          .types = {{{"T", kFloats, {0, 0}}}},
+          .infer = InferSoftmax,
+          .traits = {.widens_halves = true}};
+}
+
 constexpr OpDef kOps[] = {
+    Reduction("All", {"", {kBool}, {0, 0}}),
+    Reduction("Any", {"", {kBool}, {0, 0}}),
     Reduction("Max"),
-    Reduction("Mean", LowerMean),
+    Reduction("Mean", {"T", kNumbers, {0, 0}}, LowerMean),
     Reduction("Min"),
+    Reduction("Prod"),
     Reduction("Sum"),
-    {.name = "Softmax",
-     .types = {{{"T", kFloats, {0, 0}}}},
-     .infer = InferSoftmax,
-     .traits = {.widens_halves = true}},
+    OverClasses("LogSoftmax"),
+    OverClasses("Softmax"),
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -98,6 +106,19 @@ Output Mean(const Input& x, const Input& axes, const ReduceOptions& options) {
   return Reduce(Op("Mean"), x, axes, options);
 }
 
+Output Prod(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Prod"), x, axes, options);
+}
+
+Output All(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("All"), x, axes, options);
+}
+
+Output Any(const Input& x, const Input& axes, const ReduceOptions& options) {
+  return Reduce(Op("Any"), x, axes, options);
+}
+
+Output LogSoftmax(const Input& logits) { return AddNode(Op("LogSoftmax"), {logits}); }
 Output Softmax(const Input& logits) { return AddNode(Op("Softmax"), {logits}); }
 
 }  // namespace weir

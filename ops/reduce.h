@@ -14,6 +14,11 @@ struct ReduceOptions {
 // `axes` is one axis or a list, in which a negative axis counts from the end. A NaN among the
 // elements makes the result NaN.
 Output Sum(const Input& x, const Input& axes, const ReduceOptions& options = {});
+Output Prod(const Input& x, const Input& axes, const ReduceOptions& options = {});
+
+// For bools.
+Output All(const Input& x, const Input& axes, const ReduceOptions& options = {});
+Output Any(const Input& x, const Input& axes, const ReduceOptions& options = {});
 
 // Of no elements these give the lowest and the highest value of the dtype, infinite if it can be.
 Output Max(const Input& x, const Input& axes, const ReduceOptions& options = {});
@@ -25,6 +30,9 @@ Output Mean(const Input& x, const Input& axes, const ReduceOptions& options = {}
 
 // exp(logits) / sum(exp(logits)) along the last axis, without overflow.
 Output Softmax(const Input& logits);
+
+// Its logarithm, which stays finite where the softmax rounds to zero.
+Output LogSoftmax(const Input& logits);
 
 }  // namespace weir
 

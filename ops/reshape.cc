@@ -5,6 +5,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/node.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/families.h"
 #include "weir/ops/op_rows.h"
@@ -77,33 +78,73 @@ Result<Shape> SqueezedShape(const Inference& node) {
 }
 
 Result<Shape> ExpandedShape(const Inference& node) {
-  WEIR_RETURN_IF_ERROR(CheckOneElement("the axis", node.shape(1)));
   const Shape& input = node.shape(0);
-  if (!input.has_rank()) return input;
-  if (node.value(1) == nullptr) return Shape::UnknownSizes(input.rank() + 1);
-  WEIR_ASSIGN_OR_RETURN(const int axis,
-                        ResolveAxis(ToIntegers(*node.value(1))[0], input.rank() + 1));
-  return WithAxis(input, axis, 1);
+  const int rank = input.has_rank() ? input.rank() + 1 : kAny;
+  WEIR_ASSIGN_OR_RETURN(const int axis, AxisInput(node, 1, rank));
+  return axis == kAny ? Shape::UnknownSizes(rank) : WithAxis(input, axis, 1);
 }
 
-Params ParseShape(AttrReader& attrs) {
-  const DType dtype = attrs.Optional("out_type", kInt32);
-  if (!kIndices.contains(dtype)) {
-    attrs.Fail("out_type", absl::StrCat("is ", dtype, " but must be ", kIndices.ToString()));
-  }
-  return Params::Of(dtype);
+Params ParseOutType(AttrReader& attrs) {
+  return Params::Of(ParseDType(attrs, "out_type", kIndices, kInt32));
 }
 
-Status InferShape(Inference& node) {
+Status CheckFits(DType dtype, int64_t size) {
+  if (dtype == kInt64 || std::in_range<int32_t>(size)) return {};
+  return InvalidArgument("int32 cannot hold the size ", size);
+}
+
+// One output for each input.
+Status InferShapes(Inference& node) {
   const DType dtype = node.params<DType>();
-  for (const int64_t size : node.shape(0)) {
-    if (dtype == kInt32 && !std::in_range<int32_t>(size)) {
-      return InvalidArgument("int32 cannot hold the size ", size);
-    }
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    for (const int64_t size : node.shape(i)) WEIR_RETURN_IF_ERROR(CheckFits(dtype, size));
+    node.AddOutput(dtype, {node.shape(i).rank()});
   }
-  node.AddOutput(dtype, {node.shape(0).rank()});
   return {};
 }
+
+std::vector<Output> LowerShapeN(const Node& node) {
+  std::vector<Output> shapes(node.inputs.size());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    shapes[i] = ShapeOf(node.inputs[i].output(), node.params.as<DType>());
+  }
+  return shapes;
+}
+
+Status InferSize(Inference& node) {
+  node.AddOutput(node.params<DType>(), {});
+  return CheckFits(node.params<DType>(), node.shape(0).num_elements());
+}
+
+Status InferRank(Inference& node) {
+  node.AddOutput(kInt32, {});
+  return {};
+}
+
+Result<Shape> BroadcastArgsShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const int first, CheckPerAxis("a shape", node.shape(0), kAny));
+  WEIR_ASSIGN_OR_RETURN(const int second, CheckPerAxis("a shape", node.shape(1), kAny));
+  if (node.value(0) != nullptr && node.value(1) != nullptr) {
+    WEIR_ASSIGN_OR_RETURN(const Shape a, ToShape("the shape", ToIntegers(*node.value(0))));
+    WEIR_ASSIGN_OR_RETURN(const Shape b, ToShape("the shape", ToIntegers(*node.value(1))));
+    WEIR_RETURN_IF_ERROR(Broadcast(a, b).status());
+  }
+  return Shape{first == kAny || second == kAny ? kAny : std::max(first, second)};
+}
+
+Params ParseEnsureShape(AttrReader& attrs) {
+  Shape shape = attrs.Required<Shape>("shape");
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < kAny; })) {
+    attrs.Fail("shape", absl::StrCat("has a negative size: ", shape));
+  }
+  return Params::Of(std::move(shape));
+}
+
+Result<Shape> EnsuredShape(const Inference& node) {
+  return Merge(node.shape(0), node.params<Shape>());
+}
+
+std::vector<Output> LowerToInput(const Node& node) { return {node.input(0)}; }
 
 constexpr OpDef kOps[] = {
     {.name = "Reshape",
@@ -123,11 +164,35 @@ constexpr OpDef kOps[] = {
      .infer = InferWithShape<ExpandedShape>,
      .shape_inputs = {1, 1},
      .traits = {.view = true}},
+    {.name = "EnsureShape",
+     .types = {kAnyInput},
+     .parse = ParseEnsureShape,
+     .infer = InferWithShape<EnsuredShape>,
+     .traits = {.view = true}},
+    {.name = "Snapshot", .types = {kAnyInput}, .infer = InferLikeInput, .lower = LowerToInput},
+    {.name = "StopGradient", .types = {kAnyInput}, .infer = InferLikeInput, .lower = LowerToInput},
     {.name = "Shape",
      .types = {kAnyInput},
-     .parse = ParseShape,
-     .infer = InferShape,
+     .parse = ParseOutType,
+     .infer = InferShapes,
      .traits = {.shape_only = true}},
+    {.name = "ShapeN",
+     .arity = {1, Arity::kUnlimited},
+     .types = {{{"T", kAllDTypes, {0, -1}}}},
+     .parse = ParseOutType,
+     .infer = InferShapes,
+     .lower = LowerShapeN},
+    {.name = "Size",
+     .types = {kAnyInput},
+     .parse = ParseOutType,
+     .infer = InferSize,
+     .traits = {.shape_only = true}},
+    {.name = "Rank", .types = {kAnyInput}, .infer = InferRank, .traits = {.shape_only = true}},
+    {.name = "BroadcastArgs",
+     .arity = 2,
+     .types = {{{"T", kIndices, {0, 1}}}},
+     .infer = InferWithShape<BroadcastArgsShape>,
+     .shape_inputs = {0, 1}},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -149,5 +214,21 @@ Output ExpandDims(const Input& x, const Input& axis) {
 Output ShapeOf(const Input& x, DType dtype) {
   return AddNode(Op("Shape"), {x}, {{"out_type", dtype}});
 }
+
+Output NumElementsOf(const Input& x, DType dtype) {
+  return AddNode(Op("Size"), {x}, {{"out_type", dtype}});
+}
+
+Output RankOf(const Input& x) { return AddNode(Op("Rank"), {x}); }
+
+Output BroadcastArgs(const Input& a, const Input& b) {
+  return AddNode(Op("BroadcastArgs"), {a, b});
+}
+
+Output EnsureShape(const Input& x, const Shape& shape) {
+  return AddNode(Op("EnsureShape"), {x}, {{"shape", shape}});
+}
+
+Output StopGradient(const Input& x) { return AddNode(Op("StopGradient"), {x}); }
 
 }  // namespace weir

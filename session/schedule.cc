@@ -107,22 +107,25 @@ class Scheduler {
     return kCpu;
   }
 
-  // Moves the latest group that `node` can extend into `group`, so that it runs in the node's turn.
-  // Nothing can need it sooner, as the node is its only reader.
+  // Moves a group that `node` can extend into `group`, so that it runs in the node's turn. Nothing
+  // can need it sooner, as the node is its only reader. The earliest rule that finds any decides,
+  // and takes the latest group.
   void JoinProducer(const Node& node, NodeGroup& group) {
-    int best = -1;
-    for (const Value& input : node.inputs) {
-      const Facts& facts = facts_[input.node->id];
-      if (facts.group <= best || facts.reads != 1) continue;
-      const NodeGroup& other = groups_[facts.group];
-      const auto fuses = [&](Fusion fusion) { return fusion(other.nodes, node); };
-      if (!other.at_bind && !group.at_bind && other.device == group.device &&
-          other.segment == group.segment &&
-          std::ranges::any_of(runtime_.backend().fusions, fuses)) {
-        best = facts.group;
+    for (const Fusion fusion : runtime_.backend().fusions) {
+      int best = -1;
+      for (const Value& input : node.inputs) {
+        const Facts& facts = facts_[input.node->id];
+        if (facts.group <= best || facts.reads != 1) continue;
+        const NodeGroup& other = groups_[facts.group];
+        if (!other.at_bind && !group.at_bind && other.device == group.device &&
+            other.segment == group.segment && fusion(other.nodes, node)) {
+          best = facts.group;
+        }
       }
+      if (best < 0) continue;
+      group.nodes = std::exchange(groups_[best].nodes, {});
+      return;
     }
-    if (best >= 0) group.nodes = std::exchange(groups_[best].nodes, {});
   }
 
   Runtime& runtime_;

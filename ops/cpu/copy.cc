@@ -1,4 +1,4 @@
-// The kernel of every op that is a CopyPlan, and that of Shape.
+// The kernel of every op that is a CopyPlan.
 
 #include <algorithm>
 #include <vector>
@@ -32,17 +32,10 @@ class CopyKernel final : public Kernel {
   static constexpr std::string_view kName = "weir:copy";
 
   CopyKernel(const Problem& problem, ThreadPool& pool, CopyPlan (*plan_for)(const Problem&))
-      : pool_(pool),
-        size_(SizeOf(problem.output(0).dtype)),
-        threads_(SplitByBytes(pool, problem.output(0).shape.num_elements(), 2 * size_)) {
-    CopyPlan plan = plan_for(problem);
-    needs_.unread_inputs = plan.UnreadInputs(problem);
-    for (StridedCopy& copy : plan.copies) {
-      const Loop whole = TakeWholeLoop(copy.loops);
-      const CopyLoop loop = FindCopyLoop(problem.output(0).dtype, copy.loops.inner(), whole);
-      pieces_.push_back({std::move(copy), whole, loop});
-    }
-  }
+      : CopyKernel(problem, pool, std::vector{plan_for(problem)}) {}
+  CopyKernel(const Problem& problem, ThreadPool& pool,
+             std::vector<CopyPlan> (*plans_for)(const Problem&))
+      : CopyKernel(problem, pool, plans_for(problem)) {}
 
   // Each thread takes the same share of every piece, so it stays in one band of the output.
   Status Run(const KernelArgs& args) const override {
@@ -60,13 +53,32 @@ class CopyKernel final : public Kernel {
     StridedCopy copy;
     Loop whole;
     CopyLoop loop;
+    int output;
   };
+
+  // One plan for each output.
+  CopyKernel(const Problem& problem, ThreadPool& pool, const std::vector<CopyPlan>& plans)
+      : pool_(pool), size_(SizeOf(problem.output(0).dtype)) {
+    CopyPlan all;
+    int64_t count = 0;
+    for (int output = 0; output < std::ssize(plans); ++output) {
+      for (StridedCopy copy : plans[output].copies) {
+        all.copies.push_back(copy);
+        count += copy.loops.size();
+        const Loop whole = TakeWholeLoop(copy.loops);
+        const CopyLoop loop = FindCopyLoop(problem.output(0).dtype, copy.loops.inner(), whole);
+        pieces_.push_back({std::move(copy), whole, loop, output});
+      }
+    }
+    threads_ = SplitByBytes(pool, count, 2 * size_);
+    needs_.unread_inputs = all.UnreadInputs(problem);
+  }
 
   void Copy(const KernelArgs& args, const Piece& piece, int64_t begin, int64_t end) const {
     const StridedCopy& copy = piece.copy;
     copy.loops.ForEachRun(begin, end, [&](int64_t, Offsets at, int64_t count) {
       piece.loop(At(args.inputs[copy.input], copy.start[0] + at[0], size_),
-                 At(args.outputs[0], copy.start[1] + at[1], size_),
+                 At(args.outputs[piece.output], copy.start[1] + at[1], size_),
                  {count, copy.loops.inner().strides}, piece.whole);
     });
   }
@@ -77,37 +89,27 @@ class CopyKernel final : public Kernel {
   std::vector<Piece> pieces_;
 };
 
-class ShapeKernel final : public Kernel {
- public:
-  static constexpr std::string_view kName = "weir:shape";
-
-  ShapeKernel(const Problem& problem, ThreadPool& /*pool*/)
-      : shape_(problem.input(0).shape), dtype_(problem.output(0).dtype) {
-    needs_.unread_inputs = {0};
-  }
-
-  Status Run(const KernelArgs& args) const override {
-    if (dtype_ == kInt32) {
-      std::ranges::copy(shape_, args.output<int32_t>(0));
-    } else {
-      std::ranges::copy(shape_, args.output<int64_t>(0));
-    }
-    return {};
-  }
-
- private:
-  Shape shape_;
-  DType dtype_;
-};
-
 constexpr CpuKernels kRows[] = {
+    {"BatchToSpaceND", Offer<CopyKernel, CopyPlan::OfBatchToSpace>},
+    {"Bitcast", Offer<CopyKernel, CopyPlan::OfBitcast>},
+    {"BroadcastTo", Offer<CopyKernel, CopyPlan::OfBroadcastTo>},
     {"ConcatV2", Offer<CopyKernel, CopyPlan::OfConcat>},
+    {"DepthToSpace", Offer<CopyKernel, CopyPlan::OfDepthToSpace>},
+    {"Fill", Offer<CopyKernel, CopyPlan::OfFill>},
+    {"MirrorPad", Offer<CopyKernel, CopyPlan::OfMirrorPad>},
     {"Pack", Offer<CopyKernel, CopyPlan::OfPack>},
     {"PadV2", Offer<CopyKernel, CopyPlan::OfPad>},
-    {"Shape", Offer<ShapeKernel>},
+    {"ReverseV2", Offer<CopyKernel, CopyPlan::OfReverse>},
+    {"Roll", Offer<CopyKernel, CopyPlan::OfRoll>},
     {"Slice", Offer<CopyKernel, CopyPlan::OfSlice>},
+    {"SpaceToDepth", Offer<CopyKernel, CopyPlan::OfSpaceToDepth>},
+    {"Split", Offer<CopyKernel, CopyPlan::OfSplit>},
+    {"SplitV", Offer<CopyKernel, CopyPlan::OfSplit>},
     {"StridedSlice", Offer<CopyKernel, CopyPlan::OfStridedSlice>},
+    {"Tile", Offer<CopyKernel, CopyPlan::OfTile>},
     {"Transpose", Offer<CopyKernel, CopyPlan::OfTranspose>},
+    {"Unpack", Offer<CopyKernel, CopyPlan::OfSplit>},
+    {"_SpaceToBatch", Offer<CopyKernel, CopyPlan::OfSpaceToBatch>},
 };
 
 }  // namespace

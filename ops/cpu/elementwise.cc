@@ -1,34 +1,22 @@
 // Broadcasting and threading around the loops of elementwise_loops.h.
 
-#include "weir/ops/elementwise.h"
-
 #include <algorithm>
-#include <array>
 #include <cstring>
-#include <optional>
 #include <vector>
 
-#include "weir/ops/cpu/cast_loops.h"
+#include "weir/core/errors.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/broadcast.h"
+#include "weir/ops/cpu/blocked_kernel.h"
 #include "weir/ops/cpu/elementwise_loops.h"
+#include "weir/ops/cpu/elementwise_step.h"
 #include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/known_kernel.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/loop_nest.h"
-#include "weir/ops/params.h"
 
 namespace weir::cpu {
 namespace {
-
-// Writing over an input that is like the output touches less of the cache.
-std::optional<int> OverwritableInput(const Problem& problem) {
-  const Operand& output = problem.output(0);
-  for (const int i : problem.expiring) {
-    const Operand& input = problem.input(i);
-    if (input.dtype == output.dtype && input.shape.num_elements() == output.shape.num_elements()) {
-      return i;
-    }
-  }
-  return std::nullopt;
-}
 
 class UnaryKernel final : public Kernel {
  public:
@@ -36,8 +24,8 @@ class UnaryKernel final : public Kernel {
 
   UnaryKernel(const Problem& problem, ThreadPool& pool)
       : pool_(pool),
-        loop_(LoopFor(problem)),
-        alpha_(problem.op() == "LeakyRelu" ? problem.params<LeakyReluOptions>().alpha : 0),
+        loop_(UnaryLoopOf(problem, problem.operations[0])),
+        alpha_(AlphaOf(problem.operations[0])),
         x_size_(SizeOf(problem.input(0).dtype)),
         y_size_(SizeOf(problem.output(0).dtype)),
         split_(SplitByBytes(pool, problem.output(0).shape.num_elements(), x_size_ + y_size_)) {
@@ -53,13 +41,6 @@ class UnaryKernel final : public Kernel {
   }
 
  private:
-  static UnaryLoop LoopFor(const Problem& problem) {
-    const DType dtype = problem.input(0).dtype;
-    if (problem.op() != "Cast") return FindUnaryLoop(problem.op(), dtype);
-    const auto& cast = problem.params<CastParams>();
-    return FindCastLoop(dtype, cast.dtype, cast.truncate);
-  }
-
   ThreadPool& pool_;
   UnaryLoop loop_;
   float alpha_;
@@ -68,146 +49,79 @@ class UnaryKernel final : public Kernel {
   WorkSplit split_;
 };
 
-// What the three ways to walk a binary op's operands share. The strides of `nest` are theirs, and
-// the output is dense.
-class BinaryKernel : public Kernel {
+LoopNest NestOf(const Problem& problem) {
+  const Shape& output = problem.output(0).shape;
+  const auto strides = [&](int input) {
+    return StridesOf(BroadcastingShape(problem, problem.operations[0], input), output.rank());
+  };
+  return {output, strides(0), strides(1)};
+}
+
+// The strides of `nest` are those of the two operands, and the output is dense. With kFlat it is
+// one loop, so there are no indices to keep.
+template <bool kFlat>
+class BinaryKernel final : public Kernel {
  public:
-  BinaryKernel(const Problem& problem, ThreadPool& pool, LoopNest nest)
+  static constexpr std::string_view kName = kFlat ? "weir:binary" : "weir:broadcast";
+
+  BinaryKernel(const Problem& problem, ThreadPool& pool)
       : pool_(pool),
-        loop_(FindBinaryLoop(problem.op() == "BiasAdd" ? "AddV2" : problem.op(),
-                             problem.output(0).dtype, RepeatedIn(nest.inner()))),
-        size_(SizeOf(problem.output(0).dtype)),
-        split_(SplitByBytes(pool, nest.size(), 2 * size_)),
-        nest_(std::move(nest)) {
+        nest_(NestOf(problem)),
+        strides_(nest_.inner().strides),
+        loop_(BinaryLoopOf(problem, problem.operations[0], RepeatedIn(strides_))),
+        check_(FindOperandCheck(problem.op(), problem.input(1).dtype)),
+        checked_(problem.input(1).shape.num_elements()),
+        x_size_(SizeOf(problem.input(0).dtype)),
+        y_size_(SizeOf(problem.output(0).dtype)),
+        split_(SplitByBytes(pool, nest_.size(), x_size_ + y_size_)) {
     needs_.overwritten_input = OverwritableInput(problem);
   }
 
- protected:
-  void Apply(const KernelArgs& args, int64_t first, Offsets at, int64_t count) const {
-    loop_(At(args.inputs[0], at[0], size_), At(args.inputs[1], at[1], size_),
-          At(args.outputs[0], first, size_), count);
+  Status Run(const KernelArgs& args) const override {
+    if (check_ != nullptr) WEIR_RETURN_IF_ERROR(check_(args.inputs[1], checked_));
+    const auto apply = [&](int64_t first, Offsets at, int64_t count) {
+      loop_(At(args.inputs[0], at[0], x_size_), At(args.inputs[1], at[1], x_size_),
+            At(args.outputs[0], first, y_size_), count);
+    };
+    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      if constexpr (kFlat) {
+        apply(begin, {begin * strides_[0], begin * strides_[1]}, end - begin);
+      } else {
+        nest_.ForEachRun(begin, end, apply);
+      }
+    });
+    return {};
+  }
+
+ private:
+  static Repeated RepeatedIn(Offsets strides) {
+    if (strides[0] == strides[1]) return Repeated::kNeither;
+    return strides[0] == 0 ? Repeated::kFirst : Repeated::kSecond;
   }
 
   ThreadPool& pool_;
-  BinaryLoop loop_;
-  int64_t size_;
-  WorkSplit split_;
   LoopNest nest_;
-
- private:
-  static Repeated RepeatedIn(const Loop& inner) {
-    if (inner.strides[0] == inner.strides[1]) return Repeated::kNeither;
-    return inner.strides[0] == 0 ? Repeated::kFirst : Repeated::kSecond;
-  }
+  Offsets strides_;
+  BinaryLoop loop_;
+  OperandCheck check_;
+  int64_t checked_;
+  int64_t x_size_;
+  int64_t y_size_;
+  WorkSplit split_;
 };
-
-// Each operand has the output's shape or is one element, so there are no indices to keep.
-class FlatKernel final : public BinaryKernel {
- public:
-  using BinaryKernel::BinaryKernel;
-
-  Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
-      Apply(args, begin, {begin * strides_[0], begin * strides_[1]}, end - begin);
-    });
-    return {};
-  }
-
- private:
-  Offsets strides_ = nest_.inner().strides;
-};
-
-class BroadcastKernel final : public BinaryKernel {
- public:
-  using BinaryKernel::BinaryKernel;
-
-  Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
-      nest_.ForEachRun(begin, end, [&](int64_t first, Offsets at, int64_t count) {
-        Apply(args, first, at, count);
-      });
-    });
-    return {};
-  }
-};
-
-// One operand is a short row that many rows of the other share, as a scale for each of 3 channels
-// is. Copies of it, side by side, let one call cover many rows with whole vectors.
-class SharedRowKernel final : public BinaryKernel {
- public:
-  static bool Suits(const LoopNest& nest, int64_t element_size) {
-    if (nest.loops().size() < 2) return false;
-    const Loop &row = nest.inner(), &rows = nest.loops().end()[-2];
-    return row.strides == Offsets{1, 1} && rows.size >= kLanes &&
-           row.size * element_size * kLanes <= kTileBytes;
-  }
-
-  SharedRowKernel(const Problem& problem, ThreadPool& pool, LoopNest nest)
-      : BinaryKernel(problem, pool, std::move(nest)),
-        width_(nest_.RemoveInner().size),
-        tile_rows_(kTileBytes / (width_ * size_) / kLanes * kLanes),
-        shared_(nest_.inner().strides[0] == 0 ? 0 : 1) {
-    split_ = SplitByBytes(pool, nest_.size(), 2 * width_ * size_);
-  }
-
-  Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
-      nest_.ForEachRun(begin, end, [&](int64_t first, Offsets at, int64_t rows) {
-        ApplyToRows(args, first, at, rows);
-      });
-    });
-    return {};
-  }
-
- private:
-  static constexpr int64_t kTileBytes = 4096;
-  static constexpr int64_t kLanes = 16;  // A multiple of this many rows is whole vectors.
-
-  void ApplyToRows(const KernelArgs& args, int64_t first, Offsets at, int64_t rows) const {
-    alignas(64) std::array<std::byte, kTileBytes> tile;
-    const int64_t row_bytes = width_ * size_;
-    for (int64_t row = 0; row < std::min(rows, tile_rows_); ++row) {
-      std::memcpy(&tile[row * row_bytes], At(args.inputs[shared_], at[shared_], size_), row_bytes);
-    }
-    const int other = 1 - shared_;
-    std::array<const void*, 2> operands = {tile.data(), tile.data()};
-    for (int64_t row = 0; row < rows; row += tile_rows_) {
-      operands[other] = At(args.inputs[other], at[other] + row * width_, size_);
-      loop_(operands[0], operands[1], At(args.outputs[0], first + row, row_bytes),
-            std::min(rows - row, tile_rows_) * width_);
-    }
-  }
-
-  int64_t width_;
-  int64_t tile_rows_;
-  int shared_;  // Which input.
-};
-
-template <typename K>
-Candidate BinaryCandidate(const char* name, const Problem& problem, ThreadPool& pool,
-                          const LoopNest& nest) {
-  return {name, [&problem, &pool, nest]() -> Result<std::unique_ptr<Kernel>> {
-            return std::make_unique<K>(problem, pool, nest);
-          }};
-}
 
 void OfferBinary(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  const Operand& output = problem.output(0);
-  const int rank = output.shape.rank();
-  Shape second = problem.input(1).shape;
-  if (problem.op() == "BiasAdd" && problem.params<BiasAddOptions>().format == kNCHW) {
-    while (second.rank() < rank - 1) second.push_back(1);
+  constexpr int64_t kShortRow = 64;
+  const Shape &a = problem.input(0).shape, &b = problem.input(1).shape;
+  if (problem.output(0).dtype == kBool && !Broadcast(a, b).ok()) {  // Equal and NotEqual allow it.
+    return candidates.push_back(
+        KnownKernel::For(problem, Tensor::Scalar(problem.op() == "NotEqual")));
   }
-  const LoopNest nest(output.shape, StridesOf(problem.input(0).shape, rank),
-                      StridesOf(second, rank));
-  if (nest.loops().size() == 1) {
-    candidates.push_back(BinaryCandidate<FlatKernel>("weir:binary", problem, pool, nest));
-    return;
-  }
-  if (SharedRowKernel::Suits(nest, SizeOf(output.dtype))) {
-    candidates.push_back(BinaryCandidate<SharedRowKernel>("weir:shared_row", problem, pool, nest));
-  }
-  candidates.push_back(BinaryCandidate<BroadcastKernel>("weir:broadcast", problem, pool, nest));
+  const LoopNest nest = NestOf(problem);
+  if (nest.loops().size() == 1) return Offer<BinaryKernel<true>>(problem, pool, candidates);
+  // A call for each short row, such as a pixel of 3 channels, would cost more than its arithmetic.
+  if (nest.inner().size <= kShortRow) OfferBlocked(problem, pool, candidates);
+  Offer<BinaryKernel<false>>(problem, pool, candidates);
 }
 
 class AddNKernel final : public Kernel {
@@ -246,11 +160,18 @@ class AddNKernel final : public Kernel {
   WorkSplit split_;
 };
 
+void OfferFused(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  if (problem.operations.size() > 1) OfferBlocked(problem, pool, candidates);
+}
+
 std::vector<CpuKernels> Rows() {
   std::vector<CpuKernels> rows = {
       {"AddN", Offer<AddNKernel>}, {"BiasAdd", OfferBinary}, {"Cast", Offer<UnaryKernel>}};
   for (const std::string_view op : UnaryLoopOps()) rows.push_back({op, Offer<UnaryKernel>});
   for (const std::string_view op : BinaryLoopOps()) rows.push_back({op, OfferBinary});
+  for (size_t i = 0, count = rows.size(); i < count; ++i)
+    rows.push_back({rows[i].op, OfferFused, true});
+  rows.insert(rows.end(), {{"Select", OfferBlocked, true}, {"SelectV2", OfferBlocked, true}});
   return rows;
 }
 

@@ -14,6 +14,9 @@ std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> ReduceKernels();
+std::span<const CpuKernels> ScanKernels();
+std::span<const CpuKernels> ShapeKernels();
+std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
 std::span<const CpuKernels> ReferenceKernels();
 

@@ -1,4 +1,4 @@
-// Reductions as passes over matrices, and softmax.
+// Reductions as passes over matrices.
 
 #include <algorithm>
 #include <concepts>
@@ -141,41 +141,10 @@ class ReduceKernel final : public Kernel {
   void (*divide_)(void* sums, int64_t count, int64_t divisor) = nullptr;
 };
 
-class SoftmaxKernel final : public Kernel {
- public:
-  static constexpr std::string_view kName = "weir:softmax";
-
-  SoftmaxKernel(const Problem& problem, ThreadPool& pool)
-      : pool_(pool),
-        loop_(FindSoftmaxLoop(problem.input(0).dtype)),
-        classes_(problem.input(0).shape.sizes().back()),
-        row_bytes_(classes_ * SizeOf(problem.input(0).dtype)),
-        split_(SplitByBytes(pool, problem.input(0).shape.num_elements() / classes_,
-                            kCost * row_bytes_)) {
-    if (!problem.expiring.empty()) needs_.overwritten_input = 0;
-  }
-
-  Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
-      loop_(At(args.inputs[0], begin, row_bytes_), At(args.outputs[0], begin, row_bytes_),
-            end - begin, classes_);
-    });
-    return {};
-  }
-
- private:
-  static constexpr int64_t kCost = 8;  // Four passes, one of them with an exponential.
-
-  ThreadPool& pool_;
-  RowLoop loop_;
-  int64_t classes_;
-  int64_t row_bytes_;
-  WorkSplit split_;
-};
-
 constexpr CpuKernels kRows[] = {
-    {"Max", Offer<ReduceKernel>},      {"Mean", Offer<ReduceKernel>}, {"Min", Offer<ReduceKernel>},
-    {"Softmax", Offer<SoftmaxKernel>}, {"Sum", Offer<ReduceKernel>},
+    {"All", Offer<ReduceKernel>},  {"Any", Offer<ReduceKernel>}, {"Max", Offer<ReduceKernel>},
+    {"Mean", Offer<ReduceKernel>}, {"Min", Offer<ReduceKernel>}, {"Prod", Offer<ReduceKernel>},
+    {"Sum", Offer<ReduceKernel>},
 };
 
 }  // namespace

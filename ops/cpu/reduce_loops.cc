@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/reduce_loops.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "weir/ops/cpu/simd_targets.h"
@@ -18,6 +19,18 @@ struct SumOf {
   template <typename T>
   static constexpr T kIdentity = 0;
   static HWY_INLINE auto Combine(auto a, auto b) { return hn::Add(a, b); }
+};
+
+struct ProductOf {
+  template <typename T>
+  static constexpr T kIdentity = 1;
+  static HWY_INLINE auto Combine(auto a, auto b) { return hn::Mul(a, b); }
+};
+
+struct AllOf {
+  template <typename T>
+  static constexpr T kIdentity = 1;
+  static HWY_INLINE auto Combine(auto a, auto b) { return hn::And(a, b); }
 };
 
 struct MaxOf {
@@ -102,6 +115,34 @@ struct Reduce {
   }
 };
 
+struct LogSoftmax {
+  template <typename T>
+  static void Run(const void* logits, void* result, size_t rows, size_t columns) {
+    const T* x = static_cast<const T*>(logits);
+    T* y = static_cast<T*>(result);
+    const hn::ScalableTag<T> d;
+    for (size_t row = 0; row < rows; ++row, x += columns, y += columns) {
+      const T largest = ReduceRow<MaxOf>(x, columns);
+      auto sums = hn::Zero(d);
+      for (size_t i = 0; i < columns; i += hn::Lanes(d)) {
+        const auto some = hn::LoadNOr(hn::Neg(hn::Inf(d)), d, x + i, columns - i);
+        sums += Exponential(d, some - hn::Set(d, largest));
+      }
+      const T log_sum = std::log(hn::ReduceSum(d, sums));
+      // Adding the two terms first would round the small one away.
+      ForEachVector<T>(columns, [=](auto lanes, size_t i) HWY_ATTR {
+        const auto shifted = hn::LoadU(lanes, x + i) - hn::Set(lanes, largest);
+        hn::StoreU(shifted - hn::Set(lanes, log_sum), lanes, y + i);
+      });
+    }
+  }
+
+  template <typename T>
+  static RowLoop For() {
+    return &Run<T>;
+  }
+};
+
 struct Softmax {
   template <typename T>
   static void Run(const void* logits, void* result, size_t rows, size_t columns) {
@@ -126,13 +167,19 @@ struct Softmax {
 };
 
 ReduceLoops ReduceLoopsOf(std::string_view op, DType dtype) {
+  static constexpr DTypeSet kBytes = {kUInt8};
+  if (op == "All") return Instantiate<kBytes, Reduce<AllOf>>(kUInt8);
+  if (op == "Any") return Instantiate<kNumbers, Reduce<MaxOf>>(kUInt8);
+  if (op == "Prod") return Instantiate<kNumbers, Reduce<ProductOf>>(dtype);
   if (op == "Max") return Instantiate<kNumbers, Reduce<MaxOf>>(dtype);
   if (op == "Min") return Instantiate<kNumbers, Reduce<MinOf>>(dtype);
   if (op == "Sum") return Instantiate<kNumbers, Reduce<SumOf>>(dtype);
   return {};
 }
 
-RowLoop SoftmaxLoopOf(DType dtype) { return Instantiate<kFloats, Softmax>(dtype); }
+RowLoop SoftmaxLoopOf(DType dtype, bool logarithm) {
+  return logarithm ? Instantiate<kFloats, LogSoftmax>(dtype) : Instantiate<kFloats, Softmax>(dtype);
+}
 
 }  // namespace
 }  // namespace weir::cpu::HWY_NAMESPACE
@@ -148,7 +195,9 @@ ReduceLoops FindReduceLoops(std::string_view op, DType dtype) {
   return WEIR_DISPATCH(ReduceLoopsOf, dtype)(op, dtype);
 }
 
-RowLoop FindSoftmaxLoop(DType dtype) { return WEIR_DISPATCH(SoftmaxLoopOf, dtype)(dtype); }
+RowLoop FindSoftmaxLoop(DType dtype, bool logarithm) {
+  return WEIR_DISPATCH(SoftmaxLoopOf, dtype)(dtype, logarithm);
+}
 
 }  // namespace weir::cpu
 #endif

@@ -20,11 +20,11 @@ struct ReduceLoops {
   ColumnLoop each_column = nullptr;  // To `columns` elements.
 };
 
-// `op` is Sum, Max or Min, and `dtype` is a number but not a half.
+// Sum, Prod, Max and Min take any number but a half. All and Any take bools.
 ReduceLoops FindReduceLoops(std::string_view op, DType dtype);
 
-// The softmax of each row, in float32 or float64. `y` may be `x`.
-RowLoop FindSoftmaxLoop(DType dtype);
+// The softmax of each row or its logarithm, in float32 or float64. `y` may be `x`.
+RowLoop FindSoftmaxLoop(DType dtype, bool logarithm = false);
 
 }  // namespace weir::cpu
 

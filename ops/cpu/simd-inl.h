@@ -13,6 +13,7 @@
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
 #include "weir/core/dtype_set.h"
+#include "weir/ops/cpu/instance.h"
 #include "weir/ops/cpu/simd_targets.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,20 +23,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr DTypeSet kTargetDTypes = HWY_TARGET == HWY_STATIC_TARGET ? kNumbers : kWideDTypes;
 
-// Returns Code::For<T>() for the element type T of `dtype`. The result is empty unless `dtype` is
-// in kDTypes, has arithmetic of its own (the halves have none), and is compiled for this target.
+// InstanceFor, but only for the dtypes that this target is compiled for.
 template <const DTypeSet& kDTypes, typename Code>
 auto Instantiate(DType dtype) {
-  using Instance = decltype(Code::template For<float>());
-  return VisitDType(dtype, []<typename T>(std::type_identity<T>) -> Instance {
-    constexpr DType kDType = kDTypeOf<T>;
-    if constexpr (kDTypes.contains(kDType) && kTargetDTypes.contains(kDType) &&
-                  !kHalves.contains(kDType)) {
-      return Code::template For<T>();
-    } else {
-      return {};
-    }
-  });
+  return InstanceFor<Code, kDTypes, kTargetDTypes>(dtype);
 }
 
 // Calls body(d, i) to cover [0, count): with whole vectors, and then with single lanes. A masked

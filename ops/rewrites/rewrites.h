@@ -35,6 +35,9 @@ Edit RecogniseSwish(const Node& node, const Uses& uses);
 // Groups a convolution or a matrix product with the additions and the activation after it.
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next);
 
+// Groups a chain of elementwise ops, so that it makes one pass over memory.
+bool FuseElementwise(std::span<const Node* const> group, const Node& next);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_REWRITES_H_

@@ -1,0 +1,46 @@
+// The rows of elementwise ops.
+
+#ifndef WEIR_OPS_ELEMENTWISE_ROWS_H_
+#define WEIR_OPS_ELEMENTWISE_ROWS_H_
+
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "weir/graph/node.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+
+// An op whose inputs all have one of `dtypes`.
+constexpr OpDef Elementwise(std::string_view name, Arity arity, DTypeSet dtypes,
+                            Status (*infer)(Inference&), Lowering lower = nullptr) {
+  return {.name = name,
+          .arity = arity,
+          .types = {{{"T", dtypes, {0, -1}}}},
+          .infer = infer,
+          .traits = {.widens_halves = true, .elementwise = true},
+          .lower = lower};
+}
+
+constexpr OpDef Unary(std::string_view name, DTypeSet dtypes, Lowering lower = nullptr) {
+  return Elementwise(name, 1, dtypes, InferLikeInput, lower);
+}
+
+constexpr OpDef Binary(std::string_view name, DTypeSet dtypes, Lowering lower = nullptr) {
+  return Elementwise(name, 2, dtypes, InferWithShape<BroadcastShape>, lower);
+}
+
+// A lowering that builds a node's result from its one input, or from its two.
+template <auto kBuild>
+std::vector<Output> From(const Node& node) {
+  if constexpr (std::is_invocable_v<decltype(kBuild), Output>) {
+    return {kBuild(node.input(0))};
+  } else {
+    return {kBuild(node.input(0), node.input(1))};
+  }
+}
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_ELEMENTWISE_ROWS_H_

@@ -1,0 +1,135 @@
+#include "weir/ops/logic.h"
+
+#include <limits>
+
+#include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/elementwise_rows.h"
+#include "weir/ops/families.h"
+
+namespace weir {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Status InferPredicate(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape shape, BroadcastShape(node));
+  node.AddOutput(kBool, std::move(shape));
+  return {};
+}
+
+Params ParseEquality(AttrReader& attrs) {
+  return Params::Of(attrs.Optional("incompatible_shape_error", true));
+}
+
+// Where that is no error, tensors that do not broadcast are unequal, which one bool says.
+Status InferEquality(Inference& node) {
+  const Shape &a = node.shape(0), &b = node.shape(1);
+  const bool strict = node.params<bool>(), may_broadcast = Broadcast(a, b).ok();
+  if (strict || a.rank() == 0 || b.rank() == 0 || (may_broadcast && a.known() && b.known())) {
+    return InferPredicate(node);
+  }
+  node.AddOutput(kBool, may_broadcast ? Shape::UnknownRank() : Shape());
+  return {};
+}
+
+Status CheckCondition(const Shape& condition, const Shape& values) {
+  const bool per_row = values.rank() != 0 && condition.CompatibleWith({values[0]});
+  if (condition.rank() == 0 || per_row || condition.CompatibleWith(values)) return {};
+  return InvalidArgument(
+      "the condition must be a scalar, or have one entry for each row or element");
+}
+
+// The older Select, which does not broadcast.
+Result<Shape> SelectedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape values, Merge(node.shape(1), node.shape(2)));
+  WEIR_RETURN_IF_ERROR(CheckCondition(node.shape(0), values));
+  return values;
+}
+
+Output LessSwapped(const Output& a, const Output& b) { return Less(b, a); }
+Output LessEqualSwapped(const Output& a, const Output& b) { return LessEqual(b, a); }
+Output UnequalToItself(const Output& x) { return NotEqual(x, x); }
+Output AtInfinity(const Output& x) { return Equal(Abs(x), kInfinity); }
+Output BelowInfinity(const Output& x) { return Less(Abs(x), kInfinity); }
+Output EqualToFalse(const Output& x) { return Equal(x, false); }
+
+constexpr OpDef Equality(std::string_view name) {
+  return {.name = name,
+          .arity = 2,
+          .types = {{{"T", kAllDTypes, {0, 1}}}},
+          .parse = ParseEquality,
+          .infer = InferEquality,
+          .traits = {.widens_halves = true}};
+}
+
+constexpr OpDef Logical(std::string_view name, Arity arity, Lowering lower = nullptr) {
+  OpDef op = Elementwise(name, arity, {kBool}, InferPredicate, lower);
+  op.types[0].attr = "";
+  return op;
+}
+
+constexpr OpDef Choice(std::string_view name, Status (*infer)(Inference&), bool broadcasts) {
+  return {.name = name,
+          .arity = 3,
+          .types = {{{"", {kBool}, {0, 0}}, {"T", kNumbersAndBool, {1, 2}}}},
+          .infer = infer,
+          .traits = {.elementwise = broadcasts}};
+}
+
+constexpr OpDef kOps[] = {
+    Equality("Equal"),
+    Equality("NotEqual"),
+    Elementwise("Less", 2, kNumbers, InferPredicate),
+    Elementwise("LessEqual", 2, kNumbers, InferPredicate),
+    Elementwise("Greater", 2, kNumbers, InferPredicate, From<LessSwapped>),
+    Elementwise("GreaterEqual", 2, kNumbers, InferPredicate, From<LessEqualSwapped>),
+    Elementwise("IsNan", 1, kFloats, InferPredicate, From<UnequalToItself>),
+    Elementwise("IsInf", 1, kFloats, InferPredicate, From<AtInfinity>),
+    Elementwise("IsFinite", 1, kFloats, InferPredicate, From<BelowInfinity>),
+    Logical("LogicalAnd", 2),
+    Logical("LogicalOr", 2),
+    Logical("LogicalNot", 1, From<EqualToFalse>),
+    Binary("BitwiseAnd", kIntegers),
+    Binary("BitwiseOr", kIntegers),
+    Binary("BitwiseXor", kIntegers),
+    Binary("LeftShift", kIntegers),
+    Binary("RightShift", kIntegers),
+    Choice("Select", InferWithShape<SelectedShape, 1>, false),
+    Choice("SelectV2", InferWithShape<BroadcastShape, 1>, true),
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+}  // namespace
+
+std::span<const OpDef> LogicOps() { return kOps; }
+
+Output Equal(const Input& a, const Input& b) { return AddNode(Op("Equal"), {a, b}); }
+Output NotEqual(const Input& a, const Input& b) { return AddNode(Op("NotEqual"), {a, b}); }
+Output Less(const Input& a, const Input& b) { return AddNode(Op("Less"), {a, b}); }
+Output LessEqual(const Input& a, const Input& b) { return AddNode(Op("LessEqual"), {a, b}); }
+Output Greater(const Input& a, const Input& b) { return AddNode(Op("Greater"), {a, b}); }
+Output GreaterEqual(const Input& a, const Input& b) { return AddNode(Op("GreaterEqual"), {a, b}); }
+
+Output IsNan(const Input& x) { return AddNode(Op("IsNan"), {x}); }
+Output IsInf(const Input& x) { return AddNode(Op("IsInf"), {x}); }
+Output IsFinite(const Input& x) { return AddNode(Op("IsFinite"), {x}); }
+Output LogicalNot(const Input& x) { return AddNode(Op("LogicalNot"), {x}); }
+
+Output LogicalAnd(const Input& a, const Input& b) { return AddNode(Op("LogicalAnd"), {a, b}); }
+Output LogicalOr(const Input& a, const Input& b) { return AddNode(Op("LogicalOr"), {a, b}); }
+Output BitwiseAnd(const Input& a, const Input& b) { return AddNode(Op("BitwiseAnd"), {a, b}); }
+Output BitwiseOr(const Input& a, const Input& b) { return AddNode(Op("BitwiseOr"), {a, b}); }
+Output BitwiseXor(const Input& a, const Input& b) { return AddNode(Op("BitwiseXor"), {a, b}); }
+
+Output LeftShift(const Input& x, const Input& bits) { return AddNode(Op("LeftShift"), {x, bits}); }
+Output RightShift(const Input& x, const Input& bits) {
+  return AddNode(Op("RightShift"), {x, bits});
+}
+
+Output Select(const Input& condition, const Input& a, const Input& b) {
+  return AddNode(Op("SelectV2"), {condition, a, b});
+}
+
+}  // namespace weir

@@ -1,0 +1,101 @@
+#include "weir/ops/loss.h"
+
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+
+namespace weir {
+namespace {
+
+// Halves are widened first, and the wide node is then lowered, so that only the result is rounded.
+bool AwaitsWidening(const Node& node) { return kHalves.contains(node.inputs[0].dtype()); }
+
+Result<Shape> ScalarShape(const Inference& /*node*/) { return Shape(); }
+
+std::vector<Output> LowerL2Loss(const Node& node) {
+  if (AwaitsWidening(node)) return {};
+  return {Sum(Reshape(Square(node.input(0)), {-1}), 0) * 0.5};
+}
+
+Status AddLossAndBackprop(Inference& node, const Shape& logits) {
+  const Result<Shape> matrix = Merge(logits, {kAny, kAny});
+  if (!matrix.ok()) return InvalidArgument("the logits must be a matrix");
+  node.AddOutput(node.dtype(0), {(*matrix)[0]});
+  node.AddOutput(node.dtype(0), *matrix);
+  return {};
+}
+
+Status InferCrossEntropy(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape shape, BroadcastShape(node));
+  return AddLossAndBackprop(node, shape);
+}
+
+std::vector<Output> LowerCrossEntropy(const Node& node) {
+  if (AwaitsWidening(node)) return {};
+  Output logits = node.input(0);
+  const Output labels = node.input(1);
+  const Shape shape = logits.shape();
+  if (shape.rank() != 2 || shape[1] <= 1) {  // The classes may have to broadcast.
+    logits = BroadcastTo(logits, BroadcastArgs(ShapeOf(logits, kInt64), ShapeOf(labels, kInt64)));
+  }
+  const Shape matrix = {kAny, kAny};
+  return {-Sum(EnsureShape(LogSoftmax(logits) * labels, matrix), 1),
+          EnsureShape(Softmax(logits) - labels, matrix)};
+}
+
+Status InferSparseCrossEntropy(Inference& node) {
+  const Shape &logits = node.shape(0), &labels = node.shape(1);
+  if (logits.rank() == 2 && !labels.CompatibleWith({logits[0]})) {
+    return InvalidArgument("the labels must have the shape ", Shape{logits[0]},
+                           ", one for each row");
+  }
+  if (logits.rank() == 2 && logits[1] == 0) return InvalidArgument("there are no classes");
+  return AddLossAndBackprop(node, logits);
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "L2Loss",
+     .types = {{{"T", kFloats, {0, 0}}}},
+     .infer = InferWithShape<ScalarShape>,
+     .traits = {.widens_halves = true},
+     .lower = LowerL2Loss},
+    {.name = "SoftmaxCrossEntropyWithLogits",
+     .arity = 2,
+     .types = {{{"T", kFloats, {0, 1}}}},
+     .infer = InferCrossEntropy,
+     .traits = {.widens_halves = true},
+     .lower = LowerCrossEntropy},
+    {.name = "SparseSoftmaxCrossEntropyWithLogits",
+     .arity = 2,
+     .types = {{{"T", kFloats, {0, 0}}, {"Tlabels", kIndices, {1, 1}}}},
+     .infer = InferSparseCrossEntropy,
+     .traits = {.widens_halves = true}},
+};
+
+CrossEntropy AddCrossEntropy(const OpDef& op, const Input& logits, const Input& labels) {
+  const std::vector<Output> outputs = AllOutputs(AddNode(op, {logits, labels}), 2);
+  return {outputs[0], outputs[1]};
+}
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+}  // namespace
+
+std::span<const OpDef> LossOps() { return kOps; }
+
+Output L2Loss(const Input& x) { return AddNode(Op("L2Loss"), {x}); }
+
+CrossEntropy SoftmaxCrossEntropyWithLogits(const Input& logits, const Input& labels) {
+  return AddCrossEntropy(Op("SoftmaxCrossEntropyWithLogits"), logits, labels);
+}
+
+CrossEntropy SparseSoftmaxCrossEntropyWithLogits(const Input& logits, const Input& labels) {
+  return AddCrossEntropy(Op("SparseSoftmaxCrossEntropyWithLogits"), logits, labels);
+}
+
+}  // namespace weir

@@ -1,0 +1,98 @@
+#include "weir/ops/repeat.h"
+
+#include "weir/graph/builder.h"
+#include "weir/graph/numbers.h"
+#include "weir/ops/elementwise_rows.h"
+#include "weir/ops/families.h"
+#include "weir/ops/reshape.h"
+
+namespace weir {
+namespace {
+
+// The shape that input `position` lists, as far as it is known.
+Result<Shape> ListedShape(const Inference& node, int position) {
+  const Shape list = node.shape(position).rank() == 0 ? Shape{1} : node.shape(position);
+  WEIR_ASSIGN_OR_RETURN(const int rank, CheckPerAxis("the shape", list, kAny));
+  if (node.value(position) == nullptr) return Shape::UnknownSizes(rank);
+  return ToShape("the shape", ToIntegers(*node.value(position)));
+}
+
+Result<Shape> FilledShape(const Inference& node) {
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the value", node.shape(1)));
+  return ListedShape(node, 0);
+}
+
+Result<Shape> ExtendedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape target, ListedShape(node, 1));
+  const Result<Shape> both = Broadcast(node.shape(0), target);
+  if (both.ok() && both->CompatibleWith(target)) return target;
+  return InvalidArgument(node.shape(0), " does not broadcast to ", target);
+}
+
+Result<Shape> TiledShape(const Inference& node) {
+  const Shape& input = node.shape(0);
+  WEIR_ASSIGN_OR_RETURN(const int rank, CheckPerAxis("multiples", node.shape(1), input.rank()));
+  if (node.value(1) == nullptr) return Shape::UnknownSizes(rank);
+  WEIR_ASSIGN_OR_RETURN(Shape shape, ToShape("the multiples", ToIntegers(*node.value(1))));
+  for (int axis = 0; axis < rank; ++axis) {
+    WEIR_ASSIGN_OR_RETURN(const int64_t size, MultiplySizes(input[axis], shape[axis]));
+    shape.set(axis, size);
+  }
+  return shape;
+}
+
+Output FillLike(const Output& x, Tensor value) {
+  return EnsureShape(Fill(ShapeOf(x, kInt64), std::move(value)), x.shape());
+}
+
+Output FillWithZeros(const Output& x) { return FillLike(x, Tensor::Zeros(x.dtype(), {})); }
+
+Output FillWithOnes(const Output& x) {
+  const Result<Tensor> one = ConvertNumbers(Tensor::Scalar(true), x.dtype());
+  return one.ok() ? FillLike(x, *one) : Output(one.status());
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Fill",
+     .arity = 2,
+     .types = {{{"index_type", kIndices, {0, 0}}, {"T", kAllDTypes, {1, 1}}}},
+     .infer = InferWithShape<FilledShape, 1>,
+     .shape_inputs = {0, 0}},
+    {.name = "ZerosLike",
+     .types = {kAnyInput},
+     .infer = InferLikeInput,
+     .lower = From<FillWithZeros>},
+    {.name = "OnesLike",
+     .types = {{{"T", kNumbersAndBool, {0, 0}}}},
+     .infer = InferLikeInput,
+     .lower = From<FillWithOnes>},
+    {.name = "BroadcastTo",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
+     .infer = InferWithShape<ExtendedShape>,
+     .shape_inputs = {1, 1}},
+    {.name = "Tile",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tmultiples", kIndices, {1, 1}}}},
+     .infer = InferWithShape<TiledShape>,
+     .shape_inputs = {1, 1}},
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+}  // namespace
+
+std::span<const OpDef> RepeatOps() { return kOps; }
+
+Output Fill(const Input& shape, const Input& value) { return AddNode(Op("Fill"), {shape, value}); }
+
+Output ZerosLike(const Input& x) { return AddNode(Op("ZerosLike"), {x}); }
+Output OnesLike(const Input& x) { return AddNode(Op("OnesLike"), {x}); }
+
+Output BroadcastTo(const Input& x, const Input& shape) {
+  return AddNode(Op("BroadcastTo"), {x, shape});
+}
+
+Output Tile(const Input& x, const Input& multiples) { return AddNode(Op("Tile"), {x, multiples}); }
+
+}  // namespace weir

@@ -1,0 +1,87 @@
+#include "weir/ops/scan.h"
+
+#include <utility>
+
+#include "weir/graph/builder.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+Params ParseArgExtreme(AttrReader& attrs) {
+  return Params::Of(ParseDType(attrs, "output_type", kIndices, kInt64));
+}
+
+Status InferArgExtreme(Inference& node) {
+  const Shape& input = node.shape(0);
+  const DType dtype = node.params<DType>();
+  if (input.rank() == 0) return InvalidArgument("a scalar has no axis to search");
+  WEIR_ASSIGN_OR_RETURN(const int axis, AxisInput(node, 1, input.rank()));
+  if (axis == kAny) {
+    node.AddOutput(dtype, Shape::UnknownSizes(input.rank() - 1));
+    return {};
+  }
+  if (input[axis] == 0) return InvalidArgument("axis ", axis, " is empty");
+  if (dtype == kInt32 && !std::in_range<int32_t>(input[axis])) {
+    return InvalidArgument("int32 cannot hold the positions along axis ", axis);
+  }
+  node.AddOutput(dtype, WithoutAxis(input, axis));
+  return {};
+}
+
+Params ParseScan(AttrReader& attrs) {
+  return Params::Of(ScanOptions{.exclusive = attrs.Optional("exclusive", false),
+                                .reverse = attrs.Optional("reverse", false)});
+}
+
+Status InferScan(Inference& node) {
+  WEIR_RETURN_IF_ERROR(AxisInput(node, 1, node.shape(0).rank()).status());
+  return InferLikeInput(node);
+}
+
+constexpr OpDef AlongAxis(std::string_view name, DTypeSet dtypes, Params (*parse)(AttrReader&),
+                          Status (*infer)(Inference&)) {
+  return {.name = name,
+          .arity = 2,
+          .types = {{{"T", dtypes, {0, 0}}, {"Tidx", kIndices, {1, 1}}}},
+          .parse = parse,
+          .infer = infer,
+          .shape_inputs = {1, 1},
+          .traits = {.widens_halves = true}};
+}
+
+constexpr OpDef kOps[] = {
+    AlongAxis("ArgMax", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
+    AlongAxis("ArgMin", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
+    AlongAxis("Cumprod", kNumbers, ParseScan, InferScan),
+    AlongAxis("Cumsum", kNumbers, ParseScan, InferScan),
+};
+
+Attrs ToAttrs(const ScanOptions& options) {
+  return {{"exclusive", options.exclusive}, {"reverse", options.reverse}};
+}
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+}  // namespace
+
+std::span<const OpDef> ScanOps() { return kOps; }
+
+Output ArgMax(const Input& x, const Input& axis, DType dtype) {
+  return AddNode(Op("ArgMax"), {x, axis}, {{"output_type", dtype}});
+}
+
+Output ArgMin(const Input& x, const Input& axis, DType dtype) {
+  return AddNode(Op("ArgMin"), {x, axis}, {{"output_type", dtype}});
+}
+
+Output Cumsum(const Input& x, const Input& axis, const ScanOptions& options) {
+  return AddNode(Op("Cumsum"), {x, axis}, ToAttrs(options));
+}
+
+Output Cumprod(const Input& x, const Input& axis, const ScanOptions& options) {
+  return AddNode(Op("Cumprod"), {x, axis}, ToAttrs(options));
+}
+
+}  // namespace weir
