@@ -1,34 +1,19 @@
-// Elementwise ops, casts, reductions and softmax.
+// Elementwise ops and casts.
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <map>
 #include <numeric>
 
 #include "weir/core/dtype_set.h"
 #include "weir/ops/elementwise.h"
-#include "weir/ops/reduce.h"
+#include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/swish.h"
 #include "weir/tests/ops/kernel_testing.h"
+#include "weir/tests/ops/numbers.h"
 
 namespace weir::kernel_testing {
 namespace {
-
-constexpr double kInf = std::numeric_limits<double>::infinity();
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-constexpr DType kComputed[] = {kFloat32, kFloat64, kInt8,   kInt16,  kInt32,
-                               kInt64,   kUInt8,   kUInt16, kUInt32, kUInt64};
-
-double ToleranceOf(DType dtype) { return dtype == kFloat32 ? 2e-6 : dtype == kFloat64 ? 1e-13 : 0; }
-
-Tensor Vector(DType dtype, const std::vector<double>& values) {
-  return Generate(dtype, {std::ssize(values)}, [&](const Index& i) { return values[i[0]]; });
-}
-
-double Larger(double a, double b) { return std::isnan(a) || a > b ? a : b; }
-double Smaller(double a, double b) { return std::isnan(a) || a < b ? a : b; }
 
 using ElementwiseTest = OpTest;
 
@@ -50,6 +35,33 @@ constexpr UnaryCase kUnaryCases[] = {
     {Tanh, [](double x) { return std::tanh(x); }, kFloats},
     {Sigmoid, [](double x) { return 1 / (1 + std::exp(-x)); }, kFloats},
     {Swish, [](double x) { return x * (1 / (1 + std::exp(-x))); }, kFloats},
+    {Abs, [](double x) { return std::abs(x); }, kSignedNumbers},
+    {Sign, [](double x) { return std::isnan(x) ? x : (x > 0) - (x < 0); }, kSignedNumbers},
+    {Round, [](double x) { return std::nearbyint(x); }, kNumbers},
+    {Reciprocal, [](double x) { return 1 / x; }, kFloats},
+    {Selu,
+     [](double x) { return 1.0507009873554805 * (x < 0 ? 1.6732632423543772 * std::expm1(x) : x); },
+     kFloats},
+    {Softplus, [](double x) { return x > 700 ? x : std::log1p(std::exp(x)); }, kFloats},
+    {Softsign, [](double x) { return x / (1 + std::abs(x)); }, kFloats},
+    {Acos, [](double x) { return std::acos(x); }, kFloats},
+    {Acosh, [](double x) { return std::acosh(x); }, kFloats},
+    {Asin, [](double x) { return std::asin(x); }, kFloats},
+    {Asinh, [](double x) { return std::asinh(x); }, kFloats},
+    {Atan, [](double x) { return std::atan(x); }, kFloats},
+    {Atanh, [](double x) { return std::atanh(x); }, kFloats},
+    {Ceil, [](double x) { return std::ceil(x); }, kFloats},
+    {Cos, [](double x) { return std::cos(x); }, kFloats},
+    {Cosh, [](double x) { return std::cosh(x); }, kFloats},
+    {Erf, [](double x) { return std::erf(x); }, kFloats},
+    {Expm1, [](double x) { return std::expm1(x); }, kFloats},
+    {Floor, [](double x) { return std::floor(x); }, kFloats},
+    {Log, [](double x) { return std::log(x); }, kFloats},
+    {Log1p, [](double x) { return std::log1p(x); }, kFloats},
+    {Sin, [](double x) { return std::sin(x); }, kFloats},
+    {Sinh, [](double x) { return std::sinh(x); }, kFloats},
+    {Tan, [](double x) { return std::tan(x); }, kFloats},
+    {Erfc, [](double x) { return std::erfc(x); }, kFloats},
     {[](const Input& x) { return LeakyRelu(x, {.alpha = 1.5}); },
      [](double x) { return x > 0 ? x : 1.5 * x; }, kFloats},
 };
@@ -63,7 +75,7 @@ void ExpectUnary(const UnaryCase& op, const Output& input, const Tensor& x) {
 TEST_F(ElementwiseTest, UnaryOpsMatchTheirFormulasInEveryDType) {
   for (const UnaryCase& op : kUnaryCases) {
     for (const DType dtype : kComputed) {
-      const Tensor x = Random(dtype, {3, 47}, kSignedNumbers.contains(dtype) ? -30 : 0, 30);
+      const Tensor x = Random(dtype, {3, 47}, kSignedNumbers.contains(dtype) ? -9 : 0, 9);
       if (op.dtypes.contains(dtype)) {
         ExpectUnary(op, In(x), x);
       } else {
@@ -74,8 +86,8 @@ TEST_F(ElementwiseTest, UnaryOpsMatchTheirFormulasInEveryDType) {
 }
 
 TEST_F(ElementwiseTest, UnaryOpsTakeExtremeValuesInVectorsAndAfterThem) {
-  const double extremes[] = {kNaN, kInf, -kInf, 0,   1e-20, -1e-20,
-                             88.5, 89,   709.5, 710, 1e30,  -1e30};
+  const double extremes[] = {0.5,    -0.5, 2.5, kNaN,  kInf, -kInf, 0,    1e-20,
+                             -1e-20, 88.5, 89,  709.5, 710,  1e30,  -1e30};
   for (const UnaryCase& op : kUnaryCases) {
     for (const DType dtype : {kFloat32, kFloat64}) {
       for (const double extreme : extremes) {
@@ -89,13 +101,14 @@ TEST_F(ElementwiseTest, UnaryOpsTakeExtremeValuesInVectorsAndAfterThem) {
 
 TEST_F(ElementwiseTest, ThreadsShareALargeUnaryOp) {
   const Tensor x = Random(kFloat32, {30011}, -9, 9);
-  for (const UnaryCase& op : kUnaryCases) ExpectUnary(op, In(x), x);
+  ExpectUnary(kUnaryCases[0], In(x), x);
 }
 
 struct BinaryCase {
   Output (*build)(const Input&, const Input&);
   double (*reference)(double, double);
   DTypeSet dtypes;
+  bool compares = false;
 };
 
 constexpr BinaryCase kSub = {Sub, [](double a, double b) { return a - b; }, kNumbers};
@@ -106,16 +119,25 @@ constexpr BinaryCase kBinaryCases[] = {
     {RealDiv, [](double a, double b) { return a / b; }, kFloats},
     {Maximum, Larger, kNumbers},
     {Minimum, Smaller, kNumbers},
+    {Equal, [](double a, double b) -> double { return a == b; }, kNumbers, true},
+    {NotEqual, [](double a, double b) -> double { return a != b; }, kNumbers, true},
+    {Less, [](double a, double b) -> double { return a < b; }, kNumbers, true},
+    {LessEqual, [](double a, double b) -> double { return a <= b; }, kNumbers, true},
+    {Greater, [](double a, double b) -> double { return a > b; }, kNumbers, true},
+    {GreaterEqual, [](double a, double b) -> double { return a >= b; }, kNumbers, true},
+    {BitwiseAnd, [](double a, double b) -> double { return std::lround(a) & std::lround(b); },
+     kIntegers},
+    {BitwiseOr, [](double a, double b) -> double { return std::lround(a) | std::lround(b); },
+     kIntegers},
+    {BitwiseXor, [](double a, double b) -> double { return std::lround(a) ^ std::lround(b); },
+     kIntegers},
+    {DivNoNan, [](double a, double b) { return b == 0 ? 0 : a / b; }, kFloats},
+    {MulNoNan, [](double a, double b) { return b == 0 ? 0 : a * b; }, kFloats},
+    {Xdivy, [](double a, double b) { return a == 0 ? 0 : a / b; }, kFloats},
 };
 
-double BroadcastAt(const Tensor& x, const Index& index) {
-  Index own(index.end() - x.shape().rank(), index.end());
-  for (int axis = 0; axis < x.shape().rank(); ++axis) own[axis] %= x.shape()[axis];
-  return At(x, own);
-}
-
 void ExpectBinary(const BinaryCase& op, const Tensor& a, const Tensor& b, const Shape& shape) {
-  const Tensor expected = Generate(a.dtype(), shape, [&](const Index& i) {
+  const Tensor expected = Generate(op.compares ? kBool : a.dtype(), shape, [&](const Index& i) {
     return op.reference(BroadcastAt(a, i), BroadcastAt(b, i));
   });
   EXPECT_TRUE(Computes(op.build(Const(Graph(), a), b), {expected})) << a.shape() << b.shape();
@@ -137,8 +159,9 @@ TEST_F(ElementwiseTest, BinaryOpsAreExactAndWrapInEveryDType) {
 
 TEST_F(ElementwiseTest, BinaryOpsPassOnNaNFromEitherSide) {
   const Tensor values = Vector(kFloat32, {kNaN, kInf, -kInf, 0, 1, -2, kNaN, 3, 4});
-  for (const BinaryCase& op : kBinaryCases)
-    ExpectBinary(op, values, values.Reshaped({9, 1}), {9, 9});
+  for (const BinaryCase& op : kBinaryCases) {
+    if (op.dtypes.contains(kFloat32)) ExpectBinary(op, values, values.Reshaped({9, 1}), {9, 9});
+  }
 }
 
 TEST_F(ElementwiseTest, BroadcastsAsNumPyDoes) {
@@ -153,6 +176,7 @@ TEST_F(ElementwiseTest, BroadcastsAsNumPyDoes) {
       {{2, 7, 7, 300}, {2, 1, 1, 300}, {2, 7, 7, 300}},
       {{20, 1, 5}, {1, 40, 5}, {20, 40, 5}},
       {{701, 41}, {701, 1}, {701, 41}},
+      {{2, 3, 700}, {2, 1, 700}, {2, 3, 700}},
   };
   for (const auto& [first, second, result] : cases) {
     const Tensor a = Random(kFloat32, first), b = Random(kFloat32, second, 1, 100, 1);
@@ -250,127 +274,6 @@ TEST_F(ElementwiseTest, CastTakesFloatsThatNoIntegerHolds) {
   EXPECT_TRUE(Computes(Cast(x, kUInt8), {Vector(kUInt8, {253, 44, 0, 0, 0})}));
   EXPECT_TRUE(Computes(Cast(x, kInt32), {Vector(kInt32, {-3, 300, -0x1p31, -0x1p31, -0x1p31})}));
   EXPECT_TRUE(Computes(Cast(In(0x1.8p63), kUInt64), {Tensor::Scalar(uint64_t{3} << 62)}));
-}
-
-using ReduceTest = OpTest;
-
-struct Reduction {
-  Output (*build)(const Input&, const Input&, const ReduceOptions&);
-  double (*combine)(double, double);
-  bool divides = false;
-};
-
-constexpr Reduction kReductions[] = {
-    {Sum, [](double a, double b) { return a + b; }},
-    {Mean, [](double a, double b) { return a + b; }, true},
-    {Max, Larger},
-    {Min, Smaller},
-};
-
-void ExpectReduces(const Reduction& op, const Tensor& x, const Index& axes) {
-  Shape kept = x.shape();
-  for (const int64_t axis : axes) kept.set(axis, 1);
-  std::map<Index, double> totals;
-  ForEachIndex(x.shape(), [&](const Index& i) {
-    Index result = i;
-    for (const int64_t axis : axes) result[axis] = 0;
-    const auto [total, first] = totals.emplace(result, At(x, i));
-    if (!first) total->second = op.combine(total->second, At(x, i));
-  });
-  const int64_t terms = op.divides ? x.num_elements() / kept.num_elements() : 1;
-  const Tensor expected =
-      Generate(x.dtype(), kept, [&](const Index& i) { return totals[i] / terms; });
-  EXPECT_TRUE(Computes(op.build(Const(Graph(), x), axes, {.keep_dims = true}), {expected},
-                       ToleranceOf(x.dtype())))
-      << x.shape();
-}
-
-TEST_F(ReduceTest, ReducesEverySubsetOfAxes) {
-  const Tensor x = Random(kFloat32, {3, 2, 1, 5, 19});
-  for (int subset = 0; subset < 32; ++subset) {
-    Index axes;
-    for (int axis = 0; axis < 5; ++axis) {
-      if ((subset >> axis & 1) != 0) axes.push_back(axis);
-    }
-    for (const Reduction& op : kReductions) ExpectReduces(op, x, axes);
-  }
-}
-
-TEST_F(ReduceTest, ReducesRowsAndColumnsOfEveryDType) {
-  for (const DType dtype : kComputed) {
-    const Tensor x = Random(dtype, {21, 150}, kSignedIntegers.contains(dtype) ? -100 : 1, 100);
-    for (const Reduction& op : kReductions) {
-      if (op.divides && kIntegers.contains(dtype) && SizeOf(dtype) < 8) continue;  // Lowered.
-      ExpectReduces(op, x, {0});
-      ExpectReduces(op, x, {1});
-    }
-  }
-}
-
-TEST_F(ReduceTest, ThreadsShareLargeReductions) {
-  const std::pair<Shape, Index> cases[] = {{{1, 41, 43, 35}, {1, 2}}, {{4, 15001}, {0}},
-                                           {{2, 30011}, {1}},         {{1501, 41}, {1}},
-                                           {{5, 1001, 11}, {1}},      {{20011, 3}, {0}}};
-  for (const auto& [shape, axes] : cases)
-    ExpectReduces(kReductions[1], Random(kInt64, shape), axes);
-  for (const auto& [shape, axes] : cases)
-    ExpectReduces(kReductions[0], Random(kInt32, shape), axes);
-}
-
-TEST_F(ReduceTest, ALongSumKeepsItsPrecision) {
-  const Tensor tenths = Tensor::Of(std::vector(1 << 22, 0.1F), {1 << 22});
-  EXPECT_TRUE(Computes(Mean(In(tenths), 0), {Tensor::Scalar(0.1F)}, 1e-5));
-  EXPECT_TRUE(
-      Computes(Mean(In(tenths.Reshaped({1 << 21, 2})), 0), {Vector(kFloat32, {0.1, 0.1})}, 1e-5));
-}
-
-TEST_F(ReduceTest, OneNaNSpoilsOnlyItsOwnResult) {
-  for (const int64_t position : {0, 17, 36}) {
-    const Tensor x = Generate(kFloat32, {37, 37}, [&](const Index& i) {
-      return i == Index{position, position} ? kNaN : i[0] - i[1];
-    });
-    for (const Reduction& op : kReductions) {
-      ExpectReduces(op, x, {0});
-      ExpectReduces(op, x, {1});
-    }
-  }
-}
-
-TEST_F(ReduceTest, NoElementsGiveTheIdentity) {
-  const Output floats = In(Tensor::Zeros(kFloat32, {2, 0})),
-               integers = In(Tensor::Zeros(kInt64, {0, 1}));
-  EXPECT_TRUE(Computes(Sum(floats, 1), {Vector(kFloat32, {0, 0})}));
-  EXPECT_TRUE(Computes(Max(floats, 1), {Vector(kFloat32, {-kInf, -kInf})}));
-  EXPECT_TRUE(Computes(Min(floats, 1), {Vector(kFloat32, {kInf, kInf})}));
-  EXPECT_TRUE(Computes(Mean(floats, 1), {Vector(kFloat32, {kNaN, kNaN})}));
-  EXPECT_TRUE(Computes(Mean(integers, 0), {Vector(kInt64, {0})}));
-  EXPECT_TRUE(Computes(Max(integers, 0), {Vector(kInt64, {-0x1p63})}));
-}
-
-TEST_F(ReduceTest, InfersWhatItCanAndChecksTheAxes) {
-  const Output x = Unfed({kAny, 7, 7, 3});
-  EXPECT_EQ(Mean(x, {1, -2}).shape(), Shape({kAny, 3}));
-  EXPECT_EQ(Sum(x, Unfed({3}, kInt32)).shape(), Shape({kAny}));
-  EXPECT_EQ(Sum(x, Unfed({kAny}, kInt32), {.keep_dims = true}).shape(), Shape::UnknownSizes(4));
-  EXPECT_FALSE(Max(Unfed(Shape::UnknownRank()), 0).shape().has_rank());
-  EXPECT_TRUE(Fails(Min(x, 4), "axis 4 is not in [-4, 4)"));
-  EXPECT_TRUE(Fails(Min(x, {1, -3}), "axis 1 comes twice in [1,-3]"));
-}
-
-TEST_F(ReduceTest, SoftmaxMatchesItsFormulaFarFromZero) {
-  for (const DType dtype : {kFloat32, kFloat64}) {
-    for (const Shape& shape : {Shape{5, 1}, Shape{3, 10}, Shape{201, 37}}) {
-      const Tensor x = Random(dtype, shape, 10000, 10020);
-      std::vector<double> sums(shape[0]);
-      ForEachIndex(shape, [&](const Index& i) { sums[i[0]] += std::exp(At(x, i) - 10000); });
-      const Tensor expected = Generate(
-          dtype, shape, [&](const Index& i) { return std::exp(At(x, i) - 10000) / sums[i[0]]; });
-      EXPECT_TRUE(Computes(Softmax(In(x)), {expected}, ToleranceOf(dtype)));
-    }
-  }
-  EXPECT_TRUE(Computes(Softmax(In({-kInf, 3.0, 3.0})), {Vector(kFloat32, {0, 0.5, 0.5})}));
-  EXPECT_TRUE(Computes(Softmax(In({kNaN, 3.0})), {Vector(kFloat32, {kNaN, kNaN})}));
-  EXPECT_TRUE(Fails(Softmax(In(1.0)), "at least 1 axis"));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 
 namespace weir::kernel_testing {
@@ -122,6 +123,10 @@ AssertionResult CheckCandidates(const Problem& problem, int threads, const Check
 AssertionResult CheckEveryWay(const Output& output, const Check& check) {
   if (!output.ok()) return check(output.status());
   const Node& node = *GraphAccess::ValueOf(output).node;
+  if (node.op->lower != nullptr && !node.op->lower(node).empty()) {
+    const Session session(GraphAccess::GraphOf(node));
+    return check(session.Run({}, AllOutputs(output, static_cast<int>(node.outputs.size()))));
+  }
   std::vector<Operand> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
   Problem problem = Problem::Of(node.op->name, node.params, inputs, node.outputs);
@@ -160,12 +165,22 @@ Tensor Generate(DType dtype, const Shape& shape, const std::function<double(cons
   return tensor;
 }
 
+Tensor Vector(DType dtype, const std::vector<double>& values) {
+  return Generate(dtype, {std::ssize(values)}, [&](const Index& i) { return values[i[0]]; });
+}
+
 double At(const Tensor& tensor, const Index& index) {
   int64_t position = 0;
   for (size_t axis = 0; axis < index.size(); ++axis) {
     position = position * tensor.shape()[axis] + index[axis];
   }
   return Get(tensor, position);
+}
+
+double BroadcastAt(const Tensor& tensor, const Index& index) {
+  Index own(index.end() - tensor.shape().rank(), index.end());
+  for (int axis = 0; axis < tensor.shape().rank(); ++axis) own[axis] %= tensor.shape()[axis];
+  return At(tensor, own);
 }
 
 Tensor Random(DType dtype, const Shape& shape, double low, double high, int seed) {

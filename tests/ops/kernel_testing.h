@@ -23,6 +23,10 @@ void ForEachIndex(const Shape& shape, const std::function<void(const Index&)>& v
 // empty for zero.
 Tensor Generate(DType dtype, const Shape& shape, const std::function<double(const Index&)>& value);
 double At(const Tensor& tensor, const Index& index);
+Tensor Vector(DType dtype, const std::vector<double>& values);
+
+// At, for a tensor that is broadcast to the shape that `index` is in.
+double BroadcastAt(const Tensor& tensor, const Index& index);
 
 // Uniform in [low, high). The same arguments give the same tensor.
 Tensor Random(DType dtype, const Shape& shape, double low = 1, double high = 100, int seed = 0);
@@ -32,7 +36,8 @@ testing::AssertionResult Near(const Tensor& actual, const Tensor& expected, doub
 
 // Runs the node behind `output`, whose inputs are constants, on every candidate kernel, for each
 // instruction set that this machine has, with one thread and with three, and in place if it can.
-// The outputs are misaligned, are prefilled with NaN, and have guards at both ends.
+// The outputs are misaligned, are prefilled with NaN, and have guards at both ends. A node that
+// lowers to others has no kernel, and runs in a session.
 testing::AssertionResult Computes(const Output& output, const std::vector<Tensor>& expected,
                                   double tolerance = 0);
 
