@@ -60,12 +60,22 @@ constexpr GpuKernels Row(std::string_view op) {
 }
 
 constexpr GpuKernels kRows[] = {
+    Row<CopyPlan::OfBatchToSpace>("BatchToSpaceND"),
+    Row<CopyPlan::OfBroadcastTo>("BroadcastTo"),
     Row<CopyPlan::OfConcat>("ConcatV2"),
+    Row<CopyPlan::OfDepthToSpace>("DepthToSpace"),
+    Row<CopyPlan::OfFill>("Fill"),
+    Row<CopyPlan::OfMirrorPad>("MirrorPad"),
     Row<CopyPlan::OfPack>("Pack"),
     Row<CopyPlan::OfPad>("PadV2"),
+    Row<CopyPlan::OfReverse>("ReverseV2"),
+    Row<CopyPlan::OfRoll>("Roll"),
     Row<CopyPlan::OfSlice>("Slice"),
+    Row<CopyPlan::OfSpaceToDepth>("SpaceToDepth"),
     Row<CopyPlan::OfStridedSlice>("StridedSlice"),
+    Row<CopyPlan::OfTile>("Tile"),
     Row<CopyPlan::OfTranspose>("Transpose"),
+    Row<CopyPlan::OfSpaceToBatch>("_SpaceToBatch"),
 };
 
 }  // namespace

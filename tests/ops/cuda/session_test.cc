@@ -164,6 +164,13 @@ TEST_F(GpuSession, MovesElementsOfEverySize) {
          Slice(x, {0, 1, 2}, {2, 3, 4}), Pad(x, {{1, 0}, {2, 1}, {4, 4}}, 7),
          StridedSlice(x, {1, 4, 7}, {2, 0, 0}, {1, -2, -1})},
         /*tolerance=*/0);
+    const Output image = Reshape(x, {1, 2, 10, 4});
+    ExpectLikeCpu(
+        {Tile(x, {2, 1, 3}), BroadcastTo(x, {3, 2, 5, 8}), Reverse(x, {1}), Roll(x, {1, 4}, {1, 2}),
+         MirrorPad(x, {{1, 0}, {2, 1}, {4, 3}}), SpaceToDepth(image, 2), DepthToSpace(image, 2),
+         SpaceToBatch(x, {3}, {{1, 3}}), BatchToSpace(x, {2}, {{1, 2}}),
+         Fill({3, 4}, Reshape(Slice(x, {1, 1, 1}, {1, 1, 1}), {}))},
+        /*tolerance=*/0);
   }
 }
 

@@ -73,8 +73,8 @@ TEST_F(Rewriting, AffineMapsFoldIntoADenseLayer) {
 
 TEST_F(Rewriting, AFetchedOrSharedValueIsNotFusedAway) {
   const Output conv = Conv(x);
-  EXPECT_THAT(Steps({Relu(conv * 2), conv}), ElementsAre("Conv2D", "Mul", "Relu"));
-  EXPECT_THAT(Steps({Relu(conv) + conv}), ElementsAre("Conv2D", "Relu", "AddV2"));
+  EXPECT_THAT(Steps({Relu(conv * 2), conv}), ElementsAre("Conv2D", "Mul+Relu"));
+  EXPECT_THAT(Steps({Relu(conv) + conv}), ElementsAre("Conv2D", "Relu+AddV2"));
 }
 
 TEST_F(Rewriting, OnlyFiniteConstantsPerChannelAreFolded) {
@@ -88,7 +88,7 @@ TEST_F(Rewriting, OnlyFiniteConstantsPerChannelAreFolded) {
 TEST_F(Rewriting, AGroupThatNoKernelTakesWholeRunsInParts) {
   const Output gate = Mean(x, {1, 2}, {.keep_dims = true});
   EXPECT_THAT(Steps({Relu(Conv(x) + 1 + gate)}),
-              ElementsAre("Mean", "Conv2D+BiasAdd", "AddV2", "Relu"));
+              ElementsAre("Mean", "Conv2D+BiasAdd", "AddV2+Relu"));
 }
 
 TEST_F(Rewriting, AResidualThatIsAlsoTheInputIsNotOverwritten) {
