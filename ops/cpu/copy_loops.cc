@@ -1,8 +1,10 @@
 #include "weir/ops/cpu/copy_loops.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
+#include "hwy/cache_control.h"
 #include "weir/ops/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -95,37 +97,80 @@ HWY_INLINE void TransposeTile(D d, const float* from, int64_t from_stride, float
 template <typename T>
 void TransposeBlock(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t rows,
                     int64_t columns) {
-  for (int64_t column = 0; column < columns;) {
-    int64_t row = 0;
-    const int64_t width = std::min<int64_t>(4, columns - column);
-    if constexpr (std::is_same_v<T, Word>) {
-      const hn::CappedTag<float, 8> d;
-      for (const int64_t height = hn::Lanes(d); width == 4 && row + height <= rows; row += height) {
+  const auto one_by_one = [=](int64_t first_row, int64_t first_column, int64_t end_column) {
+    for (int64_t column = first_column; column < end_column && first_row < rows; ++column) {
+      for (int64_t row = first_row; row < rows; ++row) {
+        to[column * to_stride + row] = from[row * from_stride + column];
+      }
+    }
+  };
+  int64_t tiled_columns = 0;
+  if constexpr (std::is_same_v<T, Word>) {
+    const hn::CappedTag<float, 8> d;
+    const int64_t height = hn::Lanes(d), tiled_rows = rows / height * height;
+    tiled_columns = columns / 4 * 4;
+    for (int64_t column = 0; column < tiled_columns; column += 4) {
+      for (int64_t row = 0; row < tiled_rows; row += height) {
         TransposeTile(d, reinterpret_cast<const float*>(from + row * from_stride + column),
                       from_stride, reinterpret_cast<float*>(to + column * to_stride + row),
                       to_stride);
       }
     }
-    for (const int64_t end = column + width; column < end; ++column) {
-      for (int64_t i = row; i < rows; ++i)
-        to[column * to_stride + i] = from[i * from_stride + column];
-    }
+    one_by_one(tiled_rows, 0, tiled_columns);
   }
+  one_by_one(0, tiled_columns, columns);
 }
 
+// A block that is transposed straight into place. It suits arrays that are in the cache.
+struct Direct {
+  static constexpr int64_t kRows = 32;
+  static constexpr int64_t kColumns = 32;
+
+  template <typename T>
+  static void Run(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t rows,
+                  int64_t columns) {
+    TransposeBlock(from, from_stride, to, to_stride, rows, columns);
+  }
+};
+
+// A block that goes through a buffer, so that memory is both read and written in runs of several
+// cache lines.
+struct Staged {
+  static constexpr int64_t kRows = 128;
+  static constexpr int64_t kColumns = 64;
+  static constexpr int64_t kWorthwhile = 1 << 18;  // Elements in all: more than L2 holds.
+
+  static void Run(const Word* from, int64_t from_stride, Word* to, int64_t to_stride, int64_t rows,
+                  int64_t columns) {
+    constexpr int64_t kStrip = 8, kLine = 16;
+    constexpr int64_t kStride = kRows + kLine;  // No power of two, to use every set of L1.
+    alignas(64) std::array<Word, kColumns * kStride> buffer;
+    for (int64_t row = 0; row < rows; row += kStrip) {
+      // Runs this short end before the prefetcher has caught on.
+      for (int64_t ahead = row + 2 * kStrip; ahead < std::min(rows, row + 3 * kStrip); ++ahead) {
+        for (int64_t column = 0; column < columns; column += kLine)
+          hwy::Prefetch(from + ahead * from_stride + column);
+      }
+      TransposeBlock(from + row * from_stride, from_stride, &buffer[row], kStride,
+                     std::min(kStrip, rows - row), columns);
+    }
+    CopyRows<Word>(buffer.data(), to, {columns, {kStride, to_stride}}, {rows});
+  }
+};
+
 // One loop is dense in `from`, and the other in `to`.
-template <typename T>
+template <typename T, typename Block>
 void Transpose(const void* from, void* to, const Loop& outer, const Loop& inner) {
-  constexpr int64_t kBlock = 32;
-  const Loop& columns = outer.strides[0] == 1 ? outer : inner;
-  const Loop& rows = outer.strides[0] == 1 ? inner : outer;
+  const bool rows_outside = outer.strides[0] != 1;
+  const Loop &rows = rows_outside ? outer : inner, &columns = rows_outside ? inner : outer;
   const int64_t from_stride = rows.strides[0], to_stride = columns.strides[1];
-  for (int64_t i = 0; i < outer.size; i += kBlock) {
-    for (int64_t j = 0; j < inner.size; j += kBlock) {
-      const int64_t row = &rows == &outer ? i : j, column = &rows == &outer ? j : i;
-      TransposeBlock(static_cast<const T*>(from) + row * from_stride + column, from_stride,
-                     static_cast<T*>(to) + column * to_stride + row, to_stride,
-                     std::min(kBlock, rows.size - row), std::min(kBlock, columns.size - column));
+  for (int64_t i = 0; i < outer.size; i += rows_outside ? Block::kRows : Block::kColumns) {
+    for (int64_t j = 0; j < inner.size; j += rows_outside ? Block::kColumns : Block::kRows) {
+      const int64_t row = rows_outside ? i : j, column = rows_outside ? j : i;
+      Block::Run(static_cast<const T*>(from) + row * from_stride + column, from_stride,
+                 static_cast<T*>(to) + column * to_stride + row, to_stride,
+                 std::min(Block::kRows, rows.size - row),
+                 std::min(Block::kColumns, columns.size - column));
     }
   }
 }
@@ -170,7 +215,9 @@ CopyLoop Choose(const Loop& outer, const Loop& inner) {
   const bool reads_along_outer = outer.strides[0] == 1 && inner.strides[1] == 1;
   const bool writes_along_outer =
       outer.strides[0] != 1 && outer.strides[1] == 1 && inner.strides[0] == 1;
-  return reads_along_outer || writes_along_outer ? &Transpose<T> : &CopyElements<T>;
+  if (!reads_along_outer && !writes_along_outer) return &CopyElements<T>;
+  const bool large = outer.size * inner.size >= Staged::kWorthwhile && inner.size >= Direct::kRows;
+  return std::is_same_v<T, Word> && large ? &Transpose<Word, Staged> : &Transpose<T, Direct>;
 }
 
 CopyLoop CopyLoopOf(DType dtype, const Loop& outer, const Loop& inner) {

@@ -94,9 +94,9 @@ struct Reduce {
 
   template <typename T>
   static void EachColumn(const void* x, void* result, size_t rows, size_t columns, size_t stride) {
-    // A band's cache lines stay in L1 while they are read, a vector at a time, even when the rows
-    // are a power of two apart and so share one of its 8-way sets.
-    const size_t band = std::max<size_t>(8, 16384 / (stride * sizeof(T)));
+    // A band is read a column at a time. If it is small, memory still sees one stream, and its
+    // lines stay in L1 even when the rows are a power of two apart and so share one 8-way set.
+    const size_t band = std::max<size_t>(8, 2048 / (stride * sizeof(T)));
     T* y = static_cast<T*>(result);
     std::fill_n(y, columns, Op::template kIdentity<T>);
     for (size_t row = 0; row < rows; row += band) {

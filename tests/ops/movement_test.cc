@@ -223,7 +223,14 @@ void ExpectEveryTransposition(DType dtype, const Shape& shape) {
 
 TEST_F(CopyTest, TransposeTakesEveryPermutation) {
   for (const DType dtype : kEachStorage) ExpectEveryTransposition(dtype, {2, 9, 3, 5});
-  for (const Shape& shape : {Shape{}, {7, 1}, {67, 45}, {3, 71, 131}, {71, 131, 3}, {5, 70, 77}}) {
+  for (const Shape& shape : {Shape{},
+                             {7, 1},
+                             {67, 45},
+                             {3, 71, 131},
+                             {71, 131, 3},
+                             {5, 70, 77},
+                             {601, 499},
+                             {499, 601}}) {
     ExpectEveryTransposition(kFloat32, shape);
   }
   EXPECT_EQ(Transpose(Unfed({kAny, 2, 3}), {2, 0, -2}).shape(), Shape({3, kAny, 2}));
