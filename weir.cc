@@ -7,6 +7,7 @@
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/families.h"
 #include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/user_op_table.h"
 
 namespace weir {
 namespace {
@@ -17,19 +18,64 @@ constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTranspos
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
-  return MakeCpuDevice(
-      std::move(pool),
-      {CopyKernels(), ElementwiseKernels(), PartitionKernels(), ReduceKernels(), ScanKernels(),
-       ShapeKernels(), SoftmaxKernels(), StitchKernels(), OnednnKernels(), ReferenceKernels()});
+  // clang-format off
+  return MakeCpuDevice(std::move(pool), {
+      CheckKernels(),
+      CombineRowsKernels(),
+      CopyKernels(),
+      ElementwiseKernels(),
+      GatherKernels(),
+      ImageKernels(),
+      OnednnKernels(),
+      PartitionKernels(),
+      PlaneKernels(),
+      PositionalKernels(),
+      RandomKernels(),
+      ReduceKernels(),
+      ScanKernels(),
+      SearchKernels(),
+      ShapeKernels(),
+      SoftmaxKernels(),
+      StitchKernels(),
+      UserKernels(),
+      ReferenceKernels(),  // Last, as they are the slowest.
+  });
+  // clang-format on
 }
 
 }  // namespace
 
 const OpTable& BuiltInOps() {
-  static const auto* const ops =
-      new OpTable({BatchNormOps(), BlockOps(), ConvOps(), ElementwiseOps(), LogicOps(), LossOps(),
-                   MathOps(), MatMulOps(), PartitionOps(), PoolOps(), RearrangeOps(), ReduceOps(),
-                   RepeatOps(), ReshapeOps(), ScanOps(), SliceOps(), SplitOps()});
+  // clang-format off
+  static const auto* const ops = new OpTable({
+      BatchNormOps(),
+      BlockOps(),
+      CheckOps(),
+      ConvOps(),
+      EinsumOps(),
+      ElementwiseOps(),
+      GatherOps(),
+      ImageOps(),
+      LogicOps(),
+      LossOps(),
+      MatMulOps(),
+      MathOps(),
+      PartitionOps(),
+      PlaneOps(),
+      PoolOps(),
+      PositionalOps(),
+      RandomOps(),
+      RearrangeOps(),
+      ReduceOps(),
+      RepeatOps(),
+      ReshapeOps(),
+      ScanOps(),
+      ScatterOps(),
+      SearchOps(),
+      SliceOps(),
+      SplitOps(),
+  }, FindUserOp);
+  // clang-format on
   return *ops;
 }
 
@@ -37,6 +83,8 @@ Backend BuiltInBackend() { return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin}
 
 Session::Session(const Graph& graph, const SessionOptions& options)
     : Session(MakeSession(graph, options, BuiltInBackend())) {}
+
+Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
 
 Result<Graph> Load(const std::filesystem::path& path) { return LoadGraphDef(path, BuiltInOps()); }
 

@@ -3,6 +3,8 @@
 #ifndef WEIR_CORE_PROBLEM_H_
 #define WEIR_CORE_PROBLEM_H_
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -65,6 +67,10 @@ struct Problem {
 
   // The inputs that nothing reads later and that output 0 may overwrite. See KernelNeeds.
   std::vector<int> expiring;
+
+  // For a stateful op, what it keeps between runs, such as how far a random stream has got. It
+  // starts at zero, and a node has the same one in all the plans of a session.
+  std::shared_ptr<std::atomic<uint64_t>> counter;
 
   std::string_view op() const { return operations.front().op; }
   template <typename T>

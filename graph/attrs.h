@@ -32,7 +32,11 @@ using Attrs = std::map<std::string, Attr, std::less<>>;
 // Reads attributes, and remembers the first that is missing, of the wrong kind or invalid.
 class AttrReader {
  public:
-  explicit AttrReader(const Attrs& attrs) : attrs_(attrs) {}
+  explicit AttrReader(const Attrs& attrs, std::string_view op = {}) : attrs_(attrs), op_(op) {}
+
+  // For a parser that serves several ops.
+  std::string_view op() const { return op_; }
+  const Attrs& all() const { return attrs_; }
 
   // T is one of Attr's types. After an error these give T() or `fallback`.
   template <typename T>
@@ -62,6 +66,7 @@ class AttrReader {
   void FailKind(std::string_view name, const Attr& attr);
 
   const Attrs& attrs_;
+  std::string_view op_;
   Status status_;
 };
 

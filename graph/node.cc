@@ -45,7 +45,7 @@ std::string Node::Describe() const {
 
 Status ParseAttrs(Node& node) {
   if (node.op->parse == nullptr) return {};
-  AttrReader attrs(node.attrs);
+  AttrReader attrs(node.attrs, node.op->name);
   node.params = node.op->parse(attrs);
   return attrs.status();
 }

@@ -1,5 +1,7 @@
 #include "weir/graph/op_def.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -64,7 +66,8 @@ Status InferLikeInput(Inference& node) {
   return {};
 }
 
-OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families) {
+OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families, Lookup others)
+    : others_(others) {
   for (const OpDef* op : {&kConstOp, &kPlaceholderOp, &kPlaceholderWithDefaultOp, &kIdentityOp,
                           &kIdentityNOp, &kNoOp}) {
     ops_.emplace(op->name, op);
@@ -76,7 +79,15 @@ OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families) {
 
 const OpDef* OpTable::Find(std::string_view name) const {
   const auto found = ops_.find(name);
-  return found == ops_.end() ? nullptr : found->second;
+  return found != ops_.end() ? found->second : others_ ? others_(name) : nullptr;
+}
+
+std::vector<const OpDef*> OpTable::All() const {
+  std::vector<const OpDef*> ops;
+  ops.reserve(ops_.size());
+  for (const auto& [name, op] : ops_) ops.push_back(op);
+  std::ranges::sort(ops, {}, &OpDef::name);
+  return ops;
 }
 
 }  // namespace weir

@@ -107,7 +107,7 @@ struct OpTraits {
 struct OpDef {
   std::string_view name;
   Arity arity = 1;
-  std::array<InputTypes, 3> types;
+  std::array<InputTypes, 4> types;
 
   // Turns the attributes into a struct, reporting faults through the reader. Null if there are
   // none.
@@ -136,12 +136,19 @@ Status InferLikeInput(Inference& node);
 // Ops by name.
 class OpTable {
  public:
-  OpTable(std::initializer_list<std::span<const OpDef>> families);
+  using Lookup = const OpDef* (*)(std::string_view name);
+
+  // `others` finds the ops that users have defined.
+  explicit OpTable(std::initializer_list<std::span<const OpDef>> families, Lookup others = nullptr);
 
   const OpDef* Find(std::string_view name) const;
 
+  // The structural ops and those of the families, by name.
+  std::vector<const OpDef*> All() const;
+
  private:
   std::unordered_map<std::string_view, const OpDef*> ops_;
+  Lookup others_;
 };
 
 // The ops that the session executes itself.

@@ -33,6 +33,7 @@ struct CopyPlan {
   static CopyPlan OfPad(const Problem& problem);  // PadV2.
   static CopyPlan OfReverse(const Problem& problem);
   static CopyPlan OfRoll(const Problem& problem);
+  static CopyPlan OfRegroup(const Problem& problem);
   static CopyPlan OfSlice(const Problem& problem);
   static CopyPlan OfSpaceToBatch(const Problem& problem);  // _SpaceToBatch.
   static CopyPlan OfSpaceToDepth(const Problem& problem);

@@ -2,59 +2,132 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
 #include "weir/ops/product.h"
 
 namespace weir {
 namespace {
 
-Params ParseMatMul(AttrReader& attrs) {
-  return Params::Of(
-      MatMulOptions{attrs.Optional("transpose_a", false), attrs.Optional("transpose_b", false)});
+// The rows and the columns of the matrices in the last two axes.
+std::array<int64_t, 2> MatrixIn(const Shape& shape, bool transposed) {
+  const int64_t rows = shape[shape.rank() - 2];
+  const int64_t columns = shape[shape.rank() - 1];
+  return transposed ? std::array{columns, rows} : std::array{rows, columns};
 }
 
-Status InferMatMul(Inference& node) {
-  const auto [transpose_a, transpose_b] = node.params<MatMulOptions>();
-  const Shape& a = node.shape(0);
-  const Shape& b = node.shape(1);
-  if ((a.has_rank() && a.rank() != 2) || (b.has_rank() && b.rank() != 2)) {
+MatMulOptions ReadFlags(AttrReader& attrs) {
+  const bool batched = attrs.op() != "MatMul";
+  return {attrs.Optional(batched ? "adj_x" : "transpose_a", false),
+          attrs.Optional(batched ? "adj_y" : "transpose_b", false)};
+}
+
+Params ParseMatMul(AttrReader& attrs) { return Params::Of(ReadFlags(attrs)); }
+
+// `combine` gives the batch axes of the result from those of the factors.
+Result<Shape> Multiply(const Shape& a, const Shape& b, MatMulOptions options,
+                       Result<Shape> (*combine)(const Shape&, const Shape&)) {
+  if ((a.has_rank() && a.rank() < 2) || (b.has_rank() && b.rank() < 2)) {
     return InvalidArgument("both inputs must be matrices");
   }
-  const int64_t columns = a[transpose_a ? 0 : 1];
-  const int64_t rows = b[transpose_b ? 1 : 0];
-  if (columns != kAny && rows != kAny && columns != rows) {
-    return InvalidArgument("the first factor has ", Counted(columns, "column"),
-                           " but the second has ", Counted(rows, "row"));
+  const auto [rows, a_depth] = MatrixIn(a, options.transpose_a);
+  const auto [b_depth, columns] = MatrixIn(b, options.transpose_b);
+  if (a_depth != kAny && b_depth != kAny && a_depth != b_depth) {
+    return InvalidArgument("the first factor has ", Counted(a_depth, "column"),
+                           " but the second has ", Counted(b_depth, "row"));
   }
-  node.AddOutput(node.dtype(0), {a[transpose_a ? 1 : 0], b[transpose_b ? 0 : 1]});
+  const auto batch = [](const Shape& x) { return x.has_rank() ? AxesOf(x, 0, x.rank() - 2) : x; };
+  WEIR_ASSIGN_OR_RETURN(Shape shape, combine(batch(a), batch(b)));
+  if (!shape.has_rank()) return shape;
+  shape.push_back(rows);
+  shape.push_back(columns);
+  return shape;
+}
+
+Result<Shape> NoBatch(const Shape& a, const Shape& b) {
+  if (a.rank() > 0 || b.rank() > 0) return InvalidArgument("both inputs must be matrices");
+  return Shape();
+}
+
+template <auto kCombine>
+Result<Shape> ProductShape(const Inference& node) {
+  return Multiply(node.shape(0), node.shape(1), node.params<MatMulOptions>(), kCombine);
+}
+
+// BatchMatMulV3 multiplies in the dtype of its result.
+struct MixedProduct {
+  MatMulOptions options;
+  DType dtype;
+};
+
+constexpr DTypeSet kMultiplied = kFloats | kIndices;
+
+Params ParseMixed(AttrReader& attrs) {
+  const MixedProduct product{ReadFlags(attrs), attrs.Required<DType>("Tout")};
+  if (!kMultiplied.contains(product.dtype)) attrs.Fail("Tout", "must be " + kMultiplied.ToString());
+  return Params::Of(product);
+}
+
+Status InferMixed(Inference& node) {
+  const auto& [options, dtype] = node.params<MixedProduct>();
+  WEIR_ASSIGN_OR_RETURN(Shape shape, Multiply(node.shape(0), node.shape(1), options, Broadcast));
+  node.AddOutput(dtype, std::move(shape));
   return {};
 }
 
-constexpr OpDef kMatMul = {.name = "MatMul",
-                           .arity = 2,
-                           .types = {{{"T", kFloats | kIndices, {0, 1}}}},
-                           .parse = ParseMatMul,
-                           .infer = InferMatMul,
-                           .traits = {.widens_halves = true}};
+std::vector<Output> LowerMixed(const Node& node) {
+  const auto& product = node.params.as<MixedProduct>();
+  const auto factor = [&](int i) {
+    return node.inputs[i].dtype() == product.dtype ? node.input(i)
+                                                   : Cast(node.input(i), product.dtype);
+  };
+  return {BatchMatMul(factor(0), factor(1), product.options)};
+}
+
+constexpr OpDef ProductOp(std::string_view name, Status (*infer)(Inference&)) {
+  return {.name = name,
+          .arity = 2,
+          .types = {{{"T", kMultiplied, {0, 1}}}},
+          .parse = ParseMatMul,
+          .infer = infer,
+          .traits = {.widens_halves = true}};
+}
+
+constexpr OpDef kOps[] = {
+    ProductOp("MatMul", InferWithShape<ProductShape<NoBatch>>),
+    ProductOp("BatchMatMul", InferWithShape<ProductShape<Merge>>),
+    ProductOp("BatchMatMulV2", InferWithShape<ProductShape<Broadcast>>),
+    {.name = "BatchMatMulV3",
+     .arity = 2,
+     .types = {{{"Ta", kNumbers, {0, 0}}, {"Tb", kNumbers, {1, 1}}}},
+     .parse = ParseMixed,
+     .infer = InferMixed,
+     .lower = LowerMixed},
+};
 
 }  // namespace
 
-std::span<const OpDef> MatMulOps() { return {&kMatMul, 1}; }
+std::span<const OpDef> MatMulOps() { return kOps; }
 
 ProductGeometry ProductOf(const Problem& problem) {
   const auto [transpose_a, transpose_b] = problem.params<MatMulOptions>();
-  const Shape& a = problem.input(0).shape;
-  const Shape& b = problem.input(1).shape;
-  const auto strides = [](const Shape& matrix, bool transposed) {
-    return transposed ? std::array<int64_t, 2>{1, matrix[1]} : std::array<int64_t, 2>{matrix[1], 1};
-  };
-  return {a[transpose_a ? 1 : 0], a[transpose_a ? 0 : 1], b[transpose_b ? 0 : 1],
-          strides(a, transpose_a), strides(b, transpose_b)};
+  const auto [rows, depth] = MatrixIn(problem.input(0).shape, transpose_a);
+  const int64_t columns = MatrixIn(problem.input(1).shape, transpose_b)[1];
+  using Strides = std::array<int64_t, 2>;
+  return {rows, depth, columns, transpose_a ? Strides{1, rows} : Strides{depth, 1},
+          transpose_b ? Strides{1, depth} : Strides{columns, 1}};
 }
 
 Output MatMul(const Input& a, const Input& b, const MatMulOptions& options) {
-  return AddNode(kMatMul, {a, b},
+  return AddNode(OpNamed(kOps, "MatMul"), {a, b},
                  {{"transpose_a", options.transpose_a}, {"transpose_b", options.transpose_b}});
+}
+
+Output BatchMatMul(const Input& a, const Input& b, const MatMulOptions& options) {
+  return AddNode(OpNamed(kOps, "BatchMatMulV2"), {a, b},
+                 {{"adj_x", options.transpose_a}, {"adj_y", options.transpose_b}});
 }
 
 }  // namespace weir

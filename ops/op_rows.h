@@ -4,6 +4,7 @@
 #define WEIR_OPS_OP_ROWS_H_
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -84,6 +85,43 @@ inline int ParseOutputCount(AttrReader& attrs, std::string_view name, int least 
 inline std::vector<Output> CountedOutputs(const Output& first, int64_t count) {
   return AllOutputs(first,
                     static_cast<int>(std::clamp<int64_t>(count, first.ok() ? 0 : 1, kMostOutputs)));
+}
+
+// The shape that a vector of sizes gives.
+inline Result<Shape> ShapeFrom(const Tensor& sizes) {
+  if (sizes.shape().rank() != 1 || sizes.num_elements() > kMaxRank) {
+    return InvalidArgument("a shape must be a list of at most ", kMaxRank, " sizes");
+  }
+  return ToShape("the shape", ToIntegers(sizes));
+}
+
+// What is known of the shape that a shape input gives.
+inline Result<Shape> ShapeFrom(const Inference& node, int input) {
+  if (node.value(input) != nullptr) return ShapeFrom(*node.value(input));
+  const int64_t rank = node.shape(input).rank() == 1 ? node.shape(input)[0] : kAny;
+  return Shape::UnknownSizes(rank <= kMaxRank ? static_cast<int>(rank) : -1);
+}
+
+// The one integer in a shape input, or nothing while it is unknown.
+inline Result<std::optional<int64_t>> IntegerFrom(const Inference& node, int input,
+                                                  std::string_view name) {
+  WEIR_RETURN_IF_ERROR(CheckOneElement(name, node.shape(input)));
+  if (node.value(input) == nullptr) return std::optional<int64_t>();
+  return std::optional(ToIntegers(*node.value(input))[0]);
+}
+
+// Likewise for a size, which is kAny while it is unknown.
+inline Result<int64_t> SizeFrom(const Inference& node, int input, std::string_view name) {
+  WEIR_ASSIGN_OR_RETURN(const std::optional<int64_t> size, IntegerFrom(node, input, name));
+  if (size && *size < 0) return InvalidArgument(name, " is ", *size, " but cannot be negative");
+  return size.value_or(kAny);
+}
+
+// The axes of `a` and then those of `b`.
+inline Shape Joined(Shape a, const Shape& b) {
+  if (!a.has_rank() || !b.has_rank()) return Shape::UnknownRank();
+  for (const int64_t size : b) a.push_back(size);
+  return a;
 }
 
 // A row of a table, found as the program is compiled. A name that is not there does not compile.

@@ -21,6 +21,16 @@ Output MaxPool(const Input& images, const PoolOptions& options);
 // Padding is not counted, and is kValid or kSame.
 Output AvgPool(const Input& images, const PoolOptions& options);
 
+struct Pool3DOptions {
+  Extent3 window;
+  std::optional<Extent3> strides;  // Defaults to the window.
+  PaddingRule padding = kValid;
+  DataFormat format = kNHWC;
+};
+
+Output MaxPool3D(const Input& volumes, const Pool3DOptions& options);
+Output AvgPool3D(const Input& volumes, const Pool3DOptions& options);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_POOL_H_

@@ -17,7 +17,7 @@ struct ProductGeometry {
   std::array<int64_t, 2> b_strides;
 };
 
-// For a problem that starts with MatMul.
+// For a problem that starts with MatMul, or for one matrix of a BatchMatMul or a BatchMatMulV2.
 ProductGeometry ProductOf(const Problem& problem);
 
 }  // namespace weir

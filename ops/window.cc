@@ -8,15 +8,16 @@
 namespace weir {
 namespace {
 
-// Reads a list with `count` entries for each of the image's four axes, in which those of the batch
-// and the channels are `least`. Returns the entries of the height and then of the width.
+// Reads a list with `count` entries for each of the image's axes, in which those of the batch
+// and the channels are `least`. Returns the entries of the others, which are `least` if there is no
+// list.
 std::vector<int64_t> ReadPerAxis(AttrReader& attrs, std::string_view name, const Window& window,
                                  int count, int64_t least) {
-  const size_t length = size_t{4} * count;
+  const size_t length = size_t{1} * window.rank() * count;
   std::vector<int64_t> list = attrs.Optional(name, std::vector<int64_t>(length, least));
   const auto fail = [&](std::string_view rule) {
     attrs.Fail(name, absl::StrCat("is [", absl::StrJoin(list, ","), "] but must ", rule));
-    return std::vector<int64_t>(length / 2, least);
+    return std::vector<int64_t>(length, least);
   };
   if (list.size() != length) return fail(absl::StrCat("have ", length, " entries"));
   std::vector<int64_t> entries;
@@ -35,11 +36,13 @@ std::vector<int64_t> ReadPerAxis(AttrReader& attrs, std::string_view name, const
 
 }  // namespace
 
-Result<Sweep> Window::Slide(int axis, const Shape& image, int64_t size) const {
+Result<Sweep> Window::Slide(int axis, int64_t input, int64_t size) const {
   Sweep sweep = axes[axis];
   sweep.size = size;
-  sweep.input = image[image_axis(axis)];
-  const char* const extent = axis == 0 ? "height" : "width";
+  sweep.input = input;
+  const char* const extent = axis == num_axes() - 1   ? "width"
+                             : axis == num_axes() - 2 ? "height"
+                                                      : "depth";
   if (size == 0 || size > kLargestSetting) {
     return InvalidArgument("the window's ", extent, " is ", size);
   }
@@ -63,89 +66,137 @@ Result<Sweep> Window::Slide(int axis, const Shape& image, int64_t size) const {
   return sweep;
 }
 
-Result<Shape> Window::OutputShape(const Shape& image, Extent2 size, int64_t channels) const {
-  WEIR_ASSIGN_OR_RETURN(const Sweep height, Slide(0, image, size.height));
-  WEIR_ASSIGN_OR_RETURN(const Sweep width, Slide(1, image, size.width));
-  if (format == kNHWC) return Shape{image[0], height.output, width.output, channels};
-  return Shape{image[0], channels, height.output, width.output};
+Result<Shape> Window::OutputShape(const Shape& image, const Shape& filter, int64_t channels) const {
+  if (image.has_rank() && image.rank() != rank()) {
+    return InvalidArgument("the input must have ", rank(), " axes");
+  }
+  Shape shape = Shape::UnknownSizes(rank());
+  shape.set(0, image[0]);
+  shape.set(channel_axis(), channels);
+  for (int i = 0; i < num_axes(); ++i) {
+    WEIR_ASSIGN_OR_RETURN(const Sweep sweep, Slide(i, image[image_axis(i)], filter[i]));
+    shape.set(image_axis(i), sweep.output);
+  }
+  return shape;
 }
 
-Window Window::Of(Extent2 strides, Extent2 dilations, const Padding& padding, DataFormat format) {
+Shape Window::sizes() const {
+  Shape sizes;
+  for (const Sweep& axis : axes) sizes.push_back(axis.size);
+  return sizes;
+}
+
+Window Window::Of(Extent2 strides, Extent2 dilations, const Padding& padding, DataFormat format,
+                  Extent2 size) {
   const auto* given = std::get_if<ExplicitPadding>(&padding);
   const ExplicitPadding pads = given ? *given : ExplicitPadding();
-  return {{Sweep{1, strides.height, dilations.height, pads.top, pads.bottom},
-           Sweep{1, strides.width, dilations.width, pads.left, pads.right}},
+  return {{Sweep{size.height, strides.height, dilations.height, pads.top, pads.bottom},
+           Sweep{size.width, strides.width, dilations.width, pads.left, pads.right}},
           given == nullptr && *std::get_if<PaddingRule>(&padding) == kSame,
           format};
 }
 
-Window Window::Parse(AttrReader& attrs) {
-  Window window{.format = ParseDataFormat(attrs)};
-  attrs.Required<std::vector<int64_t>>("strides");
+Window Window::Of(Extent3 strides, Extent3 dilations, PaddingRule padding, DataFormat format,
+                  Extent3 size) {
+  return {{Sweep{size.depth, strides.depth, dilations.depth},
+           Sweep{size.height, strides.height, dilations.height},
+           Sweep{size.width, strides.width, dilations.width}},
+          padding == kSame,
+          format};
+}
+
+Window Window::Parse(AttrReader& attrs, const Names& names, int num_axes) {
+  Window window{.axes = std::vector<Sweep>(num_axes), .format = ParseDataFormat(attrs, num_axes)};
+  for (const std::string_view name : {names.sizes, names.strides}) {
+    if (!name.empty()) attrs.Required<std::vector<int64_t>>(name);
+  }
   const auto padding = attrs.Required<std::string>("padding");
   window.same = padding == "SAME";
   if (!window.same && padding != "VALID" && padding != "EXPLICIT") {
     attrs.Fail("padding", absl::StrCat("is '", padding, "' but must be SAME, VALID or EXPLICIT"));
   }
-  const std::vector<int64_t> sizes = ReadPerAxis(attrs, "ksize", window, 1, 1);
-  const std::vector<int64_t> strides = ReadPerAxis(attrs, "strides", window, 1, 1);
-  const std::vector<int64_t> dilations = ReadPerAxis(attrs, "dilations", window, 1, 1);
-  const std::vector<int64_t> pads = padding == "EXPLICIT"
-                                        ? ReadPerAxis(attrs, "explicit_paddings", window, 2, 0)
-                                        : std::vector<int64_t>(4, 0);
-  for (size_t i = 0; i < 2; ++i) {
+  const std::vector<int64_t> sizes = ReadPerAxis(attrs, names.sizes, window, 1, 1);
+  const std::vector<int64_t> strides = ReadPerAxis(attrs, names.strides, window, 1, 1);
+  const std::vector<int64_t> dilations = ReadPerAxis(attrs, names.dilations, window, 1, 1);
+  const std::vector<int64_t> pads =
+      ReadPerAxis(attrs, padding == "EXPLICIT" ? "explicit_paddings" : "", window, 2, 0);
+  for (size_t i = 0; i < window.axes.size(); ++i) {
     window.axes[i] = {sizes[i], strides[i], dilations[i], pads[2 * i], pads[2 * i + 1]};
   }
   return window;
 }
 
-Attrs Window::ToAttrs(bool pooling) const {
-  const auto per_axis = [&](int64_t Sweep::* field) {
-    std::vector<int64_t> list(4, 1);
-    for (const int i : {0, 1}) list[image_axis(i)] = axes[i].*field;
-    return list;
-  };
-  std::vector<int64_t> pads(8, 0);
-  for (const int i : {0, 1}) {
+Attrs Window::ToAttrs(const Names& names) const {
+  std::vector<int64_t> pads(size_t{2} * rank(), 0);
+  for (int i = 0; i < num_axes(); ++i) {
     const size_t axis = image_axis(i);
     pads[2 * axis] = axes[i].pad_before;
     pads[2 * axis + 1] = axes[i].pad_after;
   }
   const bool padded = !same && std::ranges::count(pads, 0) != std::ssize(pads);
-  Attrs attrs = {
-      {"data_format", std::string(NameOf(format))},
-      {"strides", per_axis(&Sweep::stride)},
-      {"padding", std::string(same     ? "SAME"
-                              : padded ? "EXPLICIT"
-                                       : "VALID")},
-      {pooling ? "ksize" : "dilations", per_axis(pooling ? &Sweep::size : &Sweep::dilation)}};
+  Attrs attrs = {{"data_format", std::string(NameOf(format, num_axes()))},
+                 {"padding", std::string(same     ? "SAME"
+                                         : padded ? "EXPLICIT"
+                                                  : "VALID")}};
   if (padded) attrs.emplace("explicit_paddings", std::move(pads));
+  for (const auto& [name, field] :
+       {std::pair(names.sizes, &Sweep::size), std::pair(names.strides, &Sweep::stride),
+        std::pair(names.dilations, &Sweep::dilation)}) {
+    std::vector<int64_t> list(rank(), 1);
+    for (int i = 0; i < num_axes(); ++i) list[image_axis(i)] = axes[i].*field;
+    if (!name.empty()) attrs.emplace(name, std::move(list));
+  }
   return attrs;
 }
 
-DataFormat ParseDataFormat(AttrReader& attrs) {
-  const auto name = attrs.Optional<std::string>("data_format", "NHWC");
-  if (name != "NHWC" && name != "NCHW") {
-    attrs.Fail("data_format", absl::StrCat("is '", name, "' but must be NHWC or NCHW"));
-  }
-  return name == "NCHW" ? kNCHW : kNHWC;
+Result<Window> Window::With(const Tensor& sizes, const Tensor& strides) const {
+  Attrs attrs = ToAttrs({});
+  attrs.emplace(kPooling.sizes, ToIntegers(sizes));
+  attrs.emplace(kPooling.strides, ToIntegers(strides));
+  AttrReader reader(attrs);
+  Window window = Parse(reader, kPooling, num_axes());
+  WEIR_RETURN_IF_ERROR(reader.status());
+  return window;
 }
 
-std::string_view NameOf(DataFormat format) { return format == kNHWC ? "NHWC" : "NCHW"; }
+DataFormat ParseDataFormat(AttrReader& attrs, int num_axes) {
+  const std::string_view last = NameOf(kNHWC, num_axes);
+  const std::string_view first = NameOf(kNCHW, num_axes);
+  const auto name = attrs.Optional("data_format", std::string(last));
+  if (name != last && name != first) {
+    attrs.Fail("data_format", absl::StrCat("is '", name, "' but must be ", last, " or ", first));
+  }
+  return name == first ? kNCHW : kNHWC;
+}
+
+std::string_view NameOf(DataFormat format, int num_axes) {
+  if (num_axes == 3) return format == kNHWC ? "NDHWC" : "NCDHW";
+  return format == kNHWC ? "NHWC" : "NCHW";
+}
 
 WindowGeometry GeometryOf(const Problem& problem) {
   const Operation& operation = problem.operations.front();
-  const auto& window = operation.params.as<Window>();
-  const Shape& image = problem.input(0).shape;
-  WindowGeometry geometry{image[0], image[3], problem.operands[operation.outputs[0]].shape[3]};
-  Extent2 size{window.axes[0].size, window.axes[1].size};
-  if (operation.inputs.size() == 2) {
-    const Shape& filter = problem.input(1).shape;
-    size = {filter[0], filter[1]};
-    if (filter[2] != 0) geometry.groups = image[3] / (operation.op == "Conv2D" ? filter[2] : 1);
+  Window window = operation.params.as<Window>();
+  if (operation.op == "MaxPoolV2") {
+    window = *window.With(*problem.input(1).constant->held(), *problem.input(2).constant->held());
   }
-  geometry.height = *window.Slide(0, image, size.height);
-  geometry.width = *window.Slide(1, image, size.width);
+  const bool backward = operation.op == "Conv2DBackpropInput";
+  const Shape& result = problem.operands[operation.outputs[0]].shape;
+  const Shape& image = backward ? result : problem.input(0).shape;
+  const int channels = window.channel_axis();
+  WindowGeometry geometry{image[0], image[channels],
+                          (backward ? problem.input(2).shape : result)[channels]};
+
+  const bool filtered = backward || operation.inputs.size() == 2;
+  const Shape filter = filtered ? problem.input(1).shape : window.sizes();
+  if (filtered && geometry.in_channels != 0) {
+    geometry.groups = geometry.in_channels /
+                      (operation.op == "DepthwiseConv2dNative" ? 1 : filter[window.num_axes()]);
+  }
+  Sweep* const sweeps[] = {&geometry.width, &geometry.height, &geometry.depth};
+  for (int i = 0; i < window.num_axes(); ++i) {
+    *sweeps[window.num_axes() - 1 - i] = *window.Slide(i, image[i + 1], filter[i]);
+  }
   return geometry;
 }
 

@@ -4,10 +4,10 @@
 #define WEIR_OPS_WINDOW_H_
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <limits>
 #include <string_view>
+#include <vector>
 
 #include "weir/graph/attrs.h"
 #include "weir/ops/window_options.h"
@@ -47,45 +47,65 @@ struct Sweep {
 
 // The params of a convolution or a pooling.
 struct Window {
-  std::array<Sweep, 2> axes;  // Height and width. A convolution's sizes come from its filter.
-  bool same = false;          // Whether the padding follows kSame, rather than `axes`.
+  // The height and the width, after the depth for a volume. A convolution's sizes come from its
+  // filter.
+  std::vector<Sweep> axes;
+  bool same = false;  // Whether the padding follows kSame, rather than `axes`.
   DataFormat format = kNHWC;
 
+  int num_axes() const { return static_cast<int>(axes.size()); }
+  int rank() const { return num_axes() + 2; }
   int image_axis(int axis) const { return axis + (format == kNHWC ? 1 : 2); }
-  int channel_axis() const { return format == kNHWC ? 3 : 1; }
+  int channel_axis() const { return format == kNHWC ? rank() - 1 : 1; }
 
-  // The sweep of a window of `size` taps along `axis` of `image`. Either may be unknown.
-  Result<Sweep> Slide(int axis, const Shape& image, int64_t size) const;
+  // The sizes in `axes`, as the shape that a filter would start with.
+  Shape sizes() const;
 
-  // The shape of the result for a window of these sizes.
-  Result<Shape> OutputShape(const Shape& image, Extent2 size, int64_t channels) const;
+  // The sweep along `axis` of a window of `size` taps over `input` cells. Either may be unknown.
+  Result<Sweep> Slide(int axis, int64_t input, int64_t size) const;
 
-  static Window Of(Extent2 strides, Extent2 dilations, const Padding& padding, DataFormat format);
+  // The shape of the result, for a window whose sizes are the first of `filter`.
+  Result<Shape> OutputShape(const Shape& image, const Shape& filter, int64_t channels) const;
 
-  // Reads "data_format", "strides", "dilations", "padding", "explicit_paddings" and "ksize".
-  static Window Parse(AttrReader& attrs);
+  static Window Of(Extent2 strides, Extent2 dilations, const Padding& padding, DataFormat format,
+                   Extent2 size = {});
+  static Window Of(Extent3 strides, Extent3 dilations, PaddingRule padding, DataFormat format,
+                   Extent3 size = {});
 
-  // The attributes that Parse reads, with "ksize" for a pooling and "dilations" otherwise.
-  Attrs ToAttrs(bool pooling) const;
+  // The attributes that hold a window's sizes, strides and dilations. TensorFlow's ops differ, and
+  // an empty name means that the op has no such attribute.
+  struct Names {
+    std::string_view sizes, strides, dilations;
+  };
+  static constexpr Names kConvolution = {"", "strides", "dilations"};
+  static constexpr Names kPooling = {"ksize", "strides", ""};
+
+  // These read and write "data_format", "padding" and "explicit_paddings" too.
+  static Window Parse(AttrReader& attrs, const Names& names, int num_axes);
+  Attrs ToAttrs(const Names& names) const;
+
+  // This window with the sizes and strides in two lists like the attributes of a pooling.
+  Result<Window> With(const Tensor& sizes, const Tensor& strides) const;
 };
 
-// Reads "data_format".
-DataFormat ParseDataFormat(AttrReader& attrs);
-std::string_view NameOf(DataFormat format);
+// Reads "data_format", for an image with this many axes besides the batch and the channels.
+DataFormat ParseDataFormat(AttrReader& attrs, int num_axes = 2);
+std::string_view NameOf(DataFormat format, int num_axes = 2);
 
-// A convolution or a pooling of NHWC images, with every size known.
+// A window over images whose channels come last, with every size known.
 struct WindowGeometry {
   int64_t batch = 0;
   int64_t in_channels = 0;
   int64_t out_channels = 0;
-  // A convolution's filter, depthwise or not, is [height, width, in_channels / groups,
-  // out_channels].
+  // A convolution's filter, depthwise or not, is [taps..., in_channels / groups, out_channels].
   int64_t groups = 1;
   Sweep height;
   Sweep width;
+  Sweep depth = {.input = 1, .output = 1};
 };
 
-// For a problem that starts with Conv2D, DepthwiseConv2dNative, MaxPool or AvgPool.
+// For a problem that starts with a convolution or a pooling. For Conv2DBackpropInput it is that of
+// the forward convolution, whose input is the problem's output.
 WindowGeometry GeometryOf(const Problem& problem);
 
 }  // namespace weir

@@ -13,6 +13,12 @@ struct Extent2 {
   int64_t width = 1;
 };
 
+struct Extent3 {
+  int64_t depth = 1;
+  int64_t height = 1;
+  int64_t width = 1;
+};
+
 // kValid adds no padding. kSame adds what makes the output's size the input's divided by the
 // stride and rounded up, with the odd cell at the end.
 enum class PaddingRule : uint8_t { kValid, kSame };
@@ -27,7 +33,8 @@ struct ExplicitPadding {
 
 using Padding = std::variant<PaddingRule, ExplicitPadding>;
 
-// The order of an image tensor's axes: batch, height, width and channels.
+// The order of an image tensor's axes: batch, height, width and channels. A volume's depth comes
+// before its height.
 enum class DataFormat : uint8_t { kNHWC, kNCHW };
 using enum DataFormat;
 

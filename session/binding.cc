@@ -184,6 +184,7 @@ class SegmentBinder {
     }
 
     Problem& problem = fused.problem;
+    if (members[0].op->traits.stateful) problem.counter = runtime_.CounterOf(*members[0].source);
     problem.num_inputs = static_cast<int>(fused.inputs.size());
     for (const int value : fused.inputs) problem.operands.push_back(OperandOf(value));
     for (const int value : made) problem.operands.push_back(OperandOf(value));

@@ -4,18 +4,12 @@
 #include <cstring>
 
 #include "weir/core/errors.h"
+#include "weir/core/overlap.h"
 
 namespace weir {
 namespace {
 
 constexpr size_t kFramesPerSegment = 8;
-
-bool Overlap(const Tensor& a, const Tensor& b) {
-  const auto first = reinterpret_cast<uintptr_t>(a.data());
-  const auto second = reinterpret_cast<uintptr_t>(b.data());
-  return a.device() == b.device() &&
-         std::max(first, second) < std::min(first + a.num_bytes(), second + b.num_bytes());
-}
 
 }  // namespace
 

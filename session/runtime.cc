@@ -34,6 +34,13 @@ Status Runtime::Check() {
   return options_.device == kGpu ? OpenGpu() : Status();
 }
 
+std::shared_ptr<std::atomic<uint64_t>> Runtime::CounterOf(const Node& node) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<std::atomic<uint64_t>>& counter = counters_[&node];
+  if (counter == nullptr) counter = std::make_shared<std::atomic<uint64_t>>();
+  return counter;
+}
+
 Status Runtime::OpenGpu() {
   std::call_once(gpu_opened_, [&] {
     Result<std::shared_ptr<Device>> gpu = backend_.open_gpu({options_.precision});

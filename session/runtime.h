@@ -40,6 +40,9 @@ class Runtime {
   const std::shared_ptr<Device>& device(DeviceType type) const { return devices_[type]; }
   BufferPool& pool(DeviceType type) const { return *pools_[type]; }
 
+  // Problem::counter for a stateful node of the user's graph.
+  std::shared_ptr<std::atomic<uint64_t>> CounterOf(const Node& node);
+
  private:
   const Graph graph_;
   const SessionOptions options_;
@@ -49,6 +52,8 @@ class Runtime {
   Folder folder_;
   std::once_flag gpu_opened_;
   Status gpu_status_;
+  std::mutex mutex_;
+  absl::flat_hash_map<const Node*, std::shared_ptr<std::atomic<uint64_t>>> counters_;
 };
 
 }  // namespace weir

@@ -110,6 +110,7 @@ constexpr CpuKernels kRows[] = {
     {"Transpose", Offer<CopyKernel, CopyPlan::OfTranspose>},
     {"Unpack", Offer<CopyKernel, CopyPlan::OfSplit>},
     {"_SpaceToBatch", Offer<CopyKernel, CopyPlan::OfSpaceToBatch>},
+    {"_Regroup", Offer<CopyKernel, CopyPlan::OfRegroup>},
 };
 
 }  // namespace

@@ -25,7 +25,8 @@ class CpuDevice final : public Device {
 
   Candidates CandidatesFor(const Problem& problem) override {
     Candidates candidates;
-    const auto found = rows_.find(problem.op());
+    auto found = rows_.find(problem.op());
+    if (found == rows_.end()) found = rows_.find("");
     if (found == rows_.end()) return candidates;
     for (const CpuKernels* row : found->second) {
       if (row->fuses || problem.operations.size() == 1) row->offer(problem, *pool_, candidates);

@@ -13,7 +13,7 @@ namespace weir {
 
 // Some of the CPU's kernels for one op. An op may have several rows: the earlier are tried first.
 struct CpuKernels {
-  std::string_view op;
+  std::string_view op;  // Empty for the ops that have no row of their own.
   // Appends the candidates, if any, for a problem that starts with `op`. The pool outlives them.
   void (*offer)(const Problem& problem, ThreadPool& pool, Candidates& candidates);
   // Whether `offer` is shown fused groups too.

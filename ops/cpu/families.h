@@ -9,16 +9,25 @@
 
 namespace weir {
 
+std::span<const CpuKernels> CheckKernels();
+std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
+std::span<const CpuKernels> GatherKernels();
+std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
+std::span<const CpuKernels> PlaneKernels();
+std::span<const CpuKernels> PositionalKernels();
+std::span<const CpuKernels> RandomKernels();
 std::span<const CpuKernels> ReduceKernels();
+std::span<const CpuKernels> ReferenceKernels();
 std::span<const CpuKernels> ScanKernels();
+std::span<const CpuKernels> SearchKernels();
 std::span<const CpuKernels> ShapeKernels();
 std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
-std::span<const CpuKernels> ReferenceKernels();
+std::span<const CpuKernels> UserKernels();
 
 }  // namespace weir
 

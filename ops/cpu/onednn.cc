@@ -12,6 +12,7 @@
 #include "oneapi/dnnl/dnnl_threadpool.hpp"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/ops/window.h"
 
 namespace weir::cpu {
 namespace {
@@ -195,12 +196,14 @@ Status OnednnKernel::BindWeights(const Problem& problem, int input, const dnnl::
   return {};
 }
 
-Status OnednnKernel::Finish(const dnnl::primitive_desc& descriptor) {
+Status OnednnKernel::Finish(const dnnl::primitive_desc& descriptor, int output_argument) {
   const std::string_view implementation = descriptor.impl_info_str();
   if (absl::StrContains(implementation, "ref")) {
     return Unimplemented("oneDNN has only ", implementation);
   }
-  arguments_.push_back({DNNL_ARG_DST, descriptor.dst_desc(), Argument::Source::kOutput});
+  arguments_.push_back({output_argument,
+                        descriptor.query_md(dnnl::query::exec_arg_md, output_argument),
+                        Argument::Source::kOutput});
   AddCall(descriptor, std::move(arguments_));
   return {};
 }
@@ -254,33 +257,45 @@ bool OnednnKernel::MetInvalid(const KernelArgs& args) {
 }
 
 bool SuitsOnednn(const Problem& problem) {
-  return std::ranges::all_of(problem.operands, [](const Operand& operand) {
-    // Its kernels keep sizes in an int, and it leaves the output unwritten if a sum has no terms.
-    const auto fits = [](int64_t size) {
-      return 0 < size && size <= std::numeric_limits<int>::max();
-    };
-    return operand.dtype == kFloat32 && std::ranges::all_of(operand.shape, fits);
-  });
+  // Its kernels keep sizes in an int, and it leaves the output unwritten if a sum has no terms.
+  const auto fits = [](int64_t size) {
+    return 0 < size && size <= std::numeric_limits<int>::max();
+  };
+  return problem.output(0).dtype == kFloat32 &&
+         std::ranges::all_of(problem.operands, [&](const Operand& operand) {
+           return operand.shape.rank() <= DNNL_MAX_NDIMS &&
+                  std::ranges::all_of(operand.shape, fits);
+         });
 }
 
 dnnl::memory::desc Float32Layout(const dnnl::memory::dims& sizes, dnnl::memory::format_tag format) {
   return {sizes, dnnl::memory::data_type::f32, format};
 }
 
-OnednnWindow::OnednnWindow(const WindowGeometry& geometry) {
-  const Sweep& height = geometry.height;
-  const Sweep& width = geometry.width;
-  constexpr auto kNhwc = dnnl::memory::format_tag::nhwc;
-  input = Float32Layout({geometry.batch, geometry.in_channels, height.input, width.input}, kNhwc);
-  output =
-      Float32Layout({geometry.batch, geometry.out_channels, height.output, width.output}, kNhwc);
-  for (const Sweep& axis : {height, width}) {
+OnednnWindow::OnednnWindow(const Problem& problem) {
+  using Format = dnnl::memory::format_tag;
+  const WindowGeometry geometry = GeometryOf(problem);
+  const bool volume = problem.params<Window>().num_axes() == 3;
+  const int64_t groups = geometry.groups;
+  dnnl::memory::dims in = {geometry.batch, geometry.in_channels};
+  dnnl::memory::dims out = {geometry.batch, geometry.out_channels};
+  dnnl::memory::dims taps = {geometry.out_channels / groups, geometry.in_channels / groups};
+  if (groups > 1) taps.insert(taps.begin(), groups);
+  const Sweep axes[] = {geometry.depth, geometry.height, geometry.width};
+  for (const Sweep& axis : std::span(axes).subspan(volume ? 0 : 1)) {
+    in.push_back(axis.input);
+    out.push_back(axis.output);
+    taps.push_back(axis.size);
     sizes.push_back(axis.size);
     strides.push_back(axis.stride);
     dilations.push_back(axis.dilation - 1);  // oneDNN counts the gaps.
     pad_before.push_back(axis.pad_before);
     pad_after.push_back(axis.pad_after);
   }
+  input = Float32Layout(in, volume ? Format::ndhwc : Format::nhwc);
+  output = Float32Layout(out, volume ? Format::ndhwc : Format::nhwc);
+  filter = Float32Layout(taps, volume ? (groups > 1 ? Format::dhwigo : Format::dhwio)
+                                      : (groups > 1 ? Format::hwigo : Format::hwio));
 }
 
 }  // namespace weir::cpu

@@ -12,7 +12,6 @@
 #include "weir/core/problem.h"
 #include "weir/core/thread_pool.h"
 #include "weir/ops/epilogue.h"
-#include "weir/ops/window.h"
 
 namespace weir::cpu {
 
@@ -40,7 +39,7 @@ class OnednnKernel : public Kernel {
 
   // The primitive that writes output 0, after the other arguments have been bound. It is refused if
   // it is oneDNN's reference code, which is slower than Weir's.
-  Status Finish(const dnnl::primitive_desc& descriptor);
+  Status Finish(const dnnl::primitive_desc& descriptor, int output_argument = DNNL_ARG_DST);
 
   Result<std::unique_ptr<KernelState>> NewState() const override;
   Status Run(const KernelArgs& args) const override;
@@ -85,10 +84,11 @@ dnnl::memory::desc Float32Layout(const dnnl::memory::dims& sizes, dnnl::memory::
 
 // A window's geometry in oneDNN's terms.
 struct OnednnWindow {
-  explicit OnednnWindow(const WindowGeometry& geometry);
+  explicit OnednnWindow(const Problem& problem);
 
   dnnl::memory::desc input;
   dnnl::memory::desc output;
+  dnnl::memory::desc filter;  // For a convolution.
   dnnl::memory::dims sizes, strides, dilations, pad_before, pad_after;
 };
 

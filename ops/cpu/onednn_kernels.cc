@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/ops/cpu/elementwise_loops.h"
@@ -24,37 +25,76 @@ constexpr double kCostOfLoad = 8;
 
 using Setup = Status (*)(const Problem&, const Epilogue&, OnednnKernel&);
 
-Status SetUpConvolution(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
-  const WindowGeometry geometry = GeometryOf(problem);
-  const OnednnWindow window(geometry);
-  const int64_t groups = geometry.groups;
-  dnnl::memory::dims sizes = {geometry.out_channels / groups, geometry.in_channels / groups,
-                              geometry.height.size, geometry.width.size};
-  if (groups > 1) sizes.insert(sizes.begin(), groups);
-  const Desc filter = Float32Layout(sizes, groups > 1 ? Format::hwigo : Format::hwio);
-  const Desc bias = epilogue.bias ? Float32Layout({geometry.out_channels}, Format::x) : Desc();
+// `layout`'s sizes, in whatever order suits oneDNN.
+Desc AnyLayout(const Desc& layout) { return Float32Layout(layout.get_dims(), Format::any); }
 
-  const dnnl::convolution_forward::primitive_desc convolution(
-      OnednnKernel::engine(), kInference, dnnl::algorithm::convolution_direct, window.input,
-      Float32Layout(sizes, Format::any), bias, window.output, window.strides, window.dilations,
-      window.pad_before, window.pad_after, kernel.Attributes(problem, epilogue, window.output));
+dnnl::convolution_forward::primitive_desc Forward(const OnednnWindow& window, dnnl::prop_kind kind,
+                                                  const Desc& bias,
+                                                  const dnnl::primitive_attr& attributes) {
+  return {OnednnKernel::engine(),
+          kind,
+          dnnl::algorithm::convolution_direct,
+          window.input,
+          AnyLayout(window.filter),
+          bias,
+          window.output,
+          window.strides,
+          window.dilations,
+          window.pad_before,
+          window.pad_after,
+          attributes};
+}
+
+Status SetUpConvolution(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const OnednnWindow window(problem);
+  const Desc bias =
+      epilogue.bias ? Float32Layout({window.output.get_dims()[1]}, Format::x) : Desc();
+  const auto convolution =
+      Forward(window, kInference, bias, kernel.Attributes(problem, epilogue, window.output));
   kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
-  WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, filter, convolution.weights_desc()));
+  WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, window.filter, convolution.weights_desc()));
   if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
   return kernel.Finish(convolution);
 }
 
+Status SetUpTransposed(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const OnednnWindow window(problem);
+  const dnnl::convolution_backward_data::primitive_desc backward(
+      OnednnKernel::engine(), dnnl::algorithm::convolution_direct, window.input,
+      AnyLayout(window.filter), window.output, window.strides, window.dilations, window.pad_before,
+      window.pad_after, Forward(window, dnnl::prop_kind::forward_training, {}, {}),
+      kernel.Attributes(problem, epilogue, window.input));
+  kernel.BindInput(DNNL_ARG_DIFF_DST, window.output, 2);
+  WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, window.filter, backward.weights_desc()));
+  return kernel.Finish(backward, DNNL_ARG_DIFF_SRC);
+}
+
+// The matrices in the last two axes of `shape`, as `matrix` with these strides, in `rank` axes.
+Desc Matrices(const Shape& shape, int rank, std::array<int64_t, 2> matrix,
+              std::array<int64_t, 2> strides) {
+  dnnl::memory::dims sizes(matrix.begin(), matrix.end());
+  dnnl::memory::dims steps(strides.begin(), strides.end());
+  int64_t step = matrix[0] * matrix[1];
+  for (int axis = shape.rank() - 3; std::ssize(sizes) < rank; --axis) {
+    sizes.insert(sizes.begin(), axis < 0 ? 1 : shape[axis]);
+    steps.insert(steps.begin(), step);
+    step *= sizes.front();
+  }
+  return {sizes, kF32, steps};
+}
+
 Status SetUpProduct(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
   const auto [rows, depth, columns, a_strides, b_strides] = ProductOf(problem);
-  const Desc a({rows, depth}, kF32, {a_strides[0], a_strides[1]});
-  const Desc b({depth, columns}, kF32, {b_strides[0], b_strides[1]});
-  const Desc result = Float32Layout({rows, columns}, Format::ab);
-  const Desc bias = epilogue.bias ? Float32Layout({1, columns}, Format::ab) : Desc();
+  const int rank = problem.output(0).shape.rank();
+  const Desc a = Matrices(problem.input(0).shape, rank, {rows, depth}, a_strides);
+  const Desc b = Matrices(problem.input(1).shape, rank, {depth, columns}, b_strides);
+  const Desc result = Matrices(problem.output(0).shape, rank, {rows, columns}, {columns, 1});
+  const Desc bias =
+      epilogue.bias ? Matrices({1, columns}, rank, {1, columns}, {columns, 1}) : Desc();
 
-  const dnnl::matmul::primitive_desc product(
-      OnednnKernel::engine(), a,
-      problem.input(1).constant ? Float32Layout({depth, columns}, Format::any) : b, bias, result,
-      kernel.Attributes(problem, epilogue, result));
+  const dnnl::matmul::primitive_desc product(OnednnKernel::engine(), a,
+                                             problem.input(1).constant ? AnyLayout(b) : b, bias,
+                                             result, kernel.Attributes(problem, epilogue, result));
   kernel.BindInput(DNNL_ARG_SRC, a, 0);
   WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, b, product.weights_desc()));
   if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
@@ -62,8 +102,8 @@ Status SetUpProduct(const Problem& problem, const Epilogue& epilogue, OnednnKern
 }
 
 Status SetUpPooling(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
-  const OnednnWindow window(GeometryOf(problem));
-  const dnnl::algorithm algorithm = problem.op() == "MaxPool"
+  const OnednnWindow window(problem);
+  const dnnl::algorithm algorithm = problem.op().starts_with("MaxPool")
                                         ? dnnl::algorithm::pooling_max
                                         : dnnl::algorithm::pooling_avg_exclude_padding;
   kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
@@ -78,8 +118,11 @@ double WorkOf(const Problem& problem) {
     return static_cast<double>(operand.shape.num_elements());
   };
   const Operand& result = problem.output(0);
-  if (problem.num_inputs == 1) return kCostOfLoad * (count(problem.input(0)) + count(result));
+  if (absl::StrContains(problem.op(), "Pool"))
+    return kCostOfLoad * (count(problem.input(0)) + count(result));
   const double rows = count(result) / static_cast<double>(result.shape.sizes().back());
+  if (problem.op().starts_with("Batch"))
+    return count(result) * static_cast<double>(ProductOf(problem).depth);
   return count(problem.input(1)) * (rows + kCostOfLoad);
 }
 
@@ -152,7 +195,7 @@ class ExactActivation final : public OnednnKernel {
 Result<std::unique_ptr<Kernel>> PrepareOnednn(const Problem& problem, ThreadPool& pool,
                                               const Epilogue& epilogue, Setup setup) {
   std::unique_ptr<OnednnKernel> kernel;
-  if (problem.op() == "MaxPool") {
+  if (problem.op().starts_with("MaxPool")) {
     kernel = std::make_unique<ExactMaxPool>(problem, pool);
   } else if (epilogue.activation != Activation::kNone) {
     kernel = std::make_unique<ExactActivation>(problem, pool, epilogue, setup);
@@ -174,10 +217,17 @@ void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidate
 
 constexpr CpuKernels kKernels[] = {
     {"AvgPool", OfferOnednn<SetUpPooling>},
+    {"AvgPool3D", OfferOnednn<SetUpPooling>},
+    {"BatchMatMul", OfferOnednn<SetUpProduct>, true},
+    {"BatchMatMulV2", OfferOnednn<SetUpProduct>, true},
     {"Conv2D", OfferOnednn<SetUpConvolution>, true},
+    {"Conv2DBackpropInput", OfferOnednn<SetUpTransposed>},
+    {"Conv3D", OfferOnednn<SetUpConvolution>, true},
     {"DepthwiseConv2dNative", OfferOnednn<SetUpConvolution>, true},
     {"MatMul", OfferOnednn<SetUpProduct>, true},
     {"MaxPool", OfferOnednn<SetUpPooling>},
+    {"MaxPool3D", OfferOnednn<SetUpPooling>},
+    {"MaxPoolV2", OfferOnednn<SetUpPooling>},
 };
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "weir/core/kernel.h"
 #include "weir/core/problem.h"
 #include "weir/core/thread_pool.h"
+#include "weir/ops/cpu/copy_loops.h"
 
 namespace weir::cpu {
 
@@ -37,6 +38,33 @@ void Offer(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   candidates.push_back({std::string(K::kName), [&]() -> Result<std::unique_ptr<Kernel>> {
                           return std::make_unique<K>(problem, pool, kArguments...);
                         }});
+}
+
+// Offers K<T>, where T is the storage of the output's dtype.
+template <template <typename> class K>
+void OfferByStorage(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  VisitStorage(problem.output(0).dtype,
+               [&]<typename T>(std::type_identity<T>) { Offer<K<T>>(problem, pool, candidates); });
+}
+
+// A kernel whose Run is `run`, for one that keeps too little to be worth a class.
+template <typename Body>
+std::unique_ptr<Kernel> KernelOf(Body run, size_t scratch_bytes = 0) {
+  class Closure final : public Kernel {
+   public:
+    Closure(Body body, size_t scratch) : body_(std::move(body)) { needs_.scratch_bytes = scratch; }
+    Status Run(const KernelArgs& args) const override { return body_(args); }
+
+   private:
+    Body body_;
+  };
+  return std::make_unique<Closure>(std::move(run), scratch_bytes);
+}
+
+// A CpuKernels::offer for a function that makes such a kernel.
+template <std::unique_ptr<Kernel> (*kMake)(const Problem&, ThreadPool&)>
+void OfferMade(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  candidates.push_back({"weir", [&] { return kMake(problem, pool); }});
 }
 
 }  // namespace weir::cpu

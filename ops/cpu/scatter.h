@@ -41,13 +41,6 @@ template <typename T, size_t kSize>
   Unrolled(std::integral_constant<size_t, kSize>(), [&](int k) { *to[k] = from[k]; });
 }
 
-// Offers K<T>, where T is the storage of the output's dtype.
-template <template <typename> class K>
-void OfferByStorage(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  VisitStorage(problem.output(0).dtype,
-               [&]<typename T>(std::type_identity<T>) { Offer<K<T>>(problem, pool, candidates); });
-}
-
 }  // namespace weir::cpu
 
 #endif  // WEIR_OPS_CPU_SCATTER_H_

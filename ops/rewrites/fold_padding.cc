@@ -48,7 +48,8 @@ Edit FoldPadding(const Node& node, const Uses& /*uses*/) {
   }
   std::vector<Input> inputs = InputsOf(node);
   inputs[0] = pad.input(0);
-  return {AddNodeLike(node, inputs, window.ToAttrs(pooling))};
+  return {
+      AddNodeLike(node, inputs, window.ToAttrs(pooling ? Window::kPooling : Window::kConvolution))};
 }
 
 }  // namespace weir

@@ -5,7 +5,10 @@
 namespace weir {
 
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next) {
-  if (!IsLinear(*group.front()) || ActivationOf(group.back()->op_name) != Activation::kNone) {
+  const Node& first = *group.front();
+  const bool has_epilogue =
+      IsLinear(first) || first.Is("Conv3D") || first.Is("BatchMatMul") || first.Is("BatchMatMulV2");
+  if (!has_epilogue || ActivationOf(group.back()->op_name) != Activation::kNone) {
     return false;
   }
   const bool has_room = group.size() <= 2;  // For a bias and a residual.

@@ -31,8 +31,21 @@ std::vector<Input> InputsOf(const Node& node) {
   return inputs;
 }
 
-Output ToNchw(const Output& nhwc) { return Transpose(nhwc, {0, 3, 1, 2}); }
+std::vector<int64_t> NhwcToNchw(int rank) {
+  std::vector<int64_t> axes = {0, rank - 1};
+  for (int axis = 1; axis < rank - 1; ++axis) axes.push_back(axis);
+  return axes;
+}
 
-Output ToNhwc(const Output& nchw) { return Transpose(nchw, {0, 2, 3, 1}); }
+std::vector<int64_t> NchwToNhwc(int rank) {
+  std::vector<int64_t> axes = {0};
+  for (int axis = 2; axis < rank; ++axis) axes.push_back(axis);
+  axes.push_back(1);
+  return axes;
+}
+
+Output ToNchw(const Output& nhwc, int rank) { return Transpose(nhwc, NhwcToNchw(rank)); }
+
+Output ToNhwc(const Output& nchw, int rank) { return Transpose(nchw, NchwToNhwc(rank)); }
 
 }  // namespace weir

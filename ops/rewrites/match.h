@@ -15,8 +15,6 @@ inline bool IsConv(const Node& node) {
   return node.Is("Conv2D") || node.Is("DepthwiseConv2dNative");
 }
 
-inline bool IsPool(const Node& node) { return node.Is("MaxPool") || node.Is("AvgPool"); }
-
 // Whether it multiplies its first input by weights, which are its second.
 inline bool IsLinear(const Node& node) { return IsConv(node) || node.Is("MatMul"); }
 
@@ -29,11 +27,12 @@ std::optional<std::vector<double>> RealsOf(Value value);
 // The node's inputs, to be changed and given to AddNodeLike.
 std::vector<Input> InputsOf(const Node& node);
 
-// Axis i of an NCHW image is this axis of the same image in NHWC.
-inline constexpr int64_t kNhwcAxisOf[] = {0, 3, 1, 2};
+// The permutations that move the channels of an image of this rank.
+std::vector<int64_t> NhwcToNchw(int rank);
+std::vector<int64_t> NchwToNhwc(int rank);
 
-Output ToNchw(const Output& nhwc);
-Output ToNhwc(const Output& nchw);
+Output ToNchw(const Output& nhwc, int rank = 4);
+Output ToNhwc(const Output& nchw, int rank = 4);
 
 }  // namespace weir
 

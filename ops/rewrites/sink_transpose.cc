@@ -16,7 +16,7 @@ namespace {
 bool IsFromNhwc(Value value) {
   if (!value.node->Is("Transpose") || !value.node->inputs[0].shape().has_rank()) return false;
   const std::optional<std::vector<int64_t>> axes = IntegersOf(value.node->inputs[1]);
-  return axes && std::ranges::equal(*axes, kNhwcAxisOf);
+  return axes && *axes == NhwcToNchw(4);
 }
 
 // `value` is from NHWC, or is a constant that broadcasts as an NCHW image.
@@ -28,7 +28,7 @@ Output InNhwc(Value value) {
   return ToNhwc(Reshape(value.output(), sizes));
 }
 
-int64_t NhwcAxis(int64_t nchw_axis) { return kNhwcAxisOf[(nchw_axis + 4) % 4]; }
+int64_t NhwcAxis(int64_t nchw_axis) { return NhwcToNchw(4)[(nchw_axis + 4) % 4]; }
 
 // The node's inputs, with the first `count` in NHWC. Empty if one of them is not at hand in NHWC.
 std::vector<Input> InputsInNhwc(const Node& node, size_t count) {

@@ -1,0 +1,53 @@
+#include "weir/ops/check.h"
+
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/graph/numbers.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+Status InferAssert(Inference& node) { return CheckOneElement("the condition", node.shape(0)); }
+
+Params ParseMessage(AttrReader& attrs) {
+  return Params::Of(attrs.Required<std::string>("message"));
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Assert",
+     .arity = {2, Arity::kUnlimited},
+     .types = {{{"", {kBool}, {0, 0}}}},
+     .infer = InferAssert,
+     .traits = {.stateful = true}},
+    {.name = "CheckNumerics",
+     .types = {{{"T", kFloats, {0, 0}}}},
+     .parse = ParseMessage,
+     .infer = InferLikeInput,
+     .traits = {.widens_halves = true}},
+};
+
+DType DTypeOf(const Input& input) {
+  if (const Output* output = GraphAccess::OutputOf(input)) return output->dtype();
+  const Tensor& tensor = GraphAccess::TensorOf(input);
+  return GraphAccess::IsNumbers(input) ? ConvertNumbers(tensor, kUnknownDType)->dtype()
+                                       : tensor.dtype();
+}
+
+}  // namespace
+
+std::span<const OpDef> CheckOps() { return kOps; }
+
+Output Assert(const Input& condition, const Inputs& data) {
+  std::vector<Input> inputs = {condition};
+  std::vector<DType> dtypes;
+  for (const Input& item : data.items()) dtypes.push_back(DTypeOf(inputs.emplace_back(item)));
+  return AddNode(OpNamed(kOps, "Assert"), inputs, {{"T", dtypes}});
+}
+
+Output CheckNumerics(const Input& x, std::string_view message) {
+  return AddNode(OpNamed(kOps, "CheckNumerics"), {x}, {{"message", std::string(message)}});
+}
+
+}  // namespace weir

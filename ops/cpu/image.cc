@@ -1,0 +1,154 @@
+#include "weir/ops/image.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/window.h"
+
+namespace weir::cpu {
+namespace {
+
+// A kernel that calls compute(args, line) for each row of each image of the output.
+template <typename Compute>
+std::unique_ptr<Kernel> ByLines(const Problem& problem, ThreadPool& pool, Compute compute) {
+  const auto& [dtype, shape, constant] = problem.output(0);
+  const WorkSplit split =
+      SplitByBytes(pool, shape[0] * shape[1], 4 * shape[2] * shape[3] * SizeOf(dtype));
+  return KernelOf([split, &pool, compute = std::move(compute)](const KernelArgs& args) {
+    split.Run(pool, [&](int, int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) compute(args, line);
+    });
+    return Status();
+  });
+}
+
+// Where a cell of a resized image comes from along one axis.
+struct Source {
+  int64_t before;
+  int64_t after;
+  float weight_after;
+  int64_t nearest;
+};
+
+// The arithmetic is in float, as TensorFlow's is, so that the two round to the same cells.
+std::vector<Source> SourcesOf(const Problem& problem, int axis) {
+  const ResizeAlignment alignment = problem.params<ResizeOptions>().alignment;
+  const int64_t in = problem.input(0).shape[axis];
+  const int64_t out = problem.output(0).shape[axis];
+  const bool corners = alignment == ResizeAlignment::kCorners;
+  const int64_t inset = corners && out > 1 ? 1 : 0;
+  const float scale = static_cast<float>(in - inset) / static_cast<float>(out - inset);
+  const float centre = alignment == ResizeAlignment::kHalfPixel ? 0.5F : 0;
+  const auto cell = [&](float at) {
+    return std::clamp<int64_t>(static_cast<int64_t>(at), 0, in - 1);
+  };
+  std::vector<Source> sources(out);
+  for (int64_t i = 0; i < out; ++i) {
+    const float scaled = (static_cast<float>(i) + centre) * scale;
+    const float at = scaled - centre;
+    sources[i] = {cell(std::floor(at)), cell(std::ceil(at)), at - std::floor(at),
+                  cell(corners ? std::round(scaled) : scaled)};
+  }
+  return sources;
+}
+
+std::unique_ptr<Kernel> MakeBilinear(const Problem& problem, ThreadPool& pool) {
+  const auto compute = [in = problem.input(0).shape, rows = SourcesOf(problem, 1),
+                        columns = SourcesOf(problem, 2)](const KernelArgs& args, int64_t line) {
+    const int64_t channels = in[3];
+    const Source& row = rows[line % rows.size()];
+    const float* image = args.input<float>(0) + line / std::ssize(rows) * in[1] * in[2] * channels;
+    const float* top = image + row.before * in[2] * channels;
+    const float* bottom = image + row.after * in[2] * channels;
+    float* out = args.output<float>(0) + line * std::ssize(columns) * channels;
+    for (const Source& column : columns) {
+      const int64_t left = column.before * channels;
+      const int64_t right = column.after * channels;
+#pragma omp simd
+      for (int64_t c = 0; c < channels; ++c) {
+        const float upper = top[left + c] + (top[right + c] - top[left + c]) * column.weight_after;
+        const float lower =
+            bottom[left + c] + (bottom[right + c] - bottom[left + c]) * column.weight_after;
+        out[c] = upper + (lower - upper) * row.weight_after;
+      }
+      out += channels;
+    }
+  };
+  return ByLines(problem, pool, compute);
+}
+
+std::unique_ptr<Kernel> MakeNearest(const Problem& problem, ThreadPool& pool) {
+  const auto& [dtype, in, constant] = problem.input(0);
+  const auto compute = [in, cell_bytes = in[3] * SizeOf(dtype), rows = SourcesOf(problem, 1),
+                        columns = SourcesOf(problem, 2)](const KernelArgs& args, int64_t line) {
+    const int64_t from =
+        (line / std::ssize(rows) * in[1] + rows[line % rows.size()].nearest) * in[2];
+    int64_t to = line * std::ssize(columns);
+    for (const Source& column : columns) {
+      std::memcpy(At(args.outputs[0], to++, cell_bytes),
+                  At(args.inputs[0], from + column.nearest, cell_bytes), cell_bytes);
+    }
+  };
+  return ByLines(problem, pool, compute);
+}
+
+std::unique_ptr<Kernel> MakeNorm(const Problem& problem, ThreadPool& pool) {
+  const auto compute = [shape = problem.input(0).shape,
+                        options = problem.params<LocalResponseNormOptions>()](
+                           const KernelArgs& args, int64_t line) {
+    const int64_t channels = shape[3];
+    const int64_t radius = std::min(options.radius, channels);
+    for (int64_t cell = line * shape[2]; cell < (line + 1) * shape[2]; ++cell) {
+      const float* x = args.input<float>(0) + cell * channels;
+      for (int64_t c = 0; c < channels; ++c) {
+        float squares = 0;
+        for (int64_t k = std::max<int64_t>(c - radius, 0); k < std::min(c + radius + 1, channels);
+             ++k) {
+          squares += x[k] * x[k];
+        }
+        args.output<float>(0)[cell * channels + c] =
+            x[c] * std::pow(options.bias + options.alpha * squares, -options.beta);
+      }
+    }
+  };
+  return ByLines(problem, pool, compute);
+}
+
+std::unique_ptr<Kernel> MakePatches(const Problem& problem, ThreadPool& pool) {
+  const WindowGeometry geometry = GeometryOf(problem);
+  const auto compute = [height = geometry.height, width = geometry.width,
+                        cell_bytes = geometry.in_channels * SizeOf(problem.input(0).dtype)](
+                           const KernelArgs& args, int64_t line) {
+    const int64_t taps = height.size * width.size;
+    for (int64_t k = 0; k < width.output * taps; ++k) {
+      const int64_t row = height.cell(line % height.output, k % taps / width.size);
+      const int64_t column = width.cell(k / taps, k % width.size);
+      void* to = At(args.outputs[0], line * width.output * taps + k, cell_bytes);
+      if (row < 0 || row >= height.input || column < 0 || column >= width.input) {
+        std::memset(to, 0, cell_bytes);
+      } else {
+        const int64_t cell = (line / height.output * height.input + row) * width.input + column;
+        std::memcpy(to, At(args.inputs[0], cell, cell_bytes), cell_bytes);
+      }
+    }
+  };
+  return ByLines(problem, pool, compute);
+}
+
+constexpr CpuKernels kRows[] = {
+    {"ExtractImagePatches", OfferMade<MakePatches>},
+    {"LRN", OfferMade<MakeNorm>},
+    {"ResizeBilinear", OfferMade<MakeBilinear>},
+    {"ResizeNearestNeighbor", OfferMade<MakeNearest>},
+};
+
+}  // namespace
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> ImageKernels() { return cpu::kRows; }
+
+}  // namespace weir

@@ -1,0 +1,214 @@
+// Einsum has no kernel. Each operand is regrouped into matrices, these are multiplied, and the
+// product is spread out again. None of that needs a shape until Bind.
+
+#include "weir/ops/einsum.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/families.h"
+#include "weir/ops/matmul.h"
+#include "weir/ops/op_rows.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/subscripts.h"
+
+namespace weir {
+namespace {
+
+struct Equation {
+  std::vector<std::string> operands;
+  std::string result;
+};
+
+bool Has(std::string_view subscripts, char label) {
+  return subscripts.find(label) != std::string_view::npos;
+}
+
+bool WellFormed(std::string_view subscripts) {
+  return std::ranges::count(subscripts, kEllipsis) <= 1 &&
+         std::ranges::all_of(subscripts,
+                             [](char c) { return c == kEllipsis || absl::ascii_isalpha(c); });
+}
+
+Params ParseEquation(AttrReader& attrs) {
+  const auto text = attrs.Required<std::string>("equation");
+  const std::string compact = absl::StrReplaceAll(text, {{"...", "."}, {" ", ""}});
+  const std::vector<std::string> sides = absl::StrSplit(compact, "->");
+  const Equation equation{absl::StrSplit(sides.front(), ','), sides.back()};
+  const auto comes_once_from_an_operand = [&](char label) {
+    return std::ranges::count(equation.result, label) == 1 &&
+           (label == kEllipsis || Has(sides.front(), label));
+  };
+  if (sides.size() != 2 || std::ranges::count(text, '.') != 3 * std::ranges::count(compact, '.') ||
+      !std::ranges::all_of(equation.operands, WellFormed) || !WellFormed(equation.result) ||
+      !std::ranges::all_of(equation.result, comes_once_from_an_operand)) {
+    attrs.Fail("equation", absl::StrCat("is '", text, "' but must be like 'ij,jk->ik'"));
+  }
+  return Params::Of(equation);
+}
+
+// The operands are the inputs from kFirst on.
+template <int kFirst>
+Result<Shape> EinsumShape(const Inference& node) {
+  const auto& [operands, result] = node.params<Equation>();
+  if (std::ssize(operands) != node.num_inputs() - kFirst) {
+    return InvalidArgument("the equation has ", Counted(operands.size(), "operand"));
+  }
+  LabelSizes sizes;
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    WEIR_RETURN_IF_ERROR(sizes.Learn(operands[i], node.shape(kFirst + i)));
+  }
+  if (!Has(result, kEllipsis) && sizes.ShapeOf(".").rank() > 0) {
+    return InvalidArgument("the result needs '...' for the axes ", sizes.ShapeOf("."));
+  }
+  return sizes.ShapeOf(result);
+}
+
+// _EinsumAxes(product, a, b) is the product with one axis for each label. It has the operands too,
+// so that the whole equation is still checked.
+Result<Shape> SpreadShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape shape, EinsumShape<1>(node));
+  if (shape.known() && node.shape(0).known() &&
+      shape.num_elements() != node.shape(0).num_elements()) {
+    return InvalidArgument("the product does not have the elements of ", shape);
+  }
+  return shape;
+}
+
+Params ParseRegrouping(AttrReader& attrs) {
+  const Regrouping regrouping{attrs.Required<std::string>("subscripts"),
+                              attrs.Required<std::vector<std::string>>("groups")};
+  std::string labels = regrouping.subscripts;
+  std::ranges::sort(labels);
+  labels.erase(std::ranges::unique(labels).begin(), labels.end());
+  if (!WellFormed(regrouping.subscripts) ||
+      !std::ranges::is_permutation(labels, regrouping.Order()) ||
+      (attrs.op() == "_RegroupView" && regrouping.Order() != regrouping.subscripts)) {
+    attrs.Fail("groups", "must have each label of the subscripts once");
+  }
+  return Params::Of(regrouping);
+}
+
+Result<Shape> RegroupedShape(const Inference& node) {
+  const auto& [subscripts, groups] = node.params<Regrouping>();
+  LabelSizes sizes;
+  WEIR_RETURN_IF_ERROR(sizes.Learn(subscripts, node.shape(0)));
+  Shape shape;
+  for (const std::string& group : groups) {
+    shape =
+        Joined(shape, group == Regrouping::kSpread ? sizes.ShapeOf(".")
+                                                   : Shape{sizes.ShapeOf(group).num_elements()});
+  }
+  return shape;
+}
+
+std::vector<Output> LowerEinsum(const Node& node);
+
+constexpr OpDef kOps[] = {
+    {.name = "Einsum",
+     .arity = {1, 2},
+     .types = {{{"T", kFloats | kIndices, {0, -1}}}},
+     .parse = ParseEquation,
+     .infer = InferWithShape<EinsumShape<0>>,
+     .lower = LowerEinsum},
+    {.name = "_EinsumAxes",
+     .arity = {2, 3},
+     .parse = ParseEquation,
+     .infer = InferWithShape<SpreadShape>,
+     .traits = {.view = true}},
+    {.name = "_Regroup", .parse = ParseRegrouping, .infer = InferWithShape<RegroupedShape>},
+    {.name = "_RegroupView",
+     .parse = ParseRegrouping,
+     .infer = InferWithShape<RegroupedShape>,
+     .traits = {.view = true}},
+};
+
+// The distinct labels of `subscripts` that `wanted` accepts, in order.
+std::string Select(std::string_view subscripts, const auto& wanted) {
+  std::string labels;
+  for (const char label : subscripts) {
+    if (wanted(label) && !Has(labels, label)) labels += label;
+  }
+  return labels;
+}
+
+// Regroups `x`, and sums over the labels that are in no group.
+Output Regroup(const Output& x, const std::string& subscripts, std::vector<std::string> groups) {
+  Regrouping regrouping{subscripts, std::move(groups)};
+  const std::string summed =
+      Select(subscripts, [kept = regrouping.Order()](char c) { return !Has(kept, c); });
+  if (!summed.empty()) regrouping.groups.push_back(summed);
+  const OpDef& op =
+      regrouping.Order() == subscripts ? OpNamed(kOps, "_RegroupView") : OpNamed(kOps, "_Regroup");
+  const Output regrouped =
+      AddNode(op, {x}, {{"subscripts", subscripts}, {"groups", regrouping.groups}});
+  return summed.empty() ? regrouped : Sum(regrouped, -1);
+}
+
+// Gives `x` the axes of `result`, which may have an ellipsis though `subscripts` has none.
+Output Arrange(const Output& x, const std::string& subscripts, std::string_view result) {
+  std::vector<std::string> groups;
+  for (const char label : Select(result, [&](char c) { return Has(subscripts, c); })) {
+    groups.emplace_back(label == kEllipsis ? Regrouping::kSpread : std::string_view(&label, 1));
+  }
+  return Regroup(x, subscripts, groups);
+}
+
+// The product of two operands as matrices, and the labels of its elements in their order.
+std::pair<Output, std::string> Multiply(const Node& node, const Equation& equation) {
+  const std::string& a = equation.operands[0];
+  const std::string& b = equation.operands[1];
+  const auto kept = [&](char c) { return Has(equation.result, c); };
+  const std::string batch =
+      Select(a, [&](char c) { return Has(b, c) && kept(c) && c != kEllipsis; });
+  const std::string depth = Select(a, [&](char c) { return Has(b, c) && !kept(c); });
+  const std::string rows = Select(a, [&](char c) { return !Has(b, c) && kept(c); });
+  const std::string columns = Select(b, [&](char c) { return !Has(a, c) && kept(c); });
+  Regrouping leading;
+  if (Has(a, kEllipsis) && Has(b, kEllipsis) && kept(kEllipsis))
+    leading.groups.emplace_back(Regrouping::kSpread);
+  if (!batch.empty()) leading.groups.push_back(batch);
+
+  // An operand that already lies the other way round is left so, and the product transposes it.
+  const auto factor = [&](int i, std::string first, std::string second, bool& transposed) {
+    transposed = !first.empty() && equation.operands[i] == leading.Order() + second + first;
+    if (transposed) std::swap(first, second);
+    std::vector<std::string> groups = leading.groups;
+    groups.insert(groups.end(), {first, second});
+    return Regroup(node.input(i), equation.operands[i], groups);
+  };
+  MatMulOptions options;
+  const Output left = factor(0, rows, depth, options.transpose_a);
+  const Output right = factor(1, depth, columns, options.transpose_b);
+  return {(leading.groups.empty() ? MatMul : BatchMatMul)(left, right, options),
+          leading.Order() + rows + columns};
+}
+
+std::vector<Output> LowerEinsum(const Node& node) {
+  const auto& equation = node.params.as<Equation>();
+  const auto [product, labels] =
+      node.inputs.size() == 2
+          ? Multiply(node, equation)
+          : std::pair(Arrange(node.input(0), equation.operands[0], equation.result),
+                      equation.result);
+  std::vector<Input> inputs = {product};
+  for (const Value& operand : node.inputs) inputs.emplace_back(operand.output());
+  const std::string text = absl::StrCat(absl::StrJoin(equation.operands, ","), "->", labels);
+  const Output spread = AddNode(OpNamed(kOps, "_EinsumAxes"), inputs,
+                                {{"equation", absl::StrReplaceAll(text, {{".", "..."}})}});
+  return {Arrange(spread, labels, equation.result)};
+}
+
+}  // namespace
+
+std::span<const OpDef> EinsumOps() { return kOps; }
+
+Output Einsum(std::string_view equation, const Inputs& operands) {
+  return AddNode(OpNamed(kOps, "Einsum"), operands.items(),
+                 {{"equation", std::string(equation)}, {"N", std::ssize(operands.items())}});
+}
+
+}  // namespace weir

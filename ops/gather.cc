@@ -1,0 +1,92 @@
+#include "weir/ops/gather.h"
+
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/families.h"
+#include "weir/ops/indexing.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+Params ParseGather(AttrReader& attrs) {
+  return Params::Of(GatherOptions{.batch_axes = attrs.Optional<int64_t>("batch_dims", 0)});
+}
+
+Result<Shape> Gathered(const Shape& x, const Shape& indices, const GatherOptions& options) {
+  if (!x.has_rank() || !indices.has_rank()) return Shape::UnknownRank();
+  WEIR_ASSIGN_OR_RETURN(const GatherAxes axes, GatherAxes::Of(options, x, indices));
+  WEIR_ASSIGN_OR_RETURN(const Shape batch,
+                        Merge(AxesOf(x, 0, axes.batch), AxesOf(indices, 0, axes.batch)));
+  return Joined(Joined(batch, AxesOf(x, axes.batch, axes.axis)),
+                Joined(AxesFrom(indices, axes.batch), AxesFrom(x, axes.axis + 1)));
+}
+
+Result<Shape> GatherShape(const Inference& node) {
+  if (node.num_inputs() == 2) return Gathered(node.shape(0), node.shape(1), {});
+  WEIR_ASSIGN_OR_RETURN(const std::optional<int64_t> axis, IntegerFrom(node, 2, "the axis"));
+  if (!axis) return Shape::UnknownRank();
+  return Gathered(node.shape(0), node.shape(1), {*axis, node.params<GatherOptions>().batch_axes});
+}
+
+Result<Shape> GatherNdShape(const Inference& node) {
+  return Subscripted(node.shape(0), node.shape(1));
+}
+
+std::vector<Output> LowerGather(const Node& node) { return {Gather(node.input(0), node.input(1))}; }
+
+constexpr InputTypes kParams = {"Tparams", kAllDTypes, {0, 0}};
+constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
+
+constexpr OpDef kOps[] = {
+    {.name = "Gather",
+     .arity = 2,
+     .types = {{kParams, kIndexInput}},
+     .infer = InferWithShape<GatherShape>,
+     .lower = LowerGather},
+    {.name = "GatherNd",
+     .arity = 2,
+     .types = {{kParams, kIndexInput}},
+     .infer = InferWithShape<GatherNdShape>},
+    {.name = "GatherV2",
+     .arity = 3,
+     .types = {{kParams, kIndexInput, {"Taxis", kIndices, {2, 2}}}},
+     .parse = ParseGather,
+     .infer = InferWithShape<GatherShape>,
+     .shape_inputs = {2, 2}},
+};
+
+}  // namespace
+
+std::span<const OpDef> GatherOps() { return kOps; }
+
+Result<GatherAxes> GatherAxes::Of(const GatherOptions& options, const Shape& x,
+                                  const Shape& indices) {
+  WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(options.axis, x.rank()));
+  const int64_t batch = options.batch_axes + (options.batch_axes < 0 ? indices.rank() : 0);
+  if (batch < 0 || batch > indices.rank() || batch > axis) {
+    return InvalidArgument("there cannot be ", options.batch_axes, " batch axes before axis ",
+                           axis);
+  }
+  return GatherAxes{axis, static_cast<int>(batch)};
+}
+
+Result<Shape> Subscripted(const Shape& x, const Shape& indices) {
+  if (indices.rank() == 0) return InvalidArgument("the indices must have at least 1 axis");
+  const int64_t depth = indices[indices.rank() - 1];
+  if (depth == kAny || !x.has_rank()) return Shape::UnknownRank();
+  if (depth > x.rank())
+    return InvalidArgument("a subscript of ", depth, " indices is too long for ", x);
+  return Joined(AxesOf(indices, 0, indices.rank() - 1), AxesFrom(x, static_cast<int>(depth)));
+}
+
+Output Gather(const Input& x, const Input& indices, const GatherOptions& options) {
+  return AddNode(OpNamed(kOps, "GatherV2"), {x, indices, options.axis},
+                 {{"batch_dims", options.batch_axes}});
+}
+
+Output GatherNd(const Input& x, const Input& indices) {
+  return AddNode(OpNamed(kOps, "GatherNd"), {x, indices});
+}
+
+}  // namespace weir

@@ -1,0 +1,148 @@
+#include "weir/ops/positional.h"
+
+#include <cmath>
+
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+// The differences of floats round as TensorFlow's do, and a long double holds those of integers.
+template <typename T>
+Result<int64_t> RangeSize(const Inference& node) {
+  using Wide = std::conditional_t<std::integral<T>, long double, std::common_type_t<T, float>>;
+  const auto scalar = [&](int i) -> Wide { return *static_cast<const T*>(node.value(i)->data()); };
+  const Wide steps = std::ceil((scalar(1) - scalar(0)) / scalar(2));
+  if (std::signbit(steps) ? scalar(1) == scalar(0) && steps == 0 : steps < Wide{1e18F}) {
+    return static_cast<int64_t>(steps);
+  }
+  return InvalidArgument("steps of ", static_cast<double>(scalar(2)), " do not lead from ",
+                         static_cast<double>(scalar(0)), " to ", static_cast<double>(scalar(1)));
+}
+
+Result<Shape> RangeShape(const Inference& node) {
+  for (const int i : {0, 1, 2}) WEIR_RETURN_IF_ERROR(CheckOneElement("each input", node.shape(i)));
+  if (!node.value(0) || !node.value(1) || !node.value(2) || kHalves.contains(node.dtype(0))) {
+    return Shape{kAny};
+  }
+  const auto size_of = node.dtype(0) == kFloat32   ? RangeSize<float>
+                       : node.dtype(0) == kFloat64 ? RangeSize<double>
+                       : node.dtype(0) == kInt32   ? RangeSize<int32_t>
+                                                   : RangeSize<int64_t>;
+  WEIR_ASSIGN_OR_RETURN(const int64_t size, size_of(node));
+  return Shape{size};
+}
+
+Params ParseOneHot(AttrReader& attrs) { return Params::Of(attrs.Optional<int64_t>("axis", -1)); }
+
+Status InferOneHot(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const int64_t depth, SizeFrom(node, 1, "the depth"));
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the value for on", node.shape(2)));
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the value for off", node.shape(3)));
+  Shape shape = node.shape(0);
+  if (shape.has_rank()) {
+    WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(node.params<int64_t>(), shape.rank() + 1));
+    shape = WithAxis(shape, axis, depth);
+  }
+  node.AddOutput(node.dtype(2), shape);
+  return {};
+}
+
+std::vector<Output> WidenOneHotIndices(const Node& node) {
+  if (kIndices.contains(node.inputs[0].dtype())) return {};
+  return {AddNodeLike(node,
+                      {Cast(node.input(0), kInt32), node.input(1), node.input(2), node.input(3)},
+                      node.attrs)};
+}
+
+Result<Shape> BandShape(const Inference& node) {
+  const Shape& shape = node.shape(0);
+  if (shape.has_rank() && shape.rank() < 2) return InvalidArgument("the input must hold matrices");
+  for (const int i : {1, 2})
+    WEIR_RETURN_IF_ERROR(CheckOneElement("a number of diagonals", node.shape(i)));
+  return shape;
+}
+
+Params ParseReverseSequence(AttrReader& attrs) {
+  const ReverseSequenceOptions options{attrs.Required<int64_t>("seq_dim"),
+                                       attrs.Optional<int64_t>("batch_dim", 0)};
+  if (options.sequence_axis < 0 || options.batch_axis < 0 ||
+      options.sequence_axis == options.batch_axis) {
+    attrs.Fail("seq_dim", "and 'batch_dim' must be different axes, counted from the front");
+  }
+  return Params::Of(options);
+}
+
+Result<Shape> ReversedShape(const Inference& node) {
+  const auto [sequence_axis, batch_axis] = node.params<ReverseSequenceOptions>();
+  const Shape& shape = node.shape(0);
+  if (!shape.has_rank()) return shape;
+  WEIR_RETURN_IF_ERROR(ResolveAxis(std::max(sequence_axis, batch_axis), shape.rank()).status());
+  WEIR_RETURN_IF_ERROR(Merge(node.shape(1), {shape[static_cast<int>(batch_axis)]}).status());
+  return shape;
+}
+
+Result<Shape> VectorShape(const Inference& node) { return Merge(node.shape(0), {kAny}); }
+
+constexpr OpDef kOps[] = {
+    {.name = "InvertPermutation",
+     .types = {{{"T", kIndices, {0, 0}}}},
+     .infer = InferWithShape<VectorShape>},
+    {.name = "MatrixBandPart",
+     .arity = 3,
+     .types = {{kAnyInput, {"Tindex", kIndices, {1, 2}}}},
+     .infer = InferWithShape<BandShape>},
+    {.name = "OneHot",
+     .arity = 4,
+     .types = {{{"TI", kIndices | DTypeSet{kInt8, kUInt8}, {0, 0}},
+                {"", {kInt32}, {1, 1}},
+                {"T", kAllDTypes, {2, 3}}}},
+     .parse = ParseOneHot,
+     .infer = InferOneHot,
+     .shape_inputs = {1, 1},
+     .lower = WidenOneHotIndices},
+    {.name = "Range",
+     .arity = 3,
+     .types = {{{"Tidx", kFloats | kIndices, {0, 2}}}},
+     .infer = InferWithShape<RangeShape>,
+     .shape_inputs = {0, 2},
+     .traits = {.widens_halves = true}},
+    {.name = "ReverseSequence",
+     .arity = 2,
+     .types = {{kAnyInput, {"Tlen", kIndices, {1, 1}}}},
+     .parse = ParseReverseSequence,
+     .infer = InferWithShape<ReversedShape>},
+};
+
+}  // namespace
+
+std::span<const OpDef> PositionalOps() { return kOps; }
+
+Output Range(const Input& start, const Input& limit, const Input& step) {
+  return AddNode(OpNamed(kOps, "Range"), {start, limit, step});
+}
+
+Output OneHot(const Input& indices, const Input& depth, const Input& on, const Input& off,
+              int64_t axis) {
+  return AddNode(OpNamed(kOps, "OneHot"), {indices, depth, on, off}, {{"axis", axis}});
+}
+
+Output MatrixBandPart(const Input& x, const Input& below, const Input& above) {
+  return AddNode(OpNamed(kOps, "MatrixBandPart"), {x, below, above});
+}
+
+Output ReverseSequence(const Input& x, const Input& lengths,
+                       const ReverseSequenceOptions& options) {
+  return AddNode(OpNamed(kOps, "ReverseSequence"), {x, lengths},
+                 {{"seq_dim", options.sequence_axis}, {"batch_dim", options.batch_axis}});
+}
+
+Output InvertPermutation(const Input& permutation) {
+  return AddNode(OpNamed(kOps, "InvertPermutation"), {permutation});
+}
+
+}  // namespace weir

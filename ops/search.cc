@@ -1,0 +1,134 @@
+#include "weir/ops/search.h"
+
+#include "weir/graph/builder.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+
+namespace weir {
+namespace {
+
+// The params are the dtype of the indices that the op gives.
+Params ParseIndexDType(AttrReader& attrs) {
+  const std::string_view name = attrs.op() == "TopKV2" ? "index_type" : "out_idx";
+  const DType dtype = attrs.Optional(name, kInt32);
+  if (!kIndices.contains(dtype)) attrs.Fail(name, "must be " + kIndices.ToString());
+  return Params::Of(dtype);
+}
+
+Status CheckIndexable(DType dtype, int64_t size) {
+  if (dtype == kInt64 || std::in_range<int32_t>(size)) return {};
+  return InvalidArgument("int32 cannot index ", size, " elements");
+}
+
+Status InferTopK(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const int64_t k, SizeFrom(node, 1, "k"));
+  Shape shape = node.shape(0);
+  if (shape.rank() == 0) return InvalidArgument("the input must have at least 1 axis");
+  const int64_t size = shape[shape.rank() - 1];
+  if (size != kAny && k > size)
+    return InvalidArgument("k is ", k, " but the last axis has size ", size);
+  WEIR_RETURN_IF_ERROR(CheckIndexable(node.params<DType>(), size));
+  if (shape.has_rank()) shape.set(shape.rank() - 1, k);
+  node.AddOutput(node.dtype(0), shape);
+  node.AddOutput(node.params<DType>(), shape);
+  return {};
+}
+
+Status InferInTopK(Inference& node) {
+  WEIR_RETURN_IF_ERROR(CheckOneElement("k", node.shape(2)));
+  WEIR_ASSIGN_OR_RETURN(const Shape scores, Merge(node.shape(0), {kAny, kAny}));
+  WEIR_ASSIGN_OR_RETURN(const Shape rows, Merge(node.shape(1), {scores[0]}));
+  node.AddOutput(kBool, rows);
+  return {};
+}
+
+template <bool kCounts>
+Status InferUnique(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape shape, Merge(node.shape(0), {kAny}));
+  WEIR_RETURN_IF_ERROR(CheckIndexable(node.params<DType>(), shape[0]));
+  node.AddOutput(node.dtype(0), {kAny});
+  node.AddOutput(node.params<DType>(), shape);
+  if (kCounts) node.AddOutput(node.params<DType>(), {kAny});
+  return {};
+}
+
+Status InferWhere(Inference& node) {
+  node.AddOutput(kInt64, {kAny, node.shape(0).rank()});
+  return {};
+}
+
+Status InferSuppression(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape boxes, Merge(node.shape(0), {kAny, 4}));
+  WEIR_RETURN_IF_ERROR(Merge(node.shape(1), {boxes[0]}).status());
+  WEIR_RETURN_IF_ERROR(CheckIndexable(kInt32, boxes[0]));
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the limit", node.shape(2)));
+  for (const int i : {3, 4}) WEIR_RETURN_IF_ERROR(CheckOneElement("a threshold", node.shape(i)));
+  node.AddOutput(kInt32, {kAny});
+  return {};
+}
+
+constexpr OpDef UniqueOp(std::string_view name, Status (*infer)(Inference&)) {
+  return {.name = name,
+          .types = {{kAnyInput}},
+          .parse = ParseIndexDType,
+          .infer = infer,
+          .traits = {.dynamic = true, .widens_halves = true}};
+}
+
+constexpr DTypeSet kBoxDTypes = {kFloat16, kFloat32};
+
+constexpr OpDef kOps[] = {
+    {.name = "InTopKV2",
+     .arity = 3,
+     .types = {{{"", {kFloat32}, {0, 0}}, {"T", kIndices, {1, 2}}}},
+     .infer = InferInTopK},
+    {.name = "NonMaxSuppressionV3",
+     .arity = 5,
+     .types = {{{"T", kBoxDTypes, {0, 1}},
+                {"", {kInt32}, {2, 2}},
+                {"T_threshold", kBoxDTypes, {3, 4}}}},
+     .infer = InferSuppression,
+     .traits = {.dynamic = true, .widens_halves = true}},
+    {.name = "TopKV2",
+     .arity = 2,
+     .types = {{{"T", kNumbers, {0, 0}}, {"Tk", kIndices, {1, 1}}}},
+     .parse = ParseIndexDType,
+     .infer = InferTopK,
+     .shape_inputs = {1, 1},
+     .traits = {.widens_halves = true}},
+    UniqueOp("Unique", InferUnique<false>),
+    UniqueOp("UniqueWithCounts", InferUnique<true>),
+    {.name = "Where",
+     .types = {{{"T", kNumbers | DTypeSet{kBool}, {0, 0}}}},
+     .infer = InferWhere,
+     .traits = {.dynamic = true, .widens_halves = true}},
+};
+
+}  // namespace
+
+std::span<const OpDef> SearchOps() { return kOps; }
+
+TopKResult TopK(const Input& x, const Input& k) {
+  const std::vector<Output> outputs = AllOutputs(AddNode(OpNamed(kOps, "TopKV2"), {x, k}), 2);
+  return {outputs[0], outputs[1]};
+}
+
+Output InTopK(const Input& scores, const Input& targets, const Input& k) {
+  return AddNode(OpNamed(kOps, "InTopKV2"), {scores, targets, k});
+}
+
+UniqueResult Unique(const Input& x, DType index_dtype) {
+  const std::vector<Output> outputs =
+      AllOutputs(AddNode(OpNamed(kOps, "UniqueWithCounts"), {x}, {{"out_idx", index_dtype}}), 3);
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+Output Where(const Input& condition) { return AddNode(OpNamed(kOps, "Where"), {condition}); }
+
+Output NonMaxSuppression(const Input& boxes, const Input& scores, const Input& limit,
+                         const Input& iou_threshold, const Input& score_threshold) {
+  return AddNode(OpNamed(kOps, "NonMaxSuppressionV3"),
+                 {boxes, scores, limit, iou_threshold, score_threshold});
+}
+
+}  // namespace weir
