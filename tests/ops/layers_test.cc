@@ -6,7 +6,7 @@
 
 #include <limits>
 
-#include "weir/tests/ops/kernel_testing.h"
+#include "tests/ops/any_window.h"
 #include "weir/tests/testing.h"
 
 namespace weir::kernel_testing {
@@ -16,57 +16,6 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kRounding = 1e-5;  // Relative. Inputs are positive, so that no sum cancels.
 
 using Layers = OpTest;
-
-int64_t Between(int64_t least, int64_t most) {
-  return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(least, most + 1));
-}
-
-void Require(const testing::AssertionResult& result) {
-  if (!result) RC_FAIL(result.message());
-}
-
-// A window along one axis of an image, worked out with none of the library's arithmetic.
-struct Axis {
-  int64_t image, taps, stride, dilation, before, after;
-
-  static Axis Any(bool same, bool pooling) {
-    Axis axis{Between(1, 9), Between(1, 4), Between(1, 3), pooling ? 1 : Between(1, 2)};
-    if (same) {
-      const int64_t last_start = (axis.image - 1) / axis.stride * axis.stride;
-      const int64_t padding = std::max<int64_t>(last_start + axis.span() - axis.image, 0);
-      axis.before = padding / 2;
-      axis.after = padding - axis.before;
-    } else {
-      axis.before = Between(0, pooling ? axis.taps - 1 : 4);
-      axis.after = Between(0, pooling ? axis.taps - 1 : 4);
-      axis.image = std::max(axis.image, axis.span());
-    }
-    return axis;
-  }
-
-  int64_t span() const { return (taps - 1) * dilation + 1; }
-  int64_t outputs() const { return (before + image + after - span()) / stride + 1; }
-};
-
-struct Scene {
-  explicit Scene(bool same, bool pooling)
-      : y(Axis::Any(same, pooling)), x(Axis::Any(same, pooling)) {
-    padding = same ? Padding(kSame) : ExplicitPadding{y.before, y.after, x.before, x.after};
-  }
-
-  // Calls visit(i, j, row, column) for each tap of output `at` that is on the image.
-  void ForEachTap(const Index& at, const auto& visit) const {
-    ForEachIndex({y.taps, x.taps}, [&](const Index& tap) {
-      const int64_t row = at[1] * y.stride + tap[0] * y.dilation - y.before;
-      const int64_t column = at[2] * x.stride + tap[1] * x.dilation - x.before;
-      if (0 <= row && row < y.image && 0 <= column && column < x.image)
-        visit(tap[0], tap[1], row, column);
-    });
-  }
-
-  Axis y, x;
-  Padding padding;
-};
 
 RC_GTEST_FIXTURE_PROP(Layers, ConvolutionIsASumOverTapsAndChannels, (bool same, bool depthwise)) {
   const Scene scene(same, false);
@@ -132,6 +81,113 @@ RC_GTEST_FIXTURE_PROP(Layers, AProductIsASumOverTheInnerAxis, (bool flip_a, bool
     return sum;
   });
   Require(Computes(MatMul(In(a), b, {flip_a, flip_b}), {expected}, kRounding));
+}
+
+RC_GTEST_FIXTURE_PROP(Layers, TransposedConvolutionIsTheAdjoint, (bool same, bool nchw)) {
+  const Scene scene(same, false);
+  const DType dtype = *rc::gen::element(kFloat32, kFloat64);
+  const int64_t groups = Between(1, 2), ins = Between(1, 4);
+  const Shape shape{Between(1, 2), scene.y.image, scene.x.image, groups * ins};
+  const Tensor filter = Random(dtype, {scene.y.taps, scene.x.taps, ins, groups * Between(1, 5)});
+  const ConvOptions options{{scene.y.stride, scene.x.stride},
+                            scene.padding,
+                            {scene.y.dilation, scene.x.dilation},
+                            nchw ? kNCHW : kNHWC};
+  const Output x =
+      nchw ? Transpose(In(Random(dtype, shape)), {0, 3, 1, 2}) : In(Random(dtype, shape));
+  const Output conv = Conv2D(x, filter, options);
+  const Output y = In(Random(dtype, conv.shape()));
+  const Output back = ConvTranspose2D(y, filter, ShapeOf(x), options);
+  const auto dots =
+      Must(Session(graph_).Run({}, {Sum(conv * y, {0, 1, 2, 3}), Sum(x * back, {0, 1, 2, 3})}));
+  Require(Near(dots[0], dots[1], 1e-4));
+}
+
+TEST_F(Layers, AVolumeIsConvolvedAndPooledAlongItsDepthToo) {
+  const Tensor volume = Random(kFloat32, {2, 5, 3, 4, 3});
+  const Tensor filter = Random(kFloat32, {2, 3, 1, 3, 8});
+  const auto windows = [&](int64_t channels, const auto& add) {
+    return Generate(kFloat32, {2, 2, 1, 4, channels}, [&](const Index& at) {
+      double result = 0;
+      ForEachIndex({2, 3}, [&](const Index& tap) {
+        result = add(result, Index{at[0], 2 * at[1] + tap[0], tap[1], at[3], at[4]}, tap);
+      });
+      return result;
+    });
+  };
+  const Tensor sums = windows(8, [&](double sum, Index cell, const Index& tap) {
+    const int64_t out = cell[4];
+    for (cell[4] = 0; cell[4] < 3; ++cell[4])
+      sum += At(volume, cell) * At(filter, {tap[0], tap[1], 0, cell[4], out});
+    return sum;
+  });
+  EXPECT_TRUE(Computes(Conv3D(In(volume), filter, {.strides = {2, 1, 1}}), {sums}, kRounding));
+  const Tensor maxima = windows(3, [&](double most, const Index& cell, const Index&) {
+    return std::max(most, At(volume, cell));
+  });
+  EXPECT_TRUE(Computes(MaxPool3D(In(volume), {.window = {2, 3, 1}}), {maxima}));
+  const Tensor means = windows(
+      3, [&](double mean, const Index& cell, const Index&) { return mean + At(volume, cell) / 6; });
+  EXPECT_TRUE(Computes(AvgPool3D(In(volume), {.window = {2, 3, 1}}), {means}, kRounding));
+}
+
+TEST_F(Layers, ABatchOfProductsBroadcasts) {
+  const Tensor a = Random(kFloat32, {2, 1, 4, 3});
+  const Tensor b = Random(kFloat32, {5, 4, 6});
+  const Tensor expected = Generate(kFloat32, {2, 5, 3, 6}, [&](const Index& at) {
+    double sum = 0;
+    for (int64_t k = 0; k < 4; ++k) sum += At(a, {at[0], 0, k, at[2]}) * At(b, {at[1], k, at[3]});
+    return sum;
+  });
+  EXPECT_TRUE(Computes(BatchMatMul(In(a), b, {.transpose_a = true}), {expected}, kRounding));
+  EXPECT_TRUE(Fails(BatchMatMul(Unfed({2, 3, 3}), Unfed({4, 3, 3})), "[2,3,3], [4,3,3]"));
+}
+
+TEST_F(Layers, EinsumSumsOverTheLettersThatTheResultLacks) {
+  const auto shape_of = [](std::string_view letters) {
+    Shape shape;
+    for (const char letter : letters) shape.push_back(letter - 'a' + 2);
+    return shape;
+  };
+  const auto check = [&](const std::string& equation, std::string_view a, std::string_view b,
+                         std::string_view out) {
+    const Tensor x = Random(kFloat32, shape_of(a));
+    const Tensor y = b == "-" ? Tensor::Scalar(1.0F) : Random(kFloat32, shape_of(b));
+    std::string letters(out);
+    for (const char letter : std::string(a).append(b)) {
+      if (letter != '-' && letters.find(letter) == std::string::npos) letters += letter;
+    }
+    const Tensor expected = Generate(kFloat32, shape_of(out), [&](const Index& kept) {
+      double sum = 0;
+      ForEachIndex(shape_of(letters.substr(out.size())), [&](Index all) {
+        all.insert(all.begin(), kept.begin(), kept.end());
+        const auto pick = [&](std::string_view wanted) {
+          Index index;
+          for (const char letter : wanted == "-" ? "" : wanted)
+            index.push_back(all[letters.find(letter)]);
+          return index;
+        };
+        sum += At(x, pick(a)) * At(y, pick(b));
+      });
+      return sum;
+    });
+    const Output fed = Unfed(Shape::UnknownRank());
+    const Output result = b == "-" ? Einsum(equation, {fed}) : Einsum(equation, {fed, y});
+    return Near(Must(Session(graph_).Run({{fed, x}}, {result}))[0], expected, kRounding);
+  };
+  EXPECT_TRUE(check("ab,cb->ca", "ab", "cb", "ca"));
+  EXPECT_TRUE(check("abcd,aecd->acbe", "abcd", "aecd", "acbe"));
+  EXPECT_TRUE(check("...c,cd->...d", "abc", "cd", "abd"));
+  EXPECT_TRUE(check("...cd,d...->c...", "abcd", "db", "cab"));
+  EXPECT_TRUE(check("aab,cd->ad", "aab", "cd", "ad"));
+  EXPECT_TRUE(check("aba->", "aba", "-", ""));
+  EXPECT_TRUE(check("a...c->c...", "abc", "-", "cb"));
+
+  EXPECT_TRUE(Fails(Einsum("ab,bc", {Unfed({2, 3}), Unfed({3, 4})}), "must be like"));
+  const Output x = Unfed(Shape::UnknownRank());
+  EXPECT_THAT(Session(graph_).Run({{x, RandomFloats({2, 3})}},
+                                  {Einsum("ab,ab->", {x, RandomFloats({3, 2})})}),
+              FailsWith("'a' has both size 2 and size 3"));
 }
 
 TEST_F(Layers, MaxPoolKeepsInfinityAndNan) {

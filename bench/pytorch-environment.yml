@@ -1,0 +1,7 @@
+# The peer of compare_planes.py. It is never part of the build.
+name: weir-pytorch
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pytorch-cpu
