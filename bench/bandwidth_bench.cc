@@ -5,8 +5,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <string>
 #include <vector>
@@ -23,6 +25,13 @@ struct Op {
   std::vector<Shape> inputs;  // All float32, and all read whole.
   Output (*build)(Operands x);
 };
+
+std::vector<int64_t> Shuffled(int64_t count) {
+  std::vector<int64_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::shuffle(indices, std::mt19937());
+  return indices;
+}
 
 std::vector<Op> Ops() {
   const Shape matrix = {2048, 2048}, images = {4, 128, 128, 64}, planes = {4, 64, 128, 128};
@@ -43,6 +52,13 @@ std::vector<Op> Ops() {
       {"reduce/rows", {matrix}, [](Operands x) { return Max(x[0], 1); }},
       {"reduce/columns", {matrix}, [](Operands x) { return Sum(x[0], 0); }},
       {"reduce/pixels", {images}, [](Operands x) { return Mean(x[0], {1, 2}); }},
+      {"gather/rows", {{16384, 256}}, [](Operands x) { return Gather(x[0], Shuffled(16384)); }},
+      {"gather/short_rows",
+       {{131072, 32}},
+       [](Operands x) { return Gather(x[0], Shuffled(131072)); }},
+      {"gather/columns",
+       {matrix},
+       [](Operands x) { return Gather(x[0], Shuffled(2048), {.axis = 1}); }},
       {"transpose/matrix", {matrix}, [](Operands x) { return Transpose(x[0], {1, 0}); }},
       {"transpose/odd_matrix", {{2001, 1999}}, [](Operands x) { return Transpose(x[0], {1, 0}); }},
       {"transpose/to_nchw", {images}, [](Operands x) { return Transpose(x[0], {0, 3, 1, 2}); }},

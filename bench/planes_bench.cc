@@ -14,6 +14,8 @@
 namespace weir::bench {
 namespace {
 
+constexpr ExplicitPadding kOne = {1, 1, 1, 1};
+
 template <typename T>
 Tensor Random(const Shape& shape) {
   std::mt19937 engine(1);
@@ -84,7 +86,6 @@ void RegisterAll() {
   RegisterWindows<T>({3, 4}, 2);
   RegisterWindows<T>({28, 28}, 5);
   RegisterWindows<T>({100, 100}, 10);
-  static constexpr ExplicitPadding kOne = {1, 1, 1, 1};
   for (const Shape& shape : {Shape{60, 60}, Shape{3, 60, 60}}) {
     const Tensor x = Random<T>(shape);
     Register(NameOf<T>("pad", shape), x, x,
