@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "weir/ops/cpu/copy_loops.h"
@@ -173,6 +174,62 @@ void Col2Im(const image::Job& job, const PlaneBuffers& buffers, int64_t begin, i
   }
 }
 
+// A row of a small image is too short to be worth a call of memcpy. A store across two cache lines
+// costs double, so all but the first and the last are aligned.
+HWY_INLINE void CopyRow(const uint8_t* from, uint8_t* to, int64_t bytes) {
+  const hn::CappedTag<uint8_t, 32> d;
+  const int64_t lanes = hn::Lanes(d);
+  if (bytes < lanes || bytes > 2048) return static_cast<void>(std::memcpy(to, from, bytes));
+  hn::StoreU(hn::LoadU(d, from), d, to);
+  int64_t i = lanes - reinterpret_cast<uintptr_t>(to) % lanes;
+  HWY_UNROLL(4)
+  for (; i < bytes - lanes; i += lanes) hn::Store(hn::LoadU(d, from + i), d, to + i);
+  hn::StoreU(hn::LoadU(d, from + bytes - lanes), d, to + bytes - lanes);
+}
+
+// Margins are mostly a cell or two, which is less than a call of memset costs.
+template <typename T>
+HWY_INLINE void Clear(T* begin, T* end) {
+  if (end - begin > 2) return static_cast<void>(std::memset(begin, 0, (end - begin) * sizeof(T)));
+  if (begin != end) *begin = end[-1] = T();
+}
+
+// The margins between two rows are one run of zeros.
+template <typename T>
+void Pad(const image::Job& job, const PlaneBuffers& buffers, int64_t begin, int64_t end) {
+  const Sweep height = job.height;
+  const Sweep width = job.width;
+  const int64_t area = height.output * width.output;
+  const T* from = static_cast<const T*>(buffers.input) + begin * height.input * width.input;
+  T* const output = static_cast<T*>(buffers.output);
+  T* written = output + begin * area;
+  for (int64_t plane = begin; plane < end && width.input > 0; ++plane) {
+    T* to = output + plane * area + height.pad_before * width.output + width.pad_before;
+    for (int64_t y = 0; y < height.input; ++y, from += width.input, to += width.output) {
+      Clear(written, to);
+      CopyRow(reinterpret_cast<const uint8_t*>(from), reinterpret_cast<uint8_t*>(to),
+              width.input * sizeof(T));
+      written = to + width.input;
+    }
+  }
+  Clear(written, output + end * area);
+}
+
+template <typename T>
+void Crop(const image::Job& job, const PlaneBuffers& buffers, int64_t begin, int64_t end) {
+  const Sweep height = job.height;
+  const Sweep width = job.width;
+  T* to = static_cast<T*>(buffers.output) + begin * height.input * width.input;
+  for (int64_t plane = begin; plane < end; ++plane) {
+    const T* from = static_cast<const T*>(buffers.input) +
+                    (plane * height.output + height.pad_before) * width.output + width.pad_before;
+    for (int64_t y = 0; y < height.input; ++y, from += width.output, to += width.input) {
+      CopyRow(reinterpret_cast<const uint8_t*>(from), reinterpret_cast<uint8_t*>(to),
+              width.input * sizeof(T));
+    }
+  }
+}
+
 template <typename T, size_t kChunk = 32>
 PlaneLoop Im2ColFor(size_t run_bytes) {
   if constexpr (kChunk > sizeof(T)) {
@@ -181,14 +238,20 @@ PlaneLoop Im2ColFor(size_t run_bytes) {
   return Im2Col<T, kChunk>;
 }
 
+template <typename T>
+PlaneLoop MoverFor(const image::Job& job) {
+  if (job.primitive == image::Primitive::kIm2Col) return Im2ColFor<T>(job.width.size * sizeof(T));
+  return job.primitive == image::Primitive::kPad ? Pad<T> : Crop<T>;
+}
+
 PlaneLoop ColumnLoopOf(const image::Job& job, DType dtype) {
   if (job.primitive == image::Primitive::kCol2Im)
     return dtype == kFloat32 ? Col2Im<float> : Col2Im<double>;
   const size_t size = SizeOf(dtype);
-  return (size == 1   ? Im2ColFor<Bytes<1>>
-          : size == 2 ? Im2ColFor<Bytes<2>>
-          : size == 4 ? Im2ColFor<Bytes<4>>
-                      : Im2ColFor<Bytes<8>>)(job.width.size * size);
+  return (size == 1   ? MoverFor<Bytes<1>>
+          : size == 2 ? MoverFor<Bytes<2>>
+          : size == 4 ? MoverFor<Bytes<4>>
+                      : MoverFor<Bytes<8>>)(job);
 }
 
 }  // namespace

@@ -52,15 +52,40 @@ class GatherKernel final : public Kernel {
   }
 
  private:
+  // The processor cannot foresee shuffled reads, so both ways ask for their data ahead of time.
   void Pick(const T* block, Indices indices, int64_t first, int64_t count, T* to) const {
     if (width_ == 1 && sizes_.rank() == 1) {
-      for (int64_t i = 0; i < count; ++i) to[i] = block[indices[first + i]];
-      return;
+      return indices.dtype == kInt32
+                 ? PickElements(block, static_cast<const int32_t*>(indices.data) + first, count, to)
+                 : PickElements(block, static_cast<const int64_t*>(indices.data) + first, count,
+                                to);
     }
+    constexpr int64_t kRowsAhead = 16;
+    const auto row = [&](int64_t i) {
+      return block + PositionOf(indices, first + i, sizes_) * width_;
+    };
+    const int64_t head =
+        std::min(width_, 4 * kPerLine);  // After that the processor follows by itself.
     for (int64_t i = 0; i < count; ++i) {
-      to = std::copy_n(block + PositionOf(indices, first + i, sizes_) * width_, width_, to);
+      const T* ahead = row(std::min(i + kRowsAhead, count - 1));
+      for (int64_t at = 0; at < head; at += kPerLine) __builtin_prefetch(ahead + at);
+      to = std::copy_n(row(i), width_, to);
     }
   }
+
+  template <typename Index>
+  void PickElements(const T* block, const Index* indices, int64_t count, T* to) const {
+    const T* next_block = block + sizes_[0];
+    int64_t i = 0;
+    for (; i + kPerLine <= count; i += kPerLine) {
+      __builtin_prefetch(next_block + i);
+#pragma GCC unroll 16
+      for (int64_t k = 0; k < kPerLine; ++k) to[i + k] = block[indices[i + k]];
+    }
+    for (; i < count; ++i) to[i] = block[indices[i]];
+  }
+
+  static constexpr int64_t kPerLine = 64 / sizeof(T);
 
   ThreadPool& pool_;
   DType index_dtype_;

@@ -22,7 +22,7 @@ struct PlaneBuffers {
 using PlaneLoop = void (*)(const image::Job& job, const PlaneBuffers& buffers, int64_t begin,
                            int64_t end);
 
-// For Im2Col and Col2Im.
+// For Im2Col, Col2Im, Pad and Crop.
 PlaneLoop FindColumnLoop(const image::Job& job, DType dtype);
 
 // For MaxPool and MaxPoolBackward.

@@ -2,9 +2,8 @@
 
 #include "weir/ops/planes.h"
 
-#include <cstring>
-
 #include "absl/container/fixed_array.h"
+#include "weir/core/buffer_pool.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -20,57 +19,12 @@ using image::Job;
 using image::Request;
 using enum image::Primitive;
 
-// The margins between two rows are one run of zeros.
-template <int64_t kSize>
-void Pad(const Job& job, const PlaneBuffers& buffers, int64_t begin, int64_t end) {
-  const Sweep& height = job.height;
-  const Sweep& width = job.width;
-  const int64_t area = height.output * width.output;
-  int64_t written = begin * area;
-  const auto zero_up_to = [&](int64_t position) {
-    std::memset(At(buffers.output, written, kSize), 0, (position - written) * kSize);
-  };
-  for (int64_t plane = begin; plane < end && width.input > 0; ++plane) {
-    for (int64_t y = 0; y < height.input; ++y) {
-      const int64_t start =
-          plane * area + (y + height.pad_before) * width.output + width.pad_before;
-      zero_up_to(start);
-      std::memcpy(At(buffers.output, start, kSize),
-                  At(buffers.input, (plane * height.input + y) * width.input, kSize),
-                  width.input * kSize);
-      written = start + width.input;
-    }
-  }
-  zero_up_to(end * area);
-}
-
-template <int64_t kSize>
-void Crop(const Job& job, const PlaneBuffers& buffers, int64_t begin, int64_t end) {
-  const Sweep& height = job.height;
-  const Sweep& width = job.width;
-  for (int64_t plane = begin; plane < end; ++plane) {
-    for (int64_t y = 0; y < height.input; ++y) {
-      const int64_t start =
-          (plane * height.output + y + height.pad_before) * width.output + width.pad_before;
-      std::memcpy(At(buffers.output, (plane * height.input + y) * width.input, kSize),
-                  At(buffers.input, start, kSize), width.input * kSize);
-    }
-  }
-}
-
 struct Work {
   Work(const Job& job, DType dtype)
       : items(job.batch * (job.primitive == kIm2Col ? job.height.output : job.channels)) {
-    if (job.primitive == kIm2Col || job.primitive == kCol2Im) {
-      loop = FindColumnLoop(job, dtype);
-    } else if (job.primitive == kPad || job.primitive == kCrop) {
-      loop = VisitStorage(dtype, [&]<typename T>(std::type_identity<T>) -> PlaneLoop {
-        return job.primitive == kPad ? Pad<sizeof(T)> : Crop<sizeof(T)>;
-      });
-    } else {
-      loop = FindPoolLoop(job, dtype);
-      scratch_bytes = kPoolRows * PoolRowLength(job) * SizeOf(dtype);
-    }
+    const bool pooling = job.primitive == kMaxPool || job.primitive == kMaxPoolBackward;
+    loop = pooling ? FindPoolLoop(job, dtype) : FindColumnLoop(job, dtype);
+    if (pooling) scratch_bytes = kPoolRows * PoolRowLength(job) * SizeOf(dtype);
   }
 
   PlaneLoop loop;
@@ -107,6 +61,13 @@ Status CheckOperand(const Tensor& tensor, DType dtype) {
   return {};
 }
 
+// Fresh pages for a large result would cost several times what computing it does.
+BufferPool& Results() {
+  constexpr size_t kIdleBytes = size_t{32} << 20;
+  static const auto* const pool = new auto(std::make_shared<BufferPool>(HostMemory(), kIdleBytes));
+  return **pool;
+}
+
 // `gradient` is `x` again where there is none.
 Result<Tensor> Compute(const Request& request, const Tensor& x, const Tensor& gradient,
                        Tensor out) {
@@ -118,7 +79,9 @@ Result<Tensor> Compute(const Request& request, const Tensor& x, const Tensor& gr
     return InvalidArgument("the image is ", dtype, " but must be ", dtypes.ToString());
   WEIR_ASSIGN_OR_RETURN(const Job job, Job::Of(request, x.shape(), gradient.shape()));
 
-  if (TensorAccess::Unset(out)) out = Tensor::Uninitialized(dtype, job.result);
+  if (TensorAccess::Unset(out)) {
+    WEIR_ASSIGN_OR_RETURN(out, Results().Allocate(dtype, job.result));
+  }
   WEIR_RETURN_IF_ERROR(CheckOperand(out, dtype));
   if (out.shape() != job.result || !out.writable() || Overlap(out, x) || Overlap(out, gradient)) {
     return InvalidArgument("`out` must be writable, have the shape ", job.result,
