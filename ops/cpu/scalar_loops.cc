@@ -65,8 +65,8 @@ T FloorMod(T a, T b) {
 template <typename T>
 T Pow(T base, T exponent) {
   if constexpr (std::integral<T>) {
-    Wrapping<T> result = 1;
-    for (auto power = static_cast<Wrapping<T>>(base); exponent > 0; exponent /= 2, power *= power) {
+    Wrapping<T> result = 1, power = static_cast<std::make_unsigned_t<T>>(base);
+    for (; exponent > 0; exponent /= 2, power *= power) {
       if (exponent % 2 != 0) result *= power;
     }
     return static_cast<T>(result);
