@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -22,8 +23,12 @@ constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();  // In any pr
 // Before this producer version, a placeholder whose shape has no axes may have any shape.
 constexpr int kScalarPlaceholdersVersion = 22;
 
+bool HasExtension(const std::filesystem::path& path, std::string_view extension) {
+  return absl::EqualsIgnoreCase(path.extension().native(), extension);
+}
+
 GraphFormat FormatOf(const std::filesystem::path& path) {
-  return path.extension() == ".pbtxt" ? GraphFormat::kText : GraphFormat::kBinary;
+  return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
 }
 
 Status CheckSize(size_t bytes) {
@@ -132,7 +137,7 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpT
 }
 
 Result<Graph> Read(const std::filesystem::path& path, const OpTable& ops) {
-  if (std::error_code error; path.extension() == ".onnx" || is_directory(path, error)) {
+  if (std::error_code error; HasExtension(path, ".onnx") || is_directory(path, error)) {
     return Unimplemented("Weir reads GraphDef files (.pb and .pbtxt), not ONNX or a SavedModel");
   }
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));

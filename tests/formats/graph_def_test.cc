@@ -181,7 +181,7 @@ TEST(GraphDefTest, ABadFileIsNamedWithItsFault) {
   EXPECT_THAT(error("a.pb", "node { name: 'x' }"), HasSubstr("not a binary GraphDef"));
   EXPECT_THAT(error("a.pbtxt", "node {\n  nme: 'x' }"),
               AllOf(HasSubstr("line 2"), HasSubstr("nme")));
-  EXPECT_THAT(error("a.pbtxt", "node { name: 'x' } node { name: 'x' }"), HasSubstr("two nodes"));
+  EXPECT_THAT(error("A.PBTXT", "node { name: 'x' } node { name: 'x' }"), HasSubstr("two nodes"));
   EXPECT_THAT(error("a.onnx", "x"), HasSubstr("not ONNX"));
   std::string deep = "node { experimental_type { ";
   for (int i = 0; i < 100000; ++i) deep += "args { ";
