@@ -40,15 +40,6 @@ ActivationParams ParamsOf(const Epilogue& epilogue) {
   return {static_cast<ActivationParams::Kind>(epilogue.activation), epilogue.alpha};
 }
 
-// Whether NVIDIA's library is likely to beat Weir's own kernel.
-bool FavoursLibrary(const Convolution& conv) {
-  const double products = 1.0 * conv.groups * conv.rows() * conv.output_channels * conv.depth();
-  // Weir reads a transposed factor four bytes at a time.
-  if (conv.transpose_input || conv.transpose_filter) return products > 1e7;
-  // The libraries use Hopper's own tensor-core instructions, which pay on large problems.
-  return conv.math == Math::kTensorFloat32 && products > 1e9;
-}
-
 Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& context) {
   const std::optional<Epilogue> epilogue = EpilogueOf(problem);
   if (!epilogue) return {};
@@ -64,8 +55,7 @@ Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& con
   }
   if (context.library != nullptr && problem.input(0).shape.num_elements() > 0) {
     const Candidates library = context.library(context.gpu, conv);
-    candidates.insert(FavoursLibrary(conv) ? candidates.begin() : candidates.end(), library.begin(),
-                      library.end());
+    candidates.insert(candidates.end(), library.begin(), library.end());
   }
   return candidates;
 }
