@@ -30,7 +30,7 @@ Status Connect(Node& node, const std::vector<std::string>& inputs) {
 }  // namespace
 
 Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view origin) {
-  const Graph graph;
+  Graph graph;
   GraphState& state = *GraphAccess::State(graph);
   state.file_extras = std::move(record.extras);
   for (NodeRecord& node : record.nodes) {

@@ -70,7 +70,9 @@ struct Node {
 
   // "Conv2D 'block1/conv' (train.cc:41)".
   std::string Describe() const;
-  Status Blame(const Status& status) const { return status.ok() ? status : status.WithContext(Describe()); }
+  Status Blame(const Status& status) const {
+    return status.ok() ? status : status.WithContext(Describe());
+  }
 };
 
 // Sets the node's params from its attributes.

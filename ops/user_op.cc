@@ -74,7 +74,7 @@ Status AddUserOp(UserOp op, const OpTable& taken) {
     return InvalidArgument("the op '", op.name,
                            "' needs a name, a shape rule, a kernel and an output");
   }
-  const Status duplicate = InvalidArgument("there is already an op named '", op.name, "'");
+  Status duplicate = InvalidArgument("there is already an op named '", op.name, "'");
   if (taken.Find(op.name) != nullptr) return duplicate;
   Table& table = TheTable();
   const std::scoped_lock lock(table.mutex);

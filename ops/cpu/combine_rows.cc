@@ -163,7 +163,7 @@ class SortedSegmentKernel final : public RowCombiner {
       const int64_t row = ids[i];
       Clear(args.outputs[0], rows_done, row, /*extremes=*/false);
       Replace(args.inputs[0], i, args.outputs[0], row);
-      while (++i < count_ && ids[i] == row) Combine(args.inputs[0], i, args.outputs[0], row);
+      for (++i; i < count_ && ids[i] == row; ++i) Combine(args.inputs[0], i, args.outputs[0], row);
       if (mean_ || root_) Divide(At(args.outputs[0], row, row_bytes_), i - first);
       rows_done = row + 1;
     }

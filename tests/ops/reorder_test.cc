@@ -31,10 +31,11 @@ class ReorderTest : public OpTest {
 };
 
 TEST_F(ReorderTest, FillBroadcastToAndTileRepeat) {
-  Expect([](auto x) { return Fill({3, 7000}, x); }, {}, {3, 7000}, [](auto) { return Index(); });
-  Expect([](auto x) { return BroadcastTo(x, {2, 3, 20}); }, {3, 1}, {2, 3, 20},
+  Expect([](const auto& x) { return Fill({3, 7000}, x); }, {}, {3, 7000},
+         [](const auto&) { return Index(); });
+  Expect([](const auto& x) { return BroadcastTo(x, {2, 3, 20}); }, {3, 1}, {2, 3, 20},
          [](auto i) { return Index{i[1], 0}; });
-  Expect([](auto x) { return Tile(x, {2, 1, 3}); }, {2, 3, 4}, {4, 3, 12},
+  Expect([](const auto& x) { return Tile(x, {2, 1, 3}); }, {2, 3, 4}, {4, 3, 12},
          [](auto i) { return Index{i[0] % 2, i[1], i[2] % 4}; });
   EXPECT_TRUE(Computes(ZerosLike(In(Vector(kString, {1, 2}))), {Vector(kString, {0, 0})}));
   EXPECT_TRUE(Computes(OnesLike(In(Vector(kFloat16, {3, 4}))), {Vector(kFloat16, {1, 1})}));
@@ -46,9 +47,9 @@ TEST_F(ReorderTest, FillBroadcastToAndTileRepeat) {
 }
 
 TEST_F(ReorderTest, ReverseAndRoll) {
-  Expect([](auto x) { return Reverse(x, {0, -1}); }, {3, 4, 5}, {3, 4, 5},
+  Expect([](const auto& x) { return Reverse(x, {0, -1}); }, {3, 4, 5}, {3, 4, 5},
          [](auto i) { return Index{2 - i[0], i[1], 4 - i[2]}; });
-  Expect([](auto x) { return Roll(x, {-7, 1, 1}, {0, 2, -1}); }, {3, 4, 5}, {3, 4, 5},
+  Expect([](const auto& x) { return Roll(x, {-7, 1, 1}, {0, 2, -1}); }, {3, 4, 5}, {3, 4, 5},
          [](auto i) { return Index{(i[0] + 7) % 3, i[1], (i[2] + 3) % 5}; });
   EXPECT_TRUE(Computes(Roll(In({1, 2, 3}), kHuge, 0), {Tensor::Of({3, 1, 2}, {3})}));
   EXPECT_TRUE(Fails(Reverse(Unfed({2, 2}), {1, -1}), "axis 1 comes twice"));
@@ -62,7 +63,7 @@ TEST_F(ReorderTest, MirrorPadReflectsAboutTheEdgeCellOrBeyondIt) {
     const auto mirror = [=](int64_t i, int64_t size) {
       return i < 0 ? -i - edge : i < size ? i : 2 * size - 2 + edge - i;
     };
-    Expect([=](auto x) { return MirrorPad(x, {{2, 1}, {0, 3}}, mode); }, {3, 4}, {6, 7},
+    Expect([=](const auto& x) { return MirrorPad(x, {{2, 1}, {0, 3}}, mode); }, {3, 4}, {6, 7},
            [=](auto i) { return Index{mirror(i[0] - 2, 3), mirror(i[1], 4)}; });
   }
   EXPECT_TRUE(
@@ -97,8 +98,8 @@ TEST_F(ReorderTest, SpaceAndDepthTradePlaces) {
   const auto in_depth = [](const Index& i) {
     return Index{i[0], i[1] / 2, i[2] / 2, i[1] % 2 * 6 + i[2] % 2 * 3 + i[3]};
   };
-  Expect([](auto x) { return SpaceToDepth(x, 2); }, space, depth, in_space);
-  Expect([](auto x) { return DepthToSpace(x, 2); }, depth, space, in_depth);
+  Expect([](const auto& x) { return SpaceToDepth(x, 2); }, space, depth, in_space);
+  Expect([](const auto& x) { return DepthToSpace(x, 2); }, depth, space, in_depth);
 
   const auto channels_first = [](auto source) {
     return [=](const Index& i) {
@@ -106,9 +107,9 @@ TEST_F(ReorderTest, SpaceAndDepthTradePlaces) {
       return Index{from[0], from[3], from[1], from[2]};
     };
   };
-  Expect([](auto x) { return SpaceToDepth(x, 2, kNCHW); }, {2, 3, 4, 6}, {2, 12, 2, 3},
+  Expect([](const auto& x) { return SpaceToDepth(x, 2, kNCHW); }, {2, 3, 4, 6}, {2, 12, 2, 3},
          channels_first(in_space));
-  Expect([](auto x) { return DepthToSpace(x, 2, kNCHW); }, {2, 12, 2, 3}, {2, 3, 4, 6},
+  Expect([](const auto& x) { return DepthToSpace(x, 2, kNCHW); }, {2, 12, 2, 3}, {2, 3, 4, 6},
          channels_first(in_depth));
   EXPECT_TRUE(Fails(DepthToSpace(Unfed(space), 2), "the size 3 is not a multiple of 4"));
   EXPECT_TRUE(Fails(SpaceToDepth(Unfed(space), 1), "must be at least 2"));
@@ -116,11 +117,11 @@ TEST_F(ReorderTest, SpaceAndDepthTradePlaces) {
 
 TEST_F(ReorderTest, SpaceAndBatchTradePlaces) {
   const Shape space = {2, 1, 5, 2}, batches = {12, 2, 4, 2};
-  Expect([](auto x) { return SpaceToBatch(x, {3, 2}, {{4, 1}, {1, 2}}); }, space, batches,
+  Expect([](const auto& x) { return SpaceToBatch(x, {3, 2}, {{4, 1}, {1, 2}}); }, space, batches,
          [](auto i) {
            return Index{i[0] % 2, 3 * i[1] + i[0] / 4 - 4, 2 * i[2] + i[0] / 2 % 2 - 1, i[3]};
          });
-  Expect([](auto x) { return BatchToSpace(x, {3, 2}, {{4, 1}, {1, 2}}); }, batches, space,
+  Expect([](const auto& x) { return BatchToSpace(x, {3, 2}, {{4, 1}, {1, 2}}); }, batches, space,
          [](auto i) {
            const int64_t row = i[1] + 4, column = i[2] + 1;
            return Index{row % 3 * 4 + column % 2 * 2 + i[0], row / 3, column / 2, i[3]};
