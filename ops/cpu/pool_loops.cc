@@ -77,15 +77,15 @@ void MaxPool(const image::Job& job, const PlaneBuffers& buffers, int64_t begin, 
   }
 }
 
-// Whether `a` is larger than `b`, with NaN as the largest of all.
-template <typename V>
+// Whether `a` is larger than `b`, with NaN as the largest of all if there may be one.
+template <bool kNan, typename V>
 HWY_INLINE auto Beats(V a, V b) {
-  return hn::AndNot(hn::IsNaN(b), hn::Or(hn::Gt(a, b), hn::IsNaN(a)));
+  return kNan ? hn::AndNot(hn::IsNaN(b), hn::Or(hn::Gt(a, b), hn::IsNaN(a))) : hn::Gt(a, b);
 }
 
 // Beside each maximum goes the tap row that it is in. Of equal maxima across the window the one in
 // the highest row wins, and of those the leftmost, which makes it the first in row-major order.
-template <typename T>
+template <typename T, bool kNan>
 void MaxPoolBackward(const image::Job& job, const PlaneBuffers& buffers, int64_t begin,
                      int64_t end) {
   using Tap = hwy::MakeSigned<T>;
@@ -116,7 +116,7 @@ void MaxPoolBackward(const image::Job& job, const PlaneBuffers& buffers, int64_t
         auto row = hn::Zero(tap_tag);
         for (Tap r = 1; r < rows.count; ++r) {
           const auto cell = hn::LoadU(tag, top + r * width.input + x);
-          const auto wins = Beats(cell, most);
+          const auto wins = Beats<kNan>(cell, most);
           most = hn::IfThenElse(wins, cell, most);
           row = hn::IfThenElse(hn::RebindMask(tap_tag, wins), hn::Set(tap_tag, r), row);
         }
@@ -131,7 +131,8 @@ void MaxPoolBackward(const image::Job& job, const PlaneBuffers& buffers, int64_t
           const auto cell = hn::LoadU(d, down + x + s);
           const auto cell_row = hn::LoadU(taps, down_rows + x + s);
           const auto higher = hn::RebindMask(d, hn::Lt(cell_row, row));
-          const auto wins = hn::Or(Beats(cell, most), hn::AndNot(Beats(most, cell), higher));
+          const auto wins =
+              hn::Or(Beats<kNan>(cell, most), hn::AndNot(Beats<kNan>(most, cell), higher));
           most = hn::IfThenElse(wins, cell, most);
           row = hn::IfThenElse(hn::RebindMask(taps, wins), cell_row, row);
           column = hn::IfThenElse(hn::RebindMask(taps, wins), hn::Set(taps, s), column);
@@ -147,10 +148,26 @@ void MaxPoolBackward(const image::Job& job, const PlaneBuffers& buffers, int64_t
   }
 }
 
+// Minding NaN doubles the work of each comparison, and one look at the plane shows if it is needed.
+template <typename T>
+void MaxPoolBackwardByPlane(const image::Job& job, const PlaneBuffers& buffers, int64_t begin,
+                            int64_t end) {
+  const int64_t area = job.height.input * job.width.input;
+  for (int64_t plane = begin; plane < end; ++plane) {
+    const T* cells = static_cast<const T*>(buffers.input) + plane * area;
+    bool has_nan = false;
+    CoverRow<T>(area, [&](auto d, int64_t i) HWY_ATTR {
+      has_nan |= !hn::AllFalse(d, hn::IsNaN(hn::LoadU(d, cells + i)));
+    });
+    (has_nan ? MaxPoolBackward<T, true> : MaxPoolBackward<T, false>)(job, buffers, plane,
+                                                                     plane + 1);
+  }
+}
+
 PlaneLoop PoolLoopOf(const image::Job& job, DType dtype) {
   if (job.primitive == image::Primitive::kMaxPool)
     return dtype == kFloat32 ? MaxPool<float> : MaxPool<double>;
-  return dtype == kFloat32 ? MaxPoolBackward<float> : MaxPoolBackward<double>;
+  return dtype == kFloat32 ? MaxPoolBackwardByPlane<float> : MaxPoolBackwardByPlane<double>;
 }
 
 }  // namespace
