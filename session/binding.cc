@@ -270,6 +270,7 @@ class SegmentBinder {
     const Program::Instruction& last =
         program_.instructions[step.first_instruction + step.num_instructions - 1];
     binding_.uses_gpu |= step.device == kGpu;
+    if (overwritten != kNone) step.in_place = OperandOf(last.outputs[0]);
     for (const int value : last.outputs) {
       const Operand& operand = OperandOf(value);
       const int slot = step.outputs.empty() && overwritten != kNone

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -51,6 +52,8 @@ struct Binding {
     PreparedKernel kernel;
     int first_instruction = 0;
     int num_instructions = 0;
+    // Output 0, if it takes over an input's slot, whose dtype and shape may differ.
+    std::optional<Operand> in_place;
   };
 
   // A value that leaves the segment. The shape is not known for a measured slot.

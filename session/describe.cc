@@ -27,10 +27,15 @@ std::string DescribeInstructions(std::span<const Program::Instruction> instructi
 
 std::string DescribeStep(const Program& program, const Binding& binding, const Step& step) {
   if (step.kind == Step::Kind::kWait) return "wait";
-  const auto format = [&](std::string* out, int slot) {
-    *out += DescribeSlot(binding.slots[slot]);
-  };
-  const std::string outputs = absl::StrJoin(step.outputs, ", ", format);
+  std::string outputs;
+  for (const int index : step.outputs) {
+    Slot slot = binding.slots[index];
+    if (outputs.empty() && step.in_place) {
+      slot.dtype = step.in_place->dtype;
+      slot.shape = step.in_place->shape;
+    }
+    absl::StrAppend(&outputs, outputs.empty() ? "" : ", ", DescribeSlot(slot));
+  }
   if (step.kind == Step::Kind::kUpload) return "upload -> " + outputs;
   if (step.kind == Step::Kind::kDownload) return "download -> " + outputs;
   const auto instructions =

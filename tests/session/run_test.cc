@@ -127,6 +127,13 @@ TEST_F(Running, TheArenaIsReusedAlongALongChain) {
   EXPECT_LT((ReadCounters() - before).bytes_allocated, 8 * 4000);
 }
 
+TEST_F(Running, AStepThatWorksInPlaceIsDescribedWithItsOwnShape) {
+  const Plan plan = Must(session.Compile({{x}, {Sum(Square(Reshape(Neg(x), {2, 3})), {0})}}));
+  const std::string text = Must(plan.Describe({{6}}));
+  EXPECT_THAT(text, HasSubstr("float32[6] (24 B, arena+0)"));
+  EXPECT_THAT(text, HasSubstr("float32[2,3] (24 B, arena+0)"));
+}
+
 TEST_F(Running, MemoryIsBoundedWhenShapesAndRequestsNeverRepeat) {
   const Plan plan = Must(session.Compile({{x}, {Sum(Neg(x), {0})}}));
   const std::vector<float> ones(4000, 1);
