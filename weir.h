@@ -10,6 +10,8 @@
 #include "weir/formats/model.h"
 #include "weir/formats/npy.h"
 #include "weir/graph/graph.h"
+#include "weir/graph/phase.h"
+#include "weir/graph/variable.h"
 #include "weir/ops/batch_norm.h"
 #include "weir/ops/blocks.h"
 #include "weir/ops/check.h"

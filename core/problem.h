@@ -27,6 +27,8 @@ class Params {
     return params;
   }
 
+  bool empty() const { return value_ == nullptr; }
+
   template <typename T>
   const T& as() const {
     return *static_cast<const T*>(value_.get());
@@ -69,7 +71,7 @@ struct Problem {
   std::vector<int> expiring;
 
   // For a stateful op, what it keeps between runs, such as how far a random stream has got. It
-  // starts at zero, and a node has the same one in all the plans of a session.
+  // starts at zero, and belongs to the store of variables, under the node's name.
   std::shared_ptr<std::atomic<uint64_t>> counter;
 
   std::string_view op() const { return operations.front().op; }

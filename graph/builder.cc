@@ -64,9 +64,10 @@ class NodeBuilder {
     }
   }
 
-  Output Build(std::span<const Input> inputs, Attrs attrs) && {
+  Output Build(std::span<const Input> inputs, Attrs attrs, Params params = {}) && {
     if (!scope_.error.ok()) return Output(scope_.error);
     node_.attrs = std::move(attrs);
+    node_.params = std::move(params);
     if (const Status status = Complete(inputs); !status.ok()) return Fail(status);
     return Value{&graph_.Add(std::move(node_))}.output();
   }
@@ -157,7 +158,8 @@ Output AddNode(const OpDef& op, const std::vector<Input>& inputs, Attrs attrs,
     return Output(InvalidArgument(op.name, origin.empty() ? "" : " (" + origin + ")",
                                   ": no input is in a graph; make one with Const(graph, ...)"));
   }
-  return NodeBuilder(*graph, op, options.name, std::move(origin)).Build(inputs, std::move(attrs));
+  return NodeBuilder(*graph, op, options.name, std::move(origin))
+      .Build(inputs, std::move(attrs), options.params);
 }
 
 Output FailNode(const OpDef& op, const Status& error, const NodeOptions& options) {

@@ -19,6 +19,8 @@ struct NodeOptions {
   // These two come from the inputs unless given.
   const Graph* graph = nullptr;
   std::optional<std::source_location> here;
+  // For an op that parses no attributes: what no file could hold, such as a function.
+  Params params;
 };
 
 // Adds a node and returns its first output, or the first error among its inputs and itself. It

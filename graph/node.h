@@ -16,6 +16,7 @@
 
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
+#include "weir/graph/phase.h"
 
 namespace weir {
 
@@ -80,6 +81,11 @@ Status ParseAttrs(Node& node);
 
 // Sets the node's outputs from its inputs, which have been inferred.
 Status InferOutputs(Node& node);
+
+// The input that an IfTraining node stands for.
+Value InputInPhase(const Node& choice, Phase phase);
+
+bool IsTrainingStep(const Node& node);
 
 // What the scopes that are alive ask of a new node.
 struct ScopeSettings {

@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/graph/variable_ops.h"
 
 namespace weir {
 namespace {
@@ -69,9 +70,10 @@ Status InferLikeInput(Inference& node) {
 OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families, Lookup others)
     : others_(others) {
   for (const OpDef* op : {&kConstOp, &kPlaceholderOp, &kPlaceholderWithDefaultOp, &kIdentityOp,
-                          &kIdentityNOp, &kNoOp}) {
+                          &kIdentityNOp, &kNoOp, &kIfTrainingOp}) {
     ops_.emplace(op->name, op);
   }
+  for (const OpDef& op : VariableOps()) ops_.emplace(op.name, &op);
   for (const std::span<const OpDef> family : families) {
     for (const OpDef& op : family) ops_.emplace(op.name, &op);
   }

@@ -102,7 +102,16 @@ struct OpTraits {
   bool widens_halves = false;
   // Each element of its one output comes from the same element of its inputs, once broadcast.
   bool elementwise = false;
+  // Its first `writes` inputs name variables, and output i is the next value of variable i. That
+  // is all the op does, so it is not stateful. Its kernel may find output i at input i's address.
+  int writes = 0;
 };
+
+class Backward;
+
+// The gradient of each input, with the input's dtype and shape. Output() stands for zero, and so do
+// the inputs that the list does not reach.
+using GradientRule = std::vector<Output> (*)(const Backward& op);
 
 struct OpDef {
   std::string_view name;
@@ -124,6 +133,10 @@ struct OpDef {
 
   // Composes the node from other ops, with one Output for each of its own. Empty keeps the node.
   std::vector<Output> (*lower)(const Node& node) = nullptr;
+
+  // An op that takes floats has a rule, or a reason such as "its result is a bool".
+  GradientRule gradient = nullptr;
+  std::string_view no_gradient;
 };
 
 // Checks the inputs against the op and applies its shape rule.
@@ -158,6 +171,7 @@ extern const OpDef kPlaceholderWithDefaultOp;
 extern const OpDef kIdentityOp;
 extern const OpDef kIdentityNOp;
 extern const OpDef kNoOp;
+extern const OpDef kIfTrainingOp;
 
 }  // namespace weir
 

@@ -1,0 +1,47 @@
+#include "weir/graph/phase.h"
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+
+namespace weir {
+namespace {
+
+constexpr std::string_view kTrainsHint = "_weir_trains";
+
+Status InferIfTraining(Inference& node) {
+  const Shape &training = node.shape(0), &inference = node.shape(1);
+  if (!training.CompatibleWith(inference)) return InvalidArgument("the two shapes differ");
+  Shape shape = training.rank() == inference.rank() ? training : Shape::UnknownRank();
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (inference[axis] == kAny) shape.set(axis, kAny);
+  }
+  node.AddOutput(node.dtype(0), shape);
+  return {};
+}
+
+}  // namespace
+
+constexpr OpDef kIfTrainingOp = {.name = "WeirIfTraining",
+                                 .arity = 2,
+                                 .types = {{{"T", kAllDTypes, {0, 1}}}},
+                                 .infer = InferIfTraining,
+                                 .no_gradient = "each phase is differentiated by itself"};
+
+Value InputInPhase(const Node& choice, Phase phase) {
+  return choice.inputs[phase == Phase::kTraining ? 0 : 1];
+}
+
+bool IsTrainingStep(const Node& node) { return node.attrs.contains(kTrainsHint); }
+
+Output IfTraining(const Input& in_training, const Input& in_inference) {
+  return AddNode(kIfTrainingOp, {in_training, in_inference});
+}
+
+Output TrainingStep(const Graph& graph, const std::vector<Output>& dependencies,
+                    std::string_view name, std::source_location here) {
+  const ControlScope scope(graph, dependencies);
+  return AddNode(kNoOp, {}, {{std::string(kTrainsHint), true}}, {name, &graph, here});
+}
+
+}  // namespace weir
