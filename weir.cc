@@ -20,6 +20,7 @@ constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
+      BatchNormKernels(),
       CheckKernels(),
       CombineRowsKernels(),
       CopyKernels(),

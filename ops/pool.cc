@@ -4,14 +4,16 @@
 #include "weir/graph/builder.h"
 #include "weir/ops/families.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/window.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir {
 namespace {
 
 Params ParsePool(AttrReader& attrs) {
-  const Window window = Window::Parse(attrs, Window::kPooling, attrs.op().ends_with("3D") ? 3 : 2);
-  if (attrs.op() != "MaxPool" && attrs.Required<std::string>("padding") == "EXPLICIT") {
+  const WindowSignature& signature = *SignatureOf(attrs.op());
+  const Window window =
+      Window::Parse(attrs, signature.attr_names(), signature.family.ends_with("3D") ? 3 : 2);
+  if (signature.family != "MaxPool" && attrs.Required<std::string>("padding") == "EXPLICIT") {
     attrs.Fail("padding", "must be SAME or VALID");
   }
   for (const Sweep& axis : window.axes) {
@@ -21,50 +23,39 @@ Params ParsePool(AttrReader& attrs) {
   return Params::Of(window);
 }
 
-Result<Shape> Pooled(const Window& window, const Shape& image) {
-  const bool has_channels = image.rank() > window.channel_axis();
-  return window.OutputShape(image, window.sizes(),
-                            has_channels ? image[window.channel_axis()] : kAny);
-}
-
-Result<Shape> PoolShape(const Inference& node) {
-  return Pooled(node.params<Window>(), node.shape(0));
-}
-
-constexpr OpDef PoolOp(std::string_view name, DTypeSet dtypes) {
+// The inputs in `lists` are shapes or settings, and those in `tensors` have one of the `dtypes`.
+constexpr OpDef PoolOp(std::string_view name, DTypeSet dtypes, InputRange tensors,
+                       InputRange lists = {}) {
   return {.name = name,
-          .types = {{{"T", dtypes, {0, 0}}}},
+          .arity = std::max(tensors.last, lists.last) + 1,
+          .types = {{{"T", dtypes, tensors}, {"", {kInt32}, lists}}},
           .parse = ParsePool,
-          .infer = InferWithShape<PoolShape>,
-          .traits = {.widens_halves = true}};
+          .infer = InferWindowOp,
+          .shape_inputs = lists,
+          .traits = {.widens_halves = true},
+          .gradient = WindowOpGradient};
 }
 
-// MaxPoolV2 has its window's sizes and strides as inputs.
-Params ParseMaxPoolV2(AttrReader& attrs) {
-  if (attrs.Required<std::string>("padding") == "EXPLICIT")
-    attrs.Fail("padding", "must be SAME or VALID");
-  return Params::Of(Window::Parse(attrs, {}, 2));
-}
-
-Result<Shape> MaxPoolV2Shape(const Inference& node) {
-  if (node.value(1) == nullptr || node.value(2) == nullptr) return Shape::UnknownSizes(4);
-  WEIR_ASSIGN_OR_RETURN(const Window window,
-                        node.params<Window>().With(*node.value(1), *node.value(2)));
-  return Pooled(window, node.shape(0));
+constexpr OpDef MaxPool3DGradOp() {
+  OpDef op = PoolOp("MaxPool3DGrad", kFloats, {0, 2});
+  op.types[1] = {"TInput", kFloats, {0, 1}};
+  return op;
 }
 
 constexpr OpDef kOps[] = {
-    PoolOp("AvgPool", kFloats),
-    PoolOp("AvgPool3D", kFloats),
-    PoolOp("MaxPool", kNumbers),
-    PoolOp("MaxPool3D", kFloats),
-    {.name = "MaxPoolV2",
-     .arity = 3,
-     .types = {{{"T", kNumbers, {0, 0}}, {"", {kInt32}, {1, 2}}}},
-     .parse = ParseMaxPoolV2,
-     .infer = InferWithShape<MaxPoolV2Shape>,
-     .shape_inputs = {1, 2},
-     .traits = {.widens_halves = true}},
+    PoolOp("AvgPool", kFloats, {0, 0}),
+    PoolOp("AvgPoolGrad", kFloats, {1, 1}, {0, 0}),
+    PoolOp("AvgPool3D", kFloats, {0, 0}),
+    PoolOp("AvgPool3DGrad", kFloats, {1, 1}, {0, 0}),
+    PoolOp("MaxPool", kNumbers, {0, 0}),
+    PoolOp("MaxPoolGrad", kFloats, {0, 2}),
+    PoolOp("MaxPoolGradGrad", kFloats, {0, 2}),
+    PoolOp("MaxPool3D", kFloats, {0, 0}),
+    MaxPool3DGradOp(),
+    PoolOp("MaxPool3DGradGrad", kFloats, {0, 2}),
+    PoolOp("MaxPoolV2", kNumbers, {0, 0}, {1, 2}),
+    PoolOp("MaxPoolGradV2", kFloats, {0, 2}, {3, 4}),
+    PoolOp("MaxPoolGradGradV2", kFloats, {0, 2}, {3, 4}),
 };
 
 Attrs AttrsOf(const auto& options) {

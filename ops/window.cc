@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir {
 namespace {
@@ -106,7 +107,9 @@ Window Window::Of(Extent3 strides, Extent3 dilations, PaddingRule padding, DataF
 }
 
 Window Window::Parse(AttrReader& attrs, const Names& names, int num_axes) {
-  Window window{.axes = std::vector<Sweep>(num_axes), .format = ParseDataFormat(attrs, num_axes)};
+  Window window{.axes = std::vector<Sweep>(num_axes),
+                .format = ParseDataFormat(attrs, num_axes),
+                .signature = SignatureOf(attrs.op())};
   for (const std::string_view name : {names.sizes, names.strides}) {
     if (!name.empty()) attrs.Required<std::vector<int64_t>>(name);
   }
@@ -153,7 +156,7 @@ Result<Window> Window::With(const Tensor& sizes, const Tensor& strides) const {
   Attrs attrs = ToAttrs({});
   attrs.emplace(kPooling.sizes, ToIntegers(sizes));
   attrs.emplace(kPooling.strides, ToIntegers(strides));
-  AttrReader reader(attrs);
+  AttrReader reader(attrs, signature->op);
   Window window = Parse(reader, kPooling, num_axes());
   WEIR_RETURN_IF_ERROR(reader.status());
   return window;
@@ -175,23 +178,24 @@ std::string_view NameOf(DataFormat format, int num_axes) {
 }
 
 WindowGeometry GeometryOf(const Problem& problem) {
-  const Operation& operation = problem.operations.front();
-  Window window = operation.params.as<Window>();
-  if (operation.op == "MaxPoolV2") {
-    window = *window.With(*problem.input(1).constant->held(), *problem.input(2).constant->held());
+  Window window = problem.params<Window>();
+  const WindowSignature& signature = *window.signature;
+  const auto operand = [&](Role role) -> const Operand& {
+    const std::optional<int> input = signature.Find(role);
+    return input ? problem.input(*input) : problem.operands[problem.operations[0].outputs[0]];
+  };
+  if (signature.Find(Role::kWindowSizes)) {
+    window = *window.With(*operand(Role::kWindowSizes).constant->held(),
+                          *operand(Role::kStrides).constant->held());
   }
-  const bool backward = operation.op == "Conv2DBackpropInput";
-  const Shape& result = problem.operands[operation.outputs[0]].shape;
-  const Shape& image = backward ? result : problem.input(0).shape;
+  const Shape& image = operand(Role::kImage).shape;
   const int channels = window.channel_axis();
-  WindowGeometry geometry{image[0], image[channels],
-                          (backward ? problem.input(2).shape : result)[channels]};
+  WindowGeometry geometry{image[0], image[channels], operand(Role::kResult).shape[channels]};
 
-  const bool filtered = backward || operation.inputs.size() == 2;
-  const Shape filter = filtered ? problem.input(1).shape : window.sizes();
-  if (filtered && geometry.in_channels != 0) {
-    geometry.groups = geometry.in_channels /
-                      (operation.op == "DepthwiseConv2dNative" ? 1 : filter[window.num_axes()]);
+  const Shape filter = signature.has_filter() ? operand(Role::kFilter).shape : window.sizes();
+  if (signature.has_filter() && geometry.in_channels != 0) {
+    geometry.groups =
+        geometry.in_channels / (signature.depthwise() ? 1 : filter[window.num_axes()]);
   }
   Sweep* const sweeps[] = {&geometry.width, &geometry.height, &geometry.depth};
   for (int i = 0; i < window.num_axes(); ++i) {

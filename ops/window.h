@@ -45,6 +45,8 @@ struct Sweep {
   }
 };
 
+struct WindowSignature;
+
 // The params of a convolution or a pooling.
 struct Window {
   // The height and the width, after the depth for a volume. A convolution's sizes come from its
@@ -52,6 +54,7 @@ struct Window {
   std::vector<Sweep> axes;
   bool same = false;  // Whether the padding follows kSame, rather than `axes`.
   DataFormat format = kNHWC;
+  const WindowSignature* signature = nullptr;  // That of the op that it was parsed for.
 
   int num_axes() const { return static_cast<int>(axes.size()); }
   int rank() const { return num_axes() + 2; }
@@ -102,10 +105,15 @@ struct WindowGeometry {
   Sweep height;
   Sweep width;
   Sweep depth = {.input = 1, .output = 1};
+
+  // The window's taps, and the pixels of one image and of its result.
+  int64_t taps() const { return depth.size * height.size * width.size; }
+  int64_t in_pixels() const { return depth.input * height.input * width.input; }
+  int64_t out_pixels() const { return depth.output * height.output * width.output; }
 };
 
-// For a problem that starts with a convolution or a pooling. For Conv2DBackpropInput it is that of
-// the forward convolution, whose input is the problem's output.
+// For a problem that starts with an op that has a signature. A gradient has the geometry of its
+// forward op.
 WindowGeometry GeometryOf(const Problem& problem);
 
 }  // namespace weir

@@ -9,6 +9,7 @@
 
 namespace weir {
 
+std::span<const CpuKernels> BatchNormKernels();
 std::span<const CpuKernels> CheckKernels();
 std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();

@@ -162,12 +162,10 @@ Status OnednnKernel::BindWeights(const Problem& problem, int input, const dnnl::
   }
   const ConstantPtr& constant = problem.input(input).constant;
   if (constant == nullptr) {
-    const Argument from{DNNL_ARG_FROM, given, Argument::Source::kInput, static_cast<size_t>(input)};
-    Argument packed = InScratch(DNNL_ARG_TO, wanted);
-    AddCall(dnnl::reorder::primitive_desc(engine(), given, engine(), wanted, UserScratchpad()),
-            {from, packed});
-    packed.name = DNNL_ARG_WEIGHTS;
-    arguments_.push_back(std::move(packed));
+    const Argument packed = InScratch(DNNL_ARG_WEIGHTS, wanted);
+    AddReorder({DNNL_ARG_WEIGHTS, given, Argument::Source::kInput, static_cast<size_t>(input)},
+               packed);
+    arguments_.push_back(packed);
     return {};
   }
 
@@ -196,15 +194,19 @@ Status OnednnKernel::BindWeights(const Problem& problem, int input, const dnnl::
   return {};
 }
 
-Status OnednnKernel::Finish(const dnnl::primitive_desc& descriptor, int output_argument) {
+Status OnednnKernel::Finish(const dnnl::primitive_desc& descriptor, int output_argument,
+                            const dnnl::memory::desc& layout) {
   const std::string_view implementation = descriptor.impl_info_str();
   if (absl::StrContains(implementation, "ref")) {
     return Unimplemented("oneDNN has only ", implementation);
   }
-  arguments_.push_back({output_argument,
-                        descriptor.query_md(dnnl::query::exec_arg_md, output_argument),
-                        Argument::Source::kOutput});
+  const dnnl::memory::desc chosen = descriptor.query_md(dnnl::query::exec_arg_md, output_argument);
+  const bool direct = layout.is_zero() || layout == chosen;
+  const Argument written = direct ? Argument{output_argument, chosen, Argument::Source::kOutput}
+                                  : InScratch(output_argument, chosen);
+  arguments_.push_back(written);
   AddCall(descriptor, std::move(arguments_));
+  if (!direct) AddReorder(written, {output_argument, layout, Argument::Source::kOutput});
   return {};
 }
 
@@ -220,6 +222,14 @@ void OnednnKernel::AddCall(const dnnl::primitive_desc_base& descriptor,
   const dnnl::memory::desc scratchpad = descriptor.scratchpad_desc();
   if (scratchpad.get_size() != 0) arguments.push_back(InScratch(DNNL_ARG_SCRATCHPAD, scratchpad));
   calls_.push_back({dnnl::primitive(descriptor.get()), std::move(arguments)});
+}
+
+void OnednnKernel::AddReorder(Argument from, Argument to) {
+  from.name = DNNL_ARG_FROM;
+  to.name = DNNL_ARG_TO;
+  AddCall(
+      dnnl::reorder::primitive_desc(engine(), from.layout, engine(), to.layout, UserScratchpad()),
+      {from, to});
 }
 
 Result<std::unique_ptr<KernelState>> OnednnKernel::NewState() const {

@@ -38,8 +38,10 @@ class OnednnKernel : public Kernel {
                      const dnnl::memory::desc& wanted);
 
   // The primitive that writes output 0, after the other arguments have been bound. It is refused if
-  // it is oneDNN's reference code, which is slower than Weir's.
-  Status Finish(const dnnl::primitive_desc& descriptor, int output_argument = DNNL_ARG_DST);
+  // it is oneDNN's reference code, which is slower than Weir's. Give the output's `layout` if the
+  // primitive was free to choose another.
+  Status Finish(const dnnl::primitive_desc& descriptor, int output_argument = DNNL_ARG_DST,
+                const dnnl::memory::desc& layout = {});
 
   Result<std::unique_ptr<KernelState>> NewState() const override;
   Status Run(const KernelArgs& args) const override;
@@ -68,6 +70,7 @@ class OnednnKernel : public Kernel {
 
   Argument InScratch(int name, const dnnl::memory::desc& layout);
   void AddCall(const dnnl::primitive_desc_base& descriptor, std::vector<Argument> arguments);
+  void AddReorder(Argument from, Argument to);
   void* AddressOf(const Argument& argument, const KernelArgs& args) const;
 
   ThreadPool& pool_;

@@ -1,9 +1,8 @@
-// Convolution, matrix products and pooling on oneDNN.
+// Convolution, pooling, their gradients and matrix products on oneDNN.
 
 #include <algorithm>
 #include <limits>
 
-#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/ops/cpu/elementwise_loops.h"
@@ -11,6 +10,7 @@
 #include "weir/ops/cpu/onednn.h"
 #include "weir/ops/cpu/reference.h"
 #include "weir/ops/product.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir::cpu {
 namespace {
@@ -18,6 +18,7 @@ namespace {
 using Desc = dnnl::memory::desc;
 using Format = dnnl::memory::format_tag;
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
+constexpr auto kTraining = dnnl::prop_kind::forward_training;
 constexpr auto kF32 = dnnl::memory::data_type::f32;
 
 // Loading a weight from memory, or a cell into a pooling, costs about this many multiply-adds.
@@ -57,16 +58,31 @@ Status SetUpConvolution(const Problem& problem, const Epilogue& epilogue, Onednn
   return kernel.Finish(convolution);
 }
 
-Status SetUpTransposed(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+Status SetUpImageGradient(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
   const OnednnWindow window(problem);
   const dnnl::convolution_backward_data::primitive_desc backward(
       OnednnKernel::engine(), dnnl::algorithm::convolution_direct, window.input,
       AnyLayout(window.filter), window.output, window.strides, window.dilations, window.pad_before,
-      window.pad_after, Forward(window, dnnl::prop_kind::forward_training, {}, {}),
+      window.pad_after, Forward(window, kTraining, {}, {}),
       kernel.Attributes(problem, epilogue, window.input));
   kernel.BindInput(DNNL_ARG_DIFF_DST, window.output, 2);
   WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, window.filter, backward.weights_desc()));
   return kernel.Finish(backward, DNNL_ARG_DIFF_SRC);
+}
+
+Status SetUpFilterGradient(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
+  const OnednnWindow window(problem);
+  if (std::ranges::max(window.sizes) == 1 && std::ranges::max(window.strides) > 1) {
+    return Unimplemented("oneDNN can get the gradient of a strided filter with one tap wrong");
+  }
+  const dnnl::convolution_backward_weights::primitive_desc backward(
+      OnednnKernel::engine(), dnnl::algorithm::convolution_direct, window.input,
+      AnyLayout(window.filter), window.output, window.strides, window.dilations, window.pad_before,
+      window.pad_after, Forward(window, kTraining, {}, {}),
+      kernel.Attributes(problem, epilogue, window.filter));
+  kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
+  kernel.BindInput(DNNL_ARG_DIFF_DST, window.output, 2);
+  return kernel.Finish(backward, DNNL_ARG_DIFF_WEIGHTS, window.filter);
 }
 
 // The matrices in the last two axes of `shape`, as `matrix` with these strides, in `rank` axes.
@@ -113,17 +129,38 @@ Status SetUpPooling(const Problem& problem, const Epilogue& epilogue, OnednnKern
       kernel.Attributes(problem, epilogue, window.output)));
 }
 
+Status SetUpAverageGradient(const Problem& problem, const Epilogue& epilogue,
+                            OnednnKernel& kernel) {
+  constexpr auto kAverage = dnnl::algorithm::pooling_avg_exclude_padding;
+  const OnednnWindow window(problem);
+  const dnnl::pooling_forward::primitive_desc forward(
+      OnednnKernel::engine(), kTraining, kAverage, window.input, window.output, window.strides,
+      window.sizes, window.dilations, window.pad_before, window.pad_after);
+  kernel.BindInput(DNNL_ARG_DIFF_DST, window.output, 1);
+  return kernel.Finish(
+      dnnl::pooling_backward::primitive_desc(
+          OnednnKernel::engine(), kAverage, window.input, window.output, window.strides,
+          window.sizes, window.dilations, window.pad_before, window.pad_after, forward,
+          kernel.Attributes(problem, epilogue, window.input)),
+      DNNL_ARG_DIFF_SRC);
+}
+
 double WorkOf(const Problem& problem) {
-  const auto count = [](const Operand& operand) {
-    return static_cast<double>(operand.shape.num_elements());
-  };
-  const Operand& result = problem.output(0);
-  if (absl::StrContains(problem.op(), "Pool"))
-    return kCostOfLoad * (count(problem.input(0)) + count(result));
-  const double rows = count(result) / static_cast<double>(result.shape.sizes().back());
-  if (problem.op().starts_with("Batch"))
-    return count(result) * static_cast<double>(ProductOf(problem).depth);
-  return count(problem.input(1)) * (rows + kCostOfLoad);
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  if (const WindowSignature* signature = SignatureOf(problem.op())) {
+    const WindowGeometry geometry = GeometryOf(problem);
+    const double rows = real(geometry.batch * geometry.out_pixels());
+    if (!signature->has_filter()) {
+      return kCostOfLoad * (rows + real(geometry.batch * geometry.in_pixels())) *
+             real(geometry.in_channels);
+    }
+    return real(geometry.taps() * (geometry.in_channels / geometry.groups) *
+                geometry.out_channels) *
+           (rows + kCostOfLoad);
+  }
+  const ProductGeometry product = ProductOf(problem);
+  return real(problem.output(0).shape.num_elements()) * real(product.depth) +
+         kCostOfLoad * real(product.depth * product.columns);
 }
 
 // oneDNN's maximum drops NaN, and starts at the lowest finite float, so it gives that for a window
@@ -218,12 +255,19 @@ void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidate
 constexpr CpuKernels kKernels[] = {
     {"AvgPool", OfferOnednn<SetUpPooling>},
     {"AvgPool3D", OfferOnednn<SetUpPooling>},
+    {"AvgPool3DGrad", OfferOnednn<SetUpAverageGradient>},
+    {"AvgPoolGrad", OfferOnednn<SetUpAverageGradient>},
     {"BatchMatMul", OfferOnednn<SetUpProduct>, true},
     {"BatchMatMulV2", OfferOnednn<SetUpProduct>, true},
     {"Conv2D", OfferOnednn<SetUpConvolution>, true},
-    {"Conv2DBackpropInput", OfferOnednn<SetUpTransposed>},
+    {"Conv2DBackpropFilter", OfferOnednn<SetUpFilterGradient>},
+    {"Conv2DBackpropInput", OfferOnednn<SetUpImageGradient>},
     {"Conv3D", OfferOnednn<SetUpConvolution>, true},
+    {"Conv3DBackpropFilterV2", OfferOnednn<SetUpFilterGradient>},
+    {"Conv3DBackpropInputV2", OfferOnednn<SetUpImageGradient>},
     {"DepthwiseConv2dNative", OfferOnednn<SetUpConvolution>, true},
+    {"DepthwiseConv2dNativeBackpropFilter", OfferOnednn<SetUpFilterGradient>},
+    {"DepthwiseConv2dNativeBackpropInput", OfferOnednn<SetUpImageGradient>},
     {"MatMul", OfferOnednn<SetUpProduct>, true},
     {"MaxPool", OfferOnednn<SetUpPooling>},
     {"MaxPool3D", OfferOnednn<SetUpPooling>},

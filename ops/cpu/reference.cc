@@ -1,5 +1,6 @@
-// Convolution, matrix products and pooling as plain loops. They are what faster kernels are tested
-// against, and they serve the dtypes and the empty inputs that those do not take.
+// Convolution, pooling, their gradients and matrix products as plain loops. They are what faster
+// kernels are tested against, and they serve the dtypes and the empty inputs that those do not
+// take.
 
 #include "weir/ops/cpu/reference.h"
 
@@ -10,7 +11,7 @@
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/product.h"
-#include "weir/ops/window.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir::cpu {
 namespace {
@@ -35,6 +36,23 @@ void ForEachTap(const WindowGeometry& geometry, int64_t at, const Visit& visit) 
       }
     }
   }
+}
+
+// Calls visit(cell, weight, channel) for each product that a convolution adds to a channel of
+// output pixel `at`. The first two are positions in the images and in the filter.
+template <typename Visit>
+void ForEachProduct(const WindowGeometry& geometry, int64_t at, const Visit& visit) {
+  const int64_t inputs = geometry.in_channels / geometry.groups;
+  const int64_t outputs = geometry.out_channels / geometry.groups;
+  ForEachTap(geometry, at, [&](int64_t tap, int64_t pixel) {
+    for (int64_t c = 0; c < geometry.in_channels; ++c) {
+      const int64_t weights = (tap * inputs + c % inputs) * geometry.out_channels;
+      const int64_t first = c / inputs * outputs;
+      for (int64_t k = first; k < first + outputs; ++k) {
+        visit(pixel * geometry.in_channels + c, weights + k, k);
+      }
+    }
+  });
 }
 
 // Computes the output a row at a time, where a row is all of its last axis.
@@ -78,66 +96,79 @@ class Convolution final : public RowKernel<T> {
 
  private:
   void Compute(const KernelArgs& args, int64_t row, std::span<T> out) const override {
-    const int64_t inputs = geometry_.in_channels / geometry_.groups;
-    const int64_t outputs = geometry_.out_channels / geometry_.groups;
     std::ranges::fill(out, T{0});
-    ForEachTap(geometry_, row, [&](int64_t tap, int64_t pixel) {
-      for (int64_t c = 0; c < geometry_.in_channels; ++c) {
-        const T x = args.input<T>(0)[pixel * geometry_.in_channels + c];
-        const T* weights = args.input<T>(1) + (tap * inputs + c % inputs) * geometry_.out_channels;
-        const int64_t first = c / inputs * outputs;
-        for (int64_t k = first; k < first + outputs; ++k) out[k] += x * weights[k];
-      }
+    ForEachProduct(geometry_, row, [&](int64_t cell, int64_t weight, int64_t channel) {
+      out[channel] += args.input<T>(0)[cell] * args.input<T>(1)[weight];
     });
   }
 
   WindowGeometry geometry_;
 };
 
-// Each cell of the result gathers from the outputs whose windows covered it.
+// Clears the output, and then lets each window add its share. The output has a part for each image,
+// unless it is a filter.
 template <typename T>
-class TransposedConvolution final : public RowKernel<T> {
+class WindowSum : public Kernel {
  public:
   static constexpr bool kExists = std::floating_point<T>;
 
-  TransposedConvolution(const Problem& problem, ThreadPool& pool)
-      : RowKernel<T>(problem, pool,
-                     problem.input(1).shape.num_elements() / problem.output(0).shape[3]),
-        geometry_(GeometryOf(problem)) {}
-
- private:
-  // The position at which `tap` is on `cell`, if there is one.
-  static std::optional<int64_t> PositionOf(const Sweep& sweep, int64_t cell, int64_t tap) {
-    const int64_t distance = cell - sweep.cell(0, tap);
-    const int64_t position = distance / sweep.stride;
-    if (distance < 0 || distance % sweep.stride != 0 || position >= sweep.output)
-      return std::nullopt;
-    return position;
-  }
-
-  void Compute(const KernelArgs& args, int64_t row, std::span<T> out) const override {
-    const Sweep& height = geometry_.height;
-    const Sweep& width = geometry_.width;
-    const int64_t inputs = geometry_.in_channels / geometry_.groups;
-    const int64_t outputs = geometry_.out_channels / geometry_.groups;
-    std::ranges::fill(out, T{0});
-    for (int64_t tap = 0; tap < height.size * width.size; ++tap) {
-      const auto i = PositionOf(height, row / width.input % height.input, tap / width.size);
-      const auto j = PositionOf(width, row % width.input, tap % width.size);
-      if (!i || !j) continue;
-      const int64_t pixel =
-          (row / width.input / height.input * height.output + *i) * width.output + *j;
-      const T* y = args.input<T>(2) + pixel * geometry_.out_channels;
-      for (int64_t c = 0; c < geometry_.in_channels; ++c) {
-        const T* weights = args.input<T>(1) + (tap * inputs + c % inputs) * geometry_.out_channels;
-        const int64_t first = c / inputs * outputs;
-        for (int64_t k = first; k < first + outputs; ++k) out[c] += y[k] * weights[k];
-      }
+  WindowSum(const Problem& problem, ThreadPool& pool)
+      : geometry_(GeometryOf(problem)),
+        pool_(pool),
+        parts_(problem.params<Window>().signature->output == Role::kFilter ? 1 : geometry_.batch),
+        part_size_(problem.output(0).shape.num_elements() / parts_),
+        split_(SplitByBytes(pool, parts_, part_size_ * sizeof(T))) {
+    const WindowSignature& signature = *problem.params<Window>().signature;
+    if (const std::optional<int> maxima = signature.Find(Role::kMaxima)) {
+      needs_.unread_inputs = {*maxima};
     }
   }
 
-  WindowGeometry geometry_;
+  Status Run(const KernelArgs& args) const final {
+    const int64_t windows = geometry_.batch / parts_ * geometry_.out_pixels();
+    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      T* out = args.output<T>(0);
+      std::fill(out + begin * part_size_, out + end * part_size_, T{0});
+      for (int64_t at = begin * windows; at < end * windows; ++at) Add(args, at, out);
+    });
+    return {};
+  }
+
+ protected:
+  const WindowGeometry geometry_;
+
+ private:
+  virtual void Add(const KernelArgs& args, int64_t at, T* out) const = 0;
+
+  ThreadPool& pool_;
+  int64_t parts_;
+  int64_t part_size_;
+  WorkSplit split_;
 };
+
+// The gradient of a convolution's image or of its filter.
+template <typename T, Role kOf>
+class ConvolutionGradient final : public WindowSum<T> {
+ public:
+  using WindowSum<T>::WindowSum;
+
+ private:
+  void Add(const KernelArgs& args, int64_t at, T* out) const override {
+    const T* dy = args.input<T>(2) + at * this->geometry_.out_channels;
+    ForEachProduct(this->geometry_, at, [&](int64_t cell, int64_t weight, int64_t channel) {
+      if constexpr (kOf == Role::kImage) {
+        out[cell] += dy[channel] * args.input<T>(1)[weight];
+      } else {
+        out[weight] += dy[channel] * args.input<T>(0)[cell];
+      }
+    });
+  }
+};
+
+template <typename T>
+using ImageGradient = ConvolutionGradient<T, Role::kImage>;
+template <typename T>
+using FilterGradient = ConvolutionGradient<T, Role::kFilter>;
 
 // The offset of matrix `index` of a batch of products, in an operand whose own batch broadcasts to
 // it.
@@ -224,6 +255,52 @@ using MaxPooling = Pooling<T, false>;
 template <typename T>
 using AveragePooling = Pooling<T, true>;
 
+template <typename T>
+class AveragePoolingGradient final : public WindowSum<T> {
+ public:
+  using WindowSum<T>::WindowSum;
+
+ private:
+  void Add(const KernelArgs& args, int64_t at, T* out) const override {
+    const int64_t channels = this->geometry_.in_channels;
+    const T* dy = args.input<T>(1) + at * channels;
+    T taps = 0;
+    ForEachTap(this->geometry_, at, [&](int64_t, int64_t) { ++taps; });
+    ForEachTap(this->geometry_, at, [&](int64_t, int64_t pixel) {
+      for (int64_t c = 0; c < channels; ++c) out[pixel * channels + c] += dy[c] / taps;
+    });
+  }
+};
+
+// Passes a gradient from each window to its first maximum, or from there to the window. NaN counts
+// as the largest of all.
+template <typename T, Role kTo>
+class MaxPoolingRoute final : public WindowSum<T> {
+ public:
+  using WindowSum<T>::WindowSum;
+
+ private:
+  void Add(const KernelArgs& args, int64_t at, T* out) const override {
+    const int64_t channels = this->geometry_.in_channels;
+    const T* x = args.input<T>(0);
+    for (int64_t c = 0; c < channels; ++c) {
+      int64_t best = -1;
+      ForEachTap(this->geometry_, at, [&](int64_t, int64_t pixel) {
+        const int64_t cell = pixel * channels + c;
+        if (best < 0 || !(std::isnan(x[best]) || x[cell] <= x[best])) best = cell;
+      });
+      if (best < 0) continue;  // The image is empty, and the window is all padding.
+      const int64_t own = at * channels + c;
+      out[kTo == Role::kImage ? best : own] += args.input<T>(2)[kTo == Role::kImage ? own : best];
+    }
+  }
+};
+
+template <typename T>
+using ToMaxima = MaxPoolingRoute<T, Role::kImage>;
+template <typename T>
+using FromMaxima = MaxPoolingRoute<T, Role::kResult>;
+
 template <template <typename> class Typed>
 void OfferReference(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   VisitDType(problem.output(0).dtype, [&]<typename T>(std::type_identity<T>) {
@@ -240,15 +317,28 @@ void OfferReference(const Problem& problem, ThreadPool& pool, Candidates& candid
 constexpr CpuKernels kKernels[] = {
     {"AvgPool", OfferReference<AveragePooling>},
     {"AvgPool3D", OfferReference<AveragePooling>},
+    {"AvgPool3DGrad", OfferReference<AveragePoolingGradient>},
+    {"AvgPoolGrad", OfferReference<AveragePoolingGradient>},
     {"BatchMatMul", OfferReference<Product>},
     {"BatchMatMulV2", OfferReference<Product>},
     {"Conv2D", OfferReference<Convolution>},
-    {"Conv2DBackpropInput", OfferReference<TransposedConvolution>},
+    {"Conv2DBackpropFilter", OfferReference<FilterGradient>},
+    {"Conv2DBackpropInput", OfferReference<ImageGradient>},
     {"Conv3D", OfferReference<Convolution>},
+    {"Conv3DBackpropFilterV2", OfferReference<FilterGradient>},
+    {"Conv3DBackpropInputV2", OfferReference<ImageGradient>},
     {"DepthwiseConv2dNative", OfferReference<Convolution>},
+    {"DepthwiseConv2dNativeBackpropFilter", OfferReference<FilterGradient>},
+    {"DepthwiseConv2dNativeBackpropInput", OfferReference<ImageGradient>},
     {"MatMul", OfferReference<Product>},
     {"MaxPool", OfferReference<MaxPooling>},
     {"MaxPool3D", OfferReference<MaxPooling>},
+    {"MaxPool3DGrad", OfferReference<ToMaxima>},
+    {"MaxPool3DGradGrad", OfferReference<FromMaxima>},
+    {"MaxPoolGrad", OfferReference<ToMaxima>},
+    {"MaxPoolGradGrad", OfferReference<FromMaxima>},
+    {"MaxPoolGradGradV2", OfferReference<FromMaxima>},
+    {"MaxPoolGradV2", OfferReference<ToMaxima>},
     {"MaxPoolV2", OfferReference<MaxPooling>},
 };
 

@@ -1,7 +1,5 @@
 #include "weir/ops/rewrites/match.h"
 
-#include "weir/ops/rearrange.h"
-
 namespace weir {
 
 std::optional<std::vector<int64_t>> IntegersOf(Value value) {
@@ -30,22 +28,5 @@ std::vector<Input> InputsOf(const Node& node) {
   for (const Value& input : node.inputs) inputs.emplace_back(input.output());
   return inputs;
 }
-
-std::vector<int64_t> NhwcToNchw(int rank) {
-  std::vector<int64_t> axes = {0, rank - 1};
-  for (int axis = 1; axis < rank - 1; ++axis) axes.push_back(axis);
-  return axes;
-}
-
-std::vector<int64_t> NchwToNhwc(int rank) {
-  std::vector<int64_t> axes = {0};
-  for (int axis = 2; axis < rank; ++axis) axes.push_back(axis);
-  axes.push_back(1);
-  return axes;
-}
-
-Output ToNchw(const Output& nhwc, int rank) { return Transpose(nhwc, NhwcToNchw(rank)); }
-
-Output ToNhwc(const Output& nchw, int rank) { return Transpose(nchw, NchwToNhwc(rank)); }
 
 }  // namespace weir

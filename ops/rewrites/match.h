@@ -27,13 +27,6 @@ std::optional<std::vector<double>> RealsOf(Value value);
 // The node's inputs, to be changed and given to AddNodeLike.
 std::vector<Input> InputsOf(const Node& node);
 
-// The permutations that move the channels of an image of this rank.
-std::vector<int64_t> NhwcToNchw(int rank);
-std::vector<int64_t> NchwToNhwc(int rank);
-
-Output ToNchw(const Output& nhwc, int rank = 4);
-Output ToNhwc(const Output& nchw, int rank = 4);
-
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_MATCH_H_

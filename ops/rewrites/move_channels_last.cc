@@ -1,31 +1,36 @@
 #include "weir/graph/builder.h"
 #include "weir/ops/gather.h"
-#include "weir/ops/rewrites/match.h"
+#include "weir/ops/image_format.h"
 #include "weir/ops/rewrites/rewrites.h"
-#include "weir/ops/window.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir {
+namespace {
+
+Output InNhwc(const Output& input, Role role, const Window& window) {
+  using enum Role;
+  // A filter has one format, and so has a list of only the sizes along which the window slides.
+  if (role == kFilter || role == kFilterSizes) return input;
+  if (role == kImageSizes && input.shape() == Shape{window.num_axes()}) return input;
+  const bool is_list = role == kImageSizes || role == kWindowSizes || role == kStrides;
+  return is_list ? Gather(input, NchwToNhwc(window.rank())) : ToNhwc(input, window.rank());
+}
+
+}  // namespace
 
 Edit MoveChannelsLast(const Node& node, const Uses& /*uses*/) {
-  const bool transposed = node.Is("Conv2DBackpropInput");
-  const bool pooling =
-      node.Is("MaxPool") || node.Is("AvgPool") || node.Is("MaxPool3D") || node.Is("AvgPool3D");
-  if (!IsConv(node) && !node.Is("Conv3D") && !transposed && !pooling && !node.Is("MaxPoolV2"))
-    return {};
+  const WindowSignature* signature = SignatureOf(node.op_name);
+  if (signature == nullptr || node.params.as<Window>().format == kNHWC) return {};
   Window window = node.params.as<Window>();
-  if (window.format == kNHWC) return {};
   window.format = kNHWC;
 
-  std::vector<Input> inputs = InputsOf(node);
-  const int image = transposed ? 2 : 0;
-  inputs[image] = ToNhwc(node.input(image), window.rank());
-  if (transposed && node.inputs[0].shape() != Shape{2})
-    inputs[0] = Gather(inputs[0], NchwToNhwc(4));
-  if (node.Is("MaxPoolV2")) {
-    for (const int i : {1, 2}) inputs[i] = Gather(inputs[i], NchwToNhwc(4));
+  std::vector<Input> inputs;
+  inputs.reserve(node.inputs.size());
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    inputs.emplace_back(InNhwc(node.input(i), signature->inputs[i], window));
   }
-  const Attrs attrs = window.ToAttrs(pooling ? Window::kPooling : Window::kConvolution);
-  return {ToNchw(AddNodeLike(node, inputs, attrs), window.rank())};
+  const Output output = AddNodeLike(node, inputs, window.ToAttrs(signature->attr_names()));
+  return {signature->output == Role::kFilter ? output : ToNchw(output, window.rank())};
 }
 
 }  // namespace weir

@@ -2,6 +2,7 @@
 
 #include "weir/graph/builder.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/image_format.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/reshape.h"
