@@ -38,6 +38,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       ShapeKernels(),
       SoftmaxKernels(),
       StitchKernels(),
+      UpdateKernels(),
       UserKernels(),
       ReferenceKernels(),  // Last, as they are the slowest.
   });
@@ -56,6 +57,7 @@ const OpTable& BuiltInOps() {
       EinsumOps(),
       ElementwiseOps(),
       GatherOps(),
+      HandleUpdateOps(),
       ImageOps(),
       LogicOps(),
       LossOps(),
@@ -75,6 +77,7 @@ const OpTable& BuiltInOps() {
       SearchOps(),
       SliceOps(),
       SplitOps(),
+      UpdateOps(),
   }, FindUserOp);
   // clang-format on
   return *ops;

@@ -38,7 +38,9 @@
 #include "weir/ops/search.h"
 #include "weir/ops/slice.h"
 #include "weir/ops/split.h"
+#include "weir/ops/update.h"
 #include "weir/ops/user_op.h"
+#include "weir/session/freeze.h"
 #include "weir/session/session.h"
 // IWYU pragma: end_exports
 

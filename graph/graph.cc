@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
+#include "weir/graph/variable_ops.h"
 
 namespace weir {
 namespace {
@@ -97,6 +98,11 @@ std::vector<Output> Graph::outputs() const {
   for (const Node* node : nodes) {
     for (const Value& input : node->inputs) read[input.node->id] = true;
     for (const Node* control : node->controls) read[control->id] = true;
+    if (node->op != nullptr && node->op->traits.writes != 0) read[node->id] = true;
+    if (!IsVariable(*node) || !node->inferred) continue;
+    const Node* initial_value = state_->Find(SplitOutputName(InfoOf(*node).initial_value).first);
+    if (initial_value != nullptr && initial_value->id < std::ssize(read))
+      read[initial_value->id] = true;
   }
   std::vector<Output> outputs;
   for (const Node* node : nodes) {

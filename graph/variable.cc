@@ -58,6 +58,8 @@ std::span<const OpDef> VariableOps() { return kOps; }
 
 bool IsVariable(const Node& node) { return node.op != nullptr && node.op->infer == InferVariable; }
 
+bool IsHandle(const Node& node) { return node.op == &kOps[1]; }
+
 bool AsksIfInitialized(const Node& node) { return node.op == &kOps[2] || node.op == &kOps[3]; }
 
 VariableInfo InfoOf(const Node& variable) {

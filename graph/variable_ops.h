@@ -23,6 +23,9 @@ std::span<const OpDef> VariableOps();
 
 bool IsVariable(const Node& node);
 
+// Whether it is a variable that, in TensorFlow, only ops for handles can read.
+bool IsHandle(const Node& node);
+
 // Whether the node asks if the variable that is its input has a value.
 bool AsksIfInitialized(const Node& node);
 

@@ -16,6 +16,7 @@ std::span<const OpDef> ConvOps();
 std::span<const OpDef> EinsumOps();
 std::span<const OpDef> ElementwiseOps();
 std::span<const OpDef> GatherOps();
+std::span<const OpDef> HandleUpdateOps();
 std::span<const OpDef> ImageOps();
 std::span<const OpDef> LogicOps();
 std::span<const OpDef> LossOps();
@@ -35,6 +36,7 @@ std::span<const OpDef> ScatterOps();
 std::span<const OpDef> SearchOps();
 std::span<const OpDef> SliceOps();
 std::span<const OpDef> SplitOps();
+std::span<const OpDef> UpdateOps();
 
 }  // namespace weir
 

@@ -11,7 +11,8 @@ namespace weir {
 
 struct RandomOptions {
   DType dtype = kFloat32;
-  // Each session starts the node's stream afresh from these. If both are 0, it starts anywhere.
+  // Each store of variables starts the node's stream afresh from these. If both are 0, it starts
+  // anywhere. A checkpoint holds how far it has got.
   int64_t seed = 0;
   int64_t seed2 = 0;
 };

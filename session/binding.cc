@@ -184,7 +184,7 @@ class SegmentBinder {
     }
 
     Problem& problem = fused.problem;
-    if (members[0].op->traits.stateful) problem.counter = runtime_.CounterOf(*members[0].source);
+    problem.counter = members[0].counter;
     problem.num_inputs = static_cast<int>(fused.inputs.size());
     for (const int value : fused.inputs) problem.operands.push_back(OperandOf(value));
     for (const int value : made) problem.operands.push_back(OperandOf(value));
@@ -207,19 +207,28 @@ class SegmentBinder {
     return fused;
   }
 
-  // Whether the first output of the step that ends with instruction `last` can take over an input.
-  bool Expires(std::span<const int> inputs, int position, int last) {
-    const Program::Instruction& instruction = program_.instructions[last];
+  // The slot of an input of the step that ends with instruction `last`, if nothing else will read
+  // it.
+  int DyingSlot(std::span<const int> inputs, int position, int last) {
     const auto root_of = [&](int value) { return program_.values[value].root; };
     const int root = root_of(inputs[position]);
-    if (instruction.outputs.empty() || program_.values[root].last_reader > last) return false;
-    const int slot = StorageOf(root).slots[instruction.device];
+    const Program::ValueInfo& info = program_.values[root];
+    if (info.last_reader > last || info.outlives_run || program_.IsFed(root)) return kNone;
+    const int slot = StorageOf(root).slots[program_.instructions[last].device];
+    const bool dies = slot != kNone && binding_.slots[slot].last_step != kUntilTheEnd &&
+                      std::ranges::count(inputs, root, root_of) == 1;
+    return dies ? slot : kNone;
+  }
+
+  // Whether the first output of such a step can take over an input.
+  bool Expires(std::span<const int> inputs, int position, int last) {
+    const Program::Instruction& instruction = program_.instructions[last];
+    const int slot = DyingSlot(inputs, position, last);
+    if (instruction.outputs.empty() || slot == kNone) return false;
     const Operand& output = OperandOf(instruction.outputs[0]);
-    return slot != kNone && binding_.slots[slot].kind == Slot::Kind::kArena &&
-           binding_.slots[slot].last_step != kUntilTheEnd &&
+    return binding_.slots[slot].kind == Slot::Kind::kArena &&
            KindOf(instruction.outputs[0], *instruction.op) == Slot::Kind::kArena &&
-           binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype) &&
-           std::ranges::count(inputs, root, root_of) == 1;
+           binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype);
   }
 
   // Null if the device does not take this group whole.
@@ -252,6 +261,12 @@ class SegmentBinder {
       AddStep({.kind = Step::Kind::kWait});
     }
     AddOutputs(step, needs.overwritten_input ? step.inputs[*needs.overwritten_input] : kNone);
+    for (int i = 0; i < program_.instructions[step.first_instruction].op->traits.writes; ++i) {
+      const int old = DyingSlot(inputs, i, step.first_instruction);
+      if (old != kNone && binding_.slots[old].kind != Slot::Kind::kArena) {
+        binding_.slots[step.outputs[i]].reuses = old;
+      }
+    }
     if (needs.scratch_bytes != 0) {
       const Shape shape{static_cast<int64_t>(needs.scratch_bytes)};
       step.scratch = AddSlot({Slot::Kind::kArena, step.device, kUInt8, shape});
@@ -263,7 +278,8 @@ class SegmentBinder {
   Slot::Kind KindOf(int value, const OpDef& producer) const {
     const Program::ValueInfo& info = program_.values[value];
     if (producer.traits.dynamic) return Slot::Kind::kMeasured;
-    return info.escapes || info.known.dtype == kString ? Slot::Kind::kOwned : Slot::Kind::kArena;
+    const bool owned = info.escapes || info.known.dtype == kString || producer.traits.writes != 0;
+    return owned ? Slot::Kind::kOwned : Slot::Kind::kArena;
   }
 
   void AddOutputs(Step& step, int overwritten) {

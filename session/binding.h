@@ -35,6 +35,8 @@ struct Binding {
     std::shared_ptr<const Tensor> constant;
     int port = kNone;
     int fetch = kNone;
+    // For an update: the slot of the old value, whose tensor this one takes over if it is writable.
+    int reuses = kNone;
 
     // The steps during which an arena slot is in use.
     int first_step = 0;

@@ -12,6 +12,7 @@ using Step = Binding::Step;
 std::string DescribeSlot(const Slot& slot) {
   const std::string place = slot.kind == Slot::Kind::kArena ? absl::StrCat("arena+", slot.offset)
                             : slot.fetch != kNone           ? absl::StrCat("fetch ", slot.fetch)
+                            : slot.reuses != kNone          ? "in place"
                                                             : "pool";
   const std::string size = slot.shape.known() ? absl::StrCat(slot.bytes, " B, ") : "";
   return absl::StrCat(slot.dtype, slot.shape, " (", size, place, ")");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weir/graph/node.h"
+#include "weir/graph/variable_ops.h"
 
 namespace weir {
 
@@ -19,12 +20,37 @@ struct Request {
 //
 // Only the order of effects can be observed, so a draft has none of the user's control edges. Each
 // stateful node has one, to the stateful node before it, and other controls become `kept` values.
+//
+// Nor has it any variables. Each is a placeholder for its value before the run, a write is a pure
+// function from one value to the next, and a read takes the value that it should see. IfTraining
+// nodes are gone too.
 struct Draft {
+  struct Variable {
+    const Node* source;
+    Value before;     // A placeholder, which is needed only if something reads it.
+    Value has_value;  // Likewise.
+    Value after;      // Its node is null unless the variable is written.
+  };
+
   Graph graph;
   std::vector<Value> feeds;  // Placeholders.
   std::vector<Value> fetches;
   std::vector<Value> kept;  // Computed, in case that fails, though nothing may read them.
   const Node* last_effect = nullptr;
+  std::vector<Variable> variables;
+
+  // Calls `visit` with each value that is wanted for its own sake.
+  template <typename Self, typename Visit>
+  static void ForEachRoot(Self& draft, const Visit& visit) {
+    for (auto& value : draft.fetches) visit(value);
+    for (auto& value : draft.kept) visit(value);
+    for (auto& variable : draft.variables) {
+      if (variable.after.node != nullptr) visit(variable.after);
+    }
+  }
+
+  // The nodes that are needed for their own sake.
+  std::vector<const Node*> Roots() const;
 
   // The nodes that are needed, each after all that it needs.
   std::vector<const Node*> Order() const;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "absl/cleanup/cleanup.h"
 #include "weir/core/errors.h"
 #include "weir/core/overlap.h"
+#include "weir/session/transaction.h"
 
 namespace weir {
 namespace {
@@ -23,12 +25,18 @@ Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs)
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
   const FlushDenormals flush(program_.runtime->options().flush_denormals);
   std::ranges::copy(inputs, ports_.begin());
-  Status status = RunSegments(outputs);
-  if (status.ok()) status = Deliver(outputs);
+  Transaction transaction(program_);
+  const absl::Cleanup clear = [&] { ClearPorts(); };
+  WEIR_RETURN_IF_ERROR(transaction.Begin(ports_));
+  WEIR_RETURN_IF_ERROR(RunSegments(outputs));
+  WEIR_RETURN_IF_ERROR(transaction.Commit(ports_));
+  return Deliver(outputs);
+}
+
+void Execution::ClearPorts() {
   for (Tensor& port : ports_) {
     if (port.ok()) port = Tensor();
   }
-  return status;
 }
 
 Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
@@ -41,6 +49,8 @@ Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
                              .WithContext(absl::StrCat("the feed '", program_.feed_names[i], "'")));
     ports_[i] = TensorAccess::Wrap(nullptr, nullptr, kCpu, dtype, shapes[i]);
   }
+  const absl::Cleanup clear = [&] { ClearPorts(); };
+  WEIR_RETURN_IF_ERROR(Transaction(program_).Begin(ports_));
   if (std::ranges::any_of(program_.segments[0].incoming, &Program::Incoming::read)) return nullptr;
   WEIR_ASSIGN_OR_RETURN(const Frame* frame, FrameFor(0));
   return &frame->binding();
@@ -138,6 +148,9 @@ Status Execution::Deliver(std::span<Tensor> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].ok()) {
       outputs[i] = result(i);
+      if (program_.values[program_.values[program_.fetches[i]].root].stored) {
+        outputs[i] = TensorAccess::ReadOnly(std::move(outputs[i]));
+      }
     } else if (outputs[i].data() != result(i).data() && outputs[i].num_elements() != 0) {
       WEIR_RETURN_IF_ERROR(CopyInto(outputs[i], result(i)));
     }

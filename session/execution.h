@@ -41,6 +41,7 @@ class Execution {
   Result<Frame*> FrameFor(int segment);
   Status Reserve(const Binding& binding);
   Status OpenQueue();
+  void ClearPorts();
 
   Binder& binder_;
   const Program& program_;

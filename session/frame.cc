@@ -111,6 +111,11 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
       return {};
     }
   }
+  if (info.reuses != kNone && tensors_[info.reuses]->writable()) {
+    held_[slot] = *tensors_[info.reuses];
+    TensorAccess::SetShape(held_[slot], shape);
+    return {};
+  }
   WEIR_ASSIGN_OR_RETURN(held_[slot],
                         program_.runtime->pool(info.device).Allocate(info.dtype, shape));
   return {};

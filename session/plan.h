@@ -53,8 +53,9 @@ class Plan {
 
 // A plan bound to one set of shapes, with memory of its own, for one thread at a time.
 //
-// In a session with one thread, when no shape depends on a value and the caller gives every output,
-// Weir allocates nothing, takes no lock and makes no system call during Run.
+// In a session with one thread, when there are no variables, no shape depends on a value and the
+// caller gives every output, Weir allocates nothing, takes no lock and makes no system call during
+// Run.
 class Runner {
  public:
   Runner(Runner&&) noexcept;

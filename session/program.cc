@@ -28,12 +28,39 @@ class ProgramWriter {
     program_.segments.back().end = end;
   }
 
+  // These come last, once it is known which of them are read.
+  void AddVariables(std::span<const Draft::Variable> variables) {
+    const auto if_read = [&](Value value) {
+      const auto found = numbers_.find(value);
+      if (found != numbers_.end()) GivePort(found->second);
+      return found == numbers_.end() ? kNone : found->second;
+    };
+    for (const auto& [source, before, has_value, after] : variables) {
+      program_.variables.push_back({.source = source,
+                                    .cell = store().CellOf(InfoOf(*source).name),
+                                    .after = after.node == nullptr ? kNone : AddResult(after)});
+    }
+    for (size_t i = 0; i < variables.size(); ++i) {
+      Program::Variable& variable = program_.variables[i];
+      variable.before = if_read(variables[i].before);
+      variable.has_value = if_read(variables[i].has_value);
+      for (const int value : {variable.before, variable.after}) {
+        if (value == kNone) continue;
+        RootOf(value).stored = true;
+        RootOf(value).fetch = kNone;  // The store cannot keep the caller's buffer.
+      }
+    }
+  }
+
+  // A value that is computed only in case that fails.
+  void AddKept(Value kept) {
+    if (kept.node->op == &kPlaceholderOp) Number(kept);
+  }
+
   void AddFetch(Value fetch) {
-    const int value = Number(fetch);
-    GivePort(value);
-    last_segment_[value] = kNone;
-    int& first_fetch = program_.values[program_.values[value].root].fetch;
-    if (first_fetch == kNone) first_fetch = static_cast<int>(program_.fetches.size());
+    const int value = AddResult(fetch);
+    Program::ValueInfo& root = RootOf(value);
+    if (root.fetch == kNone) root.fetch = static_cast<int>(program_.fetches.size());
     program_.fetches.push_back(value);
   }
 
@@ -47,6 +74,18 @@ class ProgramWriter {
 
  private:
   int segment() const { return static_cast<int>(program_.segments.size()) - 1; }
+
+  StoreState& store() const { return StoreState::Of(program_.runtime->store()); }
+
+  Program::ValueInfo& RootOf(int value) { return program_.values[program_.values[value].root]; }
+
+  int AddResult(Value result) {
+    const int value = Number(result);
+    GivePort(value);
+    last_segment_[value] = kNone;
+    RootOf(value).outlives_run = true;
+    return value;
+  }
 
   int Number(Value value) {
     const auto [entry, added] = numbers_.emplace(value, program_.values.size());
@@ -68,7 +107,7 @@ class ProgramWriter {
 
   void Use(int value, bool read_at_bind) {
     const int instruction = static_cast<int>(program_.instructions.size());
-    program_.values[program_.values[value].root].last_reader = instruction;
+    RootOf(value).last_reader = instruction;
     last_segment_[value] = segment();
     if (program_.values[value].known.constant || made_in_[value] == segment()) return;
     GivePort(value);
@@ -82,6 +121,7 @@ class ProgramWriter {
     const OpDef& op = *node.op;
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
+    if (op.traits.stateful) instruction.counter = store().CounterOf(node.source->name);
     const int count = static_cast<int>(node.inputs.size());
     for (int i = 0; i < count; ++i) {
       const int value = instruction.inputs.emplace_back(Number(node.inputs[i]));
@@ -118,6 +158,8 @@ Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& 
     for (const Value& feed : draft.feeds) writer.AddFeed(feed);
     for (const NodeGroup& group : groups) writer.AddGroup(group);
     for (const Value& fetch : draft.fetches) writer.AddFetch(fetch);
+    for (const Value& kept : draft.kept) writer.AddKept(kept);
+    writer.AddVariables(draft.variables);
     writer.Finish();
   }
   folder.Prune();  // The draft is gone, and with it the constants that only led to others.

@@ -25,6 +25,8 @@ struct Program {
     int last_reader = kNone;  // An instruction.
     bool escapes = false;     // Whether it has a port, and so cannot live in an arena.
     int fetch = kNone;        // The first fetch, whose output buffer can hold it.
+    bool outlives_run = false;
+    bool stored = false;  // Whether it is a variable's, before the run or after it.
   };
 
   struct Instruction {
@@ -35,7 +37,8 @@ struct Program {
     const Node* source;  // In the user's graph.
     DeviceType device;
     bool at_bind;
-    int group_end;  // One past the last instruction of its fused group.
+    int group_end;                // One past the last instruction of its fused group.
+    StoreState::Counter counter;  // If it is stateful.
   };
 
   struct Incoming {
@@ -52,6 +55,18 @@ struct Program {
     std::vector<int> spent_ports;  // Those that nothing needs afterwards.
   };
 
+  // The three values are as in Draft::Variable, or kNone where the program has no use for them.
+  struct Variable {
+    const Node* source;
+    Tensor* cell;
+    int before = kNone;
+    int has_value = kNone;
+    int after = kNone;
+  };
+
+  // Whether a value's bytes are those of a feed.
+  bool IsFed(int value) const { return values[value].root < std::ssize(feed_names); }
+
   std::shared_ptr<Runtime> runtime;
   std::vector<ValueInfo> values;  // Value i, with port i, is feed i.
   std::vector<Instruction> instructions;
@@ -59,6 +74,7 @@ struct Program {
   std::vector<std::string> feed_names;
   std::vector<std::string> fetch_names;
   std::vector<int> fetches;
+  std::vector<Variable> variables;
   int num_ports = 0;
 };
 

@@ -22,6 +22,7 @@ Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend back
     : graph_(graph),
       options_(options),
       backend_(std::move(backend)),
+      store_(options.store.value_or(VariableStore())),
       devices_{{backend_.make_cpu(PoolFor(options.threads))}},
       pools_{{std::make_shared<BufferPool>(HostMemory(), kIdleHostBytes)}},
       folder_(devices_[kCpu]) {}
@@ -34,11 +35,10 @@ Status Runtime::Check() {
   return options_.device == kGpu ? OpenGpu() : Status();
 }
 
-std::shared_ptr<std::atomic<uint64_t>> Runtime::CounterOf(const Node& node) {
-  const std::scoped_lock lock(mutex_);
-  std::shared_ptr<std::atomic<uint64_t>>& counter = counters_[&node];
-  if (counter == nullptr) counter = std::make_shared<std::atomic<uint64_t>>();
-  return counter;
+Result<Value> Runtime::Resolve(const TensorRef& ref) const {
+  const Output output = ref.In(graph_);
+  if (!output.ok()) return output.status();
+  return GraphAccess::ValueOf(output);
 }
 
 Status Runtime::OpenGpu() {

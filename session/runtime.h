@@ -8,6 +8,7 @@
 #include "weir/core/buffer_pool.h"
 #include "weir/session/backend.h"
 #include "weir/session/folder.h"
+#include "weir/session/store_state.h"
 
 namespace weir {
 
@@ -28,7 +29,10 @@ class Runtime {
   const Graph& graph() const { return graph_; }
   const SessionOptions& options() const { return options_; }
   const Backend& backend() const { return backend_; }
+  const VariableStore& store() const { return store_; }
   Folder& folder() { return folder_; }
+
+  Result<Value> Resolve(const TensorRef& ref) const;
 
   // Whether the options are valid and the device that they demand is there.
   Status Check();
@@ -40,20 +44,20 @@ class Runtime {
   const std::shared_ptr<Device>& device(DeviceType type) const { return devices_[type]; }
   BufferPool& pool(DeviceType type) const { return *pools_[type]; }
 
-  // Problem::counter for a stateful node of the user's graph.
-  std::shared_ptr<std::atomic<uint64_t>> CounterOf(const Node& node);
-
  private:
   const Graph graph_;
   const SessionOptions options_;
   const Backend backend_;
+  const VariableStore store_;
   PerDevice<std::shared_ptr<Device>> devices_;
   PerDevice<std::shared_ptr<BufferPool>> pools_;
   Folder folder_;
   std::once_flag gpu_opened_;
   Status gpu_status_;
-  std::mutex mutex_;
-  absl::flat_hash_map<const Node*, std::shared_ptr<std::atomic<uint64_t>>> counters_;
+};
+
+struct SessionAccess {
+  static const std::shared_ptr<Runtime>& RuntimeOf(const Session& session);
 };
 
 }  // namespace weir

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "weir/core/errors.h"
+#include "weir/graph/order.h"
 
 namespace weir {
 namespace {
@@ -15,13 +16,28 @@ bool IsShapeInput(const Node& node, int input) {
   return node.op->shape_inputs.contains(input, static_cast<int>(node.inputs.size()));
 }
 
+// Depth first, from the shallowest root on. In a backward pass each weight's gradient then comes
+// right after the gradient of its layer's output, which need not be kept any longer.
+std::vector<const Node*> RunningOrder(const Draft& draft) {
+  std::vector<int> depths(GraphAccess::State(draft.graph)->size());
+  for (const Node* node : draft.Order()) {
+    for (const Value& input : node->inputs) {
+      depths[node->id] = std::max(depths[node->id], depths[input.node->id] + 1);
+    }
+  }
+  std::vector<const Node*> roots = draft.Roots();
+  std::ranges::stable_sort(roots, {}, [&](const Node* root) { return depths[root->id]; });
+  return PostOrder(roots).nodes;
+}
+
 class Scheduler {
  public:
   Scheduler(const Draft& draft, Runtime& runtime)
-      : runtime_(runtime), order_(draft.Order()), facts_(GraphAccess::State(draft.graph)->size()) {
-    for (const std::vector<Value>* values : {&draft.fetches, &draft.kept}) {
-      for (const Value& value : *values) Read(*value.node, /*for_shape=*/false);
-    }
+      : runtime_(runtime),
+        order_(RunningOrder(draft)),
+        facts_(GraphAccess::State(draft.graph)->size()) {
+    PutUpdatesLast();
+    Draft::ForEachRoot(draft, [&](Value value) { Read(*value.node, /*for_shape=*/false); });
     for (const Node* node : std::views::reverse(order_)) {
       for (int i = 0; i < std::ssize(node->inputs); ++i) {
         Read(*node->inputs[i].node, IsShapeInput(*node, i) || OnlyShapesRead(*node));
@@ -30,9 +46,15 @@ class Scheduler {
   }
 
   Result<std::vector<NodeGroup>> Run() && {
+    int last_early_segment = 0;
     for (const Node* node : order_) {
       if (IsSource(*node)) continue;
       NodeGroup group = Time(*node);
+      if (facts_[node->id].late) {
+        group.segment = std::max(group.segment, last_early_segment);
+      } else {
+        last_early_segment = std::max(last_early_segment, group.segment);
+      }
       if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node)) {
         WEIR_ASSIGN_OR_RETURN(group.device, Place(*node));
       }
@@ -51,7 +73,20 @@ class Scheduler {
     int reads = 0;
     int shape_reads = 0;  // By shape rules, or by nodes that only they read.
     int group = -1;
+    bool late = false;  // Whether it is an update, or needs one.
   };
+
+  // A variable's other readers have then finished, so it is updated in place, and a run that fails
+  // on a bad value has changed nothing.
+  void PutUpdatesLast() {
+    for (const Node* node : order_) {
+      bool& late = facts_[node->id].late;
+      late = node->op->traits.writes != 0;
+      for (const Value& input : node->inputs) late |= facts_[input.node->id].late;
+      for (const Node* control : node->controls) late |= facts_[control->id].late;
+    }
+    std::ranges::stable_partition(order_, [&](const Node* node) { return !facts_[node->id].late; });
+  }
 
   void Read(const Node& node, bool for_shape) {
     ++facts_[node.id].reads;
@@ -129,7 +164,7 @@ class Scheduler {
   }
 
   Runtime& runtime_;
-  const std::vector<const Node*> order_;
+  std::vector<const Node*> order_;
   std::vector<Facts> facts_;  // By node id.
   std::vector<NodeGroup> groups_;
 };

@@ -2,18 +2,13 @@
 
 #include "absl/container/inlined_vector.h"
 #include "weir/core/errors.h"
+#include "weir/session/initialize.h"
 #include "weir/session/plan_state.h"
 
 namespace weir {
 namespace {
 
 constexpr size_t kCachedPlans = 32;
-
-Result<Value> Resolve(const Graph& graph, const TensorRef& ref) {
-  const Output output = ref.In(graph);
-  if (!output.ok()) return output.status();
-  return GraphAccess::ValueOf(output);
-}
 
 }  // namespace
 
@@ -37,20 +32,27 @@ Session MakeSession(const Graph& graph, const SessionOptions& options, Backend b
       std::make_shared<Runtime>(graph, options, std::move(backend))));
 }
 
+const std::shared_ptr<Runtime>& SessionAccess::RuntimeOf(const Session& session) {
+  return session.state_->runtime;
+}
+
+const VariableStore& Session::store() const { return state_->runtime->store(); }
+
 Result<Plan> Session::Compile(const PlanSpec& spec) const {
-  const Graph& graph = state_->runtime->graph();
+  const Runtime& runtime = *state_->runtime;
   Request request;
   for (const TensorRef& feed : spec.feeds) {
-    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), Resolve(graph, feed));
+    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), runtime.Resolve(feed));
   }
   for (const TensorRef& fetch : spec.fetches) {
-    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), Resolve(graph, fetch));
+    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), runtime.Resolve(fetch));
   }
   for (const TensorRef& target : spec.targets) {
-    WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(graph, target));
+    WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(target));
     request.targets.push_back(value.node);
   }
   WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(state_->runtime, request));
+  WEIR_RETURN_IF_ERROR(InitializeVariablesOf(program));
   return Plan(std::make_shared<Plan::State>(std::move(program)));
 }
 
@@ -59,7 +61,7 @@ Result<std::vector<Tensor>> Session::Run(const std::vector<Feed>& feeds, const T
   enum Role : uint8_t { kFeed, kFetch, kTarget };
   absl::InlinedVector<int32_t, 48> key;
   const auto add_to_key = [&](Role role, const TensorRef& ref) -> Status {
-    WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(state_->runtime->graph(), ref));
+    WEIR_ASSIGN_OR_RETURN(const Value value, state_->runtime->Resolve(ref));
     key.insert(key.end(), {role, value.node->id, value.index});
     return {};
   };

@@ -14,6 +14,7 @@
 #include "weir/core/tensor.h"
 #include "weir/graph/graph.h"
 #include "weir/session/plan.h"
+#include "weir/session/store.h"
 
 namespace weir {
 
@@ -33,6 +34,8 @@ struct SessionOptions {
   // Whether the CPU treats denormal numbers as zero during a run. They can be very slow.
   bool flush_denormals = false;
   Precision precision = Precision::kFull;
+  // Where its variables live, to share them with other sessions. By default it has a new store.
+  std::optional<VariableStore> store;
 };
 
 // A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".
@@ -79,7 +82,7 @@ struct PlanSpec {
 };
 
 // Runs a graph, which may go on growing. It is a handle: copies share their plans. Any number of
-// threads may use it at once, and an error leaves it as it was.
+// threads may use it at once, and an error leaves it usable.
 class Session {
  public:
   explicit Session(const Graph& graph, const SessionOptions& options = {});
@@ -92,9 +95,13 @@ class Session {
   Result<std::vector<Tensor>> Run(const std::vector<Feed>& feeds, const TensorRefs& fetches,
                                   const TensorRefs& targets = {}) const;
 
+  // It also initialises the variables that the plan reads, unless they have values.
   Result<Plan> Compile(const PlanSpec& spec) const;
 
+  const VariableStore& store() const;
+
  private:
+  friend struct SessionAccess;
   friend Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);
   struct State;
 

@@ -35,14 +35,9 @@ class Sweep final : public Uses {
     for (const Node* node : order) {
       for (const Value& input : node->inputs) ++uses_[input];
     }
-    const auto roots = {&draft_.fetches, &draft_.kept};
-    for (const std::vector<Value>* values : roots) {
-      for (const Value& value : *values) ++uses_[value];
-    }
+    Draft::ForEachRoot(draft_, [&](Value value) { ++uses_[value]; });
     for (const Node* node : order) WEIR_RETURN_IF_ERROR(Visit(graph_.node(node->id)));
-    for (std::vector<Value>* values : roots) {
-      for (Value& value : *values) value = Current(value);
-    }
+    Draft::ForEachRoot(draft_, [&](Value& value) { value = Current(value); });
     return !forwards_.empty();
   }
 

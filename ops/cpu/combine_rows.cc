@@ -95,7 +95,7 @@ class ScatterKernel final : public RowCombiner {
       void* output = args.outputs[0];
       if (updates_ != 2) {
         Clear(output, begin, end, /*extremes=*/true);
-      } else if (!needs_.overwritten_input) {
+      } else if (output != args.inputs[0]) {
         CopyArray(dtype_, At(args.inputs[0], begin, row_bytes_), At(output, begin, row_bytes_),
                   (end - begin) * width_);
       }
@@ -109,7 +109,7 @@ class ScatterKernel final : public RowCombiner {
 
  private:
   static int DepthOf(const Problem& problem, int indices) {
-    if (problem.op().starts_with("Unsorted")) return 1;
+    if (!problem.op().starts_with("Tensor") && problem.op() != "ScatterNd") return 1;
     return static_cast<int>(problem.input(indices).shape.sizes().back());
   }
 
@@ -189,8 +189,17 @@ class SortedSegmentKernel final : public RowCombiner {
   bool root_;
 };
 
+// A scalar in the place of the rows is spread when the graph is compiled, if it is known to be one.
+void OfferScatterOfRows(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  const int rank = problem.input(1).shape.rank() + problem.input(0).shape.rank() - 1;
+  if (problem.input(2).shape.rank() == rank) Offer<ScatterKernel, 1, 2>(problem, pool, candidates);
+}
+
 constexpr CpuKernels kRows[] = {
+    {"ScatterAdd", OfferScatterOfRows},
     {"ScatterNd", Offer<ScatterKernel, 0, 1>},
+    {"ScatterSub", OfferScatterOfRows},
+    {"ScatterUpdate", OfferScatterOfRows},
     {"SegmentMax", Offer<SortedSegmentKernel>},
     {"SegmentMean", Offer<SortedSegmentKernel>},
     {"SegmentMin", Offer<SortedSegmentKernel>},

@@ -28,6 +28,7 @@ std::span<const CpuKernels> SearchKernels();
 std::span<const CpuKernels> ShapeKernels();
 std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
+std::span<const CpuKernels> UpdateKernels();
 std::span<const CpuKernels> UserKernels();
 
 }  // namespace weir

@@ -114,12 +114,14 @@ class RandomKernel final : public Kernel {
     seeded_ = {static_cast<uint64_t>(options.seed), {0, static_cast<uint64_t>(options.seed2)}};
     if (options.seed != 0 || options.seed2 != 0) return;
     std::random_device entropy;
-    seeded_.key = uint64_t{entropy()} << 32 | entropy();
+    start_ = uint64_t{entropy()} << 32 | entropy();
   }
 
   Status Run(const KernelArgs& args) const override {
     Stream stream = seeded_;
     if (used_ != nullptr) {
+      uint64_t unused = 0;
+      used_->compare_exchange_strong(unused, start_);
       stream.counter[0] = used_->fetch_add(count_ * kBlocksPerNumber);
     } else if (const int32_t algorithm = *args.input<int32_t>(3);
                algorithm != 1 && algorithm != 3) {
@@ -172,6 +174,8 @@ class RandomKernel final : public Kernel {
   WorkSplit split_;
   std::shared_ptr<std::atomic<uint64_t>> used_;  // The blocks of earlier runs. Null if stateless.
   Stream seeded_{};
+  // With no seed the stream starts anywhere, so that the counter is all a checkpoint needs.
+  uint64_t start_ = 0;
 };
 
 // One block of Philox scrambles the seed, so that near seeds give unrelated streams.

@@ -1,0 +1,207 @@
+// The compiler hands these ops their variables' values and stores their results, so each is a pure
+// function. TensorFlow has most of them twice, for references and for handles. The second is
+// lowered to the first.
+
+#include "weir/ops/update.h"
+
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/ops/descent.h"
+#include "weir/ops/families.h"
+#include "weir/ops/op_rows.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/slice.h"
+
+namespace weir {
+namespace {
+
+Result<Shape> MatchVariable(const Inference& node, int input, std::string_view name) {
+  Result<Shape> shape = Merge(node.shape(0), node.shape(input));
+  if (shape.ok()) return shape;
+  return InvalidArgument(name, " must have the variable's shape, ", node.shape(0));
+}
+
+Params ParseAssign(AttrReader& attrs) {
+  return Params::Of(attrs.Optional("validate_shape", attrs.op() == "Assign"));
+}
+
+Result<Shape> AssignedShape(const Inference& node) {
+  return node.params<bool>() ? MatchVariable(node, 1, "the value") : node.shape(1);
+}
+
+std::vector<Output> LowerAssign(const Node& node) {
+  const Shape& shape = node.outputs[0].shape;
+  return {shape == node.inputs[1].shape() ? node.input(1) : EnsureShape(node.input(1), shape)};
+}
+
+Result<Shape> CombinedShape(const Inference& node) { return MatchVariable(node, 1, "the value"); }
+
+Shape RowsFor(const Shape& variable, const Shape& indices) {
+  return variable.has_rank() ? Joined(indices, AxesFrom(variable, 1)) : variable;
+}
+
+Result<Shape> ScatteredShape(const Inference& node) {
+  if (node.shape(0).rank() == 0) return InvalidArgument("the variable must have at least 1 axis");
+  const Shape rows = RowsFor(node.shape(0), node.shape(1));
+  if (node.shape(2).rank() == 0 || node.shape(2).CompatibleWith(rows)) return node.shape(0);
+  return InvalidArgument("the rows must be a scalar or have the shape ", rows);
+}
+
+// The kernel takes whole rows.
+std::vector<Output> SpreadScalarRows(const Node& node) {
+  const Output variable = node.input(0), indices = node.input(1), rows = node.input(2);
+  if (rows.shape().rank() != 0 || RowsFor(variable.shape(), indices.shape()).rank() == 0) return {};
+  const Output shape = Concat({ShapeOf(indices), Slice(ShapeOf(variable), {1}, {-1})}, 0);
+  return {AddNodeLike(node, {variable, indices, Fill(shape, rows)}, node.attrs)};
+}
+
+Params ParseDescent(AttrReader& attrs) { return Params::Of(attrs.Optional("use_nesterov", false)); }
+
+template <int kVariables, int kGradient>
+Status InferDescent(Inference& node) {
+  for (int i = 1; i < node.num_inputs(); ++i) {
+    if (i < kVariables || i == kGradient) {
+      WEIR_RETURN_IF_ERROR(
+          MatchVariable(node, i, i == kGradient ? "the gradient" : "its state").status());
+    } else if (!node.shape(i).CompatibleWith({})) {
+      return InvalidArgument("input ", i, " must be a scalar");
+    }
+  }
+  for (int i = 0; i < kVariables; ++i) node.AddOutput(node.dtype(0), node.shape(0));
+  return {};
+}
+
+constexpr std::string_view kNoGradient = "it changes a variable";
+
+constexpr OpDef Combine(std::string_view name) {
+  return {.name = name,
+          .arity = 2,
+          .types = {{{"T", kNumbers, {0, 1}}}},
+          .infer = InferWithShape<CombinedShape>,
+          .traits = {.widens_halves = true, .writes = 1},
+          .no_gradient = kNoGradient};
+}
+
+constexpr OpDef Scatter(std::string_view name, bool computes) {
+  return {.name = name,
+          .arity = 3,
+          .types = {{{"T", computes ? kNumbers : kAllDTypes, {.first = 0, .last = 2, .step = 2}},
+                     {"Tindices", kIndices, {1, 1}}}},
+          .infer = InferWithShape<ScatteredShape>,
+          .traits = {.widens_halves = computes, .writes = 1},
+          .lower = SpreadScalarRows,
+          .no_gradient = kNoGradient};
+}
+
+template <int kVariables, int kGradient>
+constexpr OpDef Descent(std::string_view name, int arity) {
+  return {.name = name,
+          .arity = arity,
+          .types = {{{"T", kFloats, {0, -1}}}},
+          .parse = ParseDescent,
+          .infer = InferDescent<kVariables, kGradient>,
+          .traits = {.widens_halves = true, .writes = kVariables},
+          .no_gradient = kNoGradient};
+}
+
+constexpr OpDef kOps[] = {
+    {.name = "Assign",
+     .arity = 2,
+     .types = {{{"T", kAllDTypes, {0, 1}}}},
+     .parse = ParseAssign,
+     .infer = InferWithShape<AssignedShape>,
+     .traits = {.writes = 1},
+     .lower = LowerAssign,
+     .no_gradient = kNoGradient},
+    Combine("AssignAdd"),
+    Combine("AssignSub"),
+    Scatter("ScatterAdd", true),
+    Scatter("ScatterSub", true),
+    Scatter("ScatterUpdate", false),
+    Descent<1, 2>("ApplyGradientDescent", 3),
+    Descent<2, 3>("ApplyMomentum", 5),
+    Descent<3, 9>("ApplyAdam", 10),
+};
+
+consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+
+// Such an op's name is that of its twin, with "Resource" before it or "VariableOp" after it.
+std::vector<Output> LowerToTwin(const Node& node) {
+  const auto twin = std::ranges::find_if(kOps, [&](const OpDef& op) {
+    return node.Is(absl::StrCat("Resource", op.name)) ||
+           node.Is(absl::StrCat(op.name, "VariableOp"));
+  });
+  std::vector<Input> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value& input : node.inputs) inputs.emplace_back(input.output());
+  return AllOutputs(AddNode(*twin, inputs, node.attrs), twin->traits.writes);
+}
+
+constexpr OpDef ForHandles(std::string_view name, OpDef twin, std::string_view dtype_attr) {
+  twin.name = name;
+  twin.types[0].attr = dtype_attr;
+  if (twin.lower != LowerAssign) twin.lower = LowerToTwin;
+  return twin;
+}
+
+constexpr OpDef kHandleOps[] = {
+    ForHandles("AssignVariableOp", Op("Assign"), "dtype"),
+    ForHandles("AssignAddVariableOp", Op("AssignAdd"), "dtype"),
+    ForHandles("AssignSubVariableOp", Op("AssignSub"), "dtype"),
+    ForHandles("ResourceScatterAdd", Op("ScatterAdd"), "dtype"),
+    ForHandles("ResourceScatterSub", Op("ScatterSub"), "dtype"),
+    ForHandles("ResourceScatterUpdate", Op("ScatterUpdate"), "dtype"),
+    ForHandles("ResourceApplyGradientDescent", Op("ApplyGradientDescent"), "T"),
+    ForHandles("ResourceApplyMomentum", Op("ApplyMomentum"), "T"),
+    ForHandles("ResourceApplyAdam", Op("ApplyAdam"), "T"),
+};
+
+}  // namespace
+
+std::span<const OpDef> UpdateOps() { return kOps; }
+std::span<const OpDef> HandleUpdateOps() { return kHandleOps; }
+
+Output Assign(const Input& variable, const Input& value) {
+  return AddNode(Op("Assign"), {variable, value});
+}
+
+Output AssignAdd(const Input& variable, const Input& value) {
+  return AddNode(Op("AssignAdd"), {variable, value});
+}
+
+Output AssignSub(const Input& variable, const Input& value) {
+  return AddNode(Op("AssignSub"), {variable, value});
+}
+
+Output ScatterUpdate(const Input& variable, const Input& indices, const Input& rows) {
+  return AddNode(Op("ScatterUpdate"), {variable, indices, rows});
+}
+
+Output ScatterAdd(const Input& variable, const Input& indices, const Input& rows) {
+  return AddNode(Op("ScatterAdd"), {variable, indices, rows});
+}
+
+Output ScatterSub(const Input& variable, const Input& indices, const Input& rows) {
+  return AddNode(Op("ScatterSub"), {variable, indices, rows});
+}
+
+Output ApplyGradientDescent(const Input& weight, const Input& rate, const Input& gradient) {
+  return AddNode(Op("ApplyGradientDescent"), {weight, rate, gradient});
+}
+
+Output ApplyMomentum(const Input& weight, const Input& velocity, const Input& rate,
+                     const Input& gradient, const Input& momentum, bool nesterov) {
+  return AddNode(Op("ApplyMomentum"), {weight, velocity, rate, gradient, momentum},
+                 {{"use_nesterov", nesterov}});
+}
+
+Output ApplyAdam(const Input& weight, const Input& m, const Input& v, const AdamScalars& scalars,
+                 const Input& gradient) {
+  const auto& [beta1_power, beta2_power, rate, beta1, beta2, epsilon] = scalars;
+  return AddNode(Op("ApplyAdam"),
+                 {weight, m, v, beta1_power, beta2_power, rate, beta1, beta2, epsilon, gradient});
+}
+
+}  // namespace weir

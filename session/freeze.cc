@@ -1,0 +1,116 @@
+#include "weir/session/freeze.h"
+
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/graph/builder.h"
+#include "weir/session/initialize.h"
+
+namespace weir {
+namespace {
+
+// Turns each placeholder for a variable into a constant, with all the values from one instant.
+Status ReplaceVariables(Draft& draft, StoreState& store) {
+  const auto replace = [&](Value placeholder, const Tensor& value) -> Status {
+    Node& node = GraphAccess::State(draft.graph)->node(placeholder.node->id);
+    node.op = &kConstOp;
+    node.op_name = kConstOp.name;
+    WEIR_ASSIGN_OR_RETURN(node.attrs, ConstAttrs(TensorAccess::ReadOnly(value)));
+    WEIR_RETURN_IF_ERROR(ParseAttrs(node));
+    return InferOutputs(node);
+  };
+  const std::scoped_lock lock(store.mutex);
+  for (const Draft::Variable& variable : draft.variables) {
+    const Node& source = *variable.source;
+    if (variable.after.node != nullptr) {
+      return source.Blame(InvalidArgument("the outputs write to it, so it cannot be frozen"));
+    }
+    const Tensor& value = store.cells[InfoOf(source).name];
+    if (!value.ok()) return source.Blame(Error(StatusCode::kFailedPrecondition, "it has no value"));
+    WEIR_RETURN_IF_ERROR(replace(variable.before, value));
+    WEIR_RETURN_IF_ERROR(replace(variable.has_value, Tensor::Scalar(true)));
+  }
+  return {};
+}
+
+// In TensorFlow an op such as ResourceGather takes only a handle, so it is lowered to one that
+// takes a tensor.
+Status LowerReadersOfHandles(Draft& draft) {
+  GraphState& graph = *GraphAccess::State(draft.graph);
+  for (const Node* ordered : draft.Order()) {
+    Node& node = graph.node(ordered->id);
+    if (node.inputs.empty() || node.op->lower == nullptr) continue;
+    if (!IsHandle(*node.inputs[0].node->source)) continue;
+    graph.scopes.back().replacing = &node;
+    const Output lowered = node.op->lower(node)[0];
+    WEIR_RETURN_IF_ERROR(lowered.status());
+    node.op = &kIdentityOp;
+    node.op_name = kIdentityOp.name;
+    node.attrs = {{"T", lowered.dtype()}};
+    node.inputs = {GraphAccess::ValueOf(lowered)};
+  }
+  return {};
+}
+
+// Copies what the draft needs to a graph in which the spec's names are free for it.
+Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
+  Graph graph;
+  GraphState& state = *GraphAccess::State(graph);
+  absl::flat_hash_map<const Node*, const Node*> copies;
+  for (size_t i = 0; i < spec.inputs.size(); ++i) {
+    const Value feed = draft.feeds[i];
+    const Output input = Placeholder(graph, spec.inputs[i].name, feed.dtype(), feed.shape());
+    WEIR_RETURN_IF_ERROR(input.status());
+    copies[feed.node] = GraphAccess::ValueOf(input).node;
+  }
+  absl::flat_hash_set<std::string_view> reserved;
+  for (const NamedTensor& output : spec.outputs) reserved.insert(output.name);
+
+  for (const Node* node : draft.Order()) {
+    if (copies.contains(node)) continue;
+    Node copy = *node;
+    copy.source = nullptr;
+    copy.origin = node->source->origin;
+    copy.name = state.UniqueName(copy.name);
+    while (reserved.contains(copy.name)) copy.name = state.UniqueName(copy.name + "/value");
+    // A hint may name a node that is gone.
+    std::erase_if(copy.attrs, [](const auto& attr) { return attr.first.starts_with('_'); });
+    for (Value& input : copy.inputs) input.node = copies.at(input.node);
+    for (const Node*& control : copy.controls) control = copies.at(control);
+    copies[node] = &state.Add(std::move(copy));
+  }
+
+  std::vector<Output> checks;
+  for (const Value& kept : draft.kept) checks.push_back(Value{copies.at(kept.node)}.output());
+  if (draft.last_effect != nullptr) checks.push_back(Value{copies.at(draft.last_effect)}.output());
+  const ControlScope after(graph, checks);
+  for (size_t i = 0; i < spec.outputs.size(); ++i) {
+    const Value value{copies.at(draft.fetches[i].node), draft.fetches[i].index};
+    WEIR_RETURN_IF_ERROR(Identity(value.output(), spec.outputs[i].name).status());
+  }
+  return graph;
+}
+
+}  // namespace
+
+Result<Graph> Freeze(const Session& session, const FreezeSpec& spec) {
+  const std::shared_ptr<Runtime>& runtime = SessionAccess::RuntimeOf(session);
+  if (spec.outputs.empty()) return InvalidArgument("a frozen graph needs an output");
+  Request request;
+  for (const NamedTensor& input : spec.inputs) {
+    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), runtime->Resolve(input.tensor));
+  }
+  for (const NamedTensor& output : spec.outputs) {
+    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), runtime->Resolve(output.tensor));
+  }
+  WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
+  WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
+  WEIR_RETURN_IF_ERROR(ReplaceVariables(draft, StoreState::Of(runtime->store())));
+  WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(draft));
+  return Publish(draft, spec);
+}
+
+}  // namespace weir

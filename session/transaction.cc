@@ -1,0 +1,65 @@
+#include "weir/session/transaction.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+
+namespace weir {
+namespace {
+
+Status CheckFits(const Program::Variable& variable, const Tensor& value, std::string_view whose) {
+  const Operand& declared = variable.source->outputs[0];
+  if (value.dtype() == declared.dtype && value.shape().CompatibleWith(declared.shape)) return {};
+  return variable.source->Blame(InvalidArgument("it is ", declared.dtype, declared.shape, " but ",
+                                                whose, " is ", value.dtype(), value.shape()));
+}
+
+}  // namespace
+
+Status Transaction::Begin(std::span<Tensor> ports) {
+  if (program_.variables.empty()) return {};
+  lock_ = std::unique_lock(StoreState::Of(program_.runtime->store()).mutex);
+  bool writes = false;
+  for (const Program::Variable& variable : program_.variables) {
+    const Tensor& value = *variable.cell;
+    writes |= variable.after != kNone;
+    if (variable.has_value != kNone) {
+      ports[program_.values[variable.has_value].port] = Tensor::Scalar(value.ok());
+    }
+    if (variable.before == kNone) continue;
+    if (!value.ok()) {
+      return variable.source->Blame(
+          Error(StatusCode::kFailedPrecondition,
+                "it has no value: run its initialiser or restore a checkpoint first"));
+    }
+    WEIR_RETURN_IF_ERROR(CheckFits(variable, value, "its value in the store"));
+    const bool in_place = variable.after != kNone && TensorAccess::Exclusive(value);
+    ports[program_.values[variable.before].port] = in_place ? value : TensorAccess::ReadOnly(value);
+  }
+  // What the last reader of a value did comes before the writes to it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (!writes) lock_.unlock();
+  return {};
+}
+
+Status Transaction::Commit(std::span<Tensor> ports) {
+  const auto next = [&](const Program::Variable& variable) -> Tensor& {
+    return ports[program_.values[variable.after].port];
+  };
+  for (const Program::Variable& variable : program_.variables) {
+    if (variable.after == kNone) continue;
+    Tensor& value = next(variable);
+    WEIR_RETURN_IF_ERROR(CheckFits(variable, value, "the value that is assigned"));
+    if (!program_.IsFed(variable.after)) continue;
+    value = value.CopyToHost();
+    WEIR_RETURN_IF_ERROR(value.status());
+  }
+  for (const Program::Variable& variable : program_.variables) {
+    if (variable.after != kNone) *variable.cell = next(variable);
+  }
+  return {};
+}
+
+}  // namespace weir

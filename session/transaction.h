@@ -1,0 +1,29 @@
+#ifndef WEIR_SESSION_TRANSACTION_H_
+#define WEIR_SESSION_TRANSACTION_H_
+
+#include <mutex>
+#include <span>
+
+#include "weir/session/program.h"
+
+namespace weir {
+
+// Carries variables between the store and the ports of one run. If the program writes any, the
+// store stays locked from Begin until this is destroyed.
+class Transaction {
+ public:
+  explicit Transaction(const Program& program) : program_(program) {}
+
+  // A value comes out writable only if the run may update it in place.
+  Status Begin(std::span<Tensor> ports);
+
+  Status Commit(std::span<Tensor> ports);
+
+ private:
+  const Program& program_;
+  std::unique_lock<FairMutex> lock_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_TRANSACTION_H_
