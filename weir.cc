@@ -50,6 +50,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
 const OpTable& BuiltInOps() {
   // clang-format off
   static const auto* const ops = new OpTable({
+      ActivationGradOps(),
       BatchNormOps(),
       BlockOps(),
       CheckOps(),

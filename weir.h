@@ -19,6 +19,7 @@
 #include "weir/ops/einsum.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/gradients.h"
 #include "weir/ops/image.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/loss.h"

@@ -36,6 +36,11 @@ class Backward {
   Output dy(int output = 0) const {
     return reached(output) ? gradients_[output] : zeros_like_(y(output));
   }
+  std::vector<Output> dys() const {
+    std::vector<Output> all(num_outputs());
+    for (int i = 0; i < num_outputs(); ++i) all[i] = dy(i);
+    return all;
+  }
   bool reached(int output) const { return gradients_[output].ok(); }
 
   // Whether anybody needs the gradient of an input. A rule should add no nodes for the others.

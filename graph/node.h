@@ -138,6 +138,8 @@ struct GraphAccess {
   static Output MakeOutput(Value value);
   // The node is null unless output.ok().
   static Value ValueOf(const Output& output) { return {output.node_, output.index_}; }
+  // Whether it is Output(), which has neither a value nor an error.
+  static bool IsUnset(const Output& output) { return !output.ok() && output.error_.ok(); }
 
   // An Input is an Output, a tensor, or a tensor of numbers that have yet to take a dtype.
   static const Output* OutputOf(const Input& input) {

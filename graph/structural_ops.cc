@@ -1,6 +1,7 @@
 // Constants, placeholders, identities and groups.
 
 #include "weir/core/errors.h"
+#include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/node.h"
@@ -58,6 +59,14 @@ std::vector<Output> LowerToInputs(const Node& node) {
   return outputs;
 }
 
+std::vector<Output> PassGradients(const Backward& op) {
+  std::vector<Output> gradients(op.num_inputs());
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.reached(i)) gradients[i] = op.dy(i);
+  }
+  return gradients;
+}
+
 }  // namespace
 
 constexpr OpDef kConstOp = {.name = "Const", .arity = 0, .parse = ParseConst, .infer = InferConst};
@@ -69,17 +78,20 @@ constexpr OpDef kPlaceholderWithDefaultOp = {.name = "PlaceholderWithDefault",
                                              .types = {{{"dtype", kAllDTypes, {0, 0}}}},
                                              .parse = ParsePlaceholder,
                                              .infer = InferPlaceholderWithDefault,
-                                             .lower = LowerToInputs};
+                                             .lower = LowerToInputs,
+                                             .gradient = PassGradients};
 
 constexpr OpDef kIdentityOp = {.name = "Identity",
                                .types = {{{"T", kAllDTypes, {0, 0}}}},
                                .infer = InferLikeInput,
-                               .lower = LowerToInputs};
+                               .lower = LowerToInputs,
+                               .gradient = PassGradients};
 
 constexpr OpDef kIdentityNOp = {.name = "IdentityN",
                                 .arity = {1, Arity::kUnlimited},
                                 .infer = InferIdentityN,
-                                .lower = LowerToInputs};
+                                .lower = LowerToInputs,
+                                .gradient = PassGradients};
 
 constexpr OpDef kNoOp = {.name = "NoOp", .arity = 0, .infer = [](Inference&) { return Status(); }};
 

@@ -1,5 +1,7 @@
 #include "weir/ops/broadcast.h"
 
+#include <algorithm>
+
 #include "weir/ops/elementwise.h"
 
 namespace weir {
@@ -14,6 +16,16 @@ Shape BroadcastingShape(const Problem& problem, const Operation& operation, int 
     shape.push_back(1);
   }
   return shape;
+}
+
+std::vector<int64_t> StretchedAxes(const Shape& shape, const Shape& other) {
+  if (shape == other) return {};
+  const int added = std::max(other.rank() - shape.rank(), 0);
+  std::vector<int64_t> axes;
+  for (int axis = 0; axis < added + shape.rank(); ++axis) {
+    if (axis < added || shape[axis - added] == 1) axes.push_back(axis);
+  }
+  return axes;
 }
 
 }  // namespace weir

@@ -111,6 +111,11 @@ CopyPlan Take(const Shape& input, const Selection& selection) {
   return Assemble(input, axes);
 }
 
+Selection StridedSelection(const Problem& problem, const Shape& whole) {
+  return *Selection::OfStridedSlice(whole, ValueOf(problem, 1), ValueOf(problem, 2),
+                                    ValueOf(problem, 3), problem.params<StridedSliceOptions>());
+}
+
 // The cells of the space that have one position within their blocks, and the batch that they make.
 struct Phase {
   Shape batch;
@@ -309,9 +314,23 @@ CopyPlan CopyPlan::OfSlice(const Problem& problem) {
 
 CopyPlan CopyPlan::OfStridedSlice(const Problem& problem) {
   const Shape& input = problem.input(0).shape;
-  return Take(input, *Selection::OfStridedSlice(input, ValueOf(problem, 1), ValueOf(problem, 2),
-                                                ValueOf(problem, 3),
-                                                problem.params<StridedSliceOptions>()));
+  return Take(input, StridedSelection(problem, input));
+}
+
+CopyPlan CopyPlan::OfStridedSliceGrad(const Problem& problem) {
+  const Shape& whole = problem.output(0).shape;
+  std::vector<int64_t> to = StridesOf(whole);
+  Shape sizes;
+  int64_t start = 0;
+  for (const auto [first, count, step] : StridedSelection(problem, whole).ranges) {
+    int64_t& stride = to[sizes.rank()];
+    start += first * stride;
+    stride *= step;
+    sizes.push_back(count);
+  }
+  CopyPlan plan;
+  AddCopy(plan, 4, {0, start}, sizes, StridesOf(sizes), to);
+  return plan;
 }
 
 CopyPlan CopyPlan::OfTranspose(const Problem& problem) {

@@ -41,6 +41,9 @@ struct CopyPlan {
   static CopyPlan OfTile(const Problem& problem);
   static CopyPlan OfTranspose(const Problem& problem);
 
+  // This one writes only the slice, and leaves the rest of the output to be cleared.
+  static CopyPlan OfStridedSliceGrad(const Problem& problem);
+
   // For Split, SplitV and Unpack: a plan for each output.
   static std::vector<CopyPlan> OfSplit(const Problem& problem);
 

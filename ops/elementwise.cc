@@ -3,23 +3,35 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/ops/activation_grads.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/params.h"
+#include "weir/ops/positional.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
 #include "weir/ops/swish.h"
 #include "weir/ops/window.h"
 
 namespace weir {
 namespace {
 
+// The axis of the channels in input 0, which has a rank.
+Result<int> ChannelAxis(const Inference& node) {
+  const int rank = node.shape(0).rank();
+  if (rank < 2) return InvalidArgument("the input must have at least 2 axes");
+  return node.params<BiasAddOptions>().format == kNCHW ? 1 : rank - 1;
+}
+
 Result<Shape> BiasedShape(const Inference& node) {
   Shape shape = node.shape(0);
   const Shape& bias = node.shape(1);
   if (!bias.CompatibleWith({kAny})) return InvalidArgument("the bias must be a vector");
   if (shape.has_rank()) {
-    if (shape.rank() < 2) return InvalidArgument("the input must have at least 2 axes");
-    const int axis = node.params<BiasAddOptions>().format == kNCHW ? 1 : shape.rank() - 1;
+    WEIR_ASSIGN_OR_RETURN(const int axis, ChannelAxis(node));
     if (!bias.CompatibleWith({shape[axis]})) {
       return InvalidArgument("the input has ", Counted(shape[axis], "channel"),
                              " but the bias has ", bias[0]);
@@ -33,8 +45,29 @@ Params ParseBiasAdd(AttrReader& attrs) {
   return Params::Of(BiasAddOptions{.format = ParseDataFormat(attrs)});
 }
 
-Params ParseLeakyRelu(AttrReader& attrs) {
-  return Params::Of(LeakyReluOptions{.alpha = attrs.Optional("alpha", LeakyReluOptions().alpha)});
+Result<Shape> BiasShape(const Inference& node) {
+  if (!node.shape(0).has_rank()) return Shape{kAny};
+  WEIR_ASSIGN_OR_RETURN(const int axis, ChannelAxis(node));
+  return Shape{node.shape(0)[axis]};
+}
+
+std::vector<Output> LowerBiasAddGrad(const Node& node) {
+  const Output dy = node.input(0), rank = NumAxesOf(dy);
+  if (node.params.as<BiasAddOptions>().format == kNHWC) return {Sum(dy, Range(0, rank - 1))};
+  return {Sum(dy, Concat({Tensor::Of({0}, {1}), Range(2, rank)}, 0))};
+}
+
+constexpr OpDef kBiasAddGrad = {.name = "BiasAddGrad",
+                                .types = {{{"T", kNumbers, {0, 0}}}},
+                                .parse = ParseBiasAdd,
+                                .infer = InferWithShape<BiasShape>,
+                                .lower = LowerBiasAddGrad,
+                                .gradient = ThroughLowering};
+
+std::vector<Output> BiasAddGradient(const Backward& op) {
+  return EachWanted(op, [&](int i) {
+    return i == 0 ? op.dy() : AddNode(kBiasAddGrad, {op.dy()}, AttrsOf(op.node(), {"data_format"}));
+  });
 }
 
 Params ParseCast(AttrReader& attrs) {
@@ -81,52 +114,74 @@ std::vector<Output> LowerClip(const Node& node) {
 Output SoftsignOf(const Output& x) { return x / (Abs(x) + 1); }
 Output SquareOfDifference(const Output& a, const Output& b) { return Square(a - b); }
 
+std::vector<Output> AddNGradient(const Backward& op) {
+  return std::vector(op.num_inputs(), op.dy());
+}
+
+// The first operand wins a tie.
+template <Output (*kPrefersFirst)(const Input&, const Input&)>
+std::vector<Output> ExtremeGradient(const Backward& op) {
+  const Output first_wins = kPrefersFirst(op.x(0), op.x(1));
+  return EachWanted(op, [&](int i) {
+    return Unbroadcast(op, i,
+                       i == 0 ? Select(first_wins, op.dy(), 0) : Select(first_wins, 0, op.dy()));
+  });
+}
+
 constexpr OpDef kOps[] = {
-    Unary("Abs", kSignedNumbers),
-    Unary("Elu", kFloats),
-    Unary("Exp", kFloats),
-    Unary("Neg", kSignedNumbers),
-    Unary("Relu", kNumbers),
-    Unary("Relu6", kNumbers),
-    Unary("Rsqrt", kFloats),
-    Unary("Selu", kFloats),
-    Unary("Sigmoid", kFloats),
-    Unary("Softplus", kFloats),
-    Unary("Softsign", kFloats, From<SoftsignOf>),
-    Unary("Sqrt", kFloats),
-    Unary("Square", kNumbers),
-    Unary("Tanh", kFloats),
-    Unary("_Swish", kFloats),
-    Binary("Add", kNumbers, From<Add>),
-    Binary("AddV2", kNumbers),
-    Binary("Maximum", kNumbers),
-    Binary("Minimum", kNumbers),
-    Binary("Mul", kNumbers),
-    Binary("RealDiv", kFloats),
-    Binary("Sub", kNumbers),
-    Binary("SquaredDifference", kNumbers, From<SquareOfDifference>),
-    Elementwise("AddN", {1, Arity::kUnlimited}, kNumbers, InferWithShape<CommonShape>),
-    Elementwise("ClipByValue", 3, kNumbers, InferWithShape<ClippedShape>, LowerClip),
+    Unary("Abs", kSignedNumbers, WEIR_GRADIENT(Sign(x) * dy)),
+    Unary("Elu", kFloats, WEIR_GRADIENT(EluGrad(dy, y))),
+    Unary("Exp", kFloats, WEIR_GRADIENT(y* dy)),
+    Unary("Neg", kSignedNumbers, WEIR_GRADIENT(-dy)),
+    // These two read y, so that x can be fused away.
+    Unary("Relu", kNumbers, WEIR_GRADIENT(ReluGrad(dy, y))),
+    Unary("Relu6", kNumbers, WEIR_GRADIENT(Relu6Grad(dy, y))),
+    Unary("Rsqrt", kFloats, WEIR_GRADIENT(RsqrtGrad(y, dy))),
+    Unary("Selu", kFloats, WEIR_GRADIENT(SeluGrad(dy, y))),
+    Unary("Sigmoid", kFloats, WEIR_GRADIENT(SigmoidGrad(y, dy))),
+    Unary("Softplus", kFloats, WEIR_GRADIENT(SoftplusGrad(dy, x))),
+    Unary("Softsign", kFloats, WEIR_GRADIENT(SoftsignGrad(dy, x)), From<SoftsignOf>),
+    Unary("Sqrt", kFloats, WEIR_GRADIENT(SqrtGrad(y, dy))),
+    Unary("Square", kNumbers, WEIR_GRADIENT(2 * x * dy)),
+    Unary("Tanh", kFloats, WEIR_GRADIENT(TanhGrad(y, dy))),
+    Unary("_Swish", kFloats, nullptr),
+    Binary("Add", kNumbers, ThroughLowering, From<Add>),
+    Binary("AddV2", kNumbers, WEIR_GRADIENTS(dy, dy)),
+    Binary("Maximum", kNumbers, ExtremeGradient<GreaterEqual>),
+    Binary("Minimum", kNumbers, ExtremeGradient<LessEqual>),
+    Binary("Mul", kNumbers, WEIR_GRADIENTS(dy* b, dy* a)),
+    Binary("RealDiv", kFloats, WEIR_GRADIENTS(dy / b, -(dy* y / b))),
+    Binary("Sub", kNumbers, WEIR_GRADIENTS(dy, -dy)),
+    Binary("SquaredDifference", kNumbers, ThroughLowering, From<SquareOfDifference>),
+    Elementwise("AddN", {1, Arity::kUnlimited}, kNumbers, InferWithShape<CommonShape>,
+                AddNGradient),
+    Elementwise("ClipByValue", 3, kNumbers, InferWithShape<ClippedShape>, ThroughLowering,
+                LowerClip),
+    kBiasAddGrad,
     {.name = "BiasAdd",
      .arity = 2,
      .types = {{{"T", kNumbers, {0, 1}}}},
      .parse = ParseBiasAdd,
      .infer = InferWithShape<BiasedShape>,
-     .traits = {.widens_halves = true}},
+     .traits = {.widens_halves = true},
+     .gradient = BiasAddGradient},
     {.name = "LeakyRelu",
      .types = {{{"T", kFloats, {0, 0}}}},
      .parse = ParseLeakyRelu,
      .infer = InferLikeInput,
-     .traits = {.widens_halves = true, .elementwise = true}},
+     .traits = {.widens_halves = true, .elementwise = true},
+     .gradient = WEIR_GRADIENT(LeakyReluGrad(dy, x, op.params<LeakyReluOptions>()))},
     {.name = "Bitcast",
      .types = {{{"T", kNumbers, {0, 0}}}},
      .parse = ParseBitcast,
-     .infer = InferBitcast},
+     .infer = InferBitcast,
+     .no_gradient = "it reads bits and not numbers"},
     {.name = "Cast",
      .types = {{{"SrcT", kNumbersAndBool, {0, 0}}}},
      .parse = ParseCast,
      .infer = InferCast,
-     .traits = {.elementwise = true}},
+     .traits = {.elementwise = true},
+     .gradient = WEIR_GRADIENT(Cast(dy, x.dtype()))},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

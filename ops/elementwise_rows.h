@@ -8,28 +8,47 @@
 #include <vector>
 
 #include "weir/graph/node.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
 
 // An op whose inputs all have one of `dtypes`.
 constexpr OpDef Elementwise(std::string_view name, Arity arity, DTypeSet dtypes,
-                            Status (*infer)(Inference&), Lowering lower = nullptr) {
+                            Status (*infer)(Inference&), GradientRule gradient = nullptr,
+                            Lowering lower = nullptr) {
   return {.name = name,
           .arity = arity,
           .types = {{{"T", dtypes, {0, -1}}}},
           .infer = infer,
           .traits = {.widens_halves = true, .elementwise = true},
-          .lower = lower};
+          .lower = lower,
+          .gradient = gradient};
 }
 
-constexpr OpDef Unary(std::string_view name, DTypeSet dtypes, Lowering lower = nullptr) {
-  return Elementwise(name, 1, dtypes, InferLikeInput, lower);
+constexpr OpDef Unary(std::string_view name, DTypeSet dtypes, GradientRule gradient,
+                      Lowering lower = nullptr) {
+  return Elementwise(name, 1, dtypes, InferLikeInput, gradient, lower);
 }
 
-constexpr OpDef Binary(std::string_view name, DTypeSet dtypes, Lowering lower = nullptr) {
-  return Elementwise(name, 2, dtypes, InferWithShape<BroadcastShape>, lower);
+constexpr OpDef Binary(std::string_view name, DTypeSet dtypes, GradientRule gradient = nullptr,
+                       Lowering lower = nullptr) {
+  return Elementwise(name, 2, dtypes, InferWithShape<BroadcastShape>, gradient, lower);
 }
+
+// The rule of y = f(x), from a formula over `x`, `y` and `dy`.
+#define WEIR_GRADIENT(dx)                                               \
+  [](const Backward& op) {                                              \
+    [[maybe_unused]] const Output x = op.x(), y = op.y(), dy = op.dy(); \
+    return std::vector{dx};                                             \
+  }
+
+// The rule of y = f(a, b), from two formulas over `a`, `b`, `y` and `dy` that ignore broadcasting.
+#define WEIR_GRADIENTS(da, db)                                                          \
+  [](const Backward& op) {                                                              \
+    [[maybe_unused]] const Output a = op.x(0), b = op.x(1), y = op.y(), dy = op.dy();   \
+    return EachWanted(op, [&](int i) { return Unbroadcast(op, i, i == 0 ? da : db); }); \
+  }
 
 // A lowering that builds a node's result from its one input, or from its two.
 template <auto kBuild>

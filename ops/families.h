@@ -9,6 +9,7 @@
 
 namespace weir {
 
+std::span<const OpDef> ActivationGradOps();
 std::span<const OpDef> BatchNormOps();
 std::span<const OpDef> BlockOps();
 std::span<const OpDef> CheckOps();

@@ -2,9 +2,14 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/indexing.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
+#include "weir/ops/slice.h"
 
 namespace weir {
 namespace {
@@ -35,6 +40,32 @@ Result<Shape> GatherNdShape(const Inference& node) {
 
 std::vector<Output> LowerGather(const Node& node) { return {Gather(node.input(0), node.input(1))}; }
 
+// Whether it takes whole rows of its input, as an embedding does.
+bool TakesRows(const Node& node) {
+  if (node.inputs.size() == 2) return true;
+  const ConstantPtr& axis = node.inputs[2].constant();
+  if (axis == nullptr || !axis->held() || node.params.as<GatherOptions>().batch_axes != 0)
+    return false;
+  const int64_t given = ToIntegers(*axis->held())[0];
+  return given == 0 || (given < 0 && given == -node.inputs[0].shape().rank());
+}
+
+std::vector<Output> GatherGradient(const Backward& op) {
+  const Output x = op.x(0), indices = op.x(1);
+  // An optimiser that finds this very node updates only the rows that it names.
+  if (TakesRows(op.node())) return {UnsortedSegmentSum(op.dy(), indices, SizeAlong(x, 0))};
+  const Output axis = ResolvedAxes(op.x(2), x);
+  const auto gather = [&](const Output& positions) {
+    return AddNodeLike(op.node(), {positions, indices, Squeeze(axis)},
+                       AttrsOf(op.node(), {"batch_dims"}));
+  };
+  return {ReshapeLike(SumToSources(op.dy(), Slice(SizesOf(x), {0}, axis + 1), gather), x)};
+}
+
+std::vector<Output> GatherNdGradient(const Backward& op) {
+  return {ScatterNd(op.x(1), op.dy(), Cast(SizesOf(op.x()), op.x(1).dtype()))};
+}
+
 constexpr InputTypes kParams = {"Tparams", kAllDTypes, {0, 0}};
 constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
 
@@ -43,17 +74,20 @@ constexpr OpDef kOps[] = {
      .arity = 2,
      .types = {{kParams, kIndexInput}},
      .infer = InferWithShape<GatherShape>,
-     .lower = LowerGather},
+     .lower = LowerGather,
+     .gradient = GatherGradient},
     {.name = "GatherNd",
      .arity = 2,
      .types = {{kParams, kIndexInput}},
-     .infer = InferWithShape<GatherNdShape>},
+     .infer = InferWithShape<GatherNdShape>,
+     .gradient = GatherNdGradient},
     {.name = "GatherV2",
      .arity = 3,
      .types = {{kParams, kIndexInput, {"Taxis", kIndices, {2, 2}}}},
      .parse = ParseGather,
      .infer = InferWithShape<GatherShape>,
-     .shape_inputs = {2, 2}},
+     .shape_inputs = {2, 2},
+     .gradient = GatherGradient},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/repeat.h"
 
 namespace weir {
 namespace {
@@ -60,13 +61,31 @@ constexpr OpDef Equality(std::string_view name) {
           .types = {{{"T", kAllDTypes, {0, 1}}}},
           .parse = ParseEquality,
           .infer = InferEquality,
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .no_gradient = kGivesBools};
+}
+
+constexpr OpDef Predicate(std::string_view name, Arity arity, DTypeSet dtypes,
+                          Lowering lower = nullptr) {
+  OpDef op = Elementwise(name, arity, dtypes, InferPredicate, nullptr, lower);
+  op.no_gradient = kGivesBools;
+  return op;
 }
 
 constexpr OpDef Logical(std::string_view name, Arity arity, Lowering lower = nullptr) {
-  OpDef op = Elementwise(name, arity, {kBool}, InferPredicate, lower);
+  OpDef op = Predicate(name, arity, {kBool}, lower);
   op.types[0].attr = "";
   return op;
+}
+
+std::vector<Output> ChoiceGradient(const Backward& op) {
+  const bool broadcasts = op.node().op->traits.elementwise;
+  const Input dy = op.dy(), zero = broadcasts ? Input(0) : ZerosLike(dy);
+  return EachWanted(op, [&](int i) {
+    const Output chosen =
+        AddNodeLike(op.node(), {op.x(0), i == 1 ? dy : zero, i == 1 ? zero : dy}, {});
+    return broadcasts ? Unbroadcast(op, i, chosen) : chosen;
+  });
 }
 
 constexpr OpDef Choice(std::string_view name, Status (*infer)(Inference&), bool broadcasts) {
@@ -74,19 +93,20 @@ constexpr OpDef Choice(std::string_view name, Status (*infer)(Inference&), bool 
           .arity = 3,
           .types = {{{"", {kBool}, {0, 0}}, {"T", kNumbersAndBool, {1, 2}}}},
           .infer = infer,
-          .traits = {.elementwise = broadcasts}};
+          .traits = {.elementwise = broadcasts},
+          .gradient = ChoiceGradient};
 }
 
 constexpr OpDef kOps[] = {
     Equality("Equal"),
     Equality("NotEqual"),
-    Elementwise("Less", 2, kNumbers, InferPredicate),
-    Elementwise("LessEqual", 2, kNumbers, InferPredicate),
-    Elementwise("Greater", 2, kNumbers, InferPredicate, From<LessSwapped>),
-    Elementwise("GreaterEqual", 2, kNumbers, InferPredicate, From<LessEqualSwapped>),
-    Elementwise("IsNan", 1, kFloats, InferPredicate, From<UnequalToItself>),
-    Elementwise("IsInf", 1, kFloats, InferPredicate, From<AtInfinity>),
-    Elementwise("IsFinite", 1, kFloats, InferPredicate, From<BelowInfinity>),
+    Predicate("Less", 2, kNumbers),
+    Predicate("LessEqual", 2, kNumbers),
+    Predicate("Greater", 2, kNumbers, From<LessSwapped>),
+    Predicate("GreaterEqual", 2, kNumbers, From<LessEqualSwapped>),
+    Predicate("IsNan", 1, kFloats, From<UnequalToItself>),
+    Predicate("IsInf", 1, kFloats, From<AtInfinity>),
+    Predicate("IsFinite", 1, kFloats, From<BelowInfinity>),
     Logical("LogicalAnd", 2),
     Logical("LogicalOr", 2),
     Logical("LogicalNot", 1, From<EqualToFalse>),

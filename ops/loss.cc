@@ -4,6 +4,7 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/repeat.h"
@@ -19,8 +20,10 @@ Result<Shape> ScalarShape(const Inference& /*node*/) { return Shape(); }
 
 std::vector<Output> LowerL2Loss(const Node& node) {
   if (AwaitsWidening(node)) return {};
-  return {Sum(Reshape(Square(node.input(0)), {-1}), 0) * 0.5};
+  return {SumOfAll(Square(node.input(0))) * 0.5};
 }
+
+std::vector<Output> L2LossGradient(const Backward& op) { return {op.x() * op.dy()}; }
 
 Status AddLossAndBackprop(Inference& node, const Shape& logits) {
   const Result<Shape> matrix = Merge(logits, {kAny, kAny});
@@ -35,8 +38,7 @@ Status InferCrossEntropy(Inference& node) {
   return AddLossAndBackprop(node, shape);
 }
 
-std::vector<Output> LowerCrossEntropy(const Node& node) {
-  if (AwaitsWidening(node)) return {};
+std::vector<Output> ComposeCrossEntropy(const Node& node) {
   Output logits = node.input(0);
   const Output labels = node.input(1);
   const Shape shape = logits.shape();
@@ -46,6 +48,16 @@ std::vector<Output> LowerCrossEntropy(const Node& node) {
   const Shape matrix = {kAny, kAny};
   return {-Sum(EnsureShape(LogSoftmax(logits) * labels, matrix), 1),
           EnsureShape(Softmax(logits) - labels, matrix)};
+}
+
+std::vector<Output> LowerCrossEntropy(const Node& node) {
+  if (AwaitsWidening(node)) return {};
+  return ComposeCrossEntropy(node);
+}
+
+// The second output would serve only for labels whose rows sum to 1.
+std::vector<Output> CrossEntropyGradient(const Backward& op) {
+  return Through(op, ComposeCrossEntropy);
 }
 
 Status InferSparseCrossEntropy(Inference& node) {
@@ -58,23 +70,34 @@ Status InferSparseCrossEntropy(Inference& node) {
   return AddLossAndBackprop(node, logits);
 }
 
+// The second output is the loss's gradient, so a second derivative comes back through it.
+std::vector<Output> SparseCrossEntropyGradient(const Backward& op) {
+  std::vector<Output> terms;
+  if (op.reached(0)) terms.push_back(op.y(1) * ExpandDims(op.dy(0), 1));
+  if (op.reached(1)) terms.push_back(SoftmaxGrad(Softmax(op.x()), op.dy(1)));
+  return {terms.size() == 1 ? terms[0] : AddN(terms)};
+}
+
 constexpr OpDef kOps[] = {
     {.name = "L2Loss",
      .types = {{{"T", kFloats, {0, 0}}}},
      .infer = InferWithShape<ScalarShape>,
      .traits = {.widens_halves = true},
-     .lower = LowerL2Loss},
+     .lower = LowerL2Loss,
+     .gradient = L2LossGradient},
     {.name = "SoftmaxCrossEntropyWithLogits",
      .arity = 2,
      .types = {{{"T", kFloats, {0, 1}}}},
      .infer = InferCrossEntropy,
      .traits = {.widens_halves = true},
-     .lower = LowerCrossEntropy},
+     .lower = LowerCrossEntropy,
+     .gradient = CrossEntropyGradient},
     {.name = "SparseSoftmaxCrossEntropyWithLogits",
      .arity = 2,
      .types = {{{"T", kFloats, {0, 0}}, {"Tlabels", kIndices, {1, 1}}}},
      .infer = InferSparseCrossEntropy,
-     .traits = {.widens_halves = true}},
+     .traits = {.widens_halves = true},
+     .gradient = SparseCrossEntropyGradient},
 };
 
 CrossEntropy AddCrossEntropy(const OpDef& op, const Input& logits, const Input& labels) {

@@ -1,9 +1,13 @@
 #include "weir/ops/math.h"
 
+#include <numbers>
+
 #include "weir/graph/builder.h"
+#include "weir/ops/activation_grads.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/logic.h"
 
 namespace weir {
 namespace {
@@ -19,41 +23,51 @@ std::vector<Output> LowerRoundOfIntegers(const Node& node) {
   return {node.input(0)};
 }
 
+Output ErfSlope(const Output& x) { return Exp(-Square(x)) * (2 * std::numbers::inv_sqrtpi); }
+
+// The logarithm of x where it is `needed`, and zero elsewhere, with no NaN for a derivative to
+// meet.
+Output LogWhere(const Output& needed, const Output& x) { return Log(Select(needed, x, 1)); }
+
 constexpr OpDef kOps[] = {
-    Unary("Acos", kFloats),
-    Unary("Acosh", kFloats),
-    Unary("Asin", kFloats),
-    Unary("Asinh", kFloats),
-    Unary("Atan", kFloats),
-    Unary("Atanh", kFloats),
-    Unary("Ceil", kFloats),
-    Unary("Cos", kFloats),
-    Unary("Cosh", kFloats),
-    Unary("Erf", kFloats),
-    Unary("Erfc", kFloats),
-    Unary("Expm1", kFloats),
-    Unary("Floor", kFloats),
-    Unary("Log", kFloats),
-    Unary("Log1p", kFloats),
-    Unary("Sin", kFloats),
-    Unary("Sinh", kFloats),
-    Unary("Tan", kFloats),
-    Unary("Reciprocal", kFloats, From<OneOver>),
-    Unary("Rint", kFloats, From<Round>),
-    Unary("Round", kNumbers, LowerRoundOfIntegers),
-    Unary("Sign", kSignedNumbers),
-    Binary("Atan2", kFloats),
-    Binary("Div", kNumbers, From<DivideByDType>),
-    Binary("DivNoNan", kFloats),
-    Binary("FloorDiv", kNumbers),
-    Binary("FloorMod", kNumbers),
-    Binary("Mod", kNumbers, From<TruncateMod>),
-    Binary("MulNoNan", kFloats),
-    Binary("Pow", kSignedNumbers),
-    Binary("TruncateDiv", kNumbers),
-    Binary("TruncateMod", kNumbers),
-    Binary("Xdivy", kFloats),
-    Binary("Xlogy", kFloats),
+    Unary("Acos", kFloats, WEIR_GRADIENT(-Rsqrt(1 - Square(x)) * dy)),
+    Unary("Acosh", kFloats, WEIR_GRADIENT(dy / Sinh(y))),
+    Unary("Asin", kFloats, WEIR_GRADIENT(Rsqrt(1 - Square(x)) * dy)),
+    Unary("Asinh", kFloats, WEIR_GRADIENT(dy / Cosh(y))),
+    Unary("Atan", kFloats, WEIR_GRADIENT(dy / (1 + Square(x)))),
+    Unary("Atanh", kFloats, WEIR_GRADIENT(dy / (1 - Square(x)))),
+    Unary("Ceil", kFloats, ZeroGradient),
+    Unary("Cos", kFloats, WEIR_GRADIENT(-Sin(x) * dy)),
+    Unary("Cosh", kFloats, WEIR_GRADIENT(Sinh(x) * dy)),
+    Unary("Erf", kFloats, WEIR_GRADIENT(ErfSlope(x) * dy)),
+    Unary("Erfc", kFloats, WEIR_GRADIENT(-ErfSlope(x) * dy)),
+    Unary("Expm1", kFloats, WEIR_GRADIENT(Exp(x) * dy)),
+    Unary("Floor", kFloats, ZeroGradient),
+    Unary("Log", kFloats, WEIR_GRADIENT(dy / x)),
+    Unary("Log1p", kFloats, WEIR_GRADIENT(dy / (1 + x))),
+    Unary("Sin", kFloats, WEIR_GRADIENT(Cos(x) * dy)),
+    Unary("Sinh", kFloats, WEIR_GRADIENT(Cosh(x) * dy)),
+    Unary("Tan", kFloats, WEIR_GRADIENT((1 + Square(y)) * dy)),
+    Unary("Reciprocal", kFloats, WEIR_GRADIENT(ReciprocalGrad(y, dy)), From<OneOver>),
+    Unary("Rint", kFloats, ZeroGradient, From<Round>),
+    Unary("Round", kNumbers, ZeroGradient, LowerRoundOfIntegers),
+    Unary("Sign", kSignedNumbers, ZeroGradient),
+    Binary("Atan2", kFloats,
+           WEIR_GRADIENTS(dy* b / (Square(a) + Square(b)), -dy* a / (Square(a) + Square(b)))),
+    Binary("Div", kNumbers, ThroughLowering, From<DivideByDType>),
+    Binary("DivNoNan", kFloats, WEIR_GRADIENTS(DivNoNan(dy, b), -DivNoNan(dy* y, b))),
+    Binary("FloorDiv", kNumbers, ZeroGradient),
+    Binary("FloorMod", kNumbers, WEIR_GRADIENTS(dy, -FloorDiv(a, b) * dy)),
+    Binary("Mod", kNumbers, ThroughLowering, From<TruncateMod>),
+    Binary("MulNoNan", kFloats, WEIR_GRADIENTS(MulNoNan(dy, b), MulNoNan(a, dy))),
+    Binary("Pow", kSignedNumbers,
+           WEIR_GRADIENTS(MulNoNan(Pow(a, b - 1), b) * dy, LogWhere(Greater(a, 0), a) * y * dy)),
+    Binary("TruncateDiv", kNumbers, ZeroGradient),
+    Binary("TruncateMod", kNumbers, WEIR_GRADIENTS(dy, -TruncateDiv(a, b) * dy)),
+    Binary("Xdivy", kFloats, WEIR_GRADIENTS(DivNoNan(dy, b), -Xdivy(y, b) * dy)),
+    Binary("Xlogy", kFloats,
+           WEIR_GRADIENTS(LogWhere(LogicalOr(NotEqual(a, 0), Greater(b, 0)), b) * dy,
+                          Xdivy(a, b) * dy)),
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

@@ -5,6 +5,7 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/product.h"
 
@@ -86,13 +87,31 @@ std::vector<Output> LowerMixed(const Node& node) {
   return {BatchMatMul(factor(0), factor(1), product.options)};
 }
 
+// For y = a b these are dy b' and a' dy. A factor that was given transposed gets the transpose of
+// its gradient, which is the product of the transposes the other way round.
+std::vector<Output> ProductGradient(const Backward& op) {
+  const auto [transpose_a, transpose_b] = op.params<MatMulOptions>();
+  const Output a = op.x(0), b = op.x(1), dy = op.dy();
+  const auto multiply = op.node().Is("MatMul") ? MatMul : BatchMatMul;
+  const auto gradient = [&](int i) {
+    if (i == 0)
+      return transpose_a ? multiply(b, dy, {transpose_b, true})
+                         : multiply(dy, b, {false, !transpose_b});
+    return transpose_b ? multiply(dy, a, {true, transpose_a})
+                       : multiply(a, dy, {!transpose_a, false});
+  };
+  if (!op.node().Is("BatchMatMulV2")) return EachWanted(op, gradient);
+  return EachWanted(op, [&](int i) { return Unbroadcast(op, i, gradient(i), /*own_axes=*/2); });
+}
+
 constexpr OpDef ProductOp(std::string_view name, Status (*infer)(Inference&)) {
   return {.name = name,
           .arity = 2,
           .types = {{{"T", kMultiplied, {0, 1}}}},
           .parse = ParseMatMul,
           .infer = infer,
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .gradient = ProductGradient};
 }
 
 constexpr OpDef kOps[] = {
@@ -104,7 +123,8 @@ constexpr OpDef kOps[] = {
      .types = {{{"Ta", kNumbers, {0, 0}}, {"Tb", kNumbers, {1, 1}}}},
      .parse = ParseMixed,
      .infer = InferMixed,
-     .lower = LowerMixed},
+     .lower = LowerMixed,
+     .gradient = ThroughLowering},
 };
 
 }  // namespace

@@ -5,7 +5,13 @@
 #include "weir/graph/node.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
 
 namespace weir {
 namespace {
@@ -32,6 +38,13 @@ Status InferPartition(Inference& node) {
     node.AddOutput(node.dtype(0), SomeRowsOf(row));
   }
   return {};
+}
+
+std::vector<Output> PartitionGradient(const Backward& op) {
+  const Output partitions = op.x(1);
+  const std::vector<Output> rows =
+      DynamicPartition(PositionsIn(SizesOf(partitions)), partitions, op.num_outputs());
+  return {ReshapeLike(DynamicStitch(rows, op.dys()), op.x())};
 }
 
 Params ParseStitch(AttrReader& attrs) { return Params::Of(attrs.Required<int64_t>("N")); }
@@ -64,6 +77,20 @@ std::vector<Output> LowerToDynamicStitch(const Node& node) {
   return {DynamicStitch(indices, data)};
 }
 
+// A row that a later one overwrote has no effect, so it looks up no gradient.
+std::vector<Output> StitchGradient(const Backward& op) {
+  const int count = op.num_inputs() / 2;
+  std::vector<Output> lists(count);
+  for (int i = 0; i < count; ++i) lists[i] = Reshape(op.x(i), {-1});
+  const Output rows = Concat(lists, 0), turns = PositionsIn(SizesOf(rows));
+  const Output last_turns = UnsortedSegmentMax(turns, rows, SizeAlong(op.y(), 0));
+  const Output kept = Select(Equal(Gather(last_turns, rows), turns), rows, -1);
+  lists = SplitLike(kept, lists, Const(GraphOf(op.y()), 0));
+  return EachWanted(op, [&](int i) {
+    return GatherOrZeros(op.dy(), ReshapeLike(lists[i - count], op.x(i - count)));
+  });
+}
+
 constexpr OpDef Stitch(std::string_view name, Lowering lower = nullptr) {
   constexpr int kMiddle = InputRange::kMiddle;
   return {.name = name,
@@ -72,7 +99,8 @@ constexpr OpDef Stitch(std::string_view name, Lowering lower = nullptr) {
           .parse = ParseStitch,
           .infer = InferStitch,
           .traits = {.dynamic = true},
-          .lower = lower};
+          .lower = lower,
+          .gradient = StitchGradient};
 }
 
 constexpr OpDef kOps[] = {
@@ -81,7 +109,8 @@ constexpr OpDef kOps[] = {
      .types = {{kAnyInput, {"", {kInt32}, {1, 1}}}},
      .parse = ParsePartition,
      .infer = InferPartition,
-     .traits = {.dynamic = true}},
+     .traits = {.dynamic = true},
+     .gradient = PartitionGradient},
     Stitch("DynamicStitch"),
     Stitch("ParallelDynamicStitch", LowerToDynamicStitch),
 };

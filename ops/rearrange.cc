@@ -6,9 +6,20 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/params.h"
+#include "weir/ops/positional.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scan.h"
+#include "weir/ops/slice.h"
+#include "weir/ops/split.h"
 
 namespace weir {
 namespace {
@@ -37,6 +48,34 @@ Result<Shape> ConcatShape(const Inference& node) {
   return shape;
 }
 
+std::vector<Output> ConcatGradient(const Backward& op) {
+  std::vector<Output> parts(op.num_inputs() - 1);
+  for (int i = 0; i < std::ssize(parts); ++i) parts[i] = op.x(i);
+  return SplitLike(op.dy(), parts, op.x(op.num_inputs() - 1));
+}
+
+// ConcatOffset(axis, shapes...) gives the subscript at which each part starts.
+Status InferOffsets(Inference& node) {
+  WEIR_RETURN_IF_ERROR(CheckOneElement("the axis", node.shape(0)));
+  int rank = kAny;
+  for (int i = 1; i < node.num_inputs(); ++i) {
+    WEIR_ASSIGN_OR_RETURN(rank, CheckPerAxis("each shape", node.shape(i), rank));
+  }
+  for (int i = 1; i < node.num_inputs(); ++i) node.AddOutput(node.dtype(1), {rank});
+  return {};
+}
+
+std::vector<Output> LowerOffsets(const Node& node) {
+  std::vector<Output> shapes(node.outputs.size());
+  for (int i = 0; i < std::ssize(shapes); ++i) shapes[i] = node.input(i + 1);
+  const Output rank = NumElementsOf(shapes[0]), axis = node.input(0);
+  // Unlike OneHot, Gather refuses an axis that is out of range.
+  const Output from_front = Gather(FloorMod(Range(-rank, rank), rank), axis + rank);
+  const Output along_axis = Cast(OneHot(from_front, rank, 1, 0), shapes[0].dtype());
+  return Unstack(Cumsum(Stack(shapes) * along_axis, 0, {.exclusive = true}),
+                 static_cast<int>(shapes.size()));
+}
+
 Params ParsePack(AttrReader& attrs) {
   return Params::Of(PackParams{.axis = attrs.Optional<int64_t>("axis", 0)});
 }
@@ -47,6 +86,10 @@ Result<Shape> PackedShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(const int axis,
                         ResolveAxis(node.params<PackParams>().axis, shape.rank() + 1));
   return WithAxis(shape, axis, node.num_inputs());
+}
+
+std::vector<Output> PackGradient(const Backward& op) {
+  return Unstack(op.dy(), op.num_inputs(), op.params<PackParams>().axis);
 }
 
 Result<Shape> PaddedShape(const Inference& node) {
@@ -79,6 +122,14 @@ std::vector<Output> LowerToPadV2(const Node& node) {
   return {Pad(node.input(0), node.input(1), Tensor::Zeros(node.inputs[0].dtype(), {}))};
 }
 
+std::vector<Output> PadGradient(const Backward& op) {
+  const Output x = op.x(0), paddings = op.x(1);
+  return EachWanted(op, [&](int i) {
+    if (i == 2) return SumOfAll(Pad(ZerosLike(x), paddings, 1) * op.dy());
+    return Slice(op.dy(), Cast(Gather(paddings, 0, {.axis = 1}), kInt32), SizesOf(x));
+  });
+}
+
 Params ParseMirrorPad(AttrReader& attrs) {
   const auto mode = attrs.Required<std::string>("mode");
   if (mode != "REFLECT" && mode != "SYMMETRIC") {
@@ -102,6 +153,46 @@ Result<Shape> MirroredShape(const Inference& node) {
     }
   }
   return shape;
+}
+
+// MirrorPadGrad(dy, paddings) has the shape that MirrorPad was given.
+Result<Shape> UnpaddedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape shape, PaddedShape(node));
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (shape[axis] == kAny) continue;
+    const int64_t size = node.shape(0)[axis], margins = shape[axis] - size;
+    if (margins > size)
+      return InvalidArgument("axis ", axis, " cannot have a padding of ", margins);
+    shape.set(axis, size - margins);
+  }
+  return shape;
+}
+
+std::vector<Output> LowerMirrorPadGrad(const Node& node) {
+  const Output dy = node.input(0), paddings = node.input(1);
+  const Output sizes = SizesOf(dy) - Cast(Sum(paddings, 1), kInt32);
+  const auto pad = [&](const Output& positions) {
+    return MirrorPad(positions, paddings, node.params.as<MirrorMode>());
+  };
+  return {Reshape(SumToSources(dy, sizes, pad), sizes)};
+}
+
+std::vector<Output> PadAgain(const Backward& op) {
+  return {MirrorPad(op.dy(), op.x(1), op.params<MirrorMode>())};
+}
+
+constexpr OpDef kMirrorPadGrad = {
+    .name = "MirrorPadGrad",
+    .arity = 2,
+    .types = {{{"T", kNumbers, {0, 0}}, {"Tpaddings", kIndices, {1, 1}}}},
+    .parse = ParseMirrorPad,
+    .infer = InferWithShape<UnpaddedShape>,
+    .shape_inputs = {1, 1},
+    .lower = LowerMirrorPadGrad,
+    .gradient = PadAgain};
+
+std::vector<Output> MirrorPadGradient(const Backward& op) {
+  return {AddNode(kMirrorPadGrad, {op.dy(), op.x(1)}, AttrsOf(op.node(), {"mode"}))};
 }
 
 Status InferReverse(Inference& node) {
@@ -136,50 +227,71 @@ Result<Shape> TransposedShape(const Inference& node) {
   return shape;
 }
 
+std::vector<Output> ReverseGradient(const Backward& op) { return {Reverse(op.dy(), op.x(1))}; }
+std::vector<Output> RollGradient(const Backward& op) { return {Roll(op.dy(), -op.x(1), op.x(2))}; }
+
+std::vector<Output> TransposeGradient(const Backward& op) {
+  return {Transpose(op.dy(), InvertPermutation(ResolvedAxes(op.x(1), op.x())))};
+}
+
 constexpr OpDef kOps[] = {
     {.name = "ConcatV2",
      .arity = {2, Arity::kUnlimited},
      .types = {{{"T", kAllDTypes, {0, -2}}, {"Tidx", kIndices, {-1, -1}}}},
      .infer = InferWithShape<ConcatShape>,
-     .shape_inputs = {-1, -1}},
+     .shape_inputs = {-1, -1},
+     .gradient = ConcatGradient},
+    {.name = "ConcatOffset",
+     .arity = {3, Arity::kUnlimited},
+     .types = {{{"", {kInt32}, {0, 0}}, {"shape_type", kIndices, {1, -1}}}},
+     .infer = InferOffsets,
+     .lower = LowerOffsets},
     {.name = "Pack",
      .arity = {1, Arity::kUnlimited},
      .types = {{{"T", kAllDTypes, {0, -1}}}},
      .parse = ParsePack,
-     .infer = InferWithShape<PackedShape>},
+     .infer = InferWithShape<PackedShape>,
+     .gradient = PackGradient},
     {.name = "Pad",
      .arity = 2,
      .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
      .infer = InferWithShape<PaddedShape>,
      .shape_inputs = {1, 1},
-     .lower = LowerToPadV2},
+     .lower = LowerToPadV2,
+     .gradient = PadGradient},
     {.name = "PadV2",
      .arity = 3,
      .types = {{{"T", kAllDTypes, {.first = 0, .last = 2, .step = 2}},
                 {"Tpaddings", kIndices, {1, 1}}}},
      .infer = InferWithShape<PaddedShape>,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = PadGradient},
     {.name = "MirrorPad",
      .arity = 2,
      .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
      .parse = ParseMirrorPad,
      .infer = InferWithShape<MirroredShape>,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = MirrorPadGradient},
+    kMirrorPadGrad,
     {.name = "ReverseV2",
      .arity = 2,
      .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
      .infer = InferReverse,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = ReverseGradient},
     {.name = "Roll",
      .arity = 3,
      .types = {{kAnyInput, {"Tshift", kIndices, {1, 1}}, {"Taxis", kIndices, {2, 2}}}},
      .infer = InferRoll,
-     .shape_inputs = {1, 2}},
+     .shape_inputs = {1, 2},
+     .gradient = RollGradient},
     {.name = "Transpose",
      .arity = 2,
      .types = {{kAnyInput, {"Tperm", kIndices, {1, 1}}}},
      .infer = InferWithShape<TransposedShape>,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = TransposeGradient},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

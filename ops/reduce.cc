@@ -6,7 +6,12 @@
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
 
 namespace weir {
 namespace {
@@ -49,8 +54,49 @@ Status InferSoftmax(Inference& node) {
   return InferLikeInput(node);
 }
 
-constexpr OpDef Reduction(std::string_view name, InputTypes values = {"T", kNumbers, {0, 0}},
-                          Lowering lower = nullptr) {
+// A reduction's result or its gradient, with axes that broadcast against the input's.
+Output WithReducedAxes(const Backward& op, const Output& reduced) {
+  if (op.params<ReduceOptions>().keep_dims || op.y().shape().rank() == 0) return reduced;
+  const Output axes = ResolvedAxes(op.x(1), op.x());
+  return Reshape(reduced,
+                 TensorScatterUpdate(SizesOf(op.x()), ExpandDims(axes, 1), OnesLike(axes)));
+}
+
+// Reduces any tensor along the op's axes.
+template <auto kReduce>
+auto Along(const Backward& op) {
+  return [&op](const Output& x) { return kReduce(x, op.x(1), {.keep_dims = true}); };
+}
+
+Output Spread(const Backward& op, const Output& dy) {
+  return BroadcastTo(WithReducedAxes(op, dy), SizesOf(op.x()));
+}
+
+std::vector<Output> SumGradient(const Backward& op) { return {Spread(op, op.dy())}; }
+
+// A 16-bit float may not hold the count, though it holds the reciprocal.
+std::vector<Output> MeanGradient(const Backward& op) {
+  const Output count = Prod(Cast(SizesAlong(op.x(), op.x(1)), kFloat64), 0);
+  return {Spread(op, op.dy() * Cast(Reciprocal(count), op.x().dtype()))};
+}
+
+std::vector<Output> ExtremeGradient(const Backward& op) {
+  return {ShareOfExtreme(op.x(), WithReducedAxes(op, op.y()), Along<Sum>(op)) *
+          WithReducedAxes(op, op.dy())};
+}
+
+std::vector<Output> ProdGradient(const Backward& op) {
+  return {ProductOfOthers(op.x(), Along<Prod>(op), Along<Sum>(op)) * WithReducedAxes(op, op.dy())};
+}
+
+std::vector<Output> SoftmaxGradient(const Backward& op) { return {SoftmaxGrad(op.y(), op.dy())}; }
+
+std::vector<Output> LogSoftmaxGradient(const Backward& op) {
+  return {op.dy() - Exp(op.y()) * Sum(op.dy(), -1, {.keep_dims = true})};
+}
+
+constexpr OpDef Reduction(std::string_view name, GradientRule gradient,
+                          InputTypes values = {"T", kNumbers, {0, 0}}, Lowering lower = nullptr) {
   return {.name = name,
           .arity = 2,
           .types = {{values, {"Tidx", kIndices, {1, 1}}}},
@@ -58,26 +104,28 @@ constexpr OpDef Reduction(std::string_view name, InputTypes values = {"T", kNumb
           .infer = InferWithShape<ReducedShape>,
           .shape_inputs = {1, 1},
           .traits = {.widens_halves = true},
-          .lower = lower};
+          .lower = lower,
+          .gradient = gradient};
 }
 
-constexpr OpDef OverClasses(std::string_view name) {
+constexpr OpDef OverClasses(std::string_view name, GradientRule gradient) {
   return {.name = name,
           .types = {{{"T", kFloats, {0, 0}}}},
           .infer = InferSoftmax,
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .gradient = gradient};
 }
 
 constexpr OpDef kOps[] = {
-    Reduction("All", {"", {kBool}, {0, 0}}),
-    Reduction("Any", {"", {kBool}, {0, 0}}),
-    Reduction("Max"),
-    Reduction("Mean", {"T", kNumbers, {0, 0}}, LowerMean),
-    Reduction("Min"),
-    Reduction("Prod"),
-    Reduction("Sum"),
-    OverClasses("LogSoftmax"),
-    OverClasses("Softmax"),
+    Reduction("All", nullptr, {"", {kBool}, {0, 0}}),
+    Reduction("Any", nullptr, {"", {kBool}, {0, 0}}),
+    Reduction("Max", ExtremeGradient),
+    Reduction("Mean", MeanGradient, {"T", kNumbers, {0, 0}}, LowerMean),
+    Reduction("Min", ExtremeGradient),
+    Reduction("Prod", ProdGradient),
+    Reduction("Sum", SumGradient),
+    OverClasses("LogSoftmax", LogSoftmaxGradient),
+    OverClasses("Softmax", SoftmaxGradient),
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -120,5 +168,9 @@ Output Any(const Input& x, const Input& axes, const ReduceOptions& options) {
 
 Output LogSoftmax(const Input& logits) { return AddNode(Op("LogSoftmax"), {logits}); }
 Output Softmax(const Input& logits) { return AddNode(Op("Softmax"), {logits}); }
+
+Output SoftmaxGrad(const Output& y, const Output& dy) {
+  return (dy - Sum(dy * y, -1, {.keep_dims = true})) * y;
+}
 
 }  // namespace weir

@@ -2,8 +2,12 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/numbers.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/positional.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
 #include "weir/ops/reshape.h"
 
 namespace weir {
@@ -52,30 +56,49 @@ Output FillWithOnes(const Output& x) {
   return one.ok() ? FillLike(x, *one) : Output(one.status());
 }
 
+std::vector<Output> FillGradient(const Backward& op) {
+  return {Output(), ReshapeLike(SumOfAll(op.dy()), op.x(1))};
+}
+
+std::vector<Output> BroadcastGradient(const Backward& op) {
+  return {SumToShapeOf(op.dy(), op.x())};
+}
+
+// Each axis becomes two, of which the first counts the copies.
+std::vector<Output> TileGradient(const Backward& op) {
+  const Output sizes = Reshape(Stack({Cast(op.x(1), kInt32), SizesOf(op.x())}, 1), {-1});
+  return {Sum(Reshape(op.dy(), sizes), Range(0, 2 * NumAxesOf(op.x()), 2))};
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Fill",
      .arity = 2,
      .types = {{{"index_type", kIndices, {0, 0}}, {"T", kAllDTypes, {1, 1}}}},
      .infer = InferWithShape<FilledShape, 1>,
-     .shape_inputs = {0, 0}},
+     .shape_inputs = {0, 0},
+     .gradient = FillGradient},
     {.name = "ZerosLike",
      .types = {kAnyInput},
      .infer = InferLikeInput,
-     .lower = From<FillWithZeros>},
+     .lower = From<FillWithZeros>,
+     .gradient = ZeroGradient},
     {.name = "OnesLike",
      .types = {{{"T", kNumbersAndBool, {0, 0}}}},
      .infer = InferLikeInput,
-     .lower = From<FillWithOnes>},
+     .lower = From<FillWithOnes>,
+     .gradient = ZeroGradient},
     {.name = "BroadcastTo",
      .arity = 2,
      .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
      .infer = InferWithShape<ExtendedShape>,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = BroadcastGradient},
     {.name = "Tile",
      .arity = 2,
      .types = {{kAnyInput, {"Tmultiples", kIndices, {1, 1}}}},
      .infer = InferWithShape<TiledShape>,
-     .shape_inputs = {1, 1}},
+     .shape_inputs = {1, 1},
+     .gradient = TileGradient},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

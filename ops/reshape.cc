@@ -7,7 +7,9 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/axes.h"
+#include "weir/ops/broadcast.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -132,6 +134,18 @@ Result<Shape> BroadcastArgsShape(const Inference& node) {
   return Shape{first == kAny || second == kAny ? kAny : std::max(first, second)};
 }
 
+Status InferBroadcastAxes(Inference& node) {
+  WEIR_RETURN_IF_ERROR(BroadcastArgsShape(node).status());
+  for (const int i : {0, 1}) {
+    const Tensor *own = node.value(i), *other = node.value(1 - i);
+    node.AddOutput(node.dtype(0),
+                   {own && other ? std::ssize(StretchedAxes(Shape(ToIntegers(*own)),
+                                                            Shape(ToIntegers(*other))))
+                                 : kAny});
+  }
+  return {};
+}
+
 Params ParseEnsureShape(AttrReader& attrs) {
   Shape shape = attrs.Required<Shape>("shape");
   if (std::ranges::any_of(shape, [](int64_t size) { return size < kAny; })) {
@@ -146,52 +160,101 @@ Result<Shape> EnsuredShape(const Inference& node) {
 
 std::vector<Output> LowerToInput(const Node& node) { return {node.input(0)}; }
 
+// Folding often makes a shape known that was not as the graph was built.
+std::vector<Output> DropIfKnown(const Node& node) {
+  if (node.inputs[0].shape() != node.outputs[0].shape) return {};
+  return LowerToInput(node);
+}
+
+std::vector<Output> PassGradient(const Backward& op) { return {op.dy()}; }
+std::vector<Output> ReshapeGradient(const Backward& op) { return {ReshapeLike(op.dy(), op.x())}; }
+
+std::vector<Output> RefuseGradient(const Backward& op) {
+  const auto& message = op.params<std::string>();
+  return {Output(InvalidArgument("it is prevented", message.empty() ? "" : ": ", message))};
+}
+
+Params ParseMessage(AttrReader& attrs) {
+  return Params::Of(attrs.Optional<std::string>("message", ""));
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Reshape",
      .arity = 2,
      .types = {{kAnyInput, {"Tshape", kIndices, {1, 1}}}},
      .infer = InferWithShape<ReshapedShape>,
      .shape_inputs = {1, 1},
-     .traits = {.view = true}},
+     .traits = {.view = true},
+     .gradient = ReshapeGradient},
     {.name = "Squeeze",
      .types = {kAnyInput},
      .parse = ParseSqueeze,
      .infer = InferWithShape<SqueezedShape>,
-     .traits = {.view = true}},
+     .traits = {.view = true},
+     .gradient = ReshapeGradient},
     {.name = "ExpandDims",
      .arity = 2,
      .types = {{kAnyInput, {"Tdim", kIndices, {1, 1}}}},
      .infer = InferWithShape<ExpandedShape>,
      .shape_inputs = {1, 1},
-     .traits = {.view = true}},
+     .traits = {.view = true},
+     .gradient = ReshapeGradient},
     {.name = "EnsureShape",
      .types = {kAnyInput},
      .parse = ParseEnsureShape,
      .infer = InferWithShape<EnsuredShape>,
-     .traits = {.view = true}},
-    {.name = "Snapshot", .types = {kAnyInput}, .infer = InferLikeInput, .lower = LowerToInput},
-    {.name = "StopGradient", .types = {kAnyInput}, .infer = InferLikeInput, .lower = LowerToInput},
+     .traits = {.view = true},
+     .lower = DropIfKnown,
+     .gradient = PassGradient},
+    {.name = "Snapshot",
+     .types = {kAnyInput},
+     .infer = InferLikeInput,
+     .lower = LowerToInput,
+     .gradient = PassGradient},
+    {.name = "StopGradient",
+     .types = {kAnyInput},
+     .infer = InferLikeInput,
+     .lower = LowerToInput,
+     .gradient = ZeroGradient},
+    {.name = "PreventGradient",
+     .types = {kAnyInput},
+     .parse = ParseMessage,
+     .infer = InferLikeInput,
+     .lower = LowerToInput,
+     .gradient = RefuseGradient},
     {.name = "Shape",
      .types = {kAnyInput},
      .parse = ParseOutType,
      .infer = InferShapes,
-     .traits = {.shape_only = true}},
+     .traits = {.shape_only = true},
+     .no_gradient = kGivesIntegers},
     {.name = "ShapeN",
      .arity = {1, Arity::kUnlimited},
      .types = {{{"T", kAllDTypes, {0, -1}}}},
      .parse = ParseOutType,
      .infer = InferShapes,
-     .lower = LowerShapeN},
+     .lower = LowerShapeN,
+     .no_gradient = kGivesIntegers},
     {.name = "Size",
      .types = {kAnyInput},
      .parse = ParseOutType,
      .infer = InferSize,
-     .traits = {.shape_only = true}},
-    {.name = "Rank", .types = {kAnyInput}, .infer = InferRank, .traits = {.shape_only = true}},
+     .traits = {.shape_only = true},
+     .no_gradient = kGivesIntegers},
+    {.name = "Rank",
+     .types = {kAnyInput},
+     .infer = InferRank,
+     .traits = {.shape_only = true},
+     .no_gradient = kGivesIntegers},
     {.name = "BroadcastArgs",
      .arity = 2,
      .types = {{{"T", kIndices, {0, 1}}}},
      .infer = InferWithShape<BroadcastArgsShape>,
+     .shape_inputs = {0, 1}},
+    {.name = "BroadcastGradientArgs",
+     .arity = 2,
+     .types = {{{"T", kIndices, {0, 1}}}},
+     .infer = InferBroadcastAxes,
      .shape_inputs = {0, 1}},
 };
 
@@ -223,6 +286,10 @@ Output RankOf(const Input& x) { return AddNode(Op("Rank"), {x}); }
 
 Output BroadcastArgs(const Input& a, const Input& b) {
   return AddNode(Op("BroadcastArgs"), {a, b});
+}
+
+Output BroadcastAxes(const Output& sizes, const Output& other_sizes) {
+  return AddNode(Op("BroadcastGradientArgs"), {sizes, other_sizes});
 }
 
 Output EnsureShape(const Input& x, const Shape& shape) {

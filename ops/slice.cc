@@ -5,8 +5,11 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/rearrange.h"
 #include "weir/ops/selection.h"
 
 namespace weir {
@@ -20,6 +23,11 @@ Result<Shape> SlicedShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(const Selection selection,
                         Selection::OfSlice(input, *node.value(1), *node.value(2)));
   return selection.shape;
+}
+
+std::vector<Output> SliceGradient(const Backward& op) {
+  const Output before = Cast(op.x(1), kInt32);
+  return {Pad(op.dy(), Stack({before, SizesOf(op.x()) - SizesOf(op.dy()) - before}, 1))};
 }
 
 struct Mask {
@@ -44,16 +52,54 @@ Params ParseStridedSlice(AttrReader& attrs) {
   return Params::Of(options);
 }
 
-Result<Shape> StridedShape(const Inference& node) {
+// What the subscript in inputs 1 to 3 takes from a tensor of the shape `whole`.
+Result<Shape> PartOf(const Shape& whole, const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(int length, CheckPerAxis("begin", node.shape(1), kAny));
   WEIR_ASSIGN_OR_RETURN(length, CheckPerAxis("end", node.shape(2), length));
   WEIR_RETURN_IF_ERROR(CheckPerAxis("strides", node.shape(3), length).status());
   const Tensor *begin = node.value(1), *end = node.value(2), *strides = node.value(3);
-  if (!node.shape(0).has_rank() || !begin || !end || !strides) return Shape::UnknownRank();
-  WEIR_ASSIGN_OR_RETURN(const Selection selection,
-                        Selection::OfStridedSlice(node.shape(0), *begin, *end, *strides,
-                                                  node.params<StridedSliceOptions>()));
+  if (!whole.has_rank() || !begin || !end || !strides) return Shape::UnknownRank();
+  WEIR_ASSIGN_OR_RETURN(
+      const Selection selection,
+      Selection::OfStridedSlice(whole, *begin, *end, *strides, node.params<StridedSliceOptions>()));
   return selection.shape;
+}
+
+Result<Shape> StridedShape(const Inference& node) { return PartOf(node.shape(0), node); }
+
+// StridedSliceGrad(shape, begin, end, strides, dy) puts dy into that part of zeros of that shape.
+Result<Shape> UnslicedShape(const Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape whole, ShapeFrom(node, 0));
+  WEIR_ASSIGN_OR_RETURN(const Shape part, PartOf(whole, node));
+  if (part.CompatibleWith(node.shape(4))) return whole;
+  return InvalidArgument("the gradient must have the shape ", part);
+}
+
+Attrs ToAttrs(const StridedSliceOptions& options) {
+  Attrs attrs;
+  for (const Mask& mask : kMasks) attrs.emplace(mask.attr, options.*mask.field);
+  return attrs;
+}
+
+std::vector<Output> UnsliceGradient(const Backward& op) {
+  const auto& options = op.params<StridedSliceOptions>();
+  return EachWanted(op,
+                    [&](int) { return StridedSlice(op.dy(), op.x(1), op.x(2), op.x(3), options); });
+}
+
+constexpr OpDef kStridedSliceGrad = {
+    .name = "StridedSliceGrad",
+    .arity = 5,
+    .types = {{{"Index", kIndices, {0, 3}}, {"T", kNumbersAndBool, {4, 4}}}},
+    .parse = ParseStridedSlice,
+    .infer = InferWithShape<UnslicedShape, 4>,
+    .shape_inputs = {0, 3},
+    .gradient = UnsliceGradient};
+
+std::vector<Output> StridedSliceGradient(const Backward& op) {
+  const Output sizes = Cast(SizesOf(op.x()), op.x(1).dtype());
+  return {AddNode(kStridedSliceGrad, {sizes, op.x(1), op.x(2), op.x(3), op.dy()},
+                  ToAttrs(op.params<StridedSliceOptions>()))};
 }
 
 constexpr OpDef kOps[] = {
@@ -61,13 +107,16 @@ constexpr OpDef kOps[] = {
      .arity = 3,
      .types = {{kAnyInput, {"Index", kIndices, {1, 2}}}},
      .infer = InferWithShape<SlicedShape>,
-     .shape_inputs = {1, 2}},
+     .shape_inputs = {1, 2},
+     .gradient = SliceGradient},
     {.name = "StridedSlice",
      .arity = 4,
      .types = {{kAnyInput, {"Index", kIndices, {1, 3}}}},
      .parse = ParseStridedSlice,
      .infer = InferWithShape<StridedShape>,
-     .shape_inputs = {1, 3}},
+     .shape_inputs = {1, 3},
+     .gradient = StridedSliceGradient},
+    kStridedSliceGrad,
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -82,9 +131,7 @@ Output Slice(const Input& x, const Input& begin, const Input& size) {
 
 Output StridedSlice(const Input& x, const Input& begin, const Input& end, const Input& strides,
                     const StridedSliceOptions& options) {
-  Attrs attrs;
-  for (const Mask& mask : kMasks) attrs.emplace(mask.attr, options.*mask.field);
-  return AddNode(Op("StridedSlice"), {x, begin, end, strides}, std::move(attrs));
+  return AddNode(Op("StridedSlice"), {x, begin, end, strides}, ToAttrs(options));
 }
 
 }  // namespace weir

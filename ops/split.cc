@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/params.h"
+#include "weir/ops/rearrange.h"
 
 namespace weir {
 namespace {
@@ -85,20 +88,34 @@ Status InferUnpack(Inference& node) {
   return {};
 }
 
+std::vector<Output> SplitGradient(const Backward& op) {
+  return {Output(), Concat(op.dys(), op.x(0))};
+}
+std::vector<Output> SplitVGradient(const Backward& op) { return {Concat(op.dys(), op.x(2))}; }
+std::vector<Output> UnpackGradient(const Backward& op) {
+  return {Stack(op.dys(), op.params<PackParams>().axis)};
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Split",
      .arity = 2,
      .types = {{{"", {kInt32}, {0, 0}}, {"T", kAllDTypes, {1, 1}}}},
      .parse = ParseSplit,
      .infer = InferSplit,
-     .shape_inputs = {0, 0}},
+     .shape_inputs = {0, 0},
+     .gradient = SplitGradient},
     {.name = "SplitV",
      .arity = 3,
      .types = {{kAnyInput, {"Tlen", kIndices, {1, 1}}, {"", {kInt32}, {2, 2}}}},
      .parse = ParseSplit,
      .infer = InferSplitV,
-     .shape_inputs = {1, 2}},
-    {.name = "Unpack", .types = {kAnyInput}, .parse = ParseUnpack, .infer = InferUnpack},
+     .shape_inputs = {1, 2},
+     .gradient = SplitVGradient},
+    {.name = "Unpack",
+     .types = {kAnyInput},
+     .parse = ParseUnpack,
+     .infer = InferUnpack,
+     .gradient = UnpackGradient},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -115,6 +132,17 @@ std::vector<Output> SplitBySizes(const Input& x, const std::vector<int64_t>& siz
                                  const Input& axis) {
   const int64_t count = std::ssize(sizes);
   return CountedOutputs(AddNode(Op("SplitV"), {x, sizes, axis}, {{"num_split", count}}), count);
+}
+
+std::vector<Output> SplitLike(const Output& x, const std::vector<Output>& parts,
+                              const Output& axis) {
+  std::vector<Output> sizes(parts.size());
+  std::ranges::transform(parts, sizes.begin(),
+                         [&](const Output& part) { return SizesAlong(part, axis); });
+  const int64_t count = std::ssize(parts);
+  return CountedOutputs(
+      AddNode(Op("SplitV"), {x, Concat(sizes, 0), Cast(axis, kInt32)}, {{"num_split", count}}),
+      count);
 }
 
 std::vector<Output> Unstack(const Input& x, int count, int64_t axis) {

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "weir/graph/builder.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/user_op_table.h"
 
 namespace weir {
@@ -67,6 +68,13 @@ Status InferUserCall(Inference& node) {
   return {};
 }
 
+std::vector<Output> UserCallGradient(const Backward& op) {
+  const auto& call = op.params<UserCall>();
+  return CallUserGradient(op, 0, op.num_outputs(), [&](const GradientArgs& args) {
+    return call.op->gradient(args, call.attrs);
+  });
+}
+
 }  // namespace
 
 Status AddUserOp(UserOp op, const OpTable& taken) {
@@ -80,11 +88,14 @@ Status AddUserOp(UserOp op, const OpTable& taken) {
   const std::scoped_lock lock(table.mutex);
   const auto [entry, added] = table.ops.try_emplace(op.name);
   if (!added) return duplicate;
+  const GradientRule gradient = op.gradient ? UserCallGradient : nullptr;
   entry->second = {std::move(op),
                    {.name = entry->first,
                     .arity = {1, Arity::kUnlimited},
                     .parse = ParseUserCall,
-                    .infer = InferUserCall}};
+                    .infer = InferUserCall,
+                    .gradient = gradient,
+                    .no_gradient = "it was registered without one"}};
   return {};
 }
 

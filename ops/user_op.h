@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "weir/graph/output.h"
+#include "weir/ops/gradients.h"
 #include "weir/ops/inputs.h"
 
 namespace weir {
@@ -27,7 +28,7 @@ using UserAttr = std::variant<int64_t, float, bool, std::string, DType, Shape, s
                               std::vector<float>, std::vector<std::string>>;
 using UserAttrs = std::map<std::string, UserAttr, std::less<>>;
 
-// Both functions depend only on their arguments, as Weir may merge and fold such nodes. Several
+// The functions depend only on their arguments, as Weir may merge and fold such nodes. Several
 // threads may call them at once.
 struct UserOp {
   std::string name;
@@ -45,6 +46,10 @@ struct UserOp {
       kernel;
 
   int num_outputs = 1;
+
+  // Builds the gradient of each input from other ops. Without it, the op has no gradient.
+  std::function<std::vector<Output>(const GradientArgs& args, const UserAttrs& attrs)> gradient =
+      {};
 };
 
 // Makes the op known for the rest of the process, to ApplyOp and to graphs that are loaded

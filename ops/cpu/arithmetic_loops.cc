@@ -2,6 +2,7 @@
 
 #include "weir/ops/cpu/loop_tables.h"
 #include "weir/ops/cpu/simd_targets.h"
+#include "weir/ops/selu.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/arithmetic_loops.cc"
@@ -48,15 +49,19 @@ HWY_INLINE V Logarithm(D d, V x) {
 
 template <typename D, typename V>
 HWY_INLINE V Selu(D d, V x) {
-  constexpr double kScale = 1.0507009873554804934, kScaleTimesAlpha = 1.7580993408473768599;
-  return hn::IfThenElse(x < hn::Zero(d), hn::Set(d, kScaleTimesAlpha) * hn::Expm1(d, x),
-                        hn::Set(d, kScale) * x);
+  return hn::IfThenElse(x < hn::Zero(d), hn::Set(d, kSeluScaleTimesAlpha) * hn::Expm1(d, x),
+                        hn::Set(d, kSeluScale) * x);
 }
 
 // In this form nothing overflows, and a tiny result keeps its digits.
 template <typename D, typename V>
 HWY_INLINE V Softplus(D d, V x) {
   return Rectified(d, x) + hn::Log1p(d, hn::Exp(d, hn::Neg(hn::Abs(x))));
+}
+
+template <typename V>
+HWY_INLINE V Like(V /*vector*/, int value) {
+  return hn::Set(hn::DFromV<V>(), value);
 }
 
 // Like WEIR_BINARY, for a formula over `x`.
@@ -92,7 +97,10 @@ constexpr LoopRow<BinaryLoops> kBinaryRows[] = {
     {"Minimum", WEIR_BINARY(kNumbers, Minimum(a, b))},
     {"Mul", WEIR_BINARY(kNumbers, hn::Mul(a, b))},
     {"RealDiv", WEIR_BINARY(kFloats, hn::Div(a, b))},
+    {"ReluGrad", WEIR_BINARY(kFloats, hn::IfThenElseZero(hn::Gt(b, Like(b, 0)), a))},
+    {"SigmoidGrad", WEIR_BINARY(kFloats, hn::Mul(hn::Mul(b, a), hn::Sub(Like(a, 1), a)))},
     {"Sub", WEIR_BINARY(kNumbers, hn::Sub(a, b))},
+    {"TanhGrad", WEIR_BINARY(kFloats, hn::Mul(b, hn::NegMulAdd(a, a, Like(a, 1))))},
 };
 
 #undef WEIR_UNARY

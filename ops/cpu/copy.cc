@@ -1,6 +1,7 @@
 // The kernel of every op that is a CopyPlan.
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "weir/ops/copy_plan.h"
@@ -89,6 +90,31 @@ class CopyKernel final : public Kernel {
   std::vector<Piece> pieces_;
 };
 
+class UnsliceKernel final : public Kernel {
+ public:
+  static constexpr std::string_view kName = "weir:unslice";
+
+  UnsliceKernel(const Problem& problem, ThreadPool& pool)
+      : pool_(pool),
+        clearing_(SplitByBytes(
+            pool, problem.output(0).shape.num_elements() * SizeOf(problem.output(0).dtype), 1)),
+        copy_(problem, pool, CopyPlan::OfStridedSliceGrad) {
+    needs_ = copy_.needs();
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    clearing_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      std::memset(At(args.outputs[0], begin, 1), 0, end - begin);
+    });
+    return copy_.Run(args);
+  }
+
+ private:
+  ThreadPool& pool_;
+  WorkSplit clearing_;
+  CopyKernel copy_;
+};
+
 constexpr CpuKernels kRows[] = {
     {"BatchToSpaceND", Offer<CopyKernel, CopyPlan::OfBatchToSpace>},
     {"Bitcast", Offer<CopyKernel, CopyPlan::OfBitcast>},
@@ -106,6 +132,7 @@ constexpr CpuKernels kRows[] = {
     {"Split", Offer<CopyKernel, CopyPlan::OfSplit>},
     {"SplitV", Offer<CopyKernel, CopyPlan::OfSplit>},
     {"StridedSlice", Offer<CopyKernel, CopyPlan::OfStridedSlice>},
+    {"StridedSliceGrad", Offer<UnsliceKernel>},
     {"Tile", Offer<CopyKernel, CopyPlan::OfTile>},
     {"Transpose", Offer<CopyKernel, CopyPlan::OfTranspose>},
     {"Unpack", Offer<CopyKernel, CopyPlan::OfSplit>},

@@ -115,7 +115,7 @@ void OfferBinary(const Problem& problem, ThreadPool& pool, Candidates& candidate
   const Shape &a = problem.input(0).shape, &b = problem.input(1).shape;
   if (problem.output(0).dtype == kBool && !Broadcast(a, b).ok()) {  // Equal and NotEqual allow it.
     return candidates.push_back(
-        KnownKernel::For(problem, Tensor::Scalar(problem.op() == "NotEqual")));
+        KnownKernel::For(problem, {Tensor::Scalar(problem.op() == "NotEqual")}));
   }
   const LoopNest nest = NestOf(problem);
   if (nest.loops().size() == 1) return Offer<BinaryKernel<true>>(problem, pool, candidates);

@@ -14,8 +14,10 @@ UnaryLoop UnaryLoopOf(const Problem& problem, const Operation& operation) {
 }
 
 BinaryLoop BinaryLoopOf(const Problem& problem, const Operation& operation, Repeated repeated) {
-  return FindBinaryLoop(operation.op == "BiasAdd" ? "AddV2" : operation.op,
-                        problem.operands[operation.inputs[0]].dtype, repeated);
+  const bool adds =
+      operation.op == "BiasAdd" || (operation.op == "AddN" && operation.inputs.size() == 2);
+  return FindBinaryLoop(adds ? "AddV2" : operation.op, problem.operands[operation.inputs[0]].dtype,
+                        repeated);
 }
 
 float AlphaOf(const Operation& operation) {

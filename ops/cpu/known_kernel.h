@@ -3,6 +3,7 @@
 
 #include <numeric>
 #include <utility>
+#include <vector>
 
 #include "weir/core/kernel.h"
 #include "weir/core/memory.h"
@@ -10,29 +11,31 @@
 
 namespace weir::cpu {
 
-// For a result that follows from the shapes of the inputs. It reads none of them.
+// For results that follow from the shapes of the inputs. It reads none of them.
 class KnownKernel final : public Kernel {
  public:
-  KnownKernel(const Problem& problem, Tensor result) : result_(std::move(result)) {
+  KnownKernel(const Problem& problem, std::vector<Tensor> results) : results_(std::move(results)) {
     needs_.unread_inputs.resize(problem.num_inputs);
     std::iota(needs_.unread_inputs.begin(), needs_.unread_inputs.end(), 0);
   }
 
-  static Candidate For(const Problem& problem, Tensor result) {
+  static Candidate For(const Problem& problem, std::vector<Tensor> results) {
     return {"weir:known",
-            [&problem, result = std::move(result)]() -> Result<std::unique_ptr<Kernel>> {
-              if (!result.ok()) return result.status();
-              return std::make_unique<KnownKernel>(problem, result);
+            [&problem, results = std::move(results)]() -> Result<std::unique_ptr<Kernel>> {
+              for (const Tensor& result : results) {
+                if (!result.ok()) return result.status();
+              }
+              return std::make_unique<KnownKernel>(problem, results);
             }};
   }
 
   Status Run(const KernelArgs& args) const override {
-    CopyElements(args.outputs[0], result_);
+    for (size_t i = 0; i < results_.size(); ++i) CopyElements(args.outputs[i], results_[i]);
     return {};
   }
 
  private:
-  Tensor result_;
+  std::vector<Tensor> results_;
 };
 
 }  // namespace weir::cpu

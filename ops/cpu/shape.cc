@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "weir/ops/axes.h"
+#include "weir/ops/broadcast.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/known_kernel.h"
 
@@ -11,15 +12,23 @@ namespace {
 
 Shape ShapeIn(const Operand& vector) { return Shape(ToIntegers(*vector.constant->held())); }
 
+Tensor TensorFor(const Operand& output, std::span<const int64_t> list) {
+  if (output.dtype == kInt64) return Tensor::Of(list, output.shape);
+  return Tensor::Of(std::vector<int32_t>(list.begin(), list.end()), output.shape);
+}
+
 // A Shape serves here as a list of integers.
 template <Shape (*kIntegersFor)(const Problem&)>
 void OfferIntegers(const Problem& problem, ThreadPool& /*pool*/, Candidates& candidates) {
   const Shape list = kIntegersFor(problem);
-  const Operand& output = problem.output(0);
-  candidates.push_back(KnownKernel::For(
-      problem, output.dtype == kInt64
-                   ? Tensor::Of(list.sizes(), output.shape)
-                   : Tensor::Of(std::vector<int32_t>(list.begin(), list.end()), output.shape)));
+  candidates.push_back(KnownKernel::For(problem, {TensorFor(problem.output(0), list.sizes())}));
+}
+
+void OfferStretchedAxes(const Problem& problem, ThreadPool& /*pool*/, Candidates& candidates) {
+  const Shape a = ShapeIn(problem.input(0)), b = ShapeIn(problem.input(1));
+  candidates.push_back(
+      KnownKernel::For(problem, {TensorFor(problem.output(0), StretchedAxes(a, b)),
+                                 TensorFor(problem.output(1), StretchedAxes(b, a))}));
 }
 
 Shape Sizes(const Problem& problem) { return problem.input(0).shape; }
@@ -31,6 +40,7 @@ Shape Broadcasted(const Problem& problem) {
 
 constexpr CpuKernels kRows[] = {
     {"BroadcastArgs", OfferIntegers<Broadcasted>},
+    {"BroadcastGradientArgs", OfferStretchedAxes},
     {"Rank", OfferIntegers<Rank>},
     {"Shape", OfferIntegers<Sizes>},
     {"Size", OfferIntegers<Count>},

@@ -37,12 +37,15 @@ constexpr Formula kFormulas[] = {
     {"RealDiv", "$0 / $1"},
     {"Relu", "Relu($0)"},
     {"Relu6", "Relu6($0)"},
+    {"ReluGrad", "$1 > 0 ? $0 : 0"},
     {"Rsqrt", "1 / sqrtf($0)"},
     {"Sigmoid", "Sigmoid($0)"},
+    {"SigmoidGrad", "$1 * $0 * (1 - $0)"},
     {"Sqrt", "sqrtf($0)"},
     {"Square", "$0 * $0"},
     {"Sub", "$0 - $1"},
     {"Tanh", "tanhf($0)"},
+    {"TanhGrad", "$1 * (1 - $0 * $0)"},
     {"_Swish", "$0 * Sigmoid($0)"},
 };
 

@@ -1,0 +1,147 @@
+#include "weir/ops/backprop.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "weir/core/errors.h"
+#include "weir/graph/backward.h"
+#include "weir/graph/order.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+
+namespace weir {
+namespace {
+
+// New nodes are named after `forward`, and go on its device if it asked for one.
+class ScopeOf : public NameScope {
+ public:
+  ScopeOf(const Node& forward, bool named)
+      : NameScope(GraphAccess::GraphOf(forward), named ? "gradients/" + forward.name : "") {
+    if (!forward.device.empty()) graph_->scopes.back().device = forward.device;
+  }
+};
+
+std::vector<Value> ValuesOf(std::span<const Output> outputs) {
+  std::vector<Value> values(outputs.size());
+  std::ranges::transform(outputs, values.begin(), GraphAccess::ValueOf);
+  return values;
+}
+
+bool Failed(const Output& gradient) { return !gradient.ok() && !GraphAccess::IsUnset(gradient); }
+
+// One gradient for each input of the node.
+std::vector<Output> ApplyRule(const Backward& op) {
+  const Node& node = op.node();
+  if (node.op == &kIfTrainingOp) return {op.dy(), op.dy()};  // Only one of them is wanted.
+  if (node.op->gradient == nullptr) {
+    const std::string_view reason = node.op->no_gradient;
+    const Status error =
+        InvalidArgument("it has no gradient", reason.empty() ? "" : ", as ", reason);
+    return std::vector(node.inputs.size(), Output(node.Blame(error)));
+  }
+  std::vector<Output> gradients = node.op->gradient(op);
+  gradients.resize(node.inputs.size());
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (!op.wanted(i) || GraphAccess::IsUnset(gradients[i])) continue;
+    gradients[i] = AsGradientOf(node.inputs[i], gradients[i]);
+    if (gradients[i].ok()) continue;
+    gradients[i] = Output(gradients[i].status().WithContext("The gradient of " + node.Describe()));
+  }
+  return gradients;
+}
+
+}  // namespace
+
+Backprop::Backprop(std::span<const Output> ys, std::span<const Output> xs, const Options& options)
+    : options_(options), ys_(ValuesOf(ys)), xs_(ValuesOf(xs)), varying_(xs_.begin(), xs_.end()) {
+  std::vector<const Node*> roots(ys_.size());
+  std::ranges::transform(ys_, roots.begin(), &Value::node);
+  const Order order = PostOrder(roots, [&](const Node& node, std::vector<const Node*>& needed) {
+    if (options_.within_rule && varying_.contains(Value{&node})) return;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (Follows(node, i)) needed.push_back(node.inputs[i].node);
+    }
+  });
+  for (const Node* node : order.nodes) {
+    const auto varies = [&](int i) {
+      return Follows(*node, i) && varying_.contains(node->inputs[i]);
+    };
+    if (std::ranges::none_of(std::views::iota(0, static_cast<int>(node->inputs.size())), varies))
+      continue;
+    between_.push_back(node);
+    for (int i = 0; i < std::ssize(node->outputs); ++i) varying_.insert({node, i});
+  }
+}
+
+bool Backprop::DependsOnPhase() const {
+  return std::ranges::count(between_, &kIfTrainingOp, &Node::op) != 0;
+}
+
+std::vector<Output> Backprop::Run(std::span<const Output> dys) && {
+  for (size_t i = 0; i < ys_.size(); ++i) Receive(ys_[i], dys[i]);
+  for (const Node* node : std::views::reverse(between_)) PassBack(*node);
+  std::vector<Output> dxs(xs_.size());
+  std::ranges::transform(xs_, dxs.begin(), [&](Value x) { return Total(x); });
+  return dxs;
+}
+
+bool Backprop::Follows(const Node& node, int input) const {
+  if (!kFloats.contains(node.inputs[input].dtype())) return false;
+  if (node.op != &kIfTrainingOp || !options_.phase) return true;
+  // Both sides may be one value, which must be followed only once.
+  const auto chosen = std::ranges::find(node.inputs, InputInPhase(node, *options_.phase));
+  return chosen - node.inputs.begin() == input;
+}
+
+void Backprop::Receive(Value value, Output gradient) {
+  if (!GraphAccess::IsUnset(gradient)) terms_[value].push_back(std::move(gradient));
+}
+
+// All the value's readers have passed their gradients back.
+Output Backprop::Total(Value value) {
+  const auto found = terms_.find(value);
+  if (found == terms_.end()) return {};
+  std::vector<Output>& terms = found->second;
+  if (terms.size() > 1) {
+    const ScopeOf scope(*value.node, !options_.within_rule);
+    terms = {AddN(terms)};
+  }
+  return terms[0];
+}
+
+void Backprop::PassBack(const Node& node) {
+  std::vector<Output> dys(node.outputs.size());
+  for (int i = 0; i < std::ssize(dys); ++i) dys[i] = Total({&node, i});
+  if (std::ranges::all_of(dys, GraphAccess::IsUnset)) return;
+
+  std::vector<bool> wanted(node.inputs.size());
+  for (int i = 0; i < std::ssize(wanted); ++i) {
+    wanted[i] = Follows(node, i) && varying_.contains(node.inputs[i]);
+  }
+  const ScopeOf scope(node, !options_.within_rule);
+  const Backward op(node, dys, wanted, [](const Output& y) { return ZerosLike(y); });
+  const auto error = std::ranges::find_if(dys, Failed);
+  const std::vector<Output> dxs =
+      error == dys.end() ? ApplyRule(op) : std::vector(node.inputs.size(), *error);
+  for (size_t i = 0; i < dxs.size(); ++i) {
+    if (wanted[i]) Receive(node.inputs[i], dxs[i]);
+  }
+}
+
+Output AsGradientOf(Value x, const Output& gradient) {
+  if (!gradient.ok()) return Output(gradient.status());
+  if (GraphAccess::ValueOf(gradient).node->graph != x.node->graph) {
+    return Output(InvalidArgument("the gradient for '", x.name(), "' is in another graph"));
+  }
+  const Result<Shape> shape = Merge(gradient.shape(), x.shape());
+  if (gradient.dtype() != x.dtype() || !shape.ok()) {
+    return Output(InvalidArgument("'", x.name(), "' is ", x.dtype(), x.shape(),
+                                  " but the gradient for it is ", gradient.dtype(),
+                                  gradient.shape()));
+  }
+  return *shape == gradient.shape() ? gradient : EnsureShape(gradient, *shape);
+}
+
+}  // namespace weir

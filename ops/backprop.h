@@ -1,0 +1,55 @@
+// One sweep of reverse-mode differentiation. It does not recurse along the graph.
+
+#ifndef WEIR_OPS_BACKPROP_H_
+#define WEIR_OPS_BACKPROP_H_
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "weir/graph/node.h"
+
+namespace weir {
+
+class Backprop {
+ public:
+  struct Options {
+    // Without one, both sides of an IfTraining are followed, which serves only DependsOnPhase.
+    std::optional<Phase> phase;
+    // For a rule that differentiates some nodes of its own making: the sweep ends at the xs, and
+    // its nodes stay in the rule's scope.
+    bool within_rule = false;
+  };
+
+  // Finds the nodes that lie between the xs and the ys, which are inferred values of one graph.
+  Backprop(std::span<const Output> ys, std::span<const Output> xs, const Options& options);
+
+  bool DependsOnPhase() const;
+
+  // Given the gradient of each y, that of each x. In both lists Output() stands for zero.
+  std::vector<Output> Run(std::span<const Output> dys) &&;
+
+ private:
+  // The float inputs of a node that count in this phase.
+  bool Follows(const Node& node, int input) const;
+
+  void Receive(Value value, Output gradient);
+  Output Total(Value value);
+  void PassBack(const Node& node);
+
+  Options options_;
+  std::vector<Value> ys_;
+  std::vector<Value> xs_;
+  std::vector<const Node*> between_;                       // Each after its inputs.
+  absl::flat_hash_set<Value> varying_;                     // The xs, and what follows from them.
+  absl::flat_hash_map<Value, std::vector<Output>> terms_;  // Of each gradient so far.
+};
+
+// `gradient` with all that is known of the shape of `x`, or an error if its dtype or shape differs.
+Output AsGradientOf(Value x, const Output& gradient);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_BACKPROP_H_

@@ -1,0 +1,139 @@
+#include "weir/ops/gradients.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/order.h"
+#include "weir/ops/backprop.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/repeat.h"
+
+namespace weir {
+namespace {
+
+// A loaded node has no dtype if it, or one before it, is unsupported or malformed.
+Status WhyUntyped(const Node* node) {
+  const std::vector<const Node*> order = PostOrder(std::span(&node, 1)).nodes;
+  const Node& first = **std::ranges::find(order, false, &Node::inferred);
+  return first.Blame(first.fault.ok() ? Unimplemented("Weir cannot run it") : first.fault);
+}
+
+Status CheckDifferentiable(const Output& output, const Output& first_y) {
+  WEIR_RETURN_IF_ERROR(output.status());
+  const Node* node = GraphAccess::ValueOf(output).node;
+  if (node->graph != GraphAccess::ValueOf(first_y).node->graph) {
+    return InvalidArgument("Gradients: '", output.name(), "' and '", first_y.name(),
+                           "' are in different graphs");
+  }
+  if (!node->inferred) return WhyUntyped(node);
+  if (kFloats.contains(output.dtype())) return {};
+  return InvalidArgument("Gradients: '", output.name(), "' is ", output.dtype(), " but must be ",
+                         kFloats.ToString());
+}
+
+Status CheckArguments(const std::vector<Output>& ys, const std::vector<Output>& xs,
+                      const std::vector<Output>& seeds) {
+  if (ys.empty()) return InvalidArgument("Gradients: there are no ys");
+  if (!seeds.empty() && seeds.size() != ys.size()) {
+    return InvalidArgument("Gradients: it has ", Counted(seeds.size(), "seed"), " for ",
+                           Counted(ys.size(), "y"));
+  }
+  for (const std::vector<Output>* list : {&ys, &xs, &seeds}) {
+    for (const Output& output : *list) WEIR_RETURN_IF_ERROR(CheckDifferentiable(output, ys[0]));
+  }
+  return {};
+}
+
+Result<std::vector<Output>> SeedsFor(const std::vector<Output>& ys, std::vector<Output> seeds) {
+  const NameScope scope(GraphOf(ys[0]), "gradients");
+  for (size_t i = 0; i < ys.size(); ++i) {
+    if (i == seeds.size()) seeds.push_back(OnesLike(ys[i]));
+    seeds[i] = AsGradientOf(GraphAccess::ValueOf(ys[i]), seeds[i]);
+    if (!seeds[i].ok()) return seeds[i].status().WithContext("Gradients");
+  }
+  return seeds;
+}
+
+Output OrZeros(const Output& gradient, const Output& x) {
+  return GraphAccess::IsUnset(gradient) ? ZerosLike(x) : gradient;
+}
+
+// Output() for an x that no gradient reaches in either phase.
+std::vector<Output> InBothPhases(const std::vector<Output>& ys, const std::vector<Output>& dys,
+                                 const std::vector<Output>& xs) {
+  if (Backprop either(ys, xs, {}); !either.DependsOnPhase()) return std::move(either).Run(dys);
+  std::vector<Output> dxs = Backprop(ys, xs, {Phase::kTraining}).Run(dys);
+  const std::vector<Output> in_inference = Backprop(ys, xs, {Phase::kInference}).Run(dys);
+  const NameScope scope(GraphOf(ys[0]), "gradients");
+  for (size_t i = 0; i < xs.size(); ++i) {
+    if (GraphAccess::IsUnset(dxs[i]) && GraphAccess::IsUnset(in_inference[i])) continue;
+    dxs[i] = IfTraining(OrZeros(dxs[i], xs[i]), OrZeros(in_inference[i], xs[i]));
+  }
+  return dxs;
+}
+
+// The params of the IdentityN that CustomGradient adds. Its inputs are the ys and then the xs.
+struct Custom {
+  GradientFunction gradient;
+  int num_ys;
+};
+
+std::vector<Output> CallCustom(const Backward& op) {
+  const auto [gradient, num_ys] = op.params<Custom>();
+  const std::vector<Output> dxs = CallUserGradient(op, num_ys, num_ys, gradient);
+  std::vector<Output> gradients(num_ys);
+  gradients.insert(gradients.end(), dxs.begin(), dxs.end());
+  return gradients;
+}
+
+const OpDef& CustomOp() {
+  static const OpDef op = [] {
+    OpDef identity = kIdentityNOp;
+    identity.gradient = CallCustom;
+    return identity;
+  }();
+  return op;
+}
+
+}  // namespace
+
+std::vector<Output> Gradients(const std::vector<Output>& ys, const std::vector<Output>& xs,
+                              const GradientOptions& options) {
+  const Status status = CheckArguments(ys, xs, options.seeds);
+  const Result<std::vector<Output>> dys = status.ok() ? SeedsFor(ys, options.seeds) : status;
+  if (!dys.ok()) return std::vector(xs.size(), Output(dys.status()));
+
+  std::vector<Output> dxs =
+      options.phase ? Backprop(ys, xs, {options.phase}).Run(*dys) : InBothPhases(ys, *dys, xs);
+  const NameScope scope(GraphOf(ys[0]), "gradients");
+  for (size_t i = 0; i < xs.size(); ++i) {
+    if (!GraphAccess::IsUnset(dxs[i])) continue;
+    dxs[i] = options.zeros_if_unreached
+                 ? ZerosLike(xs[i])
+                 : Output(NotFound("Gradients: no gradient reaches '", xs[i].name(), "' from '",
+                                   ys[0].name(), ys.size() == 1 ? "'" : "' or the other ys"));
+  }
+  return dxs;
+}
+
+std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vector<Output>& xs,
+                                   GradientFunction gradient) {
+  const int num_ys = static_cast<int>(ys.size());
+  if (gradient == nullptr) {
+    return std::vector(num_ys, Output(InvalidArgument("CustomGradient: the function is null")));
+  }
+  std::vector<Input> inputs;
+  std::vector<DType> dtypes;
+  for (const std::vector<Output>* list : {&ys, &xs}) {
+    for (const Output& output : *list) {
+      inputs.emplace_back(output);
+      dtypes.push_back(output.dtype());
+    }
+  }
+  return AllOutputs(AddNode(CustomOp(), inputs, {{"T", dtypes}},
+                            {.params = Params::Of(Custom{gradient, num_ys})}),
+                    num_ys);
+}
+
+}  // namespace weir
