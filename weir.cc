@@ -21,6 +21,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
       BatchNormKernels(),
+      IdleKernels(),  // First, as they do no work.
       CheckKernels(),
       CombineRowsKernels(),
       CopyKernels(),

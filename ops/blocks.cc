@@ -5,6 +5,7 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/params.h"
 #include "weir/ops/window.h"
@@ -88,8 +89,23 @@ Result<Shape> RebatchedShape(const Inference& node) {
   return shape;
 }
 
+// Each of these ops is the adjoint of the one that undoes it.
+std::vector<Output> ShuffleGradient(const Backward& op) {
+  const auto [size, format] = op.params<BlockParams>();
+  return {(op.node().Is("SpaceToDepth") ? DepthToSpace : SpaceToDepth)(op.dy(), size, format)};
+}
+
+std::vector<Output> RebatchGradient(const Backward& op) {
+  return {
+      (op.node().Is("SpaceToBatchND") ? BatchToSpace : SpaceToBatch)(op.dy(), op.x(1), op.x(2))};
+}
+
 constexpr OpDef Shuffle(std::string_view name, Status (*infer)(Inference&)) {
-  return {.name = name, .types = {kAnyInput}, .parse = ParseBlock, .infer = infer};
+  return {.name = name,
+          .types = {kAnyInput},
+          .parse = ParseBlock,
+          .infer = infer,
+          .gradient = ShuffleGradient};
 }
 
 constexpr OpDef Rebatch(std::string_view name, Arity arity, std::string_view margins_type,
@@ -101,7 +117,8 @@ constexpr OpDef Rebatch(std::string_view name, Arity arity, std::string_view mar
                      {margins_type, kIndices, {2, 2}}}},
           .infer = infer,
           .shape_inputs = {1, 2},
-          .lower = lower};
+          .lower = lower,
+          .gradient = RebatchGradient};
 }
 
 // A copy has only its inputs to copy from, so it is given the zero to pad with as a fourth.

@@ -4,6 +4,7 @@
 #include "weir/graph/node.h"
 #include "weir/graph/numbers.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -15,17 +16,23 @@ Params ParseMessage(AttrReader& attrs) {
   return Params::Of(attrs.Required<std::string>("message"));
 }
 
+std::vector<Output> CheckGradient(const Backward& op) {
+  return {CheckNumerics(op.dy(), absl::StrCat("the gradient of ", op.params<std::string>()))};
+}
+
 constexpr OpDef kOps[] = {
     {.name = "Assert",
      .arity = {2, Arity::kUnlimited},
      .types = {{{"", {kBool}, {0, 0}}}},
      .infer = InferAssert,
-     .traits = {.stateful = true}},
+     .traits = {.stateful = true},
+     .no_gradient = "it has no result"},
     {.name = "CheckNumerics",
      .types = {{{"T", kFloats, {0, 0}}}},
      .parse = ParseMessage,
      .infer = InferLikeInput,
-     .traits = {.widens_halves = true}},
+     .traits = {.widens_halves = true},
+     .gradient = CheckGradient},
 };
 
 DType DTypeOf(const Input& input) {

@@ -10,9 +10,13 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/positional.h"
+#include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
+#include "weir/ops/repeat.h"
 #include "weir/ops/subscripts.h"
 
 namespace weir {
@@ -21,6 +25,11 @@ namespace {
 struct Equation {
   std::vector<std::string> operands;
   std::string result;
+
+  std::string ToString() const {
+    return absl::StrReplaceAll(absl::StrCat(absl::StrJoin(operands, ","), "->", result),
+                               {{".", "..."}});
+  }
 };
 
 bool Has(std::string_view subscripts, char label) {
@@ -106,6 +115,7 @@ Result<Shape> RegroupedShape(const Inference& node) {
 }
 
 std::vector<Output> LowerEinsum(const Node& node);
+std::vector<Output> EinsumGradient(const Backward& op);
 
 constexpr OpDef kOps[] = {
     {.name = "Einsum",
@@ -113,7 +123,8 @@ constexpr OpDef kOps[] = {
      .types = {{{"T", kFloats | kIndices, {0, -1}}}},
      .parse = ParseEquation,
      .infer = InferWithShape<EinsumShape<0>>,
-     .lower = LowerEinsum},
+     .lower = LowerEinsum,
+     .gradient = EinsumGradient},
     {.name = "_EinsumAxes",
      .arity = {2, 3},
      .parse = ParseEquation,
@@ -196,10 +207,92 @@ std::vector<Output> LowerEinsum(const Node& node) {
                       equation.result);
   std::vector<Input> inputs = {product};
   for (const Value& operand : node.inputs) inputs.emplace_back(operand.output());
-  const std::string text = absl::StrCat(absl::StrJoin(equation.operands, ","), "->", labels);
   const Output spread = AddNode(OpNamed(kOps, "_EinsumAxes"), inputs,
-                                {{"equation", absl::StrReplaceAll(text, {{".", "..."}})}});
+                                {{"equation", Equation{equation.operands, labels}.ToString()}});
   return {Arrange(spread, labels, equation.result)};
+}
+
+// A tensor with its subscripts.
+struct Term {
+  Output value;
+  std::string labels;
+};
+
+Term Contract(const std::vector<Term>& terms, const std::string& labels) {
+  if (terms.size() == 1 && terms[0].labels == labels) return terms[0];
+  Equation equation{.result = labels};
+  std::vector<Output> operands;
+  for (const Term& term : terms) {
+    equation.operands.push_back(term.labels);
+    operands.push_back(term.value);
+  }
+  return {Einsum(equation.ToString(), operands), labels};
+}
+
+// Gives out letters that an equation does not have. If none is left, Einsum will refuse the '?'.
+class SpareLetters {
+ public:
+  explicit SpareLetters(const Equation& equation)
+      : letters_(Select("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+                        [used = equation.ToString()](char c) { return !Has(used, c); })) {}
+
+  char Take() { return taken_ < letters_.size() ? letters_[taken_++] : '?'; }
+
+ private:
+  std::string letters_;
+  size_t taken_ = 0;
+};
+
+// Einsum sums over letters but not over an ellipsis, so this writes one out if it can.
+void SpellEllipsis(std::vector<Term>& terms, SpareLetters& spare) {
+  const auto& [dy, labels] = terms[0];
+  if (!Has(labels, kEllipsis) || !dy.shape().has_rank()) return;
+  std::string letters(dy.shape().rank() + 1 - labels.size(), ' ');
+  std::ranges::generate(letters, [&] { return spare.Take(); });
+  for (Term& term : terms) absl::StrReplaceAll({{".", letters}}, &term.labels);
+}
+
+// It is the product of dy and the other operand. That is then repeated along each axis that the
+// operand alone summed over, and laid along the diagonal where the operand has a letter twice.
+Output OperandGradient(const Backward& op, int input) {
+  const auto& equation = op.params<Equation>();
+  const Output x = op.x(input);
+  std::string own = equation.operands[input];
+  SpareLetters spare(equation);
+  std::vector<Term> terms = {{op.dy(), equation.result}};
+  if (op.num_inputs() == 2) terms.push_back({op.x(1 - input), equation.operands[1 - input]});
+  if (!Has(own, kEllipsis)) SpellEllipsis(terms, spare);
+  const std::string at_hand = terms.front().labels + terms.back().labels;
+
+  // The ellipsis goes in front, where any axes that it was broadcast along can be summed.
+  const std::string front = Has(at_hand + own, kEllipsis) ? "." : "";
+  const auto is_letter = [](char c) { return c != kEllipsis; };
+  Term dx =
+      Contract(terms, front + Select(own, [&](char c) { return is_letter(c) && Has(at_hand, c); }));
+  for (int i = 0; i < std::ssize(own); ++i) {
+    const bool repeated = Has(own.substr(0, i), own[i]);
+    if (!repeated && Has(dx.labels, own[i])) continue;
+    const int from_end = i - static_cast<int>(own.size());
+    const Output size = SizeAlong(x, Has(own.substr(0, i), kEllipsis) ? from_end : i);
+    const Tensor one = ScalarLike(x, 1);
+    Term factor = {
+        repeated ? OneHot(Range(0, size), size, one, ScalarLike(x, 0)) : Fill(Stack({size}), one),
+        {own[i]}};
+    if (repeated) factor.labels += own[i] = spare.Take();
+    dx = Contract({dx, factor}, dx.labels + own[i]);
+  }
+
+  const std::string letters = Select(own, is_letter);
+  if (!front.empty() && op.num_inputs() == 2) {
+    const Term like = Contract({{x, own}}, Has(own, kEllipsis) ? front + letters : letters);
+    const Output wide = Contract({dx}, front + letters).value;
+    dx = {SumToShapeOf(wide, like.value, static_cast<int>(letters.size())), like.labels};
+  }
+  return Contract({dx}, own).value;
+}
+
+std::vector<Output> EinsumGradient(const Backward& op) {
+  return EachWanted(op, [&](int input) { return OperandGradient(op, input); });
 }
 
 }  // namespace

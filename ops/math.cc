@@ -25,6 +25,11 @@ std::vector<Output> LowerRoundOfIntegers(const Node& node) {
 
 Output ErfSlope(const Output& x) { return Exp(-Square(x)) * (2 * std::numbers::inv_sqrtpi); }
 
+// a^0 is flat at 0 too, where the formula alone would give 0 * infinity.
+Output PowerSlope(const Output& a, const Output& b) {
+  return Pow(Select(LogicalAnd(Equal(a, 0), Equal(b, 0)), 1, a), b - 1) * b;
+}
+
 // The logarithm of x where it is `needed`, and zero elsewhere, with no NaN for a derivative to
 // meet.
 Output LogWhere(const Output& needed, const Output& x) { return Log(Select(needed, x, 1)); }
@@ -61,7 +66,7 @@ constexpr OpDef kOps[] = {
     Binary("Mod", kNumbers, ThroughLowering, From<TruncateMod>),
     Binary("MulNoNan", kFloats, WEIR_GRADIENTS(MulNoNan(dy, b), MulNoNan(a, dy))),
     Binary("Pow", kSignedNumbers,
-           WEIR_GRADIENTS(MulNoNan(Pow(a, b - 1), b) * dy, LogWhere(Greater(a, 0), a) * y * dy)),
+           WEIR_GRADIENTS(PowerSlope(a, b) * dy, LogWhere(Greater(a, 0), a) * y * dy)),
     Binary("TruncateDiv", kNumbers, ZeroGradient),
     Binary("TruncateMod", kNumbers, WEIR_GRADIENTS(dy, -TruncateDiv(a, b) * dy)),
     Binary("Xdivy", kFloats, WEIR_GRADIENTS(DivNoNan(dy, b), -Xdivy(y, b) * dy)),

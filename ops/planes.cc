@@ -1,9 +1,19 @@
 #include "weir/ops/planes.h"
 
+#include <limits>
+
 #include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/plane_job.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scan.h"
 
 namespace weir::image {
 namespace {
@@ -24,21 +34,67 @@ Result<Shape> ResultShape(const Inference& node) {
   return std::move(job.result);
 }
 
+Output Add(const Request& request, const std::vector<Input>& inputs);
+
+// Another primitive with the op's window.
+Output Apply(Primitive primitive, const Backward& op, const std::vector<Input>& inputs,
+             const Shape& image = {}) {
+  return Add({primitive, op.params<Request>().window, image}, inputs);
+}
+
+template <Primitive kAdjoint>
+std::vector<Output> ApplyAdjoint(const Backward& op) {
+  return {Apply(kAdjoint, op, {op.dy()})};
+}
+
+std::vector<Output> Im2ColGradient(const Backward& op) {
+  const Output x = op.x();
+  const Shape image = x.shape().rank() == 4 ? AxesFrom(x.shape(), 1) : x.shape();
+  if (image.known()) return {Apply(kCol2Im, op, {op.dy()}, image)};
+  // Col2Im has the image's shape as an attribute, so it cannot wait for Bind.
+  const auto copy = [&](const Output& positions) {
+    return Apply(kIm2Col, op, {positions + 1}) - 1;
+  };
+  return {ReshapeLike(SumToSources(op.dy(), SizesOf(x), copy), x)};
+}
+
+std::vector<Output> MaxPoolGradient(const Backward& op) {
+  return {Apply(kMaxPoolBackward, op, {op.x(), op.dy()})};
+}
+
+// Each window takes the gradient of the cell that it passed its own to.
+std::vector<Output> MaxPoolBackwardGradient(const Backward& op) {
+  if (!op.wanted(1)) return {};
+  const Output x = op.x(0), planes = Stack({-1, 1, SizeAlong(x, -2), SizeAlong(x, -1)});
+  const auto windows = [&](const Output& cells) {
+    return Apply(kIm2Col, op, {Reshape(cells, planes)});
+  };
+  const Output candidates =
+      Select(windows(Fill(SizesOf(x), true)), windows(x), -std::numeric_limits<double>::infinity());
+  const Output taken =
+      Gather(windows(op.dy()), ArgMax(candidates, 2), {.axis = 2, .batch_axes = 2});
+  return {Output(), ReshapeLike(taken, op.x(1))};
+}
+
 template <Primitive kPrimitive>
-constexpr OpDef Op(std::string_view name) {
+constexpr OpDef Op(std::string_view name, GradientRule gradient) {
   return {.name = name,
           .arity = kPrimitive == kMaxPoolBackward ? 2 : 1,
           .types = {{{"T", Computes(kPrimitive) ? kFloats : kNumbers | DTypeSet{kBool}, {0, -1}}}},
           .parse = Parse<kPrimitive>,
           .infer = InferWithShape<ResultShape>,
-          .traits = {.widens_halves = Computes(kPrimitive)}};
+          .traits = {.widens_halves = Computes(kPrimitive)},
+          .gradient = gradient};
 }
 
 // In the order of Primitive.
 constexpr OpDef kOps[] = {
-    Op<kIm2Col>("WeirIm2Col"),   Op<kCol2Im>("WeirCol2Im"),
-    Op<kMaxPool>("WeirMaxPool"), Op<kMaxPoolBackward>("WeirMaxPoolBackward"),
-    Op<kPad>("WeirPad"),         Op<kCrop>("WeirCrop"),
+    Op<kIm2Col>("WeirIm2Col", Im2ColGradient),
+    Op<kCol2Im>("WeirCol2Im", ApplyAdjoint<kIm2Col>),
+    Op<kMaxPool>("WeirMaxPool", MaxPoolGradient),
+    Op<kMaxPoolBackward>("WeirMaxPoolBackward", MaxPoolBackwardGradient),
+    Op<kPad>("WeirPad", ApplyAdjoint<kCrop>),
+    Op<kCrop>("WeirCrop", ApplyAdjoint<kPad>),
 };
 
 Output Add(const Request& request, const std::vector<Input>& inputs) {

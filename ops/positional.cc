@@ -6,6 +6,7 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -88,6 +89,34 @@ Result<Shape> ReversedShape(const Inference& node) {
 
 Result<Shape> VectorShape(const Inference& node) { return Merge(node.shape(0), {kAny}); }
 
+// These two ops keep or swap elements, so each is its own adjoint.
+std::vector<Output> ApplyAgain(const Backward& op) {
+  std::vector<Input> inputs = {op.dy()};
+  for (int i = 1; i < op.num_inputs(); ++i) inputs.emplace_back(op.x(i));
+  return {AddNodeLike(op.node(), inputs, AttrsOf(op.node(), {"seq_dim", "batch_dim"}))};
+}
+
+// The gradient of a scalar input that each element of the result has `factors` times.
+Output ScalarGradient(const Backward& op, int input, const Input& factors) {
+  return ReshapeLike(SumOfAll(op.dy() * factors), op.x(input));
+}
+
+std::vector<Output> OneHotGradient(const Backward& op) {
+  return EachWanted(op, [&](int i) {
+    const Tensor on = ScalarLike(op.y(), i == 2 ? 1 : 0), off = ScalarLike(op.y(), i == 2 ? 0 : 1);
+    return ScalarGradient(op, i, OneHot(op.x(0), op.x(1), on, off, op.params<int64_t>()));
+  });
+}
+
+// The limit decides only how many elements there are.
+std::vector<Output> RangeGradient(const Backward& op) {
+  return EachWanted(op, [&](int i) {
+    if (i == 1) return Output();
+    return ScalarGradient(op, i,
+                          i == 0 ? Input(1) : Cast(PositionsIn(SizesOf(op.y())), op.y().dtype()));
+  });
+}
+
 constexpr OpDef kOps[] = {
     {.name = "InvertPermutation",
      .types = {{{"T", kIndices, {0, 0}}}},
@@ -95,7 +124,8 @@ constexpr OpDef kOps[] = {
     {.name = "MatrixBandPart",
      .arity = 3,
      .types = {{kAnyInput, {"Tindex", kIndices, {1, 2}}}},
-     .infer = InferWithShape<BandShape>},
+     .infer = InferWithShape<BandShape>,
+     .gradient = ApplyAgain},
     {.name = "OneHot",
      .arity = 4,
      .types = {{{"TI", kIndices | DTypeSet{kInt8, kUInt8}, {0, 0}},
@@ -104,18 +134,21 @@ constexpr OpDef kOps[] = {
      .parse = ParseOneHot,
      .infer = InferOneHot,
      .shape_inputs = {1, 1},
-     .lower = WidenOneHotIndices},
+     .lower = WidenOneHotIndices,
+     .gradient = OneHotGradient},
     {.name = "Range",
      .arity = 3,
      .types = {{{"Tidx", kFloats | kIndices, {0, 2}}}},
      .infer = InferWithShape<RangeShape>,
      .shape_inputs = {0, 2},
-     .traits = {.widens_halves = true}},
+     .traits = {.widens_halves = true},
+     .gradient = RangeGradient},
     {.name = "ReverseSequence",
      .arity = 2,
      .types = {{kAnyInput, {"Tlen", kIndices, {1, 1}}}},
      .parse = ParseReverseSequence,
-     .infer = InferWithShape<ReversedShape>},
+     .infer = InferWithShape<ReversedShape>,
+     .gradient = ApplyAgain},
 };
 
 }  // namespace

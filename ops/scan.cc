@@ -3,7 +3,11 @@
 #include <utility>
 
 #include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -40,22 +44,44 @@ Status InferScan(Inference& node) {
   return InferLikeInput(node);
 }
 
+// For each element, the sum of `terms` over the results that it is a part of.
+Output SumOverResults(const Backward& op, const Output& terms) {
+  const auto [exclusive, reverse] = op.params<ScanOptions>();
+  return Cumsum(terms, op.x(1), {exclusive, !reverse});
+}
+
+std::vector<Output> CumsumGradient(const Backward& op) { return {SumOverResults(op, op.dy())}; }
+
+// A product's derivative is the product divided by the factor. The first zero needs the products
+// that leave it out instead, and nothing after it has any effect.
+std::vector<Output> CumprodGradient(const Backward& op) {
+  const auto& options = op.params<ScanOptions>();
+  const Output x = op.x(0), axis = op.x(1), is_zero = Equal(x, 0);
+  const Output zeros_before = Cumsum(Cast(is_zero, kInt32), axis, {true, options.reverse});
+  const Output is_first_zero = LogicalAnd(is_zero, Equal(zeros_before, 0));
+  const Output without_it = Cumprod(Select(is_first_zero, 1, x), axis, options);
+  return {Select(is_first_zero, SumOverResults(op, without_it * op.dy()),
+                 DivNoNan(SumOverResults(op, op.y() * op.dy()), x))};
+}
+
 constexpr OpDef AlongAxis(std::string_view name, DTypeSet dtypes, Params (*parse)(AttrReader&),
-                          Status (*infer)(Inference&)) {
+                          Status (*infer)(Inference&), GradientRule gradient = nullptr) {
   return {.name = name,
           .arity = 2,
           .types = {{{"T", dtypes, {0, 0}}, {"Tidx", kIndices, {1, 1}}}},
           .parse = parse,
           .infer = infer,
           .shape_inputs = {1, 1},
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .gradient = gradient,
+          .no_gradient = name.starts_with("Arg") ? kGivesIntegers : ""};
 }
 
 constexpr OpDef kOps[] = {
     AlongAxis("ArgMax", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
     AlongAxis("ArgMin", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
-    AlongAxis("Cumprod", kNumbers, ParseScan, InferScan),
-    AlongAxis("Cumsum", kNumbers, ParseScan, InferScan),
+    AlongAxis("Cumprod", kNumbers, ParseScan, InferScan, CumprodGradient),
+    AlongAxis("Cumsum", kNumbers, ParseScan, InferScan, CumsumGradient),
 };
 
 Attrs ToAttrs(const ScanOptions& options) {

@@ -2,9 +2,13 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/indexing.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/repeat.h"
 
 namespace weir {
 namespace {
@@ -52,43 +56,132 @@ Result<Shape> SparseShape(const Inference& node) {
   return Segments(kAny, node.shape(0), {kAny});
 }
 
+std::vector<Output> ScatterNdGradient(const Backward& op) {
+  return {Output(), GatherNd(op.dy(), op.x(0))};
+}
+
+template <bool kSubtracts>
+std::vector<Output> AddedGradient(const Backward& op) {
+  return EachWanted(op, [&](int i) {
+    if (i == 0) return op.dy();
+    const Output picked = GatherNd(op.dy(), op.x(1));
+    return kSubtracts ? -picked : picked;
+  });
+}
+
+// Of the updates for one place, only the last has an effect.
+std::vector<Output> ReplacedGradient(const Backward& op) {
+  const Output indices = op.x(1), updates = op.x(2);
+  return EachWanted(op, [&](int i) {
+    if (i == 0) return TensorScatterUpdate(op.dy(), indices, ZerosLike(updates));
+    const Output turns = PositionsIn(SizesOf(updates));
+    const Output last_turns = TensorScatterUpdate(Fill(SizesOf(op.y()), 0), indices, turns);
+    return Select(Equal(GatherNd(last_turns, indices), turns), GatherNd(op.dy(), indices), 0);
+  });
+}
+
+// The element that was there and the updates share the gradient if they tie.
+std::vector<Output> ContestedGradient(const Backward& op) {
+  const Output indices = op.x(1), y = op.y();
+  const Output old_wins = Cast(Equal(op.x(0), y), y.dtype());
+  const Output new_wins = Cast(Equal(op.x(2), GatherNd(y, indices)), y.dtype());
+  const Output share = op.dy() / Maximum(TensorScatterAdd(old_wins, indices, new_wins), 1);
+  return EachWanted(
+      op, [&](int i) { return i == 0 ? old_wins * share : new_wins * GatherNd(share, indices); });
+}
+
+// The rows that a segment op combines, which are gathered first if it is sparse.
+class Rows {
+ public:
+  explicit Rows(const Backward& op)
+      : op_(op), ids_(op.x(op.node().op_name.starts_with("Sparse") ? 2 : 1)) {}
+
+  // Gives each row the value of its segment, or zero if it was dropped.
+  Output Spread(const Output& segments) const {
+    return op_.node().op_name.starts_with("Unsorted") ? GatherOrZeros(segments, ids_)
+                                                      : Gather(segments, ids_);
+  }
+
+  // Reduces any tensor with such rows over each row's segment.
+  template <auto kReduce>
+  auto Over() const {
+    return
+        [this](const Output& rows) { return Spread(kReduce(rows, ids_, SizeAlong(op_.y(), 0))); };
+  }
+
+ private:
+  const Backward& op_;
+  Output ids_;
+};
+
+std::vector<Output> SumGradient(const Backward& op) { return {Rows(op).Spread(op.dy())}; }
+
+template <bool kByRoot>
+std::vector<Output> MeanGradient(const Backward& op) {
+  const Rows rows(op);
+  const Output dy = rows.Spread(op.dy()), counts = rows.Over<UnsortedSegmentSum>()(OnesLike(dy));
+  return {dy / (kByRoot ? Sqrt(counts) : counts)};
+}
+
+std::vector<Output> ExtremeGradient(const Backward& op) {
+  const Rows rows(op);
+  return {ShareOfExtreme(op.x(), rows.Spread(op.y()), rows.Over<UnsortedSegmentSum>()) *
+          rows.Spread(op.dy())};
+}
+
+std::vector<Output> ProdGradient(const Backward& op) {
+  const Rows rows(op);
+  return {
+      ProductOfOthers(op.x(), rows.Over<UnsortedSegmentProd>(), rows.Over<UnsortedSegmentSum>()) *
+      rows.Spread(op.dy())};
+}
+
+template <GradientRule kOfRows>
+std::vector<Output> SparseGradient(const Backward& op) {
+  return {UnsortedSegmentSum(kOfRows(op)[0], op.x(1), SizeAlong(op.x(), 0))};
+}
+
 std::vector<Output> LowerSparse(const Node& node);
 
 constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
 
-constexpr OpDef Update(std::string_view name, DTypeSet dtypes) {
+constexpr OpDef Update(std::string_view name, DTypeSet dtypes, GradientRule gradient) {
   return {.name = name,
           .arity = 3,
           .types = {{{"T", dtypes, {.first = 0, .last = 2, .step = 2}}, kIndexInput}},
           .infer = InferWithShape<UpdatedShape>,
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .gradient = gradient};
 }
 
-constexpr OpDef Unsorted(std::string_view name) {
+constexpr OpDef Unsorted(std::string_view name, GradientRule gradient) {
   return {.name = name,
           .arity = 3,
           .types = {{{"T", kNumbers, {0, 0}}, kIndexInput, {"Tnumsegments", kIndices, {2, 2}}}},
           .infer = InferWithShape<UnsortedShape>,
           .shape_inputs = {2, 2},
-          .traits = {.widens_halves = true}};
+          .traits = {.widens_halves = true},
+          .gradient = gradient};
 }
 
-constexpr OpDef Sorted(std::string_view name, DTypeSet dtypes = kNumbers) {
+constexpr OpDef Sorted(std::string_view name, GradientRule gradient, DTypeSet dtypes = kNumbers) {
   return {.name = name,
           .arity = 2,
           .types = {{{"T", dtypes, {0, 0}}, kIndexInput}},
           .infer = InferWithShape<SortedShape>,
-          .traits = {.dynamic = true, .widens_halves = true}};
+          .traits = {.dynamic = true, .widens_halves = true},
+          .gradient = gradient};
 }
 
-constexpr OpDef Sparse(std::string_view name, DTypeSet dtypes) {
+constexpr OpDef Sparse(std::string_view name, DTypeSet dtypes, GradientRule gradient) {
   return {.name = name,
           .arity = 3,
           .types = {{{"T", dtypes, {0, 0}},
                      {"Tidx", kIndices, {1, 1}},
                      {"Tsegmentids", kIndices, {2, 2}}}},
           .infer = InferWithShape<SparseShape>,
-          .lower = LowerSparse};
+          .lower = LowerSparse,
+          .gradient = gradient};
 }
 
 constexpr OpDef kOps[] = {
@@ -98,25 +191,26 @@ constexpr OpDef kOps[] = {
                 {"T", kNumbers, {1, 1}}}},
      .infer = InferScatterNd,
      .shape_inputs = {2, 2},
-     .traits = {.widens_halves = true}},
-    Update("TensorScatterAdd", kNumbers),
-    Update("TensorScatterMax", kNumbers),
-    Update("TensorScatterMin", kNumbers),
-    Update("TensorScatterSub", kNumbers),
-    Update("TensorScatterUpdate", kAllDTypes),
-    Unsorted("UnsortedSegmentMax"),
-    Unsorted("UnsortedSegmentMin"),
-    Unsorted("UnsortedSegmentProd"),
-    Unsorted("UnsortedSegmentSum"),
-    Sorted("SegmentMax"),
-    Sorted("SegmentMean"),
-    Sorted("SegmentMin"),
-    Sorted("SegmentProd"),
-    Sorted("SegmentSum"),
-    Sorted("_SegmentSqrtN", kFloats),
-    Sparse("SparseSegmentMean", kFloats),
-    Sparse("SparseSegmentSqrtN", kFloats),
-    Sparse("SparseSegmentSum", kNumbers),
+     .traits = {.widens_halves = true},
+     .gradient = ScatterNdGradient},
+    Update("TensorScatterAdd", kNumbers, AddedGradient<false>),
+    Update("TensorScatterMax", kNumbers, ContestedGradient),
+    Update("TensorScatterMin", kNumbers, ContestedGradient),
+    Update("TensorScatterSub", kNumbers, AddedGradient<true>),
+    Update("TensorScatterUpdate", kAllDTypes, ReplacedGradient),
+    Unsorted("UnsortedSegmentMax", ExtremeGradient),
+    Unsorted("UnsortedSegmentMin", ExtremeGradient),
+    Unsorted("UnsortedSegmentProd", ProdGradient),
+    Unsorted("UnsortedSegmentSum", SumGradient),
+    Sorted("SegmentMax", ExtremeGradient),
+    Sorted("SegmentMean", MeanGradient<false>),
+    Sorted("SegmentMin", ExtremeGradient),
+    Sorted("SegmentProd", ProdGradient),
+    Sorted("SegmentSum", SumGradient),
+    Sorted("_SegmentSqrtN", MeanGradient<true>, kFloats),
+    Sparse("SparseSegmentMean", kFloats, SparseGradient<MeanGradient<false>>),
+    Sparse("SparseSegmentSqrtN", kFloats, SparseGradient<MeanGradient<true>>),
+    Sparse("SparseSegmentSum", kNumbers, SparseGradient<SumGradient>),
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }

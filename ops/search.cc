@@ -1,8 +1,15 @@
 #include "weir/ops/search.h"
 
 #include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
+#include "weir/ops/reshape.h"
 
 namespace weir {
 namespace {
@@ -34,6 +41,13 @@ Status InferTopK(Inference& node) {
   return {};
 }
 
+std::vector<Output> TopKGradient(const Backward& op) {
+  const auto take = [&](const Output& positions) {
+    return Gather(positions, op.y(1), {.axis = -1, .batch_axes = -1});
+  };
+  return {ReshapeLike(SumToSources(op.dy(), SizesOf(op.x()), take), op.x())};
+}
+
 Status InferInTopK(Inference& node) {
   WEIR_RETURN_IF_ERROR(CheckOneElement("k", node.shape(2)));
   WEIR_ASSIGN_OR_RETURN(const Shape scores, Merge(node.shape(0), {kAny, kAny}));
@@ -52,6 +66,23 @@ Status InferUnique(Inference& node) {
   return {};
 }
 
+// ListDiff(x, y) gives the elements of x that are not in y, and their positions.
+Status InferListDiff(Inference& node) {
+  for (const int i : {0, 1}) WEIR_RETURN_IF_ERROR(Merge(node.shape(i), {kAny}).status());
+  node.AddOutput(node.dtype(0), {kAny});
+  node.AddOutput(node.params<DType>(), {kAny});
+  return {};
+}
+
+// Unique numbers values as it meets them, so with y in front those that y lacks come highest.
+std::vector<Output> LowerListDiff(const Node& node) {
+  const Output x = node.input(0), y = node.input(1);
+  const std::vector<Output> numbers =
+      SplitLike(Unique(Concat({y, x}, 0)).indices, {y, x}, Const(GraphOf(x), 0));
+  const Output kept = Squeeze(Where(Greater(numbers[1], Max(numbers[0], 0))), {1});
+  return {Gather(x, kept), Cast(kept, node.params.as<DType>())};
+}
+
 Status InferWhere(Inference& node) {
   node.AddOutput(kInt64, {kAny, node.shape(0).rank()});
   return {};
@@ -67,12 +98,15 @@ Status InferSuppression(Inference& node) {
   return {};
 }
 
+constexpr std::string_view kShapeJumps = "its result's shape jumps where two elements are equal";
+
 constexpr OpDef UniqueOp(std::string_view name, Status (*infer)(Inference&)) {
   return {.name = name,
           .types = {{kAnyInput}},
           .parse = ParseIndexDType,
           .infer = infer,
-          .traits = {.dynamic = true, .widens_halves = true}};
+          .traits = {.dynamic = true, .widens_halves = true},
+          .no_gradient = kShapeJumps};
 }
 
 constexpr DTypeSet kBoxDTypes = {kFloat16, kFloat32};
@@ -81,27 +115,39 @@ constexpr OpDef kOps[] = {
     {.name = "InTopKV2",
      .arity = 3,
      .types = {{{"", {kFloat32}, {0, 0}}, {"T", kIndices, {1, 2}}}},
-     .infer = InferInTopK},
+     .infer = InferInTopK,
+     .no_gradient = kGivesBools},
+    {.name = "ListDiff",
+     .arity = 2,
+     .types = {{{"T", kAllDTypes, {0, 1}}}},
+     .parse = ParseIndexDType,
+     .infer = InferListDiff,
+     .traits = {.dynamic = true},
+     .lower = LowerListDiff,
+     .no_gradient = kShapeJumps},
     {.name = "NonMaxSuppressionV3",
      .arity = 5,
      .types = {{{"T", kBoxDTypes, {0, 1}},
                 {"", {kInt32}, {2, 2}},
                 {"T_threshold", kBoxDTypes, {3, 4}}}},
      .infer = InferSuppression,
-     .traits = {.dynamic = true, .widens_halves = true}},
+     .traits = {.dynamic = true, .widens_halves = true},
+     .no_gradient = kGivesIntegers},
     {.name = "TopKV2",
      .arity = 2,
      .types = {{{"T", kNumbers, {0, 0}}, {"Tk", kIndices, {1, 1}}}},
      .parse = ParseIndexDType,
      .infer = InferTopK,
      .shape_inputs = {1, 1},
-     .traits = {.widens_halves = true}},
+     .traits = {.widens_halves = true},
+     .gradient = TopKGradient},
     UniqueOp("Unique", InferUnique<false>),
     UniqueOp("UniqueWithCounts", InferUnique<true>),
     {.name = "Where",
      .types = {{{"T", kNumbers | DTypeSet{kBool}, {0, 0}}}},
      .infer = InferWhere,
-     .traits = {.dynamic = true, .widens_halves = true}},
+     .traits = {.dynamic = true, .widens_halves = true},
+     .no_gradient = kGivesIntegers},
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> GatherKernels();
+std::span<const CpuKernels> IdleKernels();
 std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();

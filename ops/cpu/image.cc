@@ -1,5 +1,6 @@
 #include "weir/ops/image.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -35,8 +36,8 @@ struct Source {
 // The arithmetic is in float, as TensorFlow's is, so that the two round to the same cells.
 std::vector<Source> SourcesOf(const Problem& problem, int axis) {
   const ResizeAlignment alignment = problem.params<ResizeOptions>().alignment;
-  const int64_t in = problem.input(0).shape[axis];
-  const int64_t out = problem.output(0).shape[axis];
+  int64_t in = problem.input(0).shape[axis], out = problem.output(0).shape[axis];
+  if (problem.op() == "ResizeBilinearGrad") std::swap(in, out);
   const bool corners = alignment == ResizeAlignment::kCorners;
   const int64_t inset = corners && out > 1 ? 1 : 0;
   const float scale = static_cast<float>(in - inset) / static_cast<float>(out - inset);
@@ -74,6 +75,36 @@ std::unique_ptr<Kernel> MakeBilinear(const Problem& problem, ThreadPool& pool) {
         out[c] = upper + (lower - upper) * row.weight_after;
       }
       out += channels;
+    }
+  };
+  return ByLines(problem, pool, compute);
+}
+
+// Adds `weight` times a row of the resized image into a row of the original.
+void AddRow(const float* from, float weight, std::span<const Source> columns, int64_t channels,
+            float* to) {
+  for (const Source& column : columns) {
+    const float right = weight * column.weight_after, left = weight - right;
+    for (int64_t c = 0; c < channels; ++c) to[column.before * channels + c] += left * from[c];
+    for (int64_t c = 0; c < channels; ++c) to[column.after * channels + c] += right * from[c];
+    from += channels;
+  }
+}
+
+// Each line of the original collects from the rows that read it, so no two threads write to one.
+std::unique_ptr<Kernel> MakeBilinearGrad(const Problem& problem, ThreadPool& pool) {
+  const auto compute = [out = problem.output(0).shape, rows = SourcesOf(problem, 1),
+                        columns = SourcesOf(problem, 2)](const KernelArgs& args, int64_t line) {
+    const int64_t own = line % out[1], channels = out[3];
+    float* to = args.output<float>(0) + line * out[2] * channels;
+    std::fill_n(to, out[2] * channels, 0.0F);
+    auto row = std::ranges::lower_bound(rows, own, {}, &Source::after);
+    for (; row != rows.end() && row->before <= own; ++row) {
+      const int64_t from = line / out[1] * std::ssize(rows) + (row - rows.begin());
+      const float weight = (row->before == own ? 1 - row->weight_after : 0) +
+                           (row->after == own ? row->weight_after : 0);
+      AddRow(args.input<float>(0) + from * std::ssize(columns) * channels, weight, columns,
+             channels, to);
     }
   };
   return ByLines(problem, pool, compute);
@@ -141,6 +172,7 @@ constexpr CpuKernels kRows[] = {
     {"ExtractImagePatches", OfferMade<MakePatches>},
     {"LRN", OfferMade<MakeNorm>},
     {"ResizeBilinear", OfferMade<MakeBilinear>},
+    {"ResizeBilinearGrad", OfferMade<MakeBilinearGrad>},
     {"ResizeNearestNeighbor", OfferMade<MakeNearest>},
 };
 
