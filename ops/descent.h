@@ -17,7 +17,7 @@ Output ApplyMomentum(const Input& weight, const Input& velocity, const Input& ra
                      const Input& gradient, const Input& momentum, bool nesterov);
 
 struct AdamScalars {
-  Output beta1_power, beta2_power, rate, beta1, beta2, epsilon;
+  Input beta1_power, beta2_power, rate, beta1, beta2, epsilon;
 };
 
 // m += (1 - beta1) * (gradient - m)

@@ -40,6 +40,19 @@ Result<Shape> GatherNdShape(const Inference& node) {
 
 std::vector<Output> LowerGather(const Node& node) { return {Gather(node.input(0), node.input(1))}; }
 
+// ResourceGather takes the axis that follows its batch axes.
+GatherOptions AfterBatchAxes(const GatherOptions& parsed) {
+  return {parsed.batch_axes, parsed.batch_axes};
+}
+
+Result<Shape> ResourceGatherShape(const Inference& node) {
+  return Gathered(node.shape(0), node.shape(1), AfterBatchAxes(node.params<GatherOptions>()));
+}
+
+std::vector<Output> LowerResourceGather(const Node& node) {
+  return {Gather(node.input(0), node.input(1), AfterBatchAxes(node.params.as<GatherOptions>()))};
+}
+
 // Whether it takes whole rows of its input, as an embedding does.
 bool TakesRows(const Node& node) {
   if (node.inputs.size() == 2) return true;
@@ -88,6 +101,13 @@ constexpr OpDef kOps[] = {
      .infer = InferWithShape<GatherShape>,
      .shape_inputs = {2, 2},
      .gradient = GatherGradient},
+    {.name = "ResourceGather",
+     .arity = 2,
+     .types = {{{"dtype", kAllDTypes, {0, 0}}, kIndexInput}},
+     .parse = ParseGather,
+     .infer = InferWithShape<ResourceGatherShape>,
+     .lower = LowerResourceGather,
+     .gradient = ThroughLowering},
 };
 
 }  // namespace

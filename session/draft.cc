@@ -191,11 +191,16 @@ class Drafter {
       return Forward(source, CopyOf(InputInPhase(source, phase_), source));
     const auto variable = source.inputs.size() == 1 ? Referent(source.inputs[0]) : std::nullopt;
     if (variable && AsksIfInitialized(source)) return AskIfInitialized(source, *variable);
-    if (variable && source.op == &kIdentityOp && IsHandle(*draft_.variables[*variable].source)) {
-      return Refer(source, *variable);  // It passes the handle on, and reads nothing.
-    }
+    if (variable && IsAlias(source, *variable)) return Refer(source, *variable);
     if (AsksIfInitialized(source)) return InvalidArgument("its input must be a variable");
     return Copy(source);
+  }
+
+  // In TensorFlow an Identity passes a handle on. The one that it colocates with a reference, as
+  // "name/read", shares its bytes, and graphs count on seeing later writes through it.
+  bool IsAlias(const Node& source, int variable) const {
+    return source.op == &kIdentityOp &&
+           (IsHandle(*draft_.variables[variable].source) || source.attrs.contains("_class"));
   }
 
   Status AddVariable(const Node& source) {

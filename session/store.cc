@@ -25,15 +25,13 @@ Tensor* StoreState::CellOf(std::string_view variable) {
 
 StoreState::Counter StoreState::CounterOf(std::string_view node) {
   const std::scoped_lock lock(mutex);
+  return LockedCounterOf(node);
+}
+
+const StoreState::Counter& StoreState::LockedCounterOf(std::string_view node) {
   Counter& counter = counters[std::string(node)];
   if (counter == nullptr) counter = std::make_shared<std::atomic<uint64_t>>();
   return counter;
-}
-
-Result<Tensor> TakeOrCopy(Tensor value) {
-  if (!TensorAccess::Exclusive(value)) value = value.CopyToHost();
-  WEIR_RETURN_IF_ERROR(value.status());
-  return value;
 }
 
 VariableStore::VariableStore() : state_(std::make_shared<StoreState>()) {}
@@ -57,7 +55,8 @@ Result<Tensor> VariableStore::Get(std::string_view name) const {
 }
 
 Status VariableStore::Set(std::string_view name, Tensor value) const {
-  WEIR_ASSIGN_OR_RETURN(Tensor next, TakeOrCopy(std::move(value)));
+  Tensor next = TensorAccess::Exclusive(value) ? std::move(value) : value.CopyToHost();
+  WEIR_RETURN_IF_ERROR(next.status());
   Tensor& cell = *state_->CellOf(name);
   const std::scoped_lock lock(state_->mutex);
   if (cell.ok() && (cell.dtype() != next.dtype() || cell.shape() != next.shape())) {

@@ -38,15 +38,15 @@ class StoreState {
   Tensor* CellOf(std::string_view variable);
   Counter CounterOf(std::string_view node);
 
+  // For a caller that holds the mutex.
+  const Counter& LockedCounterOf(std::string_view node);
+
   FairMutex mutex;
   // Tensor() until a variable is initialised. A run that holds the mutex may write to a value that
   // is writable and that nobody shares, and so only read-only copies leave the store.
   std::map<std::string, Tensor, std::less<>> cells;
   std::map<std::string, Counter, std::less<>> counters;  // See Problem::counter.
 };
-
-// `value` if nobody else can change it, or else a copy.
-Result<Tensor> TakeOrCopy(Tensor value);
 
 }  // namespace weir
 
