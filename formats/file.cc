@@ -14,25 +14,37 @@
 namespace weir {
 namespace {
 
-Status SystemError(std::string_view action) {
-  return Error(errno == ENOENT ? StatusCode::kNotFound : StatusCode::kUnavailable, "cannot ",
-               action, " it: ", std::generic_category().message(errno));
-}
-
-Status WriteInPlace(const std::filesystem::path& path,
-                    std::initializer_list<std::string_view> pieces) {
+Status WriteInPlace(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+                    Durability durability) {
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (file == nullptr) return SystemError("write");
   Status status;
   for (const std::string_view piece : pieces) {
-    if (std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) {
+    if (!piece.empty() && std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) {
       status = SystemError("write");
     }
+  }
+  if (durability == Durability::kOnDisk && (std::fflush(file) != 0 || fsync(fileno(file)) != 0)) {
+    status = SystemError("write");
   }
   return std::fclose(file) == 0 ? status : SystemError("write");
 }
 
+// A new name is on the disk only when its folder is.
+Status SyncFolder(const std::filesystem::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return SystemError("sync");
+  Status status = fsync(descriptor) == 0 ? Status() : SystemError("sync");
+  close(descriptor);
+  return status;
+}
+
 }  // namespace
+
+Status SystemError(std::string_view action) {
+  return Error(errno == ENOENT ? StatusCode::kNotFound : StatusCode::kUnavailable, "cannot ",
+               action, " it: ", std::generic_category().message(errno));
+}
 
 Result<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -73,21 +85,23 @@ Result<std::string> InputFile::Read(size_t offset, size_t count) const {
   return bytes;
 }
 
-Status WriteFile(const std::filesystem::path& path,
-                 std::initializer_list<std::string_view> pieces) {
+Status WriteFile(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+                 Durability durability) {
   // Renaming would replace a device such as /dev/null, or a link rather than its target.
   std::error_code error;
-  if (std::filesystem::is_other(path, error)) return WriteInPlace(path, pieces);
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
+  if (std::filesystem::is_other(path, error))
+    return WriteInPlace(path, pieces, Durability::kCached);
+  const std::filesystem::path target = std::filesystem::weakly_canonical("." / path, error);
   if (error) return Error(StatusCode::kUnavailable, "cannot write it: ", error.message());
 
   const std::string temporary = absl::StrCat(target.native(), ".", syscall(SYS_gettid), ".tmp");
-  Status status = WriteInPlace(temporary, pieces);
+  Status status = WriteInPlace(temporary, pieces, durability);
   if (status.ok() && std::rename(temporary.c_str(), target.c_str()) != 0) {
     status = SystemError("write");
   }
   if (!status.ok()) std::filesystem::remove(temporary, error);
-  return status;
+  return status.ok() && durability == Durability::kOnDisk ? SyncFolder(target.parent_path())
+                                                          : status;
 }
 
 }  // namespace weir

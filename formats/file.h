@@ -3,10 +3,12 @@
 #ifndef WEIR_FORMATS_FILE_H_
 #define WEIR_FORMATS_FILE_H_
 
+#include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
-#include <initializer_list>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -41,9 +43,21 @@ class InputFile {
   size_t size_ = 0;
 };
 
+// "cannot <action> it", with the reason that errno gives.
+Status SystemError(std::string_view action);
+
+// An integer as a file holds it, which is little-endian, as the processor is.
+std::string_view BytesOf(const std::integral auto& integer) {
+  return {reinterpret_cast<const char*>(&integer), sizeof(integer)};
+}
+
+// With kOnDisk the file survives a loss of power once the call has returned.
+enum class Durability : uint8_t { kCached, kOnDisk };
+
 // Writes `pieces` one after another. A regular file is replaced whole or not at all, and whoever
 // has the old one open can still read it.
-Status WriteFile(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+Status WriteFile(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+                 Durability durability = Durability::kCached);
 
 }  // namespace weir
 

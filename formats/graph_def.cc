@@ -195,7 +195,7 @@ Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
 
 Status Save(const Graph& graph, const std::filesystem::path& path) {
   const Result<std::string> bytes = SaveToBytes(graph, FormatOf(path));
-  return (bytes.ok() ? WriteFile(path, {*bytes}) : bytes.status()).WithContext(path.native());
+  return (bytes.ok() ? WriteFile(path, {{*bytes}}) : bytes.status()).WithContext(path.native());
 }
 
 }  // namespace weir

@@ -132,8 +132,8 @@ Status WriteStrings(const Tensor& tensor, const std::filesystem::path& path) {
   WEIR_RETURN_IF_ERROR(padded.status());
   const std::span<char> bytes = BytesOf(padded);
   for (size_t i = 0; i < strings.size(); ++i) std::ranges::copy(strings[i], &bytes[i * width]);
-  return WriteFile(path, {NpyHeader::Format(absl::StrCat("|S", width), tensor.shape()),
-                          {bytes.data(), bytes.size()}});
+  return WriteFile(path, {{NpyHeader::Format(absl::StrCat("|S", width), tensor.shape()),
+                           {bytes.data(), bytes.size()}}});
 }
 
 Status Write(const Tensor& tensor, const std::filesystem::path& path) {
@@ -143,8 +143,8 @@ Status Write(const Tensor& tensor, const std::filesystem::path& path) {
   const std::string descr =
       absl::StrCat(SizeOf(tensor.dtype()) == 1 ? "|" : "<",
                    std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->code);
-  return WriteFile(path, {NpyHeader::Format(descr, tensor.shape()),
-                          {static_cast<const char*>(tensor.data()), tensor.num_bytes()}});
+  return WriteFile(path, {{NpyHeader::Format(descr, tensor.shape()),
+                           {static_cast<const char*>(tensor.data()), tensor.num_bytes()}}});
 }
 
 }  // namespace

@@ -1,0 +1,117 @@
+#include "weir/formats/checkpoint.h"
+
+#include <mutex>
+
+#include "absl/strings/strip.h"
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/graph/variable.h"
+#include "weir/session/initialize.h"
+
+namespace weir {
+namespace {
+
+// Goes before the name of a random op's node. The builders allow no ':' in a variable's name.
+constexpr std::string_view kStreamPrefix = "random:";
+
+// The dtype and the shape that a restored tensor must have, by name.
+using Wanted = std::map<std::string, Operand, std::less<>>;
+
+Result<Wanted> WantedBy(const Runtime& runtime, const TensorRefs& variables) {
+  Wanted wanted;
+  for (const TensorRef& ref : variables) {
+    WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(ref));
+    if (!IsVariable(*value.node) || !value.node->inferred) {
+      return InvalidArgument(value.node->Describe(), " is not a variable");
+    }
+    wanted.emplace(InfoOf(*value.node).name, value.operand());
+  }
+  return wanted;
+}
+
+// What else a whole checkpoint may have: random streams, and the variables of other graphs that
+// share the store.
+Status WantTheRest(const TensorFile& file, const StoreState& store, Wanted& wanted) {
+  for (const auto& [name, tensor] : file.tensors) {
+    const auto cell = store.cells.find(name);
+    if (name.starts_with(kStreamPrefix)) {
+      wanted.emplace(name, Operand{kInt64});
+    } else if (cell != store.cells.end() && cell->second.ok()) {
+      wanted.emplace(name, Operand{cell->second.dtype(), cell->second.shape()});
+    } else if (!wanted.contains(name)) {
+      return InvalidArgument("it has '", name, "', but the graph has no such variable. ",
+                             "RestoreOptions::only restores a part.");
+    }
+  }
+  return {};
+}
+
+Status CheckHas(const TensorFile& file, const Wanted& wanted) {
+  for (const auto& [name, type] : wanted) {
+    const auto found = file.tensors.find(name);
+    if (found == file.tensors.end()) return NotFound("it has no value for '", name, "'");
+    const Tensor& tensor = found->second;
+    if (tensor.dtype() == type.dtype && tensor.shape().CompatibleWith(type.shape)) continue;
+    return InvalidArgument("it has ", tensor.dtype(), tensor.shape(), " for '", name,
+                           "', which is ", type.dtype, type.shape);
+  }
+  return {};
+}
+
+Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& options) {
+  WEIR_ASSIGN_OR_RETURN(Wanted wanted,
+                        WantedBy(runtime, options.only.value_or(Variables(runtime.graph()))));
+  StoreState& store = StoreState::Of(runtime.store());
+  const std::scoped_lock lock(store.mutex);
+  WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
+  if (!options.only) {
+    WEIR_RETURN_IF_ERROR(WantTheRest(file, store, wanted));
+    WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
+    for (const auto& [node, counter] : store.counters) *counter = 0;
+  }
+  for (const auto& [name, type] : wanted) {
+    Tensor& tensor = file.tensors[name];
+    if (std::string_view node = name; !options.only && absl::ConsumePrefix(&node, kStreamPrefix)) {
+      *store.LockedCounterOf(node) = *static_cast<const uint64_t*>(tensor.data());
+    } else {
+      store.cells[name] = std::move(tensor);
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Status SaveCheckpoint(const Session& session, const std::filesystem::path& path,
+                      const Metadata& metadata) {
+  WEIR_RETURN_IF_ERROR(InitializeAllVariables(SessionAccess::RuntimeOf(session)));
+  TensorFile file{.metadata = metadata};
+  {
+    StoreState& store = StoreState::Of(session.store());
+    const std::scoped_lock lock(store.mutex);
+    for (const auto& [name, value] : store.cells) {
+      if (value.ok()) file.tensors.emplace(name, TensorAccess::ReadOnly(value));
+    }
+    for (const auto& [node, counter] : store.counters) {
+      const auto position = static_cast<int64_t>(counter->load());
+      if (position != 0) file.tensors[absl::StrCat(kStreamPrefix, node)] = Tensor::Scalar(position);
+    }
+  }
+  // A file without it could never be restored, and must not replace one that can.
+  for (const Output& variable : Variables(SessionAccess::RuntimeOf(session)->graph())) {
+    const Node& node = *GraphAccess::ValueOf(variable).node;
+    if (file.tensors.contains(InfoOf(node).name)) continue;
+    return node.Blame(Error(StatusCode::kFailedPrecondition, "it has no value to save"));
+  }
+  return SaveSafetensors(file, path);
+}
+
+Result<Metadata> RestoreCheckpoint(const Session& session, const std::filesystem::path& path,
+                                   const RestoreOptions& options) {
+  WEIR_ASSIGN_OR_RETURN(TensorFile file, LoadSafetensors(path));
+  WEIR_RETURN_IF_ERROR(
+      Restore(*SessionAccess::RuntimeOf(session), file, options).WithContext(path.native()));
+  return std::move(file.metadata);
+}
+
+}  // namespace weir

@@ -1,0 +1,44 @@
+#ifndef WEIR_NN_ATTENTION_H_
+#define WEIR_NN_ATTENTION_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "weir/nn/layers.h"
+
+namespace weir::nn {
+
+struct AttentionOptions {
+  bool causal = false;  // Whether position i attends only to positions up to i.
+  double dropout = 0;   // Of the attention weights.
+};
+
+// Multi-head scaled dot-product attention, with the dense layers "query", "key", "value" and
+// "output". Each has `size` units, which the heads divide among them.
+class Attention : public Layer {
+ public:
+  Attention(std::string_view name, int64_t size, int64_t heads,
+            const AttentionOptions& options = {});
+
+  // Self-attention, from [batch, time, features] to [batch, time, size].
+  Output operator()(const Output& x) { return (*this)(x, x); }
+
+  // `mask` is true where a query may attend to a position of the memory, and broadcasts to
+  // [batch, heads, query time, memory time].
+  Output operator()(const Output& query, const Output& memory,
+                    const std::optional<Output>& mask = std::nullopt);
+
+ private:
+  Output SplitHeads(const Output& x) const;
+
+  int64_t size_;
+  int64_t heads_;
+  bool causal_;
+  Dense query_, key_, value_, output_;
+  Dropout dropout_;
+};
+
+}  // namespace weir::nn
+
+#endif  // WEIR_NN_ATTENTION_H_

@@ -1,0 +1,26 @@
+// Each of these is a scalar: the mean over all the examples.
+
+#ifndef WEIR_NN_LOSSES_H_
+#define WEIR_NN_LOSSES_H_
+
+#include "weir/graph/output.h"
+
+namespace weir::nn {
+
+// The classes are the last axis of `logits`. `labels` has one integer for each row, or the logits'
+// dtype and shape for probabilities.
+Output SoftmaxCrossEntropy(const Output& logits, const Output& labels);
+
+// The share of the rows whose greatest logit is that of their label, as a float32.
+Output Accuracy(const Output& logits, const Output& labels);
+
+// The two arguments of these have one shape: they do not broadcast.
+Output SigmoidCrossEntropy(const Output& logits, const Output& probabilities);
+Output MeanSquaredError(const Output& predictions, const Output& targets);
+Output MeanAbsoluteError(const Output& predictions, const Output& targets);
+// Half the square of an error up to `delta`, and linear beyond it.
+Output Huber(const Output& predictions, const Output& targets, double delta = 1);
+
+}  // namespace weir::nn
+
+#endif  // WEIR_NN_LOSSES_H_

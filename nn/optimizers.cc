@@ -1,0 +1,197 @@
+#include "weir/nn/optimizers.h"
+
+#include "absl/container/flat_hash_set.h"
+#include "weir/core/errors.h"
+#include "weir/graph/variable.h"
+#include "weir/graph/variable_ops.h"
+#include "weir/nn/initializers.h"
+#include "weir/nn/weight_gradient.h"
+#include "weir/ops/descent.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/math.h"
+#include "weir/ops/update.h"
+
+namespace weir::nn {
+namespace {
+
+const Node& NodeOf(const Output& output) { return *GraphAccess::ValueOf(output).node; }
+
+Status CheckSettings(const Sgd& sgd) {
+  if (sgd.momentum >= 0 && sgd.weight_decay >= 0) return {};
+  return InvalidArgument("the momentum and the weight decay cannot be negative");
+}
+
+Status CheckSettings(const auto& adam) {
+  const auto is_share = [](double beta) { return 0 <= beta && beta < 1; };
+  if (!is_share(adam.beta1) || !is_share(adam.beta2)) {
+    return InvalidArgument("the betas, ", adam.beta1, " and ", adam.beta2, ", must be in [0, 1)");
+  }
+  if (adam.epsilon >= 0 && adam.weight_decay >= 0) return {};
+  return InvalidArgument("epsilon and the weight decay cannot be negative");
+}
+
+Status Check(const std::vector<Output>& gradients, const std::vector<Output>& variables,
+             const Optimizer& optimizer, const StepOptions& options) {
+  if (variables.empty()) return InvalidArgument("there is no variable to train");
+  if (gradients.size() != variables.size()) {
+    return InvalidArgument("it has ", Counted(gradients.size(), "gradient"), " for ",
+                           Counted(variables.size(), "variable"));
+  }
+  absl::flat_hash_set<const Node*> seen;
+  for (size_t i = 0; i < variables.size(); ++i) {
+    WEIR_RETURN_IF_ERROR(variables[i].status());
+    WEIR_RETURN_IF_ERROR(gradients[i].status());
+    const Node& node = NodeOf(variables[i]);
+    if (!IsVariable(node) || !variables[i].shape().known()) {
+      return InvalidArgument(node.Describe(), " is not a variable with a known shape");
+    }
+    if (!seen.insert(&node).second) return InvalidArgument("'", node.name, "' comes twice");
+  }
+  if (!(options.clip_value.value_or(1) > 0 && options.clip_norm.value_or(1) > 0)) {
+    return InvalidArgument("a limit for clipping must be above 0");
+  }
+  if (options.name.empty()) return InvalidArgument("it needs a name");
+  return std::visit([](const auto& settings) { return CheckSettings(settings); }, optimizer);
+}
+
+// Only plain descent adds up over rows that come twice.
+bool IsLinear(const Optimizer& optimizer) {
+  const Sgd* sgd = std::get_if<Sgd>(&optimizer);
+  return sgd != nullptr && sgd->momentum == 0 && sgd->weight_decay == 0;
+}
+
+// Adds the updates of one step. A whole weight takes a fused op, and some rows the same formula.
+class StepBuilder {
+ public:
+  explicit StepBuilder(const Graph& graph)
+      : graph_(graph),
+        count_(Variable(graph, "step", Tensor::Scalar<int64_t>(0), {.trainable = false})),
+        step_(Cast(count_, kFloat64)),
+        updates_{AssignAdd(count_, 1)} {}
+
+  const std::vector<Output>& updates() const { return updates_; }
+
+  void Add(const Sgd& sgd, std::span<const WeightGradient> gradients) {
+    const Output wide_rate = sgd.rate(step_);
+    for (const WeightGradient& gradient : gradients) {
+      const auto& [weight, values, rows] = gradient;
+      const Output rate = Cast(wide_rate, weight.dtype());
+      const Output g = Decayed(gradient, sgd.weight_decay);
+      if (sgd.momentum == 0) {
+        updates_.push_back(rows ? ScatterSub(weight, *rows, g * rate)
+                                : ApplyGradientDescent(weight, rate, g));
+      } else if (const Output velocity = StateOf(weight, "velocity"); !rows) {
+        updates_.push_back(ApplyMomentum(weight, velocity, rate, g, sgd.momentum, sgd.nesterov));
+      } else {
+        const Output v = gradient.PartOf(velocity) * sgd.momentum + g;
+        const Output direction = sgd.nesterov ? v * sgd.momentum + g : v;
+        updates_.insert(updates_.end(), {ScatterUpdate(velocity, *rows, v),
+                                         ScatterSub(weight, *rows, direction * rate)});
+      }
+    }
+  }
+
+  template <typename Settings>
+  void Add(const Settings& adam, std::span<const WeightGradient> gradients) {
+    constexpr bool kDecoupled = std::same_as<Settings, AdamW>;
+    // The corrections for the averages' start at zero go into the rate and epsilon, in float64.
+    const Output plain_rate = adam.rate(step_);
+    const Output correction = Sqrt(1 - Pow(adam.beta2, step_ + 1));
+    const Output wide_rate = plain_rate * correction / (1 - Pow(adam.beta1, step_ + 1));
+    const Output wide_epsilon = correction * adam.epsilon;
+    const Output wide_shrink = plain_rate * (kDecoupled ? adam.weight_decay : 0);
+
+    for (const WeightGradient& gradient : gradients) {
+      const auto& [weight, values, rows] = gradient;
+      const DType dtype = weight.dtype();
+      const Output rate = Cast(wide_rate, dtype), epsilon = Cast(wide_epsilon, dtype);
+      const Output g = Decayed(gradient, kDecoupled ? 0 : adam.weight_decay);
+      const Output mean = StateOf(weight, "m"), square = StateOf(weight, "v");
+      Output shrunk = weight;
+      if (kDecoupled && adam.weight_decay != 0) {
+        const Output loss = gradient.PartOf(weight) * Cast(wide_shrink, dtype);
+        shrunk = rows ? ScatterSub(weight, *rows, loss) : AssignSub(weight, loss);
+      }
+      if (!rows) {
+        updates_.push_back(
+            ApplyAdam(shrunk, mean, square, {0, 0, rate, adam.beta1, adam.beta2, epsilon}, g));
+        continue;
+      }
+      const Output m = gradient.PartOf(mean) * adam.beta1 + g * (1 - adam.beta1);
+      const Output v = gradient.PartOf(square) * adam.beta2 + Square(g) * (1 - adam.beta2);
+      updates_.insert(updates_.end(),
+                      {ScatterUpdate(mean, *rows, m), ScatterUpdate(square, *rows, v),
+                       ScatterSub(shrunk, *rows, m / (Sqrt(v) + epsilon) * rate)});
+    }
+  }
+
+ private:
+  static Output Decayed(const WeightGradient& gradient, double decay) {
+    return decay == 0 ? gradient.values
+                      : gradient.PartOf(gradient.weight) * decay + gradient.values;
+  }
+
+  Output StateOf(const Output& weight, std::string_view name) const {
+    const NameScope scope(graph_, InfoOf(NodeOf(weight)).name);
+    return Variable(graph_, name, Filled(0)(graph_, name, weight.dtype(), weight.shape()),
+                    {.trainable = false});
+  }
+
+  Graph graph_;
+  Output count_;
+  Output step_;
+  std::vector<Output> updates_;
+};
+
+Output Failed(const StepOptions& options, const Status& error) {
+  return Output(error.WithContext(absl::StrCat("the step '", options.name, "'")));
+}
+
+}  // namespace
+
+Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Output>& variables,
+                      const Optimizer& optimizer, const StepOptions& options) {
+  if (const Status status = Check(gradients, variables, optimizer, options); !status.ok()) {
+    return Failed(options, status);
+  }
+  const Graph graph = GraphOf(variables[0]);
+  std::vector<Output> updates;
+  {
+    const NameScope scope(graph, options.name);
+    std::vector<WeightGradient> all;
+    for (size_t i = 0; i < variables.size(); ++i) {
+      all.push_back(WeightGradient::Of(variables[i], gradients[i]));
+      if (options.clip_value || options.clip_norm || !IsLinear(optimizer)) all.back().Coalesce();
+    }
+    if (options.clip_value) ClipValues(all, *options.clip_value);
+    if (options.clip_norm) ClipGlobalNorm(all, *options.clip_norm);
+    StepBuilder step(graph);
+    std::visit([&](const auto& settings) { step.Add(settings, all); }, optimizer);
+    updates = step.updates();
+  }
+  return TrainingStep(graph, updates, options.name);
+}
+
+Output Minimize(const Output& loss, const std::vector<Output>& variables,
+                const Optimizer& optimizer, const StepOptions& options) {
+  if (!loss.ok()) return Output(loss.status());
+  return ApplyGradients(Gradients({loss}, variables, {.phase = Phase::kTraining}), variables,
+                        optimizer, options);
+}
+
+Output Minimize(const Output& loss, const Optimizer& optimizer, const StepOptions& options) {
+  if (!loss.ok()) return Output(loss.status());
+  const std::vector<Output> trainable = TrainableVariables(GraphOf(loss));
+  const std::vector<Output> all = Gradients({loss}, trainable, {.phase = Phase::kTraining});
+  std::vector<Output> gradients;
+  std::vector<Output> variables;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].status().code() == StatusCode::kNotFound) continue;  // The loss does not need it.
+    gradients.push_back(all[i]);
+    variables.push_back(trainable[i]);
+  }
+  return ApplyGradients(gradients, variables, optimizer, options);
+}
+
+}  // namespace weir::nn

@@ -1,0 +1,69 @@
+#include "weir/nn/weight_gradient.h"
+
+#include <ranges>
+
+#include "weir/core/dtype_set.h"
+#include "weir/graph/node.h"
+#include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
+#include "weir/ops/gather.h"
+#include "weir/ops/loss.h"
+#include "weir/ops/rearrange.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
+#include "weir/ops/search.h"
+
+namespace weir::nn {
+
+WeightGradient WeightGradient::Of(const Output& weight, const Output& gradient) {
+  const Value sum = GraphAccess::ValueOf(gradient);
+  const Shape shape = weight.shape();
+  if (shape.rank() < 1 || !shape.known()) return {weight, gradient};
+  std::vector<int64_t> sizes(shape.begin(), shape.end());
+  sizes[0] = -1;
+  const std::vector<Value> terms = sum.node->Is("AddN") ? sum.node->inputs : std::vector{sum};
+  const auto is_rows = [](Value term) { return term.node->Is("UnsortedSegmentSum"); };
+  if (shape.num_elements() == 0 || !std::ranges::all_of(terms, is_rows)) return {weight, gradient};
+
+  std::vector<Output> values;
+  std::vector<Output> rows;
+  for (const Value& term : terms) {
+    values.push_back(Reshape(term.node->input(0), sizes));
+    rows.push_back(Cast(Reshape(term.node->input(1), {-1}), kInt64));
+  }
+  if (terms.size() == 1) return {weight, values[0], rows[0]};
+  return {weight, Concat(values, 0), Concat(rows, 0)};
+}
+
+void WeightGradient::Coalesce() {
+  if (!rows) return;
+  const UniqueResult unique = Unique(*rows);
+  values = UnsortedSegmentSum(values, unique.indices, NumElementsOf(unique.values));
+  rows = unique.values;
+}
+
+Output WeightGradient::PartOf(const Output& whole) const {
+  return rows ? Gather(whole, *rows) : whole;
+}
+
+void ClipValues(std::span<WeightGradient> gradients, double limit) {
+  for (WeightGradient& gradient : gradients) {
+    gradient.values = ClipByValue(gradient.values, -limit, limit);
+  }
+}
+
+void ClipGlobalNorm(std::span<WeightGradient> gradients, double limit) {
+  // From the last layer back, which is the order in which they become known.
+  std::vector<Output> halved_squares;
+  for (const WeightGradient& gradient : std::views::reverse(gradients)) {
+    const Output& values = gradient.values;
+    const Output wide = kHalves.contains(values.dtype()) ? Cast(values, kFloat32) : values;
+    halved_squares.push_back(Cast(L2Loss(wide), kFloat64));
+  }
+  const Output factor = limit / Maximum(Sqrt(AddN(halved_squares) * 2), limit);
+  for (WeightGradient& gradient : gradients) {
+    gradient.values = gradient.values * Cast(factor, gradient.values.dtype());
+  }
+}
+
+}  // namespace weir::nn

@@ -1,0 +1,34 @@
+#ifndef WEIR_NN_WEIGHT_GRADIENT_H_
+#define WEIR_NN_WEIGHT_GRADIENT_H_
+
+#include <optional>
+#include <span>
+
+#include "weir/graph/output.h"
+
+namespace weir::nn {
+
+// The gradient of a variable, whole or as some of its rows.
+struct WeightGradient {
+  // Finds the rows in a gradient that comes only from gathers, so that the zeros between them are
+  // never made.
+  static WeightGradient Of(const Output& weight, const Output& gradient);
+
+  // Adds up the values of any row that comes more than once.
+  void Coalesce();
+
+  // The part of the weight, or of a tensor like it, that `values` is for.
+  Output PartOf(const Output& whole) const;
+
+  Output weight;
+  Output values;
+  std::optional<Output> rows;  // A vector, with one for each row of the values.
+};
+
+// These need coalesced gradients.
+void ClipValues(std::span<WeightGradient> gradients, double limit);
+void ClipGlobalNorm(std::span<WeightGradient> gradients, double limit);
+
+}  // namespace weir::nn
+
+#endif  // WEIR_NN_WEIGHT_GRADIENT_H_

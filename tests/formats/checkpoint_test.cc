@@ -1,0 +1,190 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+
+#include "weir/tests/testing.h"
+
+namespace weir {
+namespace {
+
+using testing::ElementsAre;
+using testing::Pair;
+using namespace std::string_literals;
+
+std::string Path(const char* name = "model") { return testing::TempDir() + name + ".safetensors"; }
+
+std::string BytesAt(const std::string& path) {
+  return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
+}
+
+Result<TensorFile> LoadBytes(const std::string& bytes) {
+  std::ofstream(Path("bytes")) << bytes;
+  return LoadSafetensors(Path("bytes"));
+}
+
+std::string File(const std::string& json, const std::string& data) {
+  const uint64_t length = json.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) + json + data;
+}
+
+TEST(Safetensors, KeepsEveryDTypeShapeAndName) {
+  TensorFile saved{.metadata = {{"a \"key\"\n", "naïve\\"}}};
+  for (const DType dtype : {kFloat64, kFloat32, kFloat16, kBFloat16, kInt64, kInt32, kInt16, kInt8,
+                            kUInt64, kUInt32, kUInt16, kUInt8, kBool}) {
+    const Graph graph;
+    const Output value = Cast(Const(graph, Tensor::Of({0, 1, 2}, {3, 1})), dtype);
+    saved.tensors[std::string(NameOf(dtype))] = Must(Session(graph).Run({}, {value}))[0];
+  }
+  saved.tensors["名前"] = Tensor::Scalar(3.F);
+  saved.tensors[""] = Tensor::Zeros(kInt32, {2, 0});
+  ASSERT_THAT(SaveSafetensors(saved, Path()), IsOk());
+  TensorFile loaded = Must(LoadSafetensors(Path()));
+  EXPECT_EQ(loaded.metadata, saved.metadata);
+  ASSERT_EQ(loaded.tensors.size(), saved.tensors.size());
+  for (const auto& [name, tensor] : saved.tensors) {
+    EXPECT_EQ(loaded.tensors[name].ToString(), tensor.ToString());
+  }
+}
+
+// Files of version 1 must open for good.
+TEST(Safetensors, WritesAndReadsVersionOne) {
+  const std::string bytes =
+      File(R"({"__metadata__":{"epoch":"3","weir.crc32c":"CHECKSUM","weir.version":"1"},)"
+           R"("w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]}}       )",
+           "\0\0\x80\x3f\0\0\0\xc0"s);
+  ASSERT_THAT(SaveSafetensors({{{"w", Tensor::Of({1.F, -2.F}, {1, 2})}}, {{"epoch", "3"}}}, Path()),
+              IsOk());
+  EXPECT_EQ(BytesAt(Path()), bytes);
+  EXPECT_THAT(Elements(Must(LoadBytes(bytes)).tensors["w"]), ElementsAre(1, -2));
+}
+
+TEST(Safetensors, ReadsOtherToolsFilesAndSaysWhatIsWrongWithBadOnes) {
+  const auto load = [](const std::string& entry, const std::string& data = "\1\2") {
+    return LoadBytes(File("{ \"\\u0078\": {" + entry + "} }", data));
+  };
+  const std::string good = R"("data_offsets": [0, 2], "shape": [2], "dtype": "U8")";
+  EXPECT_THAT(Elements<uint8_t>(Must(load(good)).tensors["x"]), ElementsAre(1, 2));
+  EXPECT_THAT(load(good, "\1"), FailsWith("truncated"));
+  EXPECT_THAT(load(good, "\1\2\3"), FailsWith("1 byte after its tensors"));
+  EXPECT_THAT(load(R"("data_offsets":[0,2],"shape":[2],"dtype":"F8_E4M3")"), FailsWith("F8_E4M3"));
+  EXPECT_THAT(load(R"("data_offsets":[0,2],"shape":[2],"dtype":"BOOL")"), FailsWith("not 0 or 1"));
+  EXPECT_THAT(load(R"("data_offsets":[0,2],"shape":[-2],"dtype":"U8")"), FailsWith("\"shape\""));
+  EXPECT_THAT(load(R"("data_offsets":[0,2],"shape":[3],"dtype":"U8")"), FailsWith("do not span"));
+  EXPECT_THAT(load(R"("data_offsets":[1,2],"shape":[1],"dtype":"U8")"), FailsWith("not follow"));
+  EXPECT_THAT(LoadBytes(File(R"({"__metadata__":{"weir.version":"2"}})", "")),
+              FailsWith("version is '2'"));
+  EXPECT_THAT(LoadBytes("PK\3\4 a zip, such as PyTorch saves"),
+              FailsWith("not a safetensors file"));
+  EXPECT_THAT(LoadBytes(""), FailsWith("not a safetensors file"));
+  EXPECT_THAT(SaveSafetensors({{{"s", Tensor::Scalar("a"s)}}}, Path()), FailsWith("holds strings"));
+  EXPECT_THAT(SaveSafetensors({.metadata = {{"k", "\xff"}}}, Path()), FailsWith("not UTF-8"));
+}
+
+TEST(Safetensors, NoticesAnyFlippedBitAndAnyTruncation) {
+  ASSERT_THAT(SaveSafetensors({{{"w", RandomFloats({2})}}, {{"epoch", "3"}}}, Path()), IsOk());
+  const std::string bytes = BytesAt(Path());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    EXPECT_FALSE(LoadBytes(bytes.substr(0, i)).ok()) << i;
+    for (int bit = 0; bit < 8; ++bit) {
+      std::string damaged = bytes;
+      damaged[i] = static_cast<char>(damaged[i] ^ 1 << bit);
+      EXPECT_FALSE(LoadBytes(damaged).ok()) << damaged;
+    }
+  }
+}
+
+// A network with all the kinds of state: moving statistics, dropout, noise with no seed, and Adam.
+struct Training {
+  explicit Training(int64_t classes = 3) {
+    const Output noisy = x + RandomStandardNormal(graph, {8, 4});
+    const Output hidden =
+        nn::Dropout("dropout", 0.5)(nn::BatchNorm("norm")(nn::Dense("a", 6)(noisy)));
+    step = nn::Minimize(Sum(Square(nn::Dense("b", classes)(hidden)), {0, 1}),
+                        nn::Adam{.rate = nn::CosineDecay(0.1, 10)});
+  }
+
+  void Run(int steps) const {
+    for (int i = 0; i < steps; ++i) Must(session.Run({}, {}, {step}));
+  }
+  std::string State() const {
+    EXPECT_THAT(SaveCheckpoint(session, Path("state")), IsOk());
+    return BytesAt(Path("state"));
+  }
+
+  Graph graph;
+  Output x = Const(graph, Tensor::Of({1.F, 2.F, 3.F, 4.F}, {4}));
+  Output step;
+  Session session{graph};
+};
+
+TEST(Checkpoint, ResumingGivesTheSameBitsAsGoingOn) {
+  const Training first;
+  first.Run(3);
+  ASSERT_THAT(SaveCheckpoint(first.session, Path(), {{"batch", "3"}}), IsOk());
+  first.Run(4);
+  const std::string end = first.State();
+
+  for (const Training& resumed : {Training(), first}) {
+    EXPECT_THAT(Must(RestoreCheckpoint(resumed.session, Path())), ElementsAre(Pair("batch", "3")));
+    resumed.Run(4);
+    EXPECT_TRUE(resumed.State() == end);
+  }
+}
+
+TEST(Checkpoint, AMismatchIsNamedAndChangesNothing) {
+  const Training training;
+  training.Run(1);
+  ASSERT_THAT(SaveCheckpoint(training.session, Path()), IsOk());
+  const TensorFile saved = Must(LoadSafetensors(Path()));
+  training.Run(1);
+  const std::string before = training.State();
+  const auto restore_with = [&](const std::string& name, const Tensor& value) {
+    TensorFile file = saved;
+    file.tensors.erase(name);
+    if (value.ok()) file.tensors[name] = value;
+    EXPECT_THAT(SaveSafetensors(file, Path()), IsOk());
+    return RestoreCheckpoint(training.session, Path());
+  };
+  EXPECT_THAT(restore_with("norm/mean", Tensor()), FailsWith("no value for 'norm/mean'"));
+  EXPECT_THAT(restore_with("other", Tensor::Scalar(1)), FailsWith("it has 'other', but the graph"));
+  EXPECT_THAT(restore_with("b/bias", RandomFloats({4})),
+              FailsWith("it has float32[4] for 'b/bias', which is float32[3]"));
+  EXPECT_THAT(restore_with("optimizer/step", Tensor::Scalar(1)), FailsWith("int32[] for"));
+  EXPECT_THAT(restore_with("random:x", Tensor::Scalar(1)), FailsWith("which is int64[]"));
+  EXPECT_TRUE(training.State() == before);
+}
+
+TEST(Checkpoint, APartCanBeRestoredIntoAnotherNetwork) {
+  const Training source, target(5);
+  source.Run(2);
+  ASSERT_THAT(SaveCheckpoint(source.session, Path()), IsOk());
+  EXPECT_THAT(RestoreCheckpoint(target.session, Path(), {.only = {{"a/kernel", "a/bias"}}}),
+              IsOk());
+  EXPECT_THAT(target.session.store().names(), ElementsAre("a/bias", "a/kernel"));
+  EXPECT_EQ(Elements(Must(target.session.Run({}, {"a/kernel"}))[0]),
+            Elements(Must(source.session.store().Get("a/kernel"))));
+  EXPECT_THAT(RestoreCheckpoint(target.session, Path(), {.only = {{target.x}}}),
+              FailsWith("not a variable"));
+}
+
+// The system kills a process that writes past its limit on the size of a file.
+TEST(CheckpointDeathTest, AKillDuringASaveLeavesTheLastOneWhole) {
+  const auto save = [](float value) {
+    return SaveSafetensors({{{"w", Tensor::Of(std::vector(10'000, value), {10'000})}}}, Path());
+  };
+  ASSERT_THAT(save(1), IsOk());
+  const auto save_with_limit = [&] {
+    const rlimit size{20'000, 20'000}, core{0, 0};
+    setrlimit(RLIMIT_FSIZE, &size);
+    setrlimit(RLIMIT_CORE, &core);
+    std::signal(SIGXFSZ, SIG_DFL);
+    std::ignore = save(2);
+  };
+  EXPECT_EXIT(save_with_limit(), testing::KilledBySignal(SIGXFSZ), "");
+  EXPECT_THAT(Elements(Must(LoadSafetensors(Path())).tensors["w"]), testing::Each(1));
+}
+
+}  // namespace
+}  // namespace weir

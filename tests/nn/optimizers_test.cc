@@ -1,0 +1,142 @@
+#include "weir/tests/testing.h"
+
+namespace weir::nn {
+namespace {
+
+using testing::DoubleNear;
+using testing::ElementsAre;
+using testing::Pointwise;
+
+// Four steps down the sum of w⁴ / 4, from {1, -2, 0.25}. With `gathers`, the loss reads those as
+// rows of a table, in halves, and a fourth row that it never reads must stay as it is.
+std::vector<double> Descend(const Optimizer& optimizer, const StepOptions& options, bool gathers) {
+  const Graph graph;
+  const Output w = Variable(
+      graph, "w", gathers ? Tensor::Of({1., -2., .25, 7.}, {4}) : Tensor::Of({1., -2., .25}, {3}));
+  const Output read = gathers ? (Gather(w, {0, 1, 2}) + Reverse(Gather(w, {2, 1, 0}), {0})) / 2 : w;
+  const Output step = Minimize(Sum(Square(Square(read)), 0) / 4, optimizer, options);
+  const Session session(graph);
+  for (int i = 0; i < 4; ++i) Must(session.Run({}, {}, {step}));
+  std::vector<double> result = Elements<double>(Must(session.store().Get("w")));
+  if (gathers) {
+    EXPECT_EQ(result.back(), 7);
+    result.pop_back();
+  }
+  return result;
+}
+
+// The expected numbers are PyTorch 2.13's.
+TEST(Optimizers, TakePyTorchsStepsOnWholeWeightsAndOnRows) {
+  const struct {
+    Optimizer optimizer;
+    StepOptions options;
+    std::vector<double> expected;
+  } cases[] = {
+      {Sgd{.rate = 0.1}, {}, {0.724773, -0.841247, 0.243921}},
+      {Sgd{.rate = 0.1, .momentum = 0.9, .weight_decay = 0.1}, {}, {0.306379, 1.28254, 0.214773}},
+      {Sgd{.rate = 0.1, .momentum = 0.9, .nesterov = true}, {}, {0.321494, 1.22216, 0.231978}},
+      {Adam{.rate = 0.1, .epsilon = 0.1, .weight_decay = 0.1}, {}, {0.651319, -1.61116, 0.147157}},
+      {AdamW{.rate = 0.1, .weight_decay = 0.5}, {}, {0.474898, -1.27471, -0.0609021}},
+      {Sgd{.rate = 0.1}, {.clip_norm = 2}, {0.852777, -1.2147, 0.247292}},
+      {Sgd{.rate = 0.1}, {.clip_value = 0.8}, {0.734512, -1.68, 0.243921}},
+  };
+  for (const auto& [optimizer, options, expected] : cases) {
+    for (const bool gathers : {false, true}) {
+      EXPECT_THAT(Descend(optimizer, options, gathers), Pointwise(DoubleNear(1e-5), expected))
+          << gathers;
+    }
+  }
+}
+
+TEST(Optimizers, LongWeightsGetTheStepsOfShortOnesOnAnyThreads) {
+  for (const Optimizer& optimizer : std::vector<Optimizer>{Sgd(), Sgd{.momentum = 0.9}, AdamW()}) {
+    const Graph graph;
+    const Tensor start = RandomFloats({7});
+    const Output few = Variable(graph, "few", start);
+    const Output many = Variable(graph, "many", Tile(Const(graph, start), {9001}));
+    const Output step = Minimize(L2Loss(few) + L2Loss(many), optimizer);
+    const Session session(graph, {.threads = 3});
+    for (int i = 0; i < 3; ++i) Must(session.Run({}, {}, {step}));
+    const std::vector<Tensor> fetched = Must(session.Run({}, {many, Tile(few, {9001})}));
+    EXPECT_EQ(Elements(fetched[0]), Elements(fetched[1]));
+    EXPECT_NE(Elements(Must(session.store().Get("few"))), Elements(start));
+  }
+}
+
+TEST(Optimizers, AnEmbeddingsStepMakesNothingAsLargeAsItsTable) {
+  const Graph graph;
+  const Output vectors = Embedding("words", 100'000, 4)(Const(graph, {5, 70'000, 5}));
+  const Output step = Minimize(L2Loss(vectors), AdamW(), {.clip_norm = 1});
+  const Session session(graph);
+  Must(session.Run({}, {}, {step}));
+  const void* table = Must(session.store().Get("words/table")).data();
+  const Counters start = ReadCounters();
+  const Plan fresh = Must(Session(graph, {.store = session.store()}).Compile({.targets = {step}}));
+  Must(fresh.Run({}));
+  EXPECT_LT((ReadCounters() - start).bytes_allocated, 100'000);
+  EXPECT_EQ(Must(session.store().Get("words/table")).data(), table);
+}
+
+TEST(Optimizers, TrainOnlyWhatTheLossNeedsOrWhatIsListed) {
+  const Graph graph;
+  const Output a = Variable(graph, "a", 1.0), b = Variable(graph, "b", 1.0);
+  const Output stopped = Variable(graph, "stopped", 1.0);
+  const Output fixed = Variable(graph, "fixed", 1.0, {.trainable = false});
+  const Output rate = Placeholder(graph, "rate", kFloat32, {});
+  const Output loss = a * b * StopGradient(stopped) * fixed;
+  const Session session(graph);
+  const auto after = [&](const Output& step) {
+    Must(session.Run({{rate, Tensor::Scalar(0.5F)}}, {}, {step}));
+    return Elements(Must(session.Run({}, {Stack({a, b, stopped, fixed})}))[0]);
+  };
+  EXPECT_THAT(after(Minimize(loss, Sgd{rate, 0, 0.5})), ElementsAre(0.25, 0.25, 1, 1));
+  EXPECT_THAT(after(Minimize(loss, {b}, Sgd{rate}, {.name = "b_only"})),
+              ElementsAre(0.25, 0.125, 1, 1));
+
+  EXPECT_THAT(Minimize(loss, Sgd()), FailsWith("'optimizer/step'"));
+  EXPECT_THAT(Minimize(loss, {stopped}, Sgd()), FailsWith("no gradient reaches 'stopped'"));
+  EXPECT_THAT(Minimize(loss, {a, a}, Sgd()), FailsWith("'a' comes twice"));
+  EXPECT_THAT(Minimize(loss, {loss}, Sgd()), FailsWith("is not a variable"));
+  EXPECT_THAT(Minimize(rate, Sgd()), FailsWith("no variable to train"));
+  EXPECT_THAT(Minimize(loss, Adam{.beta1 = 1}), FailsWith("must be in [0, 1)"));
+}
+
+TEST(Schedules, GiveTheirRates) {
+  const auto rates = [](const Schedule& schedule) {
+    const Graph graph;
+    std::vector<Output> all(5);
+    for (int step = 0; step < 5; ++step)
+      all[step] = schedule(Const(graph, Tensor::Scalar<double>(step)));
+    return Elements<double>(Must(Session(graph).Run({}, {Stack(all)}))[0]);
+  };
+  const auto near = [](const std::vector<double>& expected) {
+    return Pointwise(DoubleNear(1e-9), expected);
+  };
+  EXPECT_THAT(rates(ExponentialDecay(16, 0.25, 2)), near({16, 8, 4, 2, 1}));
+  EXPECT_THAT(rates(StepDecay(8, 0.5, {1, 3})), near({8, 4, 4, 2, 2}));
+  EXPECT_THAT(rates(CosineDecay(5, 3, 1)), near({5, 4, 2, 1, 1}));
+  EXPECT_THAT(rates(Warmup(2, CosineDecay(4, 2))), near({2, 4, 4, 2, 0}));
+}
+
+TEST(Training, MemoryIsFlat) {
+  const Graph graph;
+  const Output ids = Placeholder(graph, "ids", kInt32, {8});
+  const Output hidden = Dropout("dropout", 0.1)(BatchNorm("norm")(Embedding("words", 10, 4)(ids)));
+  const Output loss = SoftmaxCrossEntropy(Dense("dense", 10)(hidden), ids);
+  const Output step = Minimize(loss, Adam());
+  const Session session(graph, {.threads = 1});
+  const auto heap_after = [&](int steps) {
+    std::vector<int32_t> batch(8);
+    for (int i = 0; i < steps; ++i) {
+      // Any number of different ids, each of which needs a binding of its own.
+      for (int k = 0; k < 8; ++k) batch[k] = static_cast<int32_t>((k % (1 + i % 8) + i) % 10);
+      Must(session.Run({{ids, Tensor::Borrow(batch.data(), {8})}}, {loss}, {step}));
+    }
+    return HeapInUse();
+  };
+  const int warm = heap_after(200);
+  EXPECT_LT(heap_after(10'000) - warm, 10'000);
+}
+
+}  // namespace
+}  // namespace weir::nn
