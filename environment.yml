@@ -17,4 +17,5 @@ dependencies:
   - gmock=1.17.0
   - rapidcheck=2023.4.13
   - benchmark=1.9.5
+  - zlib=1.3.2
   - patchelf=0.17.2

@@ -13,6 +13,8 @@ _HEADERS = [
     "rapidcheck.h",
     "utf8_range.h",
     "utf8_validity.h",
+    "zconf.h",
+    "zlib.h",
 ]
 
 def _run(ctx, args, **kwargs):

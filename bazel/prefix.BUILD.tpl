@@ -42,6 +42,7 @@ cc_library(
         ("gtest_main", [], ["-lgmock_main"], [], [":gtest"]),
         ("rapidcheck", ["rapidcheck.h", "rapidcheck/**"], ["-lrapidcheck"], [], [":gtest"]),
         ("benchmark", ["benchmark/**"], ["-lbenchmark"], [], []),
+        ("zlib", ["zconf.h", "zlib.h"], ["-lz"], [], []),
     ]
 ]
 

@@ -2,8 +2,11 @@
 # The documents and the examples say what the programs do.
 set -euo pipefail
 
-echo "The README shows the quickstart's own code."
-diff examples/quickstart.cc <(sed -n '/^```cpp$/,/^```$/{/^```/!p}' README.md)
+first_program() { sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$1"; }
+
+echo "The README and the guide to training show the examples' own code."
+diff examples/quickstart.cc <(first_program README.md)
+diff examples/train.cc <(first_program docs/training.md)
 
 echo "Each example prints what its last comment says."
 for example in examples/*.cc; do

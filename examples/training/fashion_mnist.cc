@@ -1,0 +1,126 @@
+// Trains a small convolutional network on Fashion-MNIST, with checkpoints, TensorBoard and export.
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <numeric>
+#include <random>
+
+#include "absl/flags/flag.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "weir/examples/training/console.h"
+#include "weir/examples/training/idx.h"
+#include "weir/weir.h"
+
+ABSL_FLAG(std::string, out, "fashion_mnist.out", "The folder for the checkpoint, events and model");
+ABSL_FLAG(int, epochs, 15, "How many times to go through the images");
+ABSL_FLAG(int, threads, 0, "0 is one for each core");
+
+namespace examples {
+namespace {
+
+using namespace weir;
+
+constexpr std::string_view kUsage =
+    "Usage: fashion_mnist FOLDER\n"
+    "FOLDER has the IDX files. Debian's dataset-fashion-mnist puts them in "
+    "/usr/share/datasets/fashion-mnist.\nIt goes on from the checkpoint in --out, if there is one.";
+
+constexpr int64_t kBatch = 64;
+
+struct Dataset {
+  Dataset(const std::filesystem::path& folder, const std::string& part)
+      : images(Must(ReadIdx(folder, part + "-images-idx3-ubyte"))),
+        labels(Must(ReadIdx(folder, part + "-labels-idx1-ubyte"))) {
+    if (size() > 0 && labels.shape().rank() == 1 && images.shape() == Shape{size(), 28, 28}) return;
+    Quit(absl::StrCat("The '", part, "' files should have 28x28 images and a label for each, not ",
+                      images.shape(), " and ", labels.shape()));
+  }
+
+  int64_t size() const { return labels.num_elements(); }
+  int64_t batches() const { return (size() + kBatch - 1) / kBatch; }
+
+  Tensor images;
+  Tensor labels;
+};
+
+Output Network(const Output& image) {
+  Output x = nn::MaxPool(Relu(nn::Conv2D("conv1", 10, {5, 5})(image)), {.window = {2, 2}});
+  x = nn::MaxPool(Relu(nn::Conv2D("conv2", 16, {5, 5})(x)), {.window = {2, 2}});
+  x = Relu(nn::Dense("dense1", 80)(nn::Flatten(x)));
+  return nn::Dense("dense2", 10)(x);
+}
+
+// Calls step(inputs, count) with the feeds of each batch. The order depends only on the seed.
+void ForEachBatch(const Dataset& data, int seed, const auto& step) {
+  std::vector<int32_t> order(data.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::shuffle(order, std::mt19937(seed));
+  for (int64_t first = 0; first < data.size(); first += kBatch) {
+    const int64_t count = std::min(kBatch, data.size() - first);
+    step(std::array{data.images, data.labels, Tensor::Borrow(&order[first], {count})}, count);
+  }
+}
+
+void Train(const std::filesystem::path& folder, const std::filesystem::path& out, int epochs) {
+  const Dataset train(folder, "train"), test(folder, "t10k");
+
+  // A feed is never copied, so each run is given all the images, and picks its batch from them.
+  const Graph graph;
+  const Output all_images = Placeholder(graph, "all_images", kUInt8, {kAny, 28, 28});
+  const Output all_labels = Placeholder(graph, "all_labels", kUInt8, {kAny});
+  const Output batch = Placeholder(graph, "batch", kInt32, {kAny});
+  const Output image = ExpandDims(Cast(Gather(all_images, batch), kFloat32) / 255, 3);
+  const Output labels = Gather(all_labels, batch);
+  const Output logits = Network(image);
+  const Output loss = nn::SoftmaxCrossEntropy(logits, labels);
+  const nn::Schedule rate = nn::CosineDecay(0.004, epochs * train.batches());
+  const Output step = nn::Minimize(loss, nn::AdamW{.rate = rate, .weight_decay = 0.05});
+
+  const Session session(graph, {.threads = absl::GetFlag(FLAGS_threads), .flush_denormals = true});
+  const TensorRefs feeds = {all_images, all_labels, batch};
+  const Plan learn = Must(session.Compile({feeds, {loss}, {step}}));
+  const Plan score = Must(session.Compile({feeds, {nn::Accuracy(logits, labels)}}));
+
+  const EventWriter events = Must(EventWriter::Create(out));
+  const std::filesystem::path checkpoint = out / "checkpoint.safetensors";
+  int epoch = 0;
+  if (std::filesystem::exists(checkpoint)) {
+    if (!absl::SimpleAtoi(Must(RestoreCheckpoint(session, checkpoint))["epoch"], &epoch)) {
+      Quit(checkpoint.native() + " does not say which epoch it is from");
+    }
+    std::cout << "Going on after epoch " << epoch << " from " << checkpoint.native() << '\n';
+  }
+
+  while (++epoch <= epochs) {
+    ProgressBar bar(absl::StrFormat("epoch %2d", epoch), train.batches(), "images");
+    ForEachBatch(train, epoch, [&](std::span<const Tensor> inputs, int64_t count) {
+      bar.Step(FloatOf(Must(learn.Run(inputs))[0]), count);
+    });
+    double accuracy = 0;
+    ForEachBatch(test, 0, [&](std::span<const Tensor> inputs, double count) {
+      accuracy += FloatOf(Must(score.Run(inputs))[0]) * count / static_cast<double>(test.size());
+    });
+    Must(events.Scalar("loss", epoch, bar.mean_loss()));
+    Must(events.Scalar("accuracy", epoch, accuracy));
+    for (const Output& weight : TrainableVariables(graph)) {
+      Must(events.Histogram(weight.name(), epoch, Must(session.store().Get(weight.name()))));
+    }
+    Must(SaveCheckpoint(session, checkpoint, {{"epoch", absl::StrCat(epoch)}}));
+    bar.Finish(absl::StrFormat("test accuracy %.2f%%", 100 * accuracy));
+  }
+
+  const Graph frozen = Must(Freeze(session, {{{"image", image}}, {{"logits", logits}}}));
+  Must(Save(frozen, out / "frozen.pb"));
+  std::cout << "Wrote " << (out / "frozen.pb").native() << '\n';
+}
+
+}  // namespace
+}  // namespace examples
+
+int main(int argc, char** argv) {
+  const std::string folder = examples::ParseArguments(argc, argv, examples::kUsage);
+  examples::Train(folder, absl::GetFlag(FLAGS_out), absl::GetFlag(FLAGS_epochs));
+}
