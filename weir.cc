@@ -28,6 +28,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       ElementwiseKernels(),
       GatherKernels(),
       ImageKernels(),
+      MaxPoolKernels(),
       OnednnKernels(),
       PartitionKernels(),
       PlaneKernels(),
@@ -39,6 +40,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       ShapeKernels(),
       SoftmaxKernels(),
       StitchKernels(),
+      TiledConvolutionKernels(),
       UpdateKernels(),
       UserKernels(),
       ReferenceKernels(),  // Last, as they are the slowest.

@@ -17,6 +17,7 @@ std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> GatherKernels();
 std::span<const CpuKernels> IdleKernels();
 std::span<const CpuKernels> ImageKernels();
+std::span<const CpuKernels> MaxPoolKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
@@ -29,6 +30,7 @@ std::span<const CpuKernels> SearchKernels();
 std::span<const CpuKernels> ShapeKernels();
 std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
+std::span<const CpuKernels> TiledConvolutionKernels();
 std::span<const CpuKernels> UpdateKernels();
 std::span<const CpuKernels> UserKernels();
 

@@ -39,6 +39,16 @@ HWY_INLINE void ForEachVector(size_t count, const Body& body) {
   for (; i < count; ++i) body(hn::CappedTag<T, 1>(), i);
 }
 
+// Like ForEachVector, for short rows: it covers the rest with ever narrower vectors, which is
+// faster but compiles `body` more often.
+template <typename T, size_t kLanes = HWY_LANES(T), typename Body>
+HWY_INLINE void ForEachPiece(size_t count, const Body& body, size_t first = 0) {
+  for (; first + kLanes <= count; first += kLanes) body(hn::CappedTag<T, kLanes>(), first);
+  if constexpr (kLanes > 1) {
+    if (first < count) ForEachPiece<T, kLanes / 2>(count, body, first);
+  }
+}
+
 // Unlike the instructions, these two give NaN if either operand is NaN.
 template <typename V>
 HWY_INLINE V Maximum(V a, V b) {

@@ -1,0 +1,345 @@
+// Convolution of images and its two gradients, each as a product that reads its windows in place.
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/tiled_kernel.h"
+#include "weir/ops/window.h"
+
+namespace weir::cpu {
+namespace {
+
+// The windows of a batch, as a matrix with a row for each pixel of the result and a column for each
+// weight of an output channel. It comes in bands, each of which is some lines of one result.
+class Windows {
+ public:
+  explicit Windows(const WindowGeometry& geometry)
+      : height_(geometry.height),
+        width_(geometry.width),
+        channels_(geometry.in_channels),
+        lines_(std::clamp<int64_t>(kBandPixels / width_.output, 1, height_.output)),
+        bands_per_image_((height_.output + lines_ - 1) / lines_),
+        padded_(height_.pad_before + height_.pad_after + width_.pad_before + width_.pad_after > 0),
+        line_size_((width_.pad_before + width_.input + width_.pad_after) * channels_),
+        pixels_(OffsetsOf(
+            {{lines_, height_.stride * line_size_}, {width_.output, width_.stride * channels_}})),
+        weights_(OffsetsOf({{height_.size, height_.dilation * line_size_},
+                            {width_.size, width_.dilation * channels_},
+                            {channels_, 1}})) {}
+
+  int64_t bands_per_image() const { return bands_per_image_; }
+  int64_t most_rows() const { return std::ssize(pixels_); }
+  int64_t columns() const { return std::ssize(weights_); }
+
+  // The floats in a copy of a band's part of the image. Only padding calls for one.
+  int64_t copy_size() const { return padded_ ? LinesRead(lines_) * line_size_ : 0; }
+
+  struct Band {
+    Indexed matrix;
+    int64_t first_row;  // Among those of the whole batch.
+  };
+
+  Band Read(const float* images, int64_t band, float* copy) const {
+    const int64_t image = band / bands_per_image_;
+    const int64_t first_line = band % bands_per_image_ * lines_;
+    const int64_t lines = std::min(lines_, height_.output - first_line);
+    const int64_t top = height_.cell(first_line, 0);
+    const int64_t length = width_.input * channels_;
+    const float* cells = images + image * height_.input * length;
+    if (padded_) {
+      std::fill_n(copy, LinesRead(lines) * line_size_, 0.0F);
+      const int64_t bottom = std::min(top + LinesRead(lines), height_.input);
+      for (int64_t y = std::max<int64_t>(top, 0); y < bottom; ++y) {
+        std::copy_n(cells + y * length, length,
+                    copy + (y - top) * line_size_ + width_.pad_before * channels_);
+      }
+    }
+    return {{padded_ ? copy : cells + top * length, std::span(pixels_).first(lines * width_.output),
+             weights_},
+            (image * height_.output + first_line) * width_.output};
+  }
+
+ private:
+  // A panel with this many rows takes half of the first-level cache.
+  static constexpr int64_t kBandPixels = 256;
+
+  int64_t LinesRead(int64_t lines) const { return (lines - 1) * height_.stride + height_.span(); }
+
+  Sweep height_;
+  Sweep width_;
+  int64_t channels_;
+  int64_t lines_;
+  int64_t bands_per_image_;
+  bool padded_;
+  int64_t line_size_;
+  std::vector<int32_t> pixels_;
+  std::vector<int32_t> weights_;
+};
+
+// A kernel whose threads each take some bands of windows.
+class BandKernel : public TiledKernel {
+ protected:
+  BandKernel(const Problem& problem, ThreadPool& pool)
+      : BandKernel(problem, pool, GeometryOf(problem)) {}
+
+  Windows::Band Read(const KernelArgs& args, int part, int64_t band) const {
+    return windows_.Read(args.input<float>(0), band, copy_.In(args, part));
+  }
+
+  const Windows windows_;
+  const int64_t outputs_;
+  const WorkSplit split_;
+
+ private:
+  BandKernel(const Problem& problem, ThreadPool& pool, const WindowGeometry& geometry)
+      : TiledKernel(problem, pool),
+        windows_(geometry),
+        outputs_(geometry.out_channels),
+        split_(Split(geometry.batch * windows_.bands_per_image(),
+                     windows_.most_rows() * windows_.columns() * outputs_)),
+        copy_(Reserve(windows_.copy_size(), split_.parts())) {}
+
+  Buffer copy_;
+};
+
+// result = windows * filter
+class Convolution final : public BandKernel {
+ public:
+  Convolution(const Problem& problem, ThreadPool& pool)
+      : BandKernel(problem, pool),
+        filter_(Reserve(loops_.PackedSize(windows_.columns(), outputs_))) {}
+
+  Status Run(const KernelArgs& args) const override {
+    const Panels filter = loops_.PanelsAt(filter_.In(args), windows_.columns(), outputs_);
+    loops_.pack({args.input<float>(1), outputs_}, windows_.columns(), filter);
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      for (int64_t band = begin; band < end; ++band) {
+        const auto [windows, first_row] = Read(args, part, band);
+        const int64_t first = first_row * outputs_;
+        loops_.multiply(windows, filter, Bias(args), {args.output<float>(0) + first, outputs_});
+        Finish(args, first, std::ssize(windows.rows) * outputs_);
+      }
+    });
+    return {};
+  }
+
+ private:
+  Buffer filter_;
+};
+
+// d_filter = transpose(windows) * dy. Each thread sums over its own bands, the first in the output.
+class FilterGradient final : public BandKernel {
+ public:
+  FilterGradient(const Problem& problem, ThreadPool& pool)
+      : BandKernel(problem, pool),
+        size_(windows_.columns() * outputs_),
+        dy_(Reserve(loops_.PackedSize(windows_.most_rows(), outputs_), split_.parts())),
+        sums_(Reserve(size_, split_.parts() - 1)) {}
+
+  Status Run(const KernelArgs& args) const override {
+    float* total = args.output<float>(0);
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      float* sums = part == 0 ? total : sums_.In(args, part - 1);
+      for (int64_t band = begin; band < end; ++band) {
+        const auto [windows, first_row] = Read(args, part, band);
+        const int64_t rows = std::ssize(windows.rows);
+        const Panels dy = loops_.PanelsAt(dy_.In(args, part), rows, outputs_);
+        loops_.pack({args.input<float>(2) + first_row * outputs_, outputs_}, rows, dy);
+        loops_.multiply({windows.data, windows.columns, windows.rows}, dy,
+                        {band == begin ? nullptr : sums, outputs_}, {sums, outputs_});
+      }
+    });
+    loops_.add({sums_.In(args), sums_.stride}, split_.parts() - 1, size_, {total, 0});
+    return {};
+  }
+
+ private:
+  int64_t size_;
+  Buffer dy_;
+  Buffer sums_;
+};
+
+// Makes the same line of a few images at a time. Down the height it gathers: one product sums over
+// the lines of dy that reach this one, and gives each position's share for each tap across. Along
+// the width it scatters, by adding those shares to their cells. So no multiplication is spent on
+// padding or on the gaps of a stride, and few channels still fill the vectors.
+class ImageGradient final : public TiledKernel {
+ public:
+  ImageGradient(const Problem& problem, ThreadPool& pool)
+      : TiledKernel(problem, pool),
+        geometry_(GeometryOf(problem)),
+        shares_per_row_(geometry_.width.size * geometry_.in_channels),
+        images_(std::clamp<int64_t>(kRows / geometry_.width.output, 1, geometry_.batch)),
+        rows_(OffsetsOf({{images_, geometry_.out_pixels() * geometry_.out_channels},
+                         {geometry_.width.output, geometry_.out_channels}})),
+        taps_(geometry_.height.size) {
+    const Sweep& height = geometry_.height;
+    std::iota(taps_.begin(), taps_.end(), 0);
+    std::ranges::stable_sort(taps_, {},
+                             [&](int64_t tap) { return tap * height.dilation % height.stride; });
+    for (int64_t y = 0; y < height.input; ++y) lines_.push_back(LineAt(y));
+    for (int64_t x = 0; x < geometry_.width.output; ++x) AddRunsOf(x);
+
+    const int64_t depth = height.size * geometry_.out_channels;
+    split_ = Split((geometry_.batch + images_ - 1) / images_ * height.input,
+                   std::ssize(rows_) * depth * shares_per_row_);
+    filter_ = Reserve(loops_.PackedSize(depth, shares_per_row_));
+    shares_ = Reserve(loops_.PackedSize(std::ssize(rows_), shares_per_row_), split_.parts());
+    needs_.unread_inputs = {0};
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    const int64_t outputs = geometry_.out_channels;
+    for (int64_t i = 0; i < std::ssize(taps_); ++i) {
+      loops_.pack({args.input<float>(1) + taps_[i] * shares_per_row_ * outputs, 1, outputs},
+                  outputs, FilterFrom(args, i));
+    }
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        Compute(args, shares_.In(args, part), item / geometry_.height.input * images_,
+                item % geometry_.height.input);
+      }
+    });
+    return {};
+  }
+
+ private:
+  // Enough rows to pay for bringing a panel into the first-level cache.
+  static constexpr int64_t kRows = 48;
+
+  // The taps that reach one line. They are neighbours in `taps_`, which is sorted to that end.
+  struct Line {
+    int64_t first_tap = 0;
+    std::vector<int32_t> columns;  // In an image of dy: the channels of a line, for each tap.
+  };
+
+  // Shares of one position that go to neighbouring cells.
+  struct Shares {
+    int64_t position;
+    int64_t first;
+    int64_t first_cell;
+    int64_t count;
+  };
+
+  Line LineAt(int64_t y) const {
+    const Sweep& height = geometry_.height;
+    Line line;
+    for (int64_t i = 0; i < std::ssize(taps_); ++i) {
+      const int64_t distance = y - height.cell(0, taps_[i]);
+      const int64_t position = distance / height.stride;
+      if (distance < 0 || distance % height.stride != 0 || position >= height.output) continue;
+      if (line.columns.empty()) line.first_tap = i;
+      const int64_t first = position * geometry_.width.output * geometry_.out_channels;
+      for (int64_t k = 0; k < geometry_.out_channels; ++k) {
+        line.columns.push_back(static_cast<int32_t>(first + k));
+      }
+    }
+    return line;
+  }
+
+  void AddRunsOf(int64_t x) {
+    const Sweep& width = geometry_.width;
+    const int64_t channels = geometry_.in_channels;
+    const int64_t taps = width.dilation == 1 ? width.end_tap(x) - width.first_tap(x) : 1;
+    for (int64_t tap = width.first_tap(x); tap < width.end_tap(x); tap += taps) {
+      runs_.push_back({x, tap * channels, width.cell(x, tap) * channels, taps * channels});
+    }
+  }
+
+  // The packed filter, from the rows of taps_[first] on.
+  Panels FilterFrom(const KernelArgs& args, int64_t first) const {
+    const int64_t outputs = geometry_.out_channels;
+    return loops_.PanelsAt(filter_.In(args) + first * outputs * loops_.panel_width,
+                           std::ssize(taps_) * outputs, shares_per_row_);
+  }
+
+  void Compute(const KernelArgs& args, float* shares, int64_t first_image, int64_t y) const {
+    const int64_t images = std::min(images_, geometry_.batch - first_image);
+    const int64_t positions = geometry_.width.output;
+    const int64_t length = geometry_.width.input * geometry_.in_channels;
+    const int64_t image_size = geometry_.height.input * length;
+    float* cells = args.output<float>(0) + first_image * image_size + y * length;
+    for (int64_t i = 0; i < images; ++i) std::fill_n(cells + i * image_size, length, 0.0F);
+    const Line& line = lines_[y];
+    if (line.columns.empty()) return;
+
+    const float* dy =
+        args.input<float>(2) + first_image * geometry_.out_pixels() * geometry_.out_channels;
+    const int64_t stride = loops_.PackedSize(1, shares_per_row_);
+    loops_.multiply({dy, std::span(rows_).first(images * positions), line.columns},
+                    FilterFrom(args, line.first_tap), {}, {shares, stride});
+    for (const Shares& run : runs_) {
+      loops_.add({shares + run.position * stride + run.first, positions * stride}, images,
+                 run.count, {cells + run.first_cell, image_size});
+    }
+  }
+
+  WindowGeometry geometry_;
+  int64_t shares_per_row_;
+  int64_t images_;
+  std::vector<int32_t> rows_;
+  std::vector<int64_t> taps_;
+  std::vector<Line> lines_;
+  std::vector<Shares> runs_;
+  WorkSplit split_;
+  Buffer filter_;
+  Buffer shares_;
+};
+
+// Whether 32 bits can index an image with its padding.
+bool FitsWhenPadded(const WindowGeometry& geometry) {
+  const auto padded = [](const Sweep& axis) {
+    return axis.pad_before + axis.input + axis.pad_after;
+  };
+  const int64_t size =
+      Shape{padded(geometry.height), padded(geometry.width), geometry.in_channels}.num_elements();
+  return size != kAny && size <= std::numeric_limits<int32_t>::max();
+}
+
+// These rules say where each kernel is faster than oneDNN's. oneDNN packs a constant filter only
+// once, and it is at its best with unit strides and whole vectors of channels.
+using Rule = bool (*)(const Problem& problem, const WindowGeometry& geometry, int threads);
+
+bool HasFewChannels(const Problem& problem, const WindowGeometry& geometry, int threads) {
+  return !problem.input(1).constant && geometry.in_channels < 16 && geometry.batch >= threads;
+}
+
+bool IsStridedOrHasFewChannels(const Problem& problem, const WindowGeometry& geometry,
+                               int threads) {
+  const bool strided = geometry.height.stride > 1 || geometry.width.stride > 1;
+  return (strided && !problem.input(1).constant) || HasFewChannels(problem, geometry, threads);
+}
+
+// Each thread has a copy of the filter to sum into.
+bool HasSmallFilter(const Problem& problem, const WindowGeometry& geometry, int threads) {
+  return problem.output(0).shape.num_elements() * threads <=
+             problem.input(2).shape.num_elements() &&
+         geometry.batch >= threads;
+}
+
+template <typename K, Rule kIsFastest>
+void OfferTiled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  if (!SuitsTiles(problem)) return;
+  const WindowGeometry geometry = GeometryOf(problem);
+  if (geometry.groups != 1 || !FitsWhenPadded(geometry)) return;
+  Offer<K>(problem, pool, candidates);
+  if (kIsFastest(problem, geometry, pool.threads())) PreferLast(candidates);
+}
+
+constexpr CpuKernels kRows[] = {
+    {"Conv2D", OfferTiled<Convolution, HasFewChannels>, true},
+    {"Conv2DBackpropFilter", OfferTiled<FilterGradient, HasSmallFilter>},
+    {"Conv2DBackpropInput", OfferTiled<ImageGradient, IsStridedOrHasFewChannels>},
+};
+
+}  // namespace
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> TiledConvolutionKernels() { return cpu::kRows; }
+
+}  // namespace weir

@@ -1,0 +1,63 @@
+#include "weir/ops/cpu/tiled_kernel.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace weir::cpu {
+
+bool SuitsTiles(const Problem& problem) {
+  const auto fits = [](const Operand& operand) {
+    const int64_t count = operand.shape.num_elements();
+    return 0 < count && count <= std::numeric_limits<int32_t>::max();
+  };
+  return problem.output(0).dtype == kFloat32 && std::ranges::all_of(problem.operands, fits) &&
+         EpilogueOf(problem).has_value();
+}
+
+std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
+  std::vector<int32_t> offsets = {0};
+  for (const auto [count, stride] : loops) {
+    std::vector<int32_t> finer;
+    finer.reserve(offsets.size() * count);
+    for (const int32_t offset : offsets) {
+      for (int64_t i = 0; i < count; ++i)
+        finer.push_back(static_cast<int32_t>(offset + i * stride));
+    }
+    offsets = std::move(finer);
+  }
+  return offsets;
+}
+
+TiledKernel::TiledKernel(const Problem& problem, ThreadPool& pool)
+    : pool_(pool), epilogue_(EpilogueOf(problem).value_or(Epilogue())) {
+  if (epilogue_.activation != Activation::kNone) {
+    activation_ = FindUnaryLoop(problem.operations.back().op, kFloat32);
+  }
+}
+
+WorkSplit TiledKernel::Split(int64_t count, int64_t work) const {
+  constexpr int64_t kWorkPerThread = 100'000;  // About 2 µs, which is what sharing work out costs.
+  return {pool_, count, (kWorkPerThread + work - 1) / work};
+}
+
+TiledKernel::Buffer TiledKernel::Reserve(int64_t floats, int copies) {
+  constexpr int64_t kCacheLine = 16;
+  const Buffer buffer{static_cast<int64_t>(needs_.scratch_bytes / sizeof(float)),
+                      (floats + kCacheLine - 1) / kCacheLine * kCacheLine};
+  needs_.scratch_bytes += copies * buffer.stride * sizeof(float);
+  return buffer;
+}
+
+Strided<const float> TiledKernel::Bias(const KernelArgs& args, int64_t column) const {
+  return {epilogue_.bias ? args.input<float>(*epilogue_.bias) + column : nullptr};
+}
+
+void TiledKernel::Finish(const KernelArgs& args, int64_t first, int64_t count) const {
+  float* out = args.output<float>(0) + first;
+  if (epilogue_.residual) {
+    loops_.add({args.input<float>(*epilogue_.residual) + first}, 1, count, {out});
+  }
+  if (activation_ != nullptr) activation_(out, out, count, epilogue_.alpha);
+}
+
+}  // namespace weir::cpu
