@@ -54,6 +54,9 @@ struct Scene {
     padding = same ? Padding(kSame) : ExplicitPadding{y.before, y.after, x.before, x.after};
   }
 
+  Scene(const Axis& y, const Axis& x)
+      : y(y), x(x), padding(ExplicitPadding{y.before, y.after, x.before, x.after}) {}
+
   // Calls visit(i, j, row, column) for each tap of output `at` that is on the image.
   void ForEachTap(const Index& at, const auto& visit) const {
     ForEachIndex({y.taps, x.taps}, [&](const Index& tap) {

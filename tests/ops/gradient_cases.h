@@ -37,6 +37,7 @@ inline Tensor Ints(const std::vector<int32_t>& values) {
 std::vector<Case> ArithmeticCases();
 std::vector<Case> ImageCases();
 std::vector<Case> IndexingCases();
+std::vector<Case> LayerCases();
 std::vector<Case> MovementCases();
 
 }  // namespace weir::gradient_testing

@@ -13,7 +13,8 @@ namespace {
 const std::vector<Case>& AllCases() {
   static const std::vector<Case> all = [] {
     std::vector<Case> cases;
-    for (const auto table : {ArithmeticCases, ImageCases, IndexingCases, MovementCases}) {
+    for (const auto table :
+         {ArithmeticCases, ImageCases, IndexingCases, LayerCases, MovementCases}) {
       std::ranges::move(table(), std::back_inserter(cases));
     }
     return cases;

@@ -1,0 +1,269 @@
+// The kernels of the backward pass of convolution, pooling and batch norm, against their
+// definitions. Gradient rules are checked against finite differences elsewhere.
+
+#include <gtest/gtest.h>
+// It needs gtest.h first.
+#include <rapidcheck/gtest.h>
+
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "tests/ops/any_window.h"
+#include "weir/built_in.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/node.h"
+#include "weir/tests/testing.h"
+
+namespace weir::kernel_testing {
+namespace {
+
+constexpr double kRounding = 1e-5;  // Relative. Inputs are positive, so that no sum cancels.
+
+class BackwardPass : public OpTest {
+ protected:
+  // A node with the attributes of `forward`.
+  static Output Like(const Output& forward, const std::string& op,
+                     const std::vector<Input>& inputs) {
+    return AddNode(*BuiltInOps().Find(op), inputs, GraphAccess::ValueOf(forward).node->attrs);
+  }
+
+  Output SizesOf(const Tensor& tensor) const {
+    return In(std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end()));
+  }
+
+  void CheckConvolution(const Scene& scene, DType dtype, int64_t batch, int64_t groups, int64_t ins,
+                        int64_t outs, bool depthwise = false) const;
+};
+
+// A tensor of sums, which start at zero.
+class Sums {
+ public:
+  double& operator[](const Index& at) { return sums_[at]; }
+  Tensor Like(const Tensor& tensor) {
+    return Generate(tensor.dtype(), tensor.shape(), [&](const Index& at) { return sums_[at]; });
+  }
+
+ private:
+  std::map<Index, double> sums_;
+};
+
+void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t batch, int64_t groups,
+                                    int64_t ins, int64_t outs, bool depthwise) const {
+  const Tensor x = Random(dtype, {batch, scene.y.image, scene.x.image, groups * ins});
+  const Tensor weights = Random(dtype, {scene.y.taps, scene.x.taps, ins, groups * outs});
+  const Tensor dy = Random(dtype, {batch, scene.y.outputs(), scene.x.outputs(), groups * outs});
+  Sums y, dx, d_weights;
+  ForEachIndex(dy.shape(), [&](const Index& at) {
+    scene.ForEachTap(at, [&](int64_t i, int64_t j, int64_t row, int64_t column) {
+      for (int64_t c = 0; c < ins; ++c) {
+        const Index cell = {at[0], row, column, at[3] / outs * ins + c}, weight = {i, j, c, at[3]};
+        y[at] += At(x, cell) * At(weights, weight);
+        dx[cell] += At(dy, at) * At(weights, weight);
+        d_weights[weight] += At(dy, at) * At(x, cell);
+      }
+    });
+  });
+
+  const Shape shape = depthwise ? Shape{scene.y.taps, scene.x.taps, groups, outs} : weights.shape();
+  const Tensor filter = weights.Reshaped(shape);
+  const Output forward = (depthwise ? DepthwiseConv2D : Conv2D)(
+      In(x), filter,
+      {{scene.y.stride, scene.x.stride}, scene.padding, {scene.y.dilation, scene.x.dilation}});
+  const std::string op = depthwise ? "DepthwiseConv2dNativeBackprop" : "Conv2DBackprop";
+  Require(Computes(forward, {y.Like(dy)}, kRounding));
+  Require(Computes(Like(forward, op + "Input", {SizesOf(x), filter, dy}), {dx.Like(x)}, kRounding));
+  Require(Computes(Like(forward, op + "Filter", {x, SizesOf(filter), dy}),
+                   {d_weights.Like(weights).Reshaped(shape)}, kRounding));
+}
+
+RC_GTEST_FIXTURE_PROP(BackwardPass, EachProductOfAConvolutionGoesBackToBothItsFactors,
+                      (bool same)) {
+  const int kind = *rc::gen::element(0, 0, 1, 2);
+  const bool depthwise = kind == 2;
+  CheckConvolution(Scene(same, false), *rc::gen::element(kFloat32, kFloat32, kFloat64),
+                   Between(1, 3), depthwise ? Between(1, 10) : 1 + kind,
+                   depthwise ? 1 : Between(1, 4), Between(1, kind == 0 ? 19 : 2), depthwise);
+}
+
+// These are large enough to be cut into bands, panels and the parts of several threads.
+TEST_F(BackwardPass, LargeConvolutionsAreSplitWithoutGapsOrOverlaps) {
+  CheckConvolution(Scene({21, 3, 1, 1, 1, 1}, {19, 2, 1, 1, 0, 1}), kFloat32, 3, 1, 2, 35);
+  CheckConvolution(Scene({7, 3, 2, 1, 0, 0}, {6, 3, 1, 1, 0, 0}), kFloat32, 29, 1, 12, 10);
+}
+
+TEST_F(BackwardPass, AStridedFilterWithOneTapAndFewChannelsHasTheRightGradient) {
+  for (const int64_t groups : {1, 2}) {
+    CheckConvolution(Scene({8, 1, 2, 1, 0, 0}, {8, 1, 2, 1, 0, 0}), kFloat32, 2, groups, 4, 8);
+  }
+}
+
+// The images have few values, so that maxima tie, and among them are NaN and -infinity.
+RC_GTEST_FIXTURE_PROP(BackwardPass, MaxPoolingRoutesThroughTheFirstMaximum, (bool same)) {
+  const Scene scene(same, true);
+  const DType dtype = *rc::gen::element(kFloat32, kFloat32, kFloat64);
+  const Shape shape{Between(1, 3), scene.y.image, scene.x.image, Between(1, 20)};
+  const Tensor dice = Random(kInt32, shape, 0, 20);
+  const Tensor x = Generate(dtype, shape, [&](const Index& at) {
+    const double die = At(dice, at);
+    return die == 0   ? NAN
+           : die < 10 ? -std::numeric_limits<double>::infinity()
+                      : std::floor(die / 4);
+  });
+  const Output forward = MaxPool(
+      In(x),
+      {{scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, scene.padding});
+  const Tensor dy = Random(dtype, forward.shape()), ddx = Random(dtype, shape);
+
+  Sums y, dx, ddy;
+  ForEachIndex(dy.shape(), [&](const Index& at) {
+    Index best;
+    scene.ForEachTap(at, [&](int64_t, int64_t, int64_t row, int64_t column) {
+      const Index cell = {at[0], row, column, at[3]};
+      if (best.empty() || At(x, cell) > At(x, best) ||
+          std::isnan(At(x, cell)) > std::isnan(At(x, best))) {
+        best = cell;
+      }
+    });
+    y[at] = At(x, best);
+    dx[best] += At(dy, at);
+    ddy[at] = At(ddx, best);
+  });
+  const Tensor maxima = y.Like(dy);
+  Require(Computes(forward, {maxima}));
+  Require(Computes(Like(forward, "MaxPoolGrad", {In(x), maxima, dy}), {dx.Like(x)}, kRounding));
+  Require(Computes(Like(forward, "MaxPoolGradGrad", {In(x), maxima, ddx}), {ddy.Like(dy)}));
+}
+
+RC_GTEST_FIXTURE_PROP(BackwardPass, AveragePoolingSharesOutAmongTheCellsOnTheImage, ()) {
+  const Scene scene(true, true);
+  const DType dtype = *rc::gen::element(kFloat32, kFloat64);
+  const Tensor x = Random(dtype, {Between(1, 2), scene.y.image, scene.x.image, Between(1, 20)});
+  const Output forward = AvgPool(
+      In(x), {{scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, kSame});
+  const Tensor dy = Random(dtype, forward.shape());
+  Sums dx;
+  ForEachIndex(dy.shape(), [&](const Index& at) {
+    std::vector<Index> cells;
+    scene.ForEachTap(at, [&](int64_t, int64_t, int64_t row, int64_t column) {
+      cells.push_back({at[0], row, column, at[3]});
+    });
+    for (const Index& cell : cells) dx[cell] += At(dy, at) / static_cast<double>(cells.size());
+  });
+  Require(Computes(Like(forward, "AvgPoolGrad", {SizesOf(x), dy}), {dx.Like(x)}, kRounding));
+}
+
+// float64 has only the reference kernels, which finite differences check.
+TEST_F(BackwardPass, VolumesHaveTheSameGradientsInBothPrecisions) {
+  const auto gradients = [&](DType dtype) {
+    const Output x = In(Random(dtype, {2, 5, 4, 6, 3})),
+                 filter = In(Random(dtype, {2, 3, 2, 3, 5}));
+    const Output conv = Conv3D(x, filter, {{2, 1, 2}, kSame, {1, 2, 1}});
+    const Pool3DOptions options{{2, 3, 2}, Extent3{1, 2, 2}, kSame};
+    const std::vector<Output> ys = {conv, AvgPool3D(x, options), MaxPool3D(x, options)};
+    return Must(Session(graph_).Run({}, Gradients(ys, {x, filter})));
+  };
+  const std::vector<Tensor> narrow = gradients(kFloat32), wide = gradients(kFloat64);
+  for (const int i : {0, 1}) {
+    const auto element = [&](const Index& at) { return At(wide[i], at); };
+    EXPECT_TRUE(Near(narrow[i], Generate(kFloat32, wide[i].shape(), element), kRounding));
+  }
+}
+
+// The mean over the pixels of value(pixel), for each channel.
+Tensor PerChannel(const Tensor& images, const std::function<double(const Index&)>& value) {
+  const Shape& shape = images.shape();
+  return Generate(images.dtype(), {shape[3]}, [&](const Index& channel) {
+    double sum = 0;
+    ForEachIndex({shape[0], shape[1], shape[2]},
+                 [&](const Index& at) { sum += value({at[0], at[1], at[2], channel[0]}); });
+    return sum / static_cast<double>(shape[0] * shape[1] * shape[2]);
+  });
+}
+
+// From a few channels, which share a vector, to more than a line holds.
+const Shape kNormShapes[] = {{2, 3, 1, 1}, {5, 40, 30, 10}, {3, 7, 5, 37}, {2, 2, 3, 600}};
+
+TEST_F(BackwardPass, BatchStatisticsAreAccurateFarFromZero) {
+  for (const Shape& shape : kNormShapes) {
+    const Tensor x = Random(kFloat32, shape, 1000, 1010);
+    const double count = static_cast<double>(shape[0] * shape[1] * shape[2]);
+    const Tensor mean = PerChannel(x, [&](const Index& at) { return At(x, at); });
+    const auto centred = [&](const Index& at) { return At(x, at) - At(mean, {at[3]}); };
+    const Tensor variance = PerChannel(
+        x, [&](const Index& at) { return std::pow(centred(at), 2) * count / (count - 1); });
+    const Tensor scale = Random(kFloat32, {shape[3]}, 1, 2),
+                 offset = Random(kFloat32, {shape[3]}, 9, 10);
+    const Tensor y = Generate(kFloat32, shape, [&](const Index& at) {
+      const double deviation = std::sqrt(At(variance, {at[3]}) * (count - 1) / count + 0.5);
+      return centred(at) / deviation * At(scale, {at[3]}) + At(offset, {at[3]});
+    });
+
+    const Output fed = Unfed(shape);
+    const BatchStatistics batch = BatchNormTraining(fed, scale, offset, {.epsilon = 0.5});
+    for (const int threads : {1, 3}) {
+      const auto fetched =
+          Must(Session(graph_, {.threads = threads})
+                   .Run({{fed, x}}, {batch.normalized, batch.mean, batch.variance}));
+      EXPECT_TRUE(Near(fetched[0], y, 1e-4));
+      EXPECT_TRUE(Near(fetched[1], mean, kRounding));
+      EXPECT_TRUE(Near(fetched[2], variance, kRounding));
+    }
+  }
+}
+
+TEST_F(BackwardPass, TheGradientOfBatchNormFollowsItsFormula) {
+  for (const Shape& shape : kNormShapes) {
+    for (const bool training : {false, true}) {
+      // With these ranges no difference cancels.
+      const Tensor dy = Random(kFloat32, shape, 1, 2), x = Random(kFloat32, shape, 5, 6, 1);
+      const Tensor scale = Random(kFloat32, {shape[3]}), mean = Random(kFloat32, {shape[3]}, 0, 1);
+      const Tensor variance = Random(kFloat32, {shape[3]}, 2, 3);
+      const auto inverse = [&](const Index& at) {
+        return 1 / std::sqrt(At(variance, {at[3]}) + 0.5);
+      };
+      const auto unit = [&](const Index& at) {
+        return (At(x, at) - At(mean, {at[3]})) * inverse(at);
+      };
+      const double count = static_cast<double>(shape[0] * shape[1] * shape[2]);
+      const Tensor d_offset = PerChannel(x, [&](const Index& at) { return count * At(dy, at); });
+      const Tensor d_scale =
+          PerChannel(x, [&](const Index& at) { return count * At(dy, at) * unit(at); });
+      const Tensor dx = Generate(kFloat32, shape, [&](const Index& at) {
+        const double through_statistics = At(d_offset, {at[3]}) + unit(at) * At(d_scale, {at[3]});
+        return (At(dy, at) - training * through_statistics / count) * At(scale, {at[3]}) *
+               inverse(at);
+      });
+      const Output gradient =
+          AddNode(*BuiltInOps().Find("FusedBatchNormGrad"), {In(dy), x, scale, mean, variance},
+                  {{"epsilon", 0.5F}, {"is_training", training}});
+      const Tensor none = Tensor::Zeros(kFloat32, {0});
+      EXPECT_TRUE(Computes(gradient, {dx, d_scale, d_offset, none, none}, kRounding));
+    }
+  }
+}
+
+TEST_F(BackwardPass, AnEmptyBatchGivesTheWeightsZeros) {
+  const Output x = Unfed({kAny, 4, 4, 2}), filter = In(RandomFloats({3, 3, 2, 2}));
+  const Output scale = In(RandomFloats({2})), offset = In(RandomFloats({2}));
+  const Output y =
+      MaxPool(BatchNormTraining(Conv2D(x, filter), scale, offset).normalized, {{2, 2}});
+  const auto gradients = Must(Session(graph_).Run({{x, Tensor::Zeros(kFloat32, {0, 4, 4, 2})}},
+                                                  Gradients({y}, {filter, scale, offset})));
+  for (const Tensor& gradient : gradients) EXPECT_THAT(Elements(gradient), testing::Each(0));
+}
+
+TEST_F(BackwardPass, AGradientOfTheWrongShapeIsNamed) {
+  const Output x = Unfed({1, 4, 4, 2}), dy = Unfed({1, 3, 3, 2});
+  const Output conv = Conv2D(x, Unfed({3, 3, 2, 2})), pool = MaxPool(x, {{2, 2}});
+  EXPECT_TRUE(Fails(Like(conv, "Conv2DBackpropFilter", {x, In({3, 3, 2, 2}), dy}),
+                    "convolving [1,4,4,2] would give [1,2,2,2], not [1,3,3,2]"));
+  EXPECT_TRUE(Fails(Like(conv, "Conv2DBackpropFilter", {x, In({3, 3}), dy}), "must have 4 axes"));
+  EXPECT_TRUE(Fails(Like(pool, "MaxPoolGrad", {x, dy, dy}), "pooling [1,4,4,2] would give"));
+  EXPECT_TRUE(Fails(Like(pool, "AvgPoolGrad", {In({4, 4}), dy}), "a list of 4 sizes"));
+  EXPECT_TRUE(Fails(BatchNormTraining(Unfed({1, 1, 1, 2}, kFloat64), Unfed({2}), Unfed({2})).mean,
+                    "the scale must be float64"));
+}
+
+}  // namespace
+}  // namespace weir::kernel_testing
