@@ -1,6 +1,7 @@
 #include "weir/graph/phase.h"
 
 #include "weir/core/errors.h"
+#include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 
@@ -20,13 +21,16 @@ Status InferIfTraining(Inference& node) {
   return {};
 }
 
+// Each phase is differentiated by itself, so only one of the two is wanted.
+std::vector<Output> IfTrainingGradient(const Backward& op) { return {op.dy(), op.dy()}; }
+
 }  // namespace
 
 constexpr OpDef kIfTrainingOp = {.name = "WeirIfTraining",
                                  .arity = 2,
                                  .types = {{{"T", kAllDTypes, {0, 1}}}},
                                  .infer = InferIfTraining,
-                                 .no_gradient = "each phase is differentiated by itself"};
+                                 .gradient = IfTrainingGradient};
 
 Value InputInPhase(const Node& choice, Phase phase) {
   return choice.inputs[phase == Phase::kTraining ? 0 : 1];

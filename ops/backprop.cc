@@ -34,7 +34,6 @@ bool Failed(const Output& gradient) { return !gradient.ok() && !GraphAccess::IsU
 // One gradient for each input of the node.
 std::vector<Output> ApplyRule(const Backward& op) {
   const Node& node = op.node();
-  if (node.op == &kIfTrainingOp) return {op.dy(), op.dy()};  // Only one of them is wanted.
   if (node.op->gradient == nullptr) {
     const std::string_view reason = node.op->no_gradient;
     const Status error =
@@ -59,7 +58,7 @@ Backprop::Backprop(std::span<const Output> ys, std::span<const Output> xs, const
   std::vector<const Node*> roots(ys_.size());
   std::ranges::transform(ys_, roots.begin(), &Value::node);
   const Order order = PostOrder(roots, [&](const Node& node, std::vector<const Node*>& needed) {
-    if (options_.within_rule && varying_.contains(Value{&node})) return;
+    if (options_.within_rule && node.id <= xs_.back().node->id) return;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (Follows(node, i)) needed.push_back(node.inputs[i].node);
     }

@@ -18,8 +18,8 @@ class Backprop {
   struct Options {
     // Without one, both sides of an IfTraining are followed, which serves only DependsOnPhase.
     std::optional<Phase> phase;
-    // For a rule that differentiates some nodes of its own making: the sweep ends at the xs, and
-    // its nodes stay in the rule's scope.
+    // For a rule that differentiates nodes of its own making, which it added just after the xs. The
+    // sweep looks at no older ones, and adds its own in the rule's scope.
     bool within_rule = false;
   };
 
@@ -32,7 +32,7 @@ class Backprop {
   std::vector<Output> Run(std::span<const Output> dys) &&;
 
  private:
-  // The float inputs of a node that count in this phase.
+  // Whether an input is a float, and counts in this phase.
   bool Follows(const Node& node, int input) const;
 
   void Receive(Value value, Output gradient);

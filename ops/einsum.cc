@@ -269,16 +269,16 @@ Output OperandGradient(const Backward& op, int input) {
   const auto is_letter = [](char c) { return c != kEllipsis; };
   Term dx =
       Contract(terms, front + Select(own, [&](char c) { return is_letter(c) && Has(at_hand, c); }));
-  for (int i = 0; i < std::ssize(own); ++i) {
-    const bool repeated = Has(own.substr(0, i), own[i]);
-    if (!repeated && Has(dx.labels, own[i])) continue;
-    const int from_end = i - static_cast<int>(own.size());
-    const Output size = SizeAlong(x, Has(own.substr(0, i), kEllipsis) ? from_end : i);
-    const Tensor one = ScalarLike(x, 1);
-    Term factor = {
-        repeated ? OneHot(Range(0, size), size, one, ScalarLike(x, 0)) : Fill(Stack({size}), one),
-        {own[i]}};
-    if (repeated) factor.labels += own[i] = spare.Take();
+  const Tensor one = ScalarLike(x, 1), zero = ScalarLike(x, 0);
+  for (int i = 0, count = static_cast<int>(own.size()); i < count; ++i) {
+    const char label = own[i];
+    const std::string before = own.substr(0, i);
+    if (Has(dx.labels, label) && !Has(before, label)) continue;
+    const Output size = SizeAlong(x, Has(before, kEllipsis) ? i - count : i);
+    if (Has(before, label)) own[i] = spare.Take();
+    const Term factor = own[i] == label
+                            ? Term{Fill(Stack({size}), one), {label}}
+                            : Term{OneHot(Range(0, size), size, one, zero), {label, own[i]}};
     dx = Contract({dx, factor}, dx.labels + own[i]);
   }
 

@@ -128,12 +128,17 @@ std::vector<Output> ExtremeGradient(const Backward& op) {
   });
 }
 
+// The rectifiers read y where it has the sign of x, so that x can be fused away.
+std::vector<Output> LeakyReluGradient(const Backward& op) {
+  const auto& options = op.params<LeakyReluOptions>();
+  return {LeakyReluGrad(op.dy(), options.alpha >= 0 ? op.y() : op.x(), options)};
+}
+
 constexpr OpDef kOps[] = {
     Unary("Abs", kSignedNumbers, WEIR_GRADIENT(Sign(x) * dy)),
     Unary("Elu", kFloats, WEIR_GRADIENT(EluGrad(dy, y))),
     Unary("Exp", kFloats, WEIR_GRADIENT(y* dy)),
     Unary("Neg", kSignedNumbers, WEIR_GRADIENT(-dy)),
-    // These two read y, so that x can be fused away.
     Unary("Relu", kNumbers, WEIR_GRADIENT(ReluGrad(dy, y))),
     Unary("Relu6", kNumbers, WEIR_GRADIENT(Relu6Grad(dy, y))),
     Unary("Rsqrt", kFloats, WEIR_GRADIENT(RsqrtGrad(y, dy))),
@@ -170,7 +175,7 @@ constexpr OpDef kOps[] = {
      .parse = ParseLeakyRelu,
      .infer = InferLikeInput,
      .traits = {.widens_halves = true, .elementwise = true},
-     .gradient = WEIR_GRADIENT(LeakyReluGrad(dy, x, op.params<LeakyReluOptions>()))},
+     .gradient = LeakyReluGradient},
     {.name = "Bitcast",
      .types = {{{"T", kNumbers, {0, 0}}}},
      .parse = ParseBitcast,

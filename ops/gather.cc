@@ -7,6 +7,7 @@
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/indexing.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/scatter.h"
 #include "weir/ops/slice.h"
@@ -63,10 +64,20 @@ bool TakesRows(const Node& node) {
   return given == 0 || (given < 0 && given == -node.inputs[0].shape().rank());
 }
 
+// An optimiser that finds this very node updates only the rows that it names, so its shape has to
+// be as well known as that of `x` with no other node after it.
+Output SumIntoRows(Output dy, Output indices, const Output& x) {
+  if (x.shape().rank() > 0 && !indices.shape().has_rank()) {
+    indices = Reshape(indices, {-1});
+    dy = Reshape(dy, Concat({SizesOf(indices), Slice(SizesOf(x), {1}, {-1})}, 0));
+    dy = EnsureShape(dy, Joined({kAny}, AxesFrom(x.shape(), 1)));
+  }
+  return UnsortedSegmentSum(dy, indices, SizeAlong(x, 0));
+}
+
 std::vector<Output> GatherGradient(const Backward& op) {
   const Output x = op.x(0), indices = op.x(1);
-  // An optimiser that finds this very node updates only the rows that it names.
-  if (TakesRows(op.node())) return {UnsortedSegmentSum(op.dy(), indices, SizeAlong(x, 0))};
+  if (TakesRows(op.node())) return {SumIntoRows(op.dy(), indices, x)};
   const Output axis = ResolvedAxes(op.x(2), x);
   const auto gather = [&](const Output& positions) {
     return AddNodeLike(op.node(), {positions, indices, Squeeze(axis)},

@@ -118,7 +118,7 @@ std::vector<Output> Gradients(const std::vector<Output>& ys, const std::vector<O
 }
 
 std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vector<Output>& xs,
-                                   GradientFunction gradient) {
+                                   GradientFunction gradient, std::source_location here) {
   const int num_ys = static_cast<int>(ys.size());
   if (gradient == nullptr) {
     return std::vector(num_ys, Output(InvalidArgument("CustomGradient: the function is null")));
@@ -132,7 +132,7 @@ std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vec
     }
   }
   return AllOutputs(AddNode(CustomOp(), inputs, {{"T", dtypes}},
-                            {.params = Params::Of(Custom{gradient, num_ys})}),
+                            {.here = here, .params = Params::Of(Custom{gradient, num_ys})}),
                     num_ys);
 }
 

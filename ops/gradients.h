@@ -4,6 +4,7 @@
 #define WEIR_OPS_GRADIENTS_H_
 
 #include <optional>
+#include <source_location>
 #include <vector>
 
 #include "weir/graph/output.h"
@@ -43,7 +44,8 @@ using GradientFunction = std::vector<Output> (*)(const GradientArgs& args);
 // `ys` themselves, but their gradient goes to `xs` by way of `gradient`, and not through the nodes
 // that computed them. A saved graph has the values and not the function.
 std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vector<Output>& xs,
-                                   GradientFunction gradient);
+                                   GradientFunction gradient,
+                                   std::source_location here = std::source_location::current());
 
 }  // namespace weir
 

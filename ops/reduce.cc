@@ -7,7 +7,6 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/gradient_rules.h"
-#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
@@ -74,10 +73,11 @@ Output Spread(const Backward& op, const Output& dy) {
 
 std::vector<Output> SumGradient(const Backward& op) { return {Spread(op, op.dy())}; }
 
-// A 16-bit float may not hold the count, though it holds the reciprocal.
 std::vector<Output> MeanGradient(const Backward& op) {
-  const Output count = Prod(Cast(SizesAlong(op.x(), op.x(1)), kFloat64), 0);
-  return {Spread(op, op.dy() * Cast(Reciprocal(count), op.x().dtype()))};
+  const Output dy = op.dy(), count = Prod(Cast(SizesAlong(op.x(), op.x(1)), kInt64), 0);
+  if (!kHalves.contains(dy.dtype())) return {Spread(op, dy / Cast(count, dy.dtype()))};
+  // A half may not hold the count.
+  return {Spread(op, Cast(Cast(dy, kFloat32) / Cast(count, kFloat32), dy.dtype()))};
 }
 
 std::vector<Output> ExtremeGradient(const Backward& op) {

@@ -169,15 +169,6 @@ std::vector<Output> DropIfKnown(const Node& node) {
 std::vector<Output> PassGradient(const Backward& op) { return {op.dy()}; }
 std::vector<Output> ReshapeGradient(const Backward& op) { return {ReshapeLike(op.dy(), op.x())}; }
 
-std::vector<Output> RefuseGradient(const Backward& op) {
-  const auto& message = op.params<std::string>();
-  return {Output(InvalidArgument("it is prevented", message.empty() ? "" : ": ", message))};
-}
-
-Params ParseMessage(AttrReader& attrs) {
-  return Params::Of(attrs.Optional<std::string>("message", ""));
-}
-
 constexpr OpDef kOps[] = {
     {.name = "Reshape",
      .arity = 2,
@@ -218,10 +209,9 @@ constexpr OpDef kOps[] = {
      .gradient = ZeroGradient},
     {.name = "PreventGradient",
      .types = {kAnyInput},
-     .parse = ParseMessage,
      .infer = InferLikeInput,
      .lower = LowerToInput,
-     .gradient = RefuseGradient},
+     .no_gradient = "it is there to prevent one"},
     {.name = "Shape",
      .types = {kAnyInput},
      .parse = ParseOutType,

@@ -7,6 +7,7 @@
 
 #include "weir/ops/matmul.h"
 #include "weir/ops/reduce.h"
+#include "weir/ops/window_ops.h"
 
 namespace weir {
 namespace {
@@ -41,16 +42,26 @@ bool IsOneOf(const Node& node, std::initializer_list<std::string_view> ops) {
 
 // Whether an unknown size of the node's first output is that of its first input along that axis.
 bool PassesOn(const Node& node, int axis) {
-  if (node.op->infer == InferLikeInput ||
-      IsOneOf(node, {"BiasAdd", "EnsureShape", "FusedBatchNorm", "FusedBatchNormV2",
-                     "FusedBatchNormV3", "LogSoftmax", "Softmax"})) {
+  if (node.op->infer == InferLikeInput || node.op_name.starts_with("FusedBatchNorm") ||
+      IsOneOf(node, {"BiasAdd", "EnsureShape", "LogSoftmax", "Softmax"})) {
     return true;
   }
   if (IsOneOf(node, {"Max", "Mean", "Min", "Sum"})) {
     return node.params.as<ReduceOptions>().keep_dims && node.inputs[1].constant();
   }
   if (node.Is("MatMul")) return axis == 0 && !node.params.as<MatMulOptions>().transpose_a;
-  return axis == 0 && IsOneOf(node, {"AvgPool", "Conv2D", "DepthwiseConv2dNative", "MaxPool"});
+  const WindowSignature* window = SignatureOf(node.op_name);
+  return axis == 0 && window != nullptr && window->op == window->family;
+}
+
+// The inputs, or the tensor whose shape it was given, that have this size of the node's output.
+std::span<const Value> SourcesOf(const Node& node, int axis) {
+  if (node.op == &kIfTrainingOp) return node.inputs;
+  if (PassesOn(node, axis)) return std::span(node.inputs).first(1);
+  if (!IsOneOf(node, {"Fill", "RandomStandardNormal", "RandomUniform"})) return {};
+  const Node* sizes = node.inputs[0].node;
+  while (sizes->op == &kIdentityOp) sizes = sizes->inputs[0].node;
+  return sizes->Is("Shape") ? std::span(sizes->inputs) : std::span<const Value>();
 }
 
 // Adds sizes such that, if they are all equal, `size` equals them too. False if it knows of none.
@@ -58,12 +69,13 @@ bool AddSources(const Size& size, std::set<Size>& sizes) {
   const Node& node = *size.value.node;
   const int rank = size.value.shape().rank();
   if (size.value.shape()[size.axis] != kAny || size.value.index != 0) return false;
-  if (node.op->traits.elementwise || node.op == &kIfTrainingOp) {
-    return AddBroadcastSizes(node.inputs, size.axis - rank, sizes);
+  if (node.op->traits.elementwise) return AddBroadcastSizes(node.inputs, size.axis - rank, sizes);
+  const std::span<const Value> sources = SourcesOf(node, size.axis);
+  for (const Value& source : sources) {
+    if (source.shape().rank() != rank) return false;
+    sizes.insert({source, size.axis});
   }
-  if (!PassesOn(node, size.axis) || node.inputs[0].shape().rank() != rank) return false;
-  sizes.insert({node.inputs[0], size.axis});
-  return true;
+  return !sources.empty();
 }
 
 }  // namespace

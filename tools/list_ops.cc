@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "weir/built_in.h"
+#include "weir/ops/gradient_rules.h"
 
 namespace weir {
 namespace {
@@ -17,12 +18,13 @@ These are the ops that a graph may hold. Those that start with `Weir` are the im
 others have TensorFlow's names, attributes and meanings. [api.md](api.md) lists their builders.
 
 "Floats" are float16, bfloat16, float32 and float64, and "numbers" are those and all the integers. The
-dtypes are given for each group of inputs that must share one.
+dtypes are given for each group of inputs that must share one. The gradient is blank where an op
+takes no floats or writes to a variable.
 
 This page is generated: `./bazelw run //tools:list_ops > docs/ops.md`.
 
-| Op | Inputs | Dtypes | Notes |
-|---|---|---|---|
+| Op | Inputs | Dtypes | Gradient | Notes |
+|---|---|---|---|---|
 )";
 
 std::string Describe(Arity arity) {
@@ -47,6 +49,12 @@ std::string Describe(DTypeSet dtypes) {
   return text;
 }
 
+std::string DescribeGradient(const OpDef& op) {
+  if (op.gradient == ZeroGradient) return "zero";
+  if (op.gradient != nullptr) return "yes";
+  return op.no_gradient.empty() ? "" : absl::StrCat("no: ", op.no_gradient);
+}
+
 std::string Row(const OpDef& op) {
   std::vector<std::string> dtypes;
   for (const InputTypes& types : op.types) {
@@ -61,7 +69,8 @@ std::string Row(const OpDef& op) {
   if (op.traits.dynamic) notes.emplace_back("its shape depends on values");
   if (op.traits.stateful) notes.emplace_back("stateful");
   return absl::StrCat("| `", op.name, "` | ", Describe(op.arity), " | ",
-                      absl::StrJoin(dtypes, "; "), " | ", absl::StrJoin(notes, ", "), " |\n");
+                      absl::StrJoin(dtypes, "; "), " | ", DescribeGradient(op), " | ",
+                      absl::StrJoin(notes, ", "), " |\n");
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ void AddViews(Cases& cases) {
   cases.insert(cases.end(),
                {
                    Applying("IdentityN", {Reals({2}), Ints({1}), Reals({3})}),
+                   Applying("WeirIfTraining", {Reals({2}), Reals({2})}),
                    Applying("Reshape", {Reals({2, 3}), Ints({3, -1})}),
                    Applying("Reshape", {Reals({0, 3}), Ints({3, 0})}),
                    Applying("ExpandDims", {Reals({2, 3}), Ints({-1}, {})}),
@@ -65,6 +66,10 @@ void AddGathers(Cases& cases) {
   cases.insert(
       cases.end(),
       {
+          {"GatherV2",
+           {Reals({4, 2}), matrix},
+           WEIR_FUNCTION(Gather(EnsureShape(x[0], {4, 2}), x[1]))},
+          Applying("ResourceGather", {Reals({4, 2}), matrix}),
           Applying("Gather", {Reals({4, 2}), matrix}),
           {"GatherV2", {Reals({4, 2}), matrix}, WEIR_FUNCTION(Gather(x[0], x[1]))},
           {"GatherV2", {Reals({3, 2})}, WEIR_FUNCTION(Gather(x[0], 1, {.axis = -2}))},

@@ -22,6 +22,40 @@ const std::vector<Case>& AllCases() {
   return all;
 }
 
+bool TakesFloats(const OpDef& op) {
+  const int count = std::min(op.arity.most, op.arity.least + 2);
+  for (int input = 0; input < count; ++input) {
+    const auto forbids = [&](const InputTypes& types) {
+      return types.inputs.contains(input, count) && !types.allowed.contains(kFloat32);
+    };
+    if (std::ranges::none_of(op.types, forbids)) return true;
+  }
+  return false;
+}
+
+// A user's graph has none of the compiler's own ops, and a write to a variable is not a function.
+std::vector<const OpDef*> OpsToDifferentiate() {
+  std::vector<const OpDef*> ops = BuiltInOps().All();
+  std::erase_if(ops, [](const OpDef* op) {
+    return op->name.starts_with('_') || op->traits.writes > 0 || !TakesFloats(*op);
+  });
+  return ops;
+}
+
+TEST(OpTableTest, EachOpThatTakesFloatsHasAGradientOrAReason) {
+  for (const OpDef* op : OpsToDifferentiate()) {
+    EXPECT_TRUE(op->gradient != nullptr || !op->no_gradient.empty()) << op->name;
+  }
+}
+
+// StopGradient differs from the slope on purpose.
+TEST(OpTableTest, EachRuleHasACase) {
+  for (const OpDef* op : OpsToDifferentiate()) {
+    if (op->gradient == nullptr || op->name == "StopGradient") continue;
+    EXPECT_GT(std::ranges::count(AllCases(), op->name, &Case::op), 0) << op->name;
+  }
+}
+
 class RuleTest : public testing::TestWithParam<Case> {};
 
 TEST_P(RuleTest, AgreesWithFiniteDifferences) {

@@ -92,6 +92,7 @@ TEST_F(GpuSession, UnaryOpsMatchAtOrdinaryAndSpecialValues) {
                  Tanh(x), LeakyRelu(x, {.alpha = 3})});
   const Output y = Floats({7});
   ExpectLikeCpu({y * Sigmoid(y)});
+  ExpectLikeCpu(Gradients({Relu(y), Sigmoid(y), Tanh(y)}, {y}, {.seeds = {y, y, y}}));
 }
 
 TEST_F(GpuSession, BinaryOpsBroadcast) {
