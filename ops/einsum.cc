@@ -282,8 +282,8 @@ Output OperandGradient(const Backward& op, int input) {
     dx = Contract({dx, factor}, dx.labels + own[i]);
   }
 
-  const std::string letters = Select(own, is_letter);
-  if (!front.empty() && op.num_inputs() == 2) {
+  if (terms.size() == 2 && Has(terms[1].labels, kEllipsis)) {
+    const std::string letters = Select(own, is_letter);
     const Term like = Contract({{x, own}}, Has(own, kEllipsis) ? front + letters : letters);
     const Output wide = Contract({dx}, front + letters).value;
     dx = {SumToShapeOf(wide, like.value, static_cast<int>(letters.size())), like.labels};

@@ -19,7 +19,7 @@ others have TensorFlow's names, attributes and meanings. [api.md](api.md) lists 
 
 "Floats" are float16, bfloat16, float32 and float64, and "numbers" are those and all the integers. The
 dtypes are given for each group of inputs that must share one. The gradient is blank where an op
-takes no floats or writes to a variable.
+takes no floats.
 
 This page is generated: `./bazelw run //tools:list_ops > docs/ops.md`.
 
