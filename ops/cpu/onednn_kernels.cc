@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/ops/cpu/elementwise_loops.h"
@@ -72,14 +73,16 @@ Status SetUpImageGradient(const Problem& problem, const Epilogue& epilogue, Oned
 
 Status SetUpFilterGradient(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
   const OnednnWindow window(problem);
-  if (std::ranges::max(window.sizes) == 1 && std::ranges::max(window.strides) > 1) {
-    return Unimplemented("oneDNN can get the gradient of a strided filter with one tap wrong");
-  }
-  const dnnl::convolution_backward_weights::primitive_desc backward(
+  const auto forward = Forward(window, kTraining, {}, {});  // next_impl reads it too.
+  dnnl::convolution_backward_weights::primitive_desc backward(
       OnednnKernel::engine(), dnnl::algorithm::convolution_direct, window.input,
       AnyLayout(window.filter), window.output, window.strides, window.dilations, window.pad_before,
-      window.pad_after, Forward(window, kTraining, {}, {}),
-      kernel.Attributes(problem, epilogue, window.filter));
+      window.pad_after, forward, kernel.Attributes(problem, epilogue, window.filter));
+  // Its kernel for filters with one tap gives wrong sums if there are strides and few channels.
+  while (std::ranges::max(window.strides) > 1 &&
+         absl::StrContains(backward.impl_info_str(), "1x1")) {
+    if (!backward.next_impl()) return Unimplemented("oneDNN has only ", backward.impl_info_str());
+  }
   kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
   kernel.BindInput(DNNL_ARG_DIFF_DST, window.output, 2);
   return kernel.Finish(backward, DNNL_ARG_DIFF_WEIGHTS, window.filter);

@@ -1,4 +1,4 @@
-// The microkernels of Weir's own matrix products and convolutions, for the best instruction set of
+// The microkernels of Weir's own convolutions, for the best instruction set of
 // this machine.
 
 #ifndef WEIR_OPS_CPU_TILE_LOOPS_H_

@@ -1,13 +1,13 @@
 // Convolution of images and its two gradients, each as a product that reads its windows in place.
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
+#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/tiled_kernel.h"
-#include "weir/ops/window.h"
+#include "weir/ops/epilogue.h"
 
 namespace weir::cpu {
 namespace {
@@ -83,7 +83,12 @@ class Windows {
 class BandKernel : public TiledKernel {
  protected:
   BandKernel(const Problem& problem, ThreadPool& pool)
-      : BandKernel(problem, pool, GeometryOf(problem)) {}
+      : TiledKernel(problem, pool),
+        windows_(geometry_),
+        outputs_(geometry_.out_channels),
+        split_(Split(geometry_.batch * windows_.bands_per_image(),
+                     windows_.most_rows() * windows_.columns() * outputs_)),
+        copy_(Reserve(windows_.copy_size(), split_.parts())) {}
 
   Windows::Band Read(const KernelArgs& args, int part, int64_t band) const {
     return windows_.Read(args.input<float>(0), band, copy_.In(args, part));
@@ -94,39 +99,42 @@ class BandKernel : public TiledKernel {
   const WorkSplit split_;
 
  private:
-  BandKernel(const Problem& problem, ThreadPool& pool, const WindowGeometry& geometry)
-      : TiledKernel(problem, pool),
-        windows_(geometry),
-        outputs_(geometry.out_channels),
-        split_(Split(geometry.batch * windows_.bands_per_image(),
-                     windows_.most_rows() * windows_.columns() * outputs_)),
-        copy_(Reserve(windows_.copy_size(), split_.parts())) {}
-
   Buffer copy_;
 };
 
-// result = windows * filter
+// result = windows * filter. Each band gets its epilogue while it is in the cache.
 class Convolution final : public BandKernel {
  public:
   Convolution(const Problem& problem, ThreadPool& pool)
       : BandKernel(problem, pool),
-        filter_(Reserve(loops_.PackedSize(windows_.columns(), outputs_))) {}
+        epilogue_(EpilogueOf(problem).value_or(Epilogue())),
+        filter_(Reserve(loops_.PackedSize(windows_.columns(), outputs_))) {
+    if (epilogue_.activation != Activation::kNone) {
+      activation_ = FindUnaryLoop(problem.operations.back().op, kFloat32);
+    }
+  }
 
   Status Run(const KernelArgs& args) const override {
+    const float* bias = epilogue_.bias ? args.input<float>(*epilogue_.bias) : nullptr;
+    const float* residual = epilogue_.residual ? args.input<float>(*epilogue_.residual) : nullptr;
     const Panels filter = loops_.PanelsAt(filter_.In(args), windows_.columns(), outputs_);
     loops_.pack({args.input<float>(1), outputs_}, windows_.columns(), filter);
     split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
       for (int64_t band = begin; band < end; ++band) {
         const auto [windows, first_row] = Read(args, part, band);
-        const int64_t first = first_row * outputs_;
-        loops_.multiply(windows, filter, Bias(args), {args.output<float>(0) + first, outputs_});
-        Finish(args, first, std::ssize(windows.rows) * outputs_);
+        const int64_t count = std::ssize(windows.rows) * outputs_;
+        float* out = args.output<float>(0) + first_row * outputs_;
+        loops_.multiply(windows, filter, {bias, 0}, {out, outputs_});
+        if (residual != nullptr) loops_.add({residual + first_row * outputs_}, 1, count, {out});
+        if (activation_ != nullptr) activation_(out, out, count, epilogue_.alpha);
       }
     });
     return {};
   }
 
  private:
+  Epilogue epilogue_;
+  UnaryLoop activation_ = nullptr;
   Buffer filter_;
 };
 
@@ -170,7 +178,6 @@ class ImageGradient final : public TiledKernel {
  public:
   ImageGradient(const Problem& problem, ThreadPool& pool)
       : TiledKernel(problem, pool),
-        geometry_(GeometryOf(problem)),
         shares_per_row_(geometry_.width.size * geometry_.in_channels),
         images_(std::clamp<int64_t>(kRows / geometry_.width.output, 1, geometry_.batch)),
         rows_(OffsetsOf({{images_, geometry_.out_pixels() * geometry_.out_channels},
@@ -277,7 +284,6 @@ class ImageGradient final : public TiledKernel {
     }
   }
 
-  WindowGeometry geometry_;
   int64_t shares_per_row_;
   int64_t images_;
   std::vector<int32_t> rows_;
@@ -289,50 +295,47 @@ class ImageGradient final : public TiledKernel {
   Buffer shares_;
 };
 
-// Whether 32 bits can index an image with its padding.
-bool FitsWhenPadded(const WindowGeometry& geometry) {
-  const auto padded = [](const Sweep& axis) {
-    return axis.pad_before + axis.input + axis.pad_after;
-  };
-  const int64_t size =
-      Shape{padded(geometry.height), padded(geometry.width), geometry.in_channels}.num_elements();
-  return size != kAny && size <= std::numeric_limits<int32_t>::max();
-}
-
-// These rules say where each kernel is faster than oneDNN's. oneDNN packs a constant filter only
-// once, and it is at its best with unit strides and whole vectors of channels.
+// These rules say where each kernel is faster than oneDNN's, which packs a constant filter only
+// once, and is at its best with unit strides and whole vectors of channels.
 using Rule = bool (*)(const Problem& problem, const WindowGeometry& geometry, int threads);
 
-bool HasFewChannels(const Problem& problem, const WindowGeometry& geometry, int threads) {
-  return !problem.input(1).constant && geometry.in_channels < 16 && geometry.batch >= threads;
+bool HasFewChannels(const Problem& problem, const WindowGeometry& geometry, int /*threads*/) {
+  return !problem.input(1).constant && geometry.in_channels < 16;
 }
 
-bool IsStridedOrHasFewChannels(const Problem& problem, const WindowGeometry& geometry,
-                               int threads) {
-  const bool strided = geometry.height.stride > 1 || geometry.width.stride > 1;
-  return (strided && !problem.input(1).constant) || HasFewChannels(problem, geometry, threads);
+bool IsStrided(const WindowGeometry& geometry) {
+  return geometry.height.stride > 1 || geometry.width.stride > 1;
 }
 
-// Each thread has a copy of the filter to sum into.
-bool HasSmallFilter(const Problem& problem, const WindowGeometry& geometry, int threads) {
-  return problem.output(0).shape.num_elements() * threads <=
-             problem.input(2).shape.num_elements() &&
-         geometry.batch >= threads;
+bool HasGapsOrFewChannels(const Problem& problem, const WindowGeometry& geometry, int threads) {
+  return (IsStrided(geometry) && !problem.input(1).constant) ||
+         HasFewChannels(problem, geometry, threads);
 }
 
-template <typename K, Rule kIsFastest>
+// Each thread sums into a copy of the filter. One tap with no stride is a plain matrix product.
+bool HasSmallWindowedFilter(const Problem& problem, const WindowGeometry& geometry, int threads) {
+  const int64_t copies_size = threads * problem.output(0).shape.num_elements();
+  return copies_size <= problem.input(2).shape.num_elements() &&
+         (geometry.taps() > 1 || IsStrided(geometry));
+}
+
+// The kernel goes before oneDNN's where it is faster, and otherwise stands in if that declines.
+template <typename K, Rule kIsFaster>
 void OfferTiled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (!SuitsTiles(problem)) return;
-  const WindowGeometry geometry = GeometryOf(problem);
-  if (geometry.groups != 1 || !FitsWhenPadded(geometry)) return;
+  if (!K::Takes(problem) || !EpilogueOf(problem)) return;
   Offer<K>(problem, pool, candidates);
-  if (kIsFastest(problem, geometry, pool.threads())) PreferLast(candidates);
+  constexpr int64_t kLongestLine = 1024;  // A line is never cut, and must stay in the cache.
+  const WindowGeometry geometry = GeometryOf(problem);
+  if (geometry.batch >= pool.threads() && geometry.width.output <= kLongestLine &&
+      kIsFaster(problem, geometry, pool.threads())) {
+    std::rotate(candidates.begin(), candidates.end() - 1, candidates.end());
+  }
 }
 
 constexpr CpuKernels kRows[] = {
     {"Conv2D", OfferTiled<Convolution, HasFewChannels>, true},
-    {"Conv2DBackpropFilter", OfferTiled<FilterGradient, HasSmallFilter>},
-    {"Conv2DBackpropInput", OfferTiled<ImageGradient, IsStridedOrHasFewChannels>},
+    {"Conv2DBackpropFilter", OfferTiled<FilterGradient, HasSmallWindowedFilter>},
+    {"Conv2DBackpropInput", OfferTiled<ImageGradient, HasGapsOrFewChannels>},
 };
 
 }  // namespace

@@ -5,15 +5,6 @@
 
 namespace weir::cpu {
 
-bool SuitsTiles(const Problem& problem) {
-  const auto fits = [](const Operand& operand) {
-    const int64_t count = operand.shape.num_elements();
-    return 0 < count && count <= std::numeric_limits<int32_t>::max();
-  };
-  return problem.output(0).dtype == kFloat32 && std::ranges::all_of(problem.operands, fits) &&
-         EpilogueOf(problem).has_value();
-}
-
 std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
   std::vector<int32_t> offsets = {0};
   for (const auto [count, stride] : loops) {
@@ -28,11 +19,17 @@ std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
   return offsets;
 }
 
-TiledKernel::TiledKernel(const Problem& problem, ThreadPool& pool)
-    : pool_(pool), epilogue_(EpilogueOf(problem).value_or(Epilogue())) {
-  if (epilogue_.activation != Activation::kNone) {
-    activation_ = FindUnaryLoop(problem.operations.back().op, kFloat32);
-  }
+bool TiledKernel::Takes(const Problem& problem) {
+  const auto fits = [](const Shape& shape) {
+    return 0 < shape.num_elements() && shape.num_elements() <= std::numeric_limits<int32_t>::max();
+  };
+  const auto padded = [](const Sweep& axis) {
+    return axis.pad_before + axis.input + axis.pad_after;
+  };
+  const WindowGeometry geometry = GeometryOf(problem);
+  return problem.output(0).dtype == kFloat32 && geometry.groups == 1 &&
+         std::ranges::all_of(problem.operands, fits, &Operand::shape) &&
+         fits({padded(geometry.height), padded(geometry.width), geometry.in_channels});
 }
 
 WorkSplit TiledKernel::Split(int64_t count, int64_t work) const {
@@ -46,18 +43,6 @@ TiledKernel::Buffer TiledKernel::Reserve(int64_t floats, int copies) {
                       (floats + kCacheLine - 1) / kCacheLine * kCacheLine};
   needs_.scratch_bytes += copies * buffer.stride * sizeof(float);
   return buffer;
-}
-
-Strided<const float> TiledKernel::Bias(const KernelArgs& args, int64_t column) const {
-  return {epilogue_.bias ? args.input<float>(*epilogue_.bias) + column : nullptr};
-}
-
-void TiledKernel::Finish(const KernelArgs& args, int64_t first, int64_t count) const {
-  float* out = args.output<float>(0) + first;
-  if (epilogue_.residual) {
-    loops_.add({args.input<float>(*epilogue_.residual) + first}, 1, count, {out});
-  }
-  if (activation_ != nullptr) activation_(out, out, count, epilogue_.alpha);
 }
 
 }  // namespace weir::cpu

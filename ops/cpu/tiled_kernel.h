@@ -1,33 +1,21 @@
-// What the kernels that are built on TileLoops share.
+// What the convolution kernels that are built on TileLoops share.
 //
 // They pack their weights on each run, which costs little while those are small. So they suit
-// training, where oneDNN would reorder the weights too, and layers with few channels.
+// training, in which oneDNN has to reorder the weights too.
 
 #ifndef WEIR_OPS_CPU_TILED_KERNEL_H_
 #define WEIR_OPS_CPU_TILED_KERNEL_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
-#include <optional>
 #include <vector>
 
 #include "weir/core/kernel.h"
-#include "weir/core/problem.h"
 #include "weir/core/thread_pool.h"
-#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/tile_loops.h"
-#include "weir/ops/epilogue.h"
+#include "weir/ops/window.h"
 
 namespace weir::cpu {
-
-// Whether the problem is in float32, with operands that are not empty and that 32 bits can index.
-bool SuitsTiles(const Problem& problem);
-
-// Moves the last candidate to the front.
-inline void PreferLast(Candidates& candidates) {
-  std::rotate(candidates.begin(), candidates.end() - 1, candidates.end());
-}
 
 // The offsets that nested loops reach, in order. The outermost loop comes first.
 struct Steps {
@@ -40,9 +28,12 @@ class TiledKernel : public Kernel {
  public:
   static constexpr std::string_view kName = "weir:tiles";
 
+  // It takes float32 in one group, with operands that are not empty and that 32 bits can index.
+  static bool Takes(const Problem& problem);
+
  protected:
-  // The problem's operations after the first are an epilogue.
-  TiledKernel(const Problem& problem, ThreadPool& pool);
+  TiledKernel(const Problem& problem, ThreadPool& pool)
+      : geometry_(GeometryOf(problem)), pool_(pool) {}
 
   // Splits `count` items, each of which takes `work` multiply-adds.
   WorkSplit Split(int64_t count, int64_t work) const;
@@ -58,18 +49,9 @@ class TiledKernel : public Kernel {
   };
   Buffer Reserve(int64_t floats, int copies = 1);
 
-  // What the sums for the output's columns from `column` on start from.
-  Strided<const float> Bias(const KernelArgs& args, int64_t column = 0) const;
-
-  // Applies the rest of the epilogue to `count` elements of the output, from `first` on.
-  void Finish(const KernelArgs& args, int64_t first, int64_t count) const;
-
+  const WindowGeometry geometry_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
-  const Epilogue epilogue_;
-
- private:
-  UnaryLoop activation_ = nullptr;
 };
 
 }  // namespace weir::cpu

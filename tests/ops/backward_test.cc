@@ -7,7 +7,6 @@
 
 #include <cmath>
 #include <limits>
-#include <map>
 
 #include "tests/ops/any_window.h"
 #include "weir/built_in.h"
@@ -36,16 +35,23 @@ class BackwardPass : public OpTest {
                         int64_t outs, bool depthwise = false) const;
 };
 
-// A tensor of sums, which start at zero.
+// A sum for each element of a tensor. They start at zero.
 class Sums {
  public:
-  double& operator[](const Index& at) { return sums_[at]; }
-  Tensor Like(const Tensor& tensor) {
-    return Generate(tensor.dtype(), tensor.shape(), [&](const Index& at) { return sums_[at]; });
+  explicit Sums(const Tensor& like)
+      : dtype_(like.dtype()), shape_(like.shape()), sums_(like.num_elements()) {}
+
+  double& operator[](const Index& at) {
+    int64_t position = 0;
+    for (int axis = 0; axis < shape_.rank(); ++axis) position = position * shape_[axis] + at[axis];
+    return sums_[position];
   }
+  Tensor ToTensor() const { return Vector(dtype_, sums_).Reshaped(shape_); }
 
  private:
-  std::map<Index, double> sums_;
+  DType dtype_;
+  Shape shape_;
+  std::vector<double> sums_;
 };
 
 void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t batch, int64_t groups,
@@ -53,7 +59,7 @@ void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t bat
   const Tensor x = Random(dtype, {batch, scene.y.image, scene.x.image, groups * ins});
   const Tensor weights = Random(dtype, {scene.y.taps, scene.x.taps, ins, groups * outs});
   const Tensor dy = Random(dtype, {batch, scene.y.outputs(), scene.x.outputs(), groups * outs});
-  Sums y, dx, d_weights;
+  Sums y(dy), dx(x), d_weights(weights);
   ForEachIndex(dy.shape(), [&](const Index& at) {
     scene.ForEachTap(at, [&](int64_t i, int64_t j, int64_t row, int64_t column) {
       for (int64_t c = 0; c < ins; ++c) {
@@ -71,10 +77,11 @@ void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t bat
       In(x), filter,
       {{scene.y.stride, scene.x.stride}, scene.padding, {scene.y.dilation, scene.x.dilation}});
   const std::string op = depthwise ? "DepthwiseConv2dNativeBackprop" : "Conv2DBackprop";
-  Require(Computes(forward, {y.Like(dy)}, kRounding));
-  Require(Computes(Like(forward, op + "Input", {SizesOf(x), filter, dy}), {dx.Like(x)}, kRounding));
+  Require(Computes(forward, {y.ToTensor()}, kRounding));
+  Require(
+      Computes(Like(forward, op + "Input", {SizesOf(x), filter, dy}), {dx.ToTensor()}, kRounding));
   Require(Computes(Like(forward, op + "Filter", {x, SizesOf(filter), dy}),
-                   {d_weights.Like(weights).Reshaped(shape)}, kRounding));
+                   {d_weights.ToTensor().Reshaped(shape)}, kRounding));
 }
 
 RC_GTEST_FIXTURE_PROP(BackwardPass, EachProductOfAConvolutionGoesBackToBothItsFactors,
@@ -98,6 +105,55 @@ TEST_F(BackwardPass, AStridedFilterWithOneTapAndFewChannelsHasTheRightGradient) 
   }
 }
 
+// The filter is fed, as it changes in training. Fetching the convolution keeps it apart.
+TEST_F(BackwardPass, AConvolutionOfFewChannelsTakesItsEpilogueAndKeepsNan) {
+  const Output x = Unfed({3, 20, 20, 10}), filter = Unfed({3, 3, 10, 10});
+  const Output conv = Conv2D(x, filter, {.padding = kSame});
+  const Output y = Relu(conv + RandomFloats({10}) + x);
+  Tensor images = RandomFloats(x.shape());
+  Must(images.mutable_view<float>())(2, 19, 5, 3) = NAN;
+  const Tensor weights = RandomFloats(filter.shape());
+  for (const int threads : {1, 3}) {
+    const Session session(graph_, {.threads = threads});
+    const Plan fused = Must(session.Compile({{x, filter}, {y}}));
+    EXPECT_THAT(Must(fused.Describe({x.shape(), filter.shape()})),
+                testing::ContainsRegex("1 step.*weir:tiles"));
+    const Tensor result = Must(fused.Run({images, weights}))[0];
+    EXPECT_TRUE(Close(result, Must(session.Run({{x, images}, {filter, weights}}, {y, conv}))[0]));
+    EXPECT_TRUE(std::isnan(At(result, {2, 18, 4, 0})));
+  }
+}
+
+TEST_F(BackwardPass, ANetworksGradientsAreOneSegmentAndRepeatWithAnyNumberOfThreads) {
+  const Output x = Unfed({kAny, 12, 12, 3});
+  const std::vector<Output> weights = {Unfed({3, 3, 3, 16}), Unfed({16}), Unfed({16}),
+                                       Unfed({3, 3, 16, 16}), Unfed({1, 1, 16, 8})};
+  Output y = BatchNormTraining(Conv2D(x, weights[0]), weights[1], weights[2]).normalized;
+  y = MaxPool(Conv2D(Tanh(y), weights[3], {.padding = kSame}), {{3, 3}, Extent2{2, 2}});
+  y = AvgPool(Conv2D(y, weights[4], {.strides = {2, 2}}), {{2, 2}});
+  PlanSpec spec{weights, Gradients({Mean(y, {0, 1, 2, 3})}, weights)};
+  spec.feeds.push_back(x);
+  std::vector<Shape> shapes;
+  for (const Output& weight : weights) shapes.push_back(weight.shape());
+  shapes.push_back({70, 12, 12, 3});
+  std::vector<Tensor> inputs;
+  for (const Shape& shape : shapes) inputs.push_back(RandomFloats(shape));
+
+  const Plan alone = Must(Session(graph_, {.threads = 1}).Compile(spec));
+  EXPECT_EQ(Occurrences(Must(alone.Describe(shapes)), "segment"), 1);
+  const std::vector<Tensor> expected = Must(alone.Run(inputs));
+  for (const int threads : {2, 3, 16, 64}) {
+    const auto run = [&] {
+      return Must(Must(Session(graph_, {.threads = threads}).Compile(spec)).Run(inputs));
+    };
+    const std::vector<Tensor> first = run(), second = run();
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(Close(first[i], expected[i])) << threads << " threads";
+      EXPECT_EQ(Elements(first[i]), Elements(second[i])) << threads << " threads";
+    }
+  }
+}
+
 // The images have few values, so that maxima tie, and among them are NaN and -infinity.
 RC_GTEST_FIXTURE_PROP(BackwardPass, MaxPoolingRoutesThroughTheFirstMaximum, (bool same)) {
   const Scene scene(same, true);
@@ -115,7 +171,7 @@ RC_GTEST_FIXTURE_PROP(BackwardPass, MaxPoolingRoutesThroughTheFirstMaximum, (boo
       {{scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, scene.padding});
   const Tensor dy = Random(dtype, forward.shape()), ddx = Random(dtype, shape);
 
-  Sums y, dx, ddy;
+  Sums y(dy), dx(x), ddy(dy);
   ForEachIndex(dy.shape(), [&](const Index& at) {
     Index best;
     scene.ForEachTap(at, [&](int64_t, int64_t, int64_t row, int64_t column) {
@@ -129,10 +185,10 @@ RC_GTEST_FIXTURE_PROP(BackwardPass, MaxPoolingRoutesThroughTheFirstMaximum, (boo
     dx[best] += At(dy, at);
     ddy[at] = At(ddx, best);
   });
-  const Tensor maxima = y.Like(dy);
+  const Tensor maxima = y.ToTensor();
   Require(Computes(forward, {maxima}));
-  Require(Computes(Like(forward, "MaxPoolGrad", {In(x), maxima, dy}), {dx.Like(x)}, kRounding));
-  Require(Computes(Like(forward, "MaxPoolGradGrad", {In(x), maxima, ddx}), {ddy.Like(dy)}));
+  Require(Computes(Like(forward, "MaxPoolGrad", {In(x), maxima, dy}), {dx.ToTensor()}, kRounding));
+  Require(Computes(Like(forward, "MaxPoolGradGrad", {In(x), maxima, ddx}), {ddy.ToTensor()}));
 }
 
 RC_GTEST_FIXTURE_PROP(BackwardPass, AveragePoolingSharesOutAmongTheCellsOnTheImage, ()) {
@@ -142,7 +198,7 @@ RC_GTEST_FIXTURE_PROP(BackwardPass, AveragePoolingSharesOutAmongTheCellsOnTheIma
   const Output forward = AvgPool(
       In(x), {{scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, kSame});
   const Tensor dy = Random(dtype, forward.shape());
-  Sums dx;
+  Sums dx(x);
   ForEachIndex(dy.shape(), [&](const Index& at) {
     std::vector<Index> cells;
     scene.ForEachTap(at, [&](int64_t, int64_t, int64_t row, int64_t column) {
@@ -150,7 +206,7 @@ RC_GTEST_FIXTURE_PROP(BackwardPass, AveragePoolingSharesOutAmongTheCellsOnTheIma
     });
     for (const Index& cell : cells) dx[cell] += At(dy, at) / static_cast<double>(cells.size());
   });
-  Require(Computes(Like(forward, "AvgPoolGrad", {SizesOf(x), dy}), {dx.Like(x)}, kRounding));
+  Require(Computes(Like(forward, "AvgPoolGrad", {SizesOf(x), dy}), {dx.ToTensor()}, kRounding));
 }
 
 // float64 has only the reference kernels, which finite differences check.
