@@ -59,6 +59,16 @@ def install_libtensorflow() -> Path:
     return Path(prefix, "lib/libtensorflow.so")
 
 
+def install_pytorch() -> Path:
+    prefix = output_of(ROOT / "tools/env.sh", ROOT / "bench/pytorch-environment.yml")
+    return Path(prefix, "bin/python")
+
+
+def print_conditions(threads: int, rounds: int) -> None:
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    print(f"{cpu}, {threads} threads, the best of {rounds} rounds.\n")
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(row)} |")
@@ -164,8 +174,7 @@ def main() -> None:
             parser.error(f"{args.models} has no such models")
 
     output_of(ROOT / "bazelw", "build", "//tools:weir", "//bench/...")
-    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    print(f"{cpu}, {args.threads} threads, the best of {args.rounds} rounds.\n")
+    print_conditions(args.threads, args.rounds)
     if models:
         python = args.python or install_python_peers()
         report_models(time_models(models, python, args.threads, args.rounds))

@@ -7,9 +7,8 @@ PyTorch is installed once from conda-forge, outside the build. Each figure is th
 import argparse
 import json
 from collections import defaultdict
-from pathlib import Path
 
-from compare import ROOT, judged, output_of, print_table
+from compare import ROOT, install_pytorch, judged, output_of, print_table
 
 LARGEST = "100x100"
 
@@ -20,7 +19,7 @@ def main() -> None:
     args = parser.parse_args()
 
     output_of(ROOT / "bazelw", "build", "//bench:planes_bench")
-    prefix = Path(output_of(ROOT / "tools/env.sh", ROOT / "bench/pytorch-environment.yml"))
+    python = install_pytorch()
     flags = ["--benchmark_format=json", "--benchmark_time_unit=us", "--benchmark_min_time=0.05s"]
     turns: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for _ in range(args.rounds):
@@ -31,7 +30,7 @@ def main() -> None:
             way, _, case = result["name"].partition("/")
             turns[case][way].append(result["real_time"])
         script = ROOT / "bench/time_pytorch_planes.py"
-        peer = json.loads(output_of(prefix / "bin/python", script, *turns))
+        peer = json.loads(output_of(python, script, *turns))
         for case, time in peer["times"].items():
             turns[case]["pytorch"].append(time)
 

@@ -1,4 +1,4 @@
-# The peer of compare_planes.py. It is never part of the build.
+# A peer of compare_planes.py and compare_training.py. It is never part of the build.
 name: weir-pytorch
 channels:
   - conda-forge
