@@ -16,7 +16,12 @@ using weir::StatusCode;
 
 // zlib passes a file that is not gzipped through as it is.
 weir::Result<weir::Tensor> Parse(gzFile file) {
-  const auto read = [&](void* to, size_t bytes) { return gzfread(to, 1, bytes, file) == bytes; };
+  int error = Z_OK;
+  const auto read = [&](void* to, size_t bytes) {
+    const bool whole = gzfread(to, 1, bytes, file) == bytes;
+    if (error == Z_OK) gzerror(file, &error);  // The next read may forget it.
+    return whole;
+  };
   const Status damaged(StatusCode::kDataLoss, "it is truncated or damaged");
 
   std::array<uint8_t, 4> word{};  // Two zeros, the type and the rank. Then the big-endian sizes.
@@ -31,10 +36,8 @@ weir::Result<weir::Tensor> Parse(gzFile file) {
   weir::Tensor tensor = weir::Tensor::Uninitialized(weir::kUInt8, shape);
   if (!tensor.ok()) return tensor.status();
   // Reading on to the end checks the checksum of a gzipped file.
-  if (!read(tensor.mutable_data(), tensor.num_bytes()) || read(word.data(), 1)) return damaged;
-  int error = Z_OK;
-  gzerror(file, &error);
-  if (error != Z_OK) return damaged;
+  if (!read(tensor.mutable_data(), tensor.num_bytes()) || read(word.data(), 1) || error != Z_OK)
+    return damaged;
   return tensor;
 }
 

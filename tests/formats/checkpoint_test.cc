@@ -51,7 +51,7 @@ TEST(Safetensors, KeepsEveryDTypeShapeAndName) {
 // Files of version 1 must open for good.
 TEST(Safetensors, WritesAndReadsVersionOne) {
   const std::string bytes =
-      File(R"({"__metadata__":{"epoch":"3","weir.crc32c":"CHECKSUM","weir.version":"1"},)"
+      File(R"({"__metadata__":{"epoch":"3","weir.crc32c":"c59b6b89","weir.version":"1"},)"
            R"("w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]}}       )",
            "\0\0\x80\x3f\0\0\0\xc0"s);
   ASSERT_THAT(SaveSafetensors({{{"w", Tensor::Of({1.F, -2.F}, {1, 2})}}, {{"epoch", "3"}}}, Path()),
