@@ -257,11 +257,17 @@ class SegmentBinder {
       if (std::ranges::count(needs.unread_inputs, i) != 0) continue;
       WEIR_ASSIGN_OR_RETURN(step.inputs[i], SlotOn(step.device, inputs[i]));
     }
-    if (!binding_.steps.empty() && binding_.steps.back().kind == Step::Kind::kDownload) {
+    // The host updates nothing while the GPU may yet find a bad value.
+    const int writes = program_.instructions[step.first_instruction].op->traits.writes;
+    const bool downloading =
+        !binding_.steps.empty() && binding_.steps.back().kind == Step::Kind::kDownload;
+    if (downloading || (gpu_unchecked_ && writes != 0 && step.device == kCpu)) {
       AddStep({.kind = Step::Kind::kWait});
+      gpu_unchecked_ = false;
     }
+    gpu_unchecked_ |= step.device == kGpu;
     AddOutputs(step, needs.overwritten_input ? step.inputs[*needs.overwritten_input] : kNone);
-    for (int i = 0; i < program_.instructions[step.first_instruction].op->traits.writes; ++i) {
+    for (int i = 0; i < writes; ++i) {
       const int old = DyingSlot(inputs, i, step.first_instruction);
       if (old != kNone && binding_.slots[old].kind != Slot::Kind::kArena) {
         binding_.slots[step.outputs[i]].reuses = old;
@@ -340,6 +346,7 @@ class SegmentBinder {
   Runtime& runtime_;
   LruCache<PreparedKernel>& kernels_;
   Binding binding_;
+  bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
   absl::flat_hash_map<int, Operand> operands_;  // By value.
   absl::flat_hash_map<int, Storage> storage_;   // By root.
 };

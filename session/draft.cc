@@ -55,18 +55,6 @@ DType DTypeForReaders(Value value) {
   return kUnknownDType;
 }
 
-// A node that TensorFlow colocates with another asks for that one's device.
-const std::string& DeviceOf(const Node& node) {
-  constexpr std::string_view kPrefix = "loc:@";
-  for (const auto& group :
-       AttrReader(node.attrs).Optional<std::vector<std::string>>("_class", {})) {
-    const Node* leader =
-        group.starts_with(kPrefix) ? node.graph->Find(group.substr(kPrefix.size())) : nullptr;
-    if (leader != nullptr && !leader->device.empty()) return leader->device;
-  }
-  return node.device;
-}
-
 class Drafter {
  public:
   Result<Draft> Make(const Request& request) && {
@@ -248,7 +236,8 @@ class Drafter {
   Status Copy(const Node& source) {
     Node& copy = Add(source, *source.op);
     copies_.emplace(&source, &copy);
-    copy.device = DeviceOf(source);
+    const std::string& leaders_device = ColocationLeader(source).device;
+    copy.device = leaders_device.empty() ? source.device : leaders_device;
     copy.attrs = source.attrs;
     copy.params = source.params;
     for (const Value& input : source.inputs) copy.inputs.push_back(CopyOf(input, source));
@@ -290,6 +279,16 @@ class Drafter {
 };
 
 }  // namespace
+
+const Node& ColocationLeader(const Node& node) {
+  constexpr std::string_view kPrefix = "loc:@";
+  for (const auto& group :
+       AttrReader(node.attrs).Optional<std::vector<std::string>>("_class", {})) {
+    if (!group.starts_with(kPrefix)) continue;
+    if (const Node* leader = node.graph->Find(group.substr(kPrefix.size()))) return *leader;
+  }
+  return node;
+}
 
 std::vector<const Node*> Draft::Roots() const {
   std::vector<const Node*> roots;

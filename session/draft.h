@@ -56,6 +56,9 @@ struct Draft {
   std::vector<const Node*> Order() const;
 };
 
+// The node of the user's graph with which TensorFlow colocates `node`, or else that itself.
+const Node& ColocationLeader(const Node& node);
+
 // Fails if a node that is needed is unsupported, malformed, unfed or in a cycle.
 Result<Draft> MakeDraft(const Request& request);
 

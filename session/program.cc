@@ -125,6 +125,7 @@ class ProgramWriter {
     const int count = static_cast<int>(node.inputs.size());
     for (int i = 0; i < count; ++i) {
       const int value = instruction.inputs.emplace_back(Number(node.inputs[i]));
+      RootOf(value).read_on_gpu |= group.device == kGpu && !op.shape_inputs.contains(i, count);
       Use(value, op.shape_inputs.contains(i, count) || (group.at_bind && !op.traits.shape_only));
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) {

@@ -26,6 +26,7 @@ struct Program {
     bool escapes = false;     // Whether it has a port, and so cannot live in an arena.
     int fetch = kNone;        // The first fetch, whose output buffer can hold it.
     bool outlives_run = false;
+    bool read_on_gpu = false;
     bool stored = false;  // Whether it is a variable's, before the run or after it.
   };
 

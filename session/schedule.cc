@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/graph/order.h"
@@ -64,6 +65,7 @@ class Scheduler {
       groups_.push_back(std::move(group));
     }
     std::erase_if(groups_, [](const NodeGroup& group) { return group.nodes.empty(); });
+    FollowRefusals();
     std::ranges::stable_sort(groups_, {}, &NodeGroup::segment);
     return std::move(groups_);
   }
@@ -139,7 +141,28 @@ class Scheduler {
                               problem.operands[0].dtype, ", and placement is strict");
     }
     if (wanted == kGpu && options.strict_placement) return node.Blame(refusal);
+    refused_.insert(&ColocationLeader(*node.source));
     return kCpu;
+  }
+
+  // Nodes that are colocated stay together when one of them falls back to the CPU.
+  void FollowRefusals() {
+    const auto leader = [](const Node* node) { return &ColocationLeader(*node->source); };
+    // The nodes that one node was lowered to have the same leader, but are free of each other.
+    absl::flat_hash_set<const Node*> leaders;
+    for (const Node* node : order_) {
+      if (!refused_.empty() && leader(node) != node->source) leaders.insert(leader(node));
+    }
+    const auto bound = [&](const Node* node) {
+      return leaders.contains(leader(node)) && refused_.contains(leader(node));
+    };
+    for (bool moved = !leaders.empty(); std::exchange(moved, false);) {
+      for (NodeGroup& group : groups_) {
+        if (group.device == kCpu || std::ranges::none_of(group.nodes, bound)) continue;
+        group.device = kCpu;
+        for (const Node* node : group.nodes) moved |= refused_.insert(leader(node)).second;
+      }
+    }
   }
 
   // Moves a group that `node` can extend into `group`, so that it runs in the node's turn. Nothing
@@ -167,6 +190,7 @@ class Scheduler {
   std::vector<const Node*> order_;
   std::vector<Facts> facts_;  // By node id.
   std::vector<NodeGroup> groups_;
+  absl::flat_hash_set<const Node*> refused_;  // The leaders of nodes that the GPU could not take.
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ Status Transaction::Begin(std::span<Tensor> ports) {
   lock_ = std::unique_lock(StoreState::Of(program_.runtime->store()).mutex);
   bool writes = false;
   for (const Program::Variable& variable : program_.variables) {
-    const Tensor& value = *variable.cell;
+    Tensor& value = *variable.cell;
     writes |= variable.after != kNone;
     if (variable.has_value != kNone) {
       ports[program_.values[variable.has_value].port] = Tensor::Scalar(value.ok());
@@ -35,6 +35,9 @@ Status Transaction::Begin(std::span<Tensor> ports) {
                 "it has no value: run its initialiser or restore a checkpoint first"));
     }
     WEIR_RETURN_IF_ERROR(CheckFits(variable, value, "its value in the store"));
+    if (program_.values[variable.before].read_on_gpu && value.device() == kCpu) {
+      WEIR_ASSIGN_OR_RETURN(value, CopyTo(program_.runtime->device(kGpu)->memory(), value));
+    }
     const bool in_place = variable.after != kNone && TensorAccess::Exclusive(value);
     ports[program_.values[variable.before].port] = in_place ? value : TensorAccess::ReadOnly(value);
   }

@@ -14,7 +14,8 @@ class Transaction {
  public:
   explicit Transaction(const Program& program) : program_(program) {}
 
-  // A value comes out writable only if the run may update it in place.
+  // A value comes out writable only if the run may update it in place. One that the GPU reads moves
+  // there, and stays.
   Status Begin(std::span<Tensor> ports);
 
   Status Commit(std::span<Tensor> ports);

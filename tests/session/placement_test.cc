@@ -146,5 +146,33 @@ TEST_F(Placement, DeviceMemoryIsFreedWithItsLastUser) {
   EXPECT_EQ(log->live_allocations, 0);
 }
 
+TEST_F(Placement, ColocatedNodesFallBackTogether) {
+  graph = Must(LoadFromBytes(R"(
+    node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+    node { name: "leader" op: "Softmax" input: "x" }
+    node { name: "free" op: "LogSoftmax" input: "leader" }
+    node { name: "follower" op: "Tanh" input: "free"
+           attr { key: "_class" value { list { s: "loc:@leader" } } } })",
+                             GraphFormat::kText));
+  x = graph.Find("x");
+  EXPECT_THAT(RunAndDescribe(Open(), graph.Find("free")), HasSubstr("gpu  Softmax"));
+  const std::string steps = RunAndDescribe(Open(), graph.Find("follower"));
+  EXPECT_THAT(steps, HasSubstr("cpu  Softmax"));
+  EXPECT_THAT(steps, HasSubstr("gpu  LogSoftmax"));
+}
+
+TEST_F(Placement, AVariableMovesToTheDeviceThatReadsItAndStays) {
+  const Output w = Variable(graph, "w", {1.0, 2.0});
+  const Output twice = w + w;
+  const Session session = Open();
+  Must(session.Run({}, {twice}));
+  EXPECT_EQ(Must(session.store().Get("w")).device(), kGpu);
+  const Counters start = ReadCounters();
+  Must(session.Run({}, {}, {AssignAdd(w, twice)}));
+  const Tensor result = Must(session.Run({}, {twice}))[0];
+  EXPECT_EQ((ReadCounters() - start).bytes_transferred, 0);
+  EXPECT_THAT(Elements(result), ElementsAre(6, 12));
+}
+
 }  // namespace
 }  // namespace weir
