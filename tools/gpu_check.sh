@@ -25,7 +25,7 @@ step() {
 check() {
   step 'GPU' 10 nvidia-smi --query-gpu=name,driver_version --format=csv,noheader
   step 'Kernel tests' 70 "$root/bin/kernel_check" --gtest_brief=1
-  step 'Op and placement tests' 50 "$root/bin/session_test" --gtest_brief=1
+  step 'Op and placement tests' 80 "$root/bin/session_test" --gtest_brief=1
   step "conv_bench, Weir's kernel" 10 "$root/bin/conv_bench" -v -n 3 1 8 64 56 56 64 3 3 1 2 2 1 1 2
   step 'conv_bench, cuDNN' 15 "$root/bin/conv_bench" -v -n 3 2 8 64 56 56 64 3 3 1 2 2 1 1 2
   for precision in full tf32 bf16; do
@@ -37,7 +37,7 @@ check() {
     results+=('ResNet-50 in PyTorch: skipped, as python3 has no torchvision')
   fi
   for precision in full tf32; do
-    step "Convolutions beside cuDNN, $precision" 100 "$root/bin/conv_shapes" --precision $precision "$shapes"
+    step "Convolutions beside cuDNN, $precision" 85 "$root/bin/conv_shapes" --precision $precision "$shapes"
   done
   printf '\n== Summary\n'
   printf '%s\n' "${results[@]}"

@@ -15,7 +15,6 @@
 ABSL_FLAG(int, epochs, 20, "How many times to go through the text");
 ABSL_FLAG(int, sample, 400, "How many bytes to write");
 ABSL_FLAG(double, temperature, 0.7, "The lower, the more it keeps to the likeliest bytes");
-ABSL_FLAG(int, threads, 0, "0 is one for each core");
 
 namespace examples {
 namespace {
@@ -106,8 +105,8 @@ void Main(const std::string& path) {
     Quit(absl::StrCat(path, " must be a file of over ", kSteps, " bytes"));
   if (!(absl::GetFlag(FLAGS_temperature) > 0)) Quit("The temperature must be above 0");
 
-  const SessionOptions options{
-      .threads = absl::GetFlag(FLAGS_threads), .flush_denormals = true, .store = VariableStore()};
+  SessionOptions options = OptionsFromFlags();
+  options.store = VariableStore();
   Train(text, options);
   Write(text.front(), options);
 }

@@ -6,10 +6,14 @@
 #include <filesystem>
 #include <iostream>
 
+#include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/flags/usage_config.h"
 #include "absl/strings/str_format.h"
+
+ABSL_FLAG(int, threads, 0, "0 is one for each core");
+ABSL_FLAG(bool, gpu, false, "Whether to train on the GPU");
 
 namespace examples {
 
@@ -27,6 +31,12 @@ std::string ParseArguments(int argc, char** argv, std::string_view usage) {
     std::filesystem::current_path(folder);
   }
   return arguments[1];
+}
+
+weir::SessionOptions OptionsFromFlags() {
+  return {.threads = absl::GetFlag(FLAGS_threads),
+          .device = absl::GetFlag(FLAGS_gpu) ? weir::kGpu : weir::kCpu,
+          .flush_denormals = true};
 }
 
 void Quit(std::string_view message) {

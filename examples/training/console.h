@@ -16,6 +16,9 @@ namespace examples {
 // Parses the flags, and returns the one other argument. With any other number it prints `usage`.
 std::string ParseArguments(int argc, char** argv, std::string_view usage);
 
+// From the flags --threads and --gpu.
+weir::SessionOptions OptionsFromFlags();
+
 [[noreturn]] void Quit(std::string_view message);
 
 // These print an error and end the program.

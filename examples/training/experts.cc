@@ -11,7 +11,6 @@
 #include "weir/weir.h"
 
 ABSL_FLAG(int, rounds, 5, "How many times to take 1000 steps");
-ABSL_FLAG(int, threads, 0, "0 is one for each core");
 
 namespace examples {
 namespace {
@@ -63,7 +62,7 @@ void Main(const std::string& path) {
   const nn::Adam adam{.rate = nn::CosineDecay(0.02, int64_t{rounds} * kStepsPerRound)};
   const Output step = nn::Minimize(loss + imbalance * 0.01, adam);
 
-  const Session session(graph, {.threads = absl::GetFlag(FLAGS_threads), .flush_denormals = true});
+  const Session session(graph, OptionsFromFlags());
   const Plan plan = Must(session.Compile({{points, targets}, {loss, Min(shares, 0)}, {step}}));
 
   std::mt19937 random;

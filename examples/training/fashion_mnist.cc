@@ -16,7 +16,6 @@
 
 ABSL_FLAG(std::string, out, "fashion_mnist.out", "The folder for the checkpoint, events and model");
 ABSL_FLAG(int, epochs, 15, "How many times to go through the images");
-ABSL_FLAG(int, threads, 0, "0 is one for each core");
 
 namespace examples {
 namespace {
@@ -72,14 +71,18 @@ void Train(const std::filesystem::path& folder, const std::filesystem::path& out
   const Output all_images = Placeholder(graph, "all_images", kUInt8, {kAny, 28, 28});
   const Output all_labels = Placeholder(graph, "all_labels", kUInt8, {kAny});
   const Output batch = Placeholder(graph, "batch", kInt32, {kAny});
-  const Output image = ExpandDims(Cast(Gather(all_images, batch), kFloat32) / 255, 3);
-  const Output labels = Gather(all_labels, batch);
+  const auto pick = [&](const Output& all) {
+    const DeviceScope host(graph, kCpu);  // Only the batch need go to a GPU.
+    return Gather(all, batch);
+  };
+  const Output image = ExpandDims(Cast(pick(all_images), kFloat32) / 255, 3);
+  const Output labels = pick(all_labels);
   const Output logits = Network(image);
   const Output loss = nn::SoftmaxCrossEntropy(logits, labels);
   const nn::Schedule rate = nn::CosineDecay(0.004, epochs * train.batches());
   const Output step = nn::Minimize(loss, nn::AdamW{.rate = rate, .weight_decay = 0.05});
 
-  const Session session(graph, {.threads = absl::GetFlag(FLAGS_threads), .flush_denormals = true});
+  const Session session(graph, OptionsFromFlags());
   const TensorRefs feeds = {all_images, all_labels, batch};
   const Plan learn = Must(session.Compile({feeds, {loss}, {step}}));
   const Plan score = Must(session.Compile({feeds, {nn::Accuracy(logits, labels)}}));

@@ -59,6 +59,25 @@ Candidate PoolCandidate(Gpu& gpu, std::string_view reducer, int batch, const Win
   return {"weir:pool", [&gpu, reducer, params] { return PreparePool(gpu, reducer, params); }};
 }
 
+Candidate PoolGradientCandidate(Gpu& gpu, std::optional<int> image, int gradient, int batch,
+                                const WindowParams& window, int channels) {
+  const int pixels = batch * window.vertical.input * window.horizontal.input;
+  const ChannelwiseParams params = {window, pixels * channels, Divisor(channels)};
+  return {"weir:pool", [=, &gpu]() -> Result<std::unique_ptr<Kernel>> {
+            const char* entry = image ? "PoolGradient<true>" : "PoolGradient<false>";
+            WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({"window.cuh", entry}));
+            KernelNeeds needs;
+            for (int i = 0; i < gradient; ++i) {
+              if (i != image) needs.unread_inputs.push_back(i);
+            }
+            return MakeKernel(needs, [=](Stream& stream, const KernelArgs& args) {
+              return stream.Launch(*function, GridOf(params.count), params,
+                                   args.inputs[image.value_or(gradient)], args.inputs[gradient],
+                                   args.outputs[0]);
+            });
+          }};
+}
+
 Result<std::unique_ptr<Kernel>> WithEpilogue(Gpu& gpu, const Convolution& conv,
                                              std::unique_ptr<Kernel> sums) {
   if (!conv.bias && !conv.residual && conv.activation.kind == ActivationParams::kNone) return sums;

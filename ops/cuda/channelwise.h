@@ -3,6 +3,7 @@
 #ifndef WEIR_OPS_CUDA_CHANNELWISE_H_
 #define WEIR_OPS_CUDA_CHANNELWISE_H_
 
+#include <optional>
 #include <string_view>
 
 #include "weir/ops/cuda/convolution.h"
@@ -16,6 +17,10 @@ Candidate DepthwiseCandidate(Gpu& gpu, const Convolution& conv);
 // `reducer` names one of kernels/functions.cuh.
 Candidate PoolCandidate(Gpu& gpu, std::string_view reducer, int batch, const WindowParams& window,
                         int channels);
+
+// `image` and `gradient` are positions among the inputs. With no image it is an average's.
+Candidate PoolGradientCandidate(Gpu& gpu, std::optional<int> image, int gradient, int batch,
+                                const WindowParams& window, int channels);
 
 // A kernel that runs `sums`, which ignores the convolution's epilogue, and then applies that.
 Result<std::unique_ptr<Kernel>> WithEpilogue(Gpu& gpu, const Convolution& conv,

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cuda/backward.h"
 #include "weir/ops/cuda/channelwise.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/gemm.h"
@@ -17,9 +18,9 @@
 namespace weir::cuda {
 namespace {
 
-Result<AxisParams> ParamsOf(const Sweep& sweep) {
+Result<AxisParams> AxisOf(const Sweep& sweep) {
   // Half the range, so that the cells of a last tile's surplus rows fit too.
-  const int64_t padded = sweep.pad_before + sweep.input + sweep.pad_after;
+  const int64_t padded = std::abs(sweep.pad_before) + sweep.input + sweep.pad_after;
   if (std::max(padded, sweep.span()) > kMaxElements / 2) return TooLarge("the padded image");
   // A stride or a dilation that is larger than the image is never applied.
   const auto fit = [&](int64_t value) { return static_cast<int>(std::min(value, padded + 1)); };
@@ -28,14 +29,7 @@ Result<AxisParams> ParamsOf(const Sweep& sweep) {
       fit(sweep.stride), fit(sweep.dilation),        fit(sweep.pad_before)};
 }
 
-Result<WindowParams> ParamsOf(const WindowGeometry& geometry) {
-  WindowParams window;
-  WEIR_ASSIGN_OR_RETURN(window.vertical, ParamsOf(geometry.height));
-  WEIR_ASSIGN_OR_RETURN(window.horizontal, ParamsOf(geometry.width));
-  return window;
-}
-
-ActivationParams ParamsOf(const Epilogue& epilogue) {
+ActivationParams ActivationIn(const Epilogue& epilogue) {
   static_assert(static_cast<int>(Activation::kSwish) == ActivationParams::kSwish);
   return {static_cast<ActivationParams::Kind>(epilogue.activation), epilogue.alpha};
 }
@@ -44,13 +38,14 @@ Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& con
   const std::optional<Epilogue> epilogue = EpilogueOf(problem);
   if (!epilogue) return {};
   conv.math = context.math;
-  conv.filter = problem.input(1).constant;
+  if (conv.computes == Convolution::kResult) conv.filter = problem.input(1).constant;
   conv.bias = epilogue->bias;
   conv.residual = epilogue->residual;
-  conv.activation = ParamsOf(*epilogue);
+  conv.activation = ActivationIn(*epilogue);
 
-  Candidates candidates = GemmCandidates(context.gpu, conv);
-  if (conv.input_channels == 1 && conv.groups > 1) {
+  const bool forward = conv.computes == Convolution::kResult;
+  Candidates candidates = (forward ? GemmCandidates : BackwardCandidates)(context.gpu, conv);
+  if (forward && conv.input_channels == 1 && conv.groups > 1) {
     candidates.insert(candidates.begin(), DepthwiseCandidate(context.gpu, conv));
   }
   if (context.library != nullptr && problem.input(0).shape.num_elements() > 0) {
@@ -60,15 +55,21 @@ Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& con
   return candidates;
 }
 
+template <Convolution::Computes kComputes>
 Candidates OfferConvolution(const Problem& problem, const GpuContext& context) {
+  const auto empty = [](const Operand& operand) { return operand.shape.num_elements() == 0; };
+  if (kComputes != Convolution::kResult && std::ranges::any_of(problem.operands, empty)) {
+    return {ZerosCandidate(problem)};
+  }
   const WindowGeometry geometry = GeometryOf(problem);
-  const Result<WindowParams> window = ParamsOf(geometry);
+  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
   if (!window.ok()) return Refusal(window.status());
   return Offer({.batch = static_cast<int>(geometry.batch),
                 .window = *window,
                 .groups = static_cast<int>(geometry.groups),
                 .input_channels = static_cast<int>(geometry.in_channels / geometry.groups),
-                .output_channels = static_cast<int>(geometry.out_channels / geometry.groups)},
+                .output_channels = static_cast<int>(geometry.out_channels / geometry.groups),
+                .computes = kComputes},
                problem, context);
 }
 
@@ -86,23 +87,51 @@ Candidates OfferProduct(const Problem& problem, const GpuContext& context) {
 
 Candidates OfferPool(const Problem& problem, const GpuContext& context) {
   const WindowGeometry geometry = GeometryOf(problem);
-  const Result<WindowParams> window = ParamsOf(geometry);
+  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
   if (!window.ok()) return Refusal(window.status());
   return {PoolCandidate(context.gpu, problem.op() == "MaxPool" ? "MaxReducer" : "MeanReducer",
                         static_cast<int>(geometry.batch), *window,
                         static_cast<int>(geometry.in_channels))};
 }
 
+Candidates OfferPoolGradient(const Problem& problem, const GpuContext& context) {
+  const int gradient = problem.num_inputs - 1;
+  if (problem.input(gradient).shape.num_elements() == 0) return {ZerosCandidate(problem)};
+  const WindowGeometry geometry = GeometryOf(problem);
+  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
+  if (!window.ok()) return Refusal(window.status());
+  const auto image = problem.op() == "MaxPoolGrad" ? std::optional(0) : std::nullopt;
+  return {PoolGradientCandidate(context.gpu, image, gradient, static_cast<int>(geometry.batch),
+                                *window, static_cast<int>(geometry.in_channels))};
+}
+
+bool GivesFloat32(const Problem& problem) { return problem.output(0).dtype == kFloat32; }
+
+using enum Convolution::Computes;
+
 constexpr GpuKernels kRows[] = {
     {"AvgPool", TakesFloat32, OfferPool},
-    {"Conv2D", TakesFloat32, OfferConvolution, /*fuses=*/true},
-    {"DepthwiseConv2dNative", TakesFloat32, OfferConvolution, /*fuses=*/true},
+    {"AvgPoolGrad", GivesFloat32, OfferPoolGradient},
+    {"Conv2D", TakesFloat32, OfferConvolution<kResult>, /*fuses=*/true},
+    {"Conv2DBackpropFilter", GivesFloat32, OfferConvolution<kFilter>},
+    {"Conv2DBackpropInput", GivesFloat32, OfferConvolution<kImage>},
+    {"DepthwiseConv2dNative", TakesFloat32, OfferConvolution<kResult>, /*fuses=*/true},
+    {"DepthwiseConv2dNativeBackpropFilter", GivesFloat32, OfferConvolution<kFilter>},
+    {"DepthwiseConv2dNativeBackpropInput", GivesFloat32, OfferConvolution<kImage>},
     {"MatMul", TakesFloat32, OfferProduct, /*fuses=*/true},
     {"MaxPool", TakesFloat32, OfferPool},
+    {"MaxPoolGrad", GivesFloat32, OfferPoolGradient},
 };
 
 }  // namespace
 
 std::span<const GpuKernels> ConvolutionKernels() { return kRows; }
+
+Result<WindowParams> ParamsOf(const Sweep& height, const Sweep& width) {
+  WindowParams window;
+  WEIR_ASSIGN_OR_RETURN(window.vertical, AxisOf(height));
+  WEIR_ASSIGN_OR_RETURN(window.horizontal, AxisOf(width));
+  return window;
+}
 
 }  // namespace weir::cuda

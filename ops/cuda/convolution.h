@@ -8,6 +8,10 @@
 #include "weir/ops/cuda/kernels/gemm_params.h"
 #include "weir/ops/cuda/kernels/params.h"
 
+namespace weir {
+struct Sweep;
+}  // namespace weir
+
 namespace weir::cuda {
 
 // A float32 convolution of input 0 (NHWC) with input 1 (HWIO), and its epilogue. A matrix product
@@ -31,6 +35,11 @@ struct Convolution {
   std::optional<int> residual;
   ActivationParams activation;
 
+  // A gradient has no epilogue. Its input 2 is the result's gradient, and it does not read the
+  // input that stands for what it computes.
+  enum Computes : uint8_t { kResult, kImage, kFilter };
+  Computes computes = kResult;
+
   // The sizes of the equivalent matrix product, for one group.
   int rows() const {
     return batch * window.vertical.output.value() * window.horizontal.output.value();
@@ -46,6 +55,8 @@ struct Convolution {
     return residual ? args.input<float>(*residual) : nullptr;
   }
 };
+
+Result<WindowParams> ParamsOf(const Sweep& height, const Sweep& width);
 
 }  // namespace weir::cuda
 

@@ -1,23 +1,16 @@
 // The ops that only move elements, as one launch for each strided copy.
 
+#include "weir/ops/cuda/copy.h"
+
 #include <algorithm>
 #include <vector>
 
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
-#include "weir/ops/copy_plan.h"
 #include "weir/ops/cuda/families.h"
-#include "weir/ops/cuda/launch.h"
 
 namespace weir::cuda {
 namespace {
-
-struct Launch {
-  PackedFunction function;
-  LoopParams loops;
-  int input;
-  Offsets start_bytes;
-};
 
 bool MovesWholePacks(const LoopNest& nest) {
   const std::span<const Loop> outer = nest.loops().first(nest.loops().size() - 1);
@@ -27,36 +20,45 @@ bool MovesWholePacks(const LoopNest& nest) {
          });
 }
 
-template <CopyPlan (*kPlan)(const Problem&)>
+std::vector<CopyPlan> PerOutput(CopyPlan plan) { return {std::move(plan)}; }
+std::vector<CopyPlan> PerOutput(std::vector<CopyPlan> plans) { return plans; }
+
+template <auto kPlan>
 Result<std::unique_ptr<Kernel>> PrepareCopies(const Problem& problem, Gpu& gpu) {
-  const DType dtype = problem.output(0).dtype;
-  const auto size = static_cast<int64_t>(SizeOf(dtype));
-  const auto program = [&](int width) -> Program {
-    return {"elementwise.cuh", absl::Substitute("Copy<$0, $1>", StorageOf(dtype), width)};
+  struct Launch {
+    Mover mover;
+    int input;
+    int output;
   };
-  const CopyPlan plan = kPlan(problem);
   std::vector<Launch> launches;
-  for (const auto& [input, start, nest] : plan.copies) {
-    WEIR_ASSIGN_OR_RETURN(const auto function,
-                          PackedFunction::Create(gpu, MovesWholePacks(nest), program));
-    launches.push_back({function, ParamsOf(nest), input, {start[0] * size, start[1] * size}});
+  CopyPlan all;
+  for (int output = 0; const CopyPlan& plan : PerOutput(kPlan(problem))) {
+    for (const StridedCopy& copy : plan.copies) {
+      WEIR_ASSIGN_OR_RETURN(const Mover mover, Mover::Create(gpu, problem.output(0).dtype, copy));
+      launches.push_back({mover, copy.input, output});
+      all.copies.push_back(copy);
+    }
+    ++output;
   }
-  return MakeKernel({.unread_inputs = plan.UnreadInputs(problem)},
-                    [launches = std::move(launches)](Stream& stream, const KernelArgs& args) {
-                      for (const auto& [function, loops, input, start] : launches) {
-                        WEIR_RETURN_IF_ERROR(function.Launch(stream, loops.count, loops,
-                                                             args.input<char>(input) + start[0],
-                                                             args.output<char>(0) + start[1]));
-                      }
-                      return Status();
-                    });
+  return MakeKernel(
+      {.unread_inputs = all.UnreadInputs(problem)},
+      [launches = std::move(launches)](Stream& stream, const KernelArgs& args) {
+        for (const auto& [mover, input, output] : launches) {
+          WEIR_RETURN_IF_ERROR(mover.Launch(stream, args.inputs[input], args.outputs[output]));
+        }
+        return Status();
+      });
+}
+
+bool MovesNoStrings(const Problem& problem) {
+  return problem.num_outputs() > 0 && GivesNoStrings(problem);
 }
 
 constexpr char kName[] = "weir:copy";
 
-template <CopyPlan (*kPlan)(const Problem&)>
+template <auto kPlan>
 constexpr GpuKernels Row(std::string_view op) {
-  return {op, GivesNoStrings, OfferOne<PrepareCopies<kPlan>, kName>};
+  return {op, MovesNoStrings, OfferOne<PrepareCopies<kPlan>, kName>};
 }
 
 constexpr GpuKernels kRows[] = {
@@ -72,14 +74,47 @@ constexpr GpuKernels kRows[] = {
     Row<CopyPlan::OfRoll>("Roll"),
     Row<CopyPlan::OfSlice>("Slice"),
     Row<CopyPlan::OfSpaceToDepth>("SpaceToDepth"),
+    Row<CopyPlan::OfSplit>("Split"),
+    Row<CopyPlan::OfSplit>("SplitV"),
     Row<CopyPlan::OfStridedSlice>("StridedSlice"),
     Row<CopyPlan::OfTile>("Tile"),
     Row<CopyPlan::OfTranspose>("Transpose"),
+    Row<CopyPlan::OfSplit>("Unpack"),
     Row<CopyPlan::OfSpaceToBatch>("_SpaceToBatch"),
 };
 
 }  // namespace
 
 std::span<const GpuKernels> CopyKernels() { return kRows; }
+
+Result<Mover> Mover::Create(Gpu& gpu, DType dtype, const StridedCopy& copy) {
+  const auto program = [&](int width) -> Program {
+    return {"elementwise.cuh", absl::Substitute("Copy<$0, $1>", StorageOf(dtype), width)};
+  };
+  const auto size = static_cast<int64_t>(SizeOf(dtype));
+  Mover mover;
+  WEIR_ASSIGN_OR_RETURN(mover.function_,
+                        PackedFunction::Create(gpu, MovesWholePacks(copy.loops), program));
+  mover.loops_ = ParamsOf(copy.loops);
+  mover.start_bytes_ = {copy.start[0] * size, copy.start[1] * size};
+  return mover;
+}
+
+Result<Mover> Mover::Transposing(Gpu& gpu, const Shape& shape, std::initializer_list<int> order) {
+  const std::vector<int64_t> dense = StridesOf(shape);
+  Shape moved;
+  std::vector<int64_t> strides;
+  for (const int axis : order) {
+    moved.push_back(shape[axis]);
+    strides.push_back(dense[axis]);
+  }
+  return Create(gpu, kFloat32, {.loops = {moved, strides, StridesOf(moved)}});
+}
+
+Status Mover::Launch(Stream& stream, const void* from, void* to) const {
+  return function_.Launch(stream, loops_.count, loops_,
+                          static_cast<const char*>(from) + start_bytes_[0],
+                          static_cast<char*>(to) + start_bytes_[1]);
+}
 
 }  // namespace weir::cuda

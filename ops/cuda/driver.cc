@@ -1,6 +1,7 @@
 #include "weir/ops/cuda/driver.h"
 
 #include "absl/strings/str_cat.h"
+#include "weir/core/errors.h"
 
 namespace weir::cuda {
 
@@ -14,6 +15,19 @@ std::span<const SourceFile> KernelSources() {
 #include "ops/cuda/kernel_sources.inc"
   };
   return kFiles;
+}
+
+Status Stream::Wait() {
+  BadIndex bad{};
+  if (expects_bad_indices_) WEIR_RETURN_IF_ERROR(CopyToHost(&bad, bad_index(), sizeof(bad)));
+  WEIR_RETURN_IF_ERROR(Synchronize());
+  if (bad.kind == BadIndex::kNone) return {};
+  WEIR_RETURN_IF_ERROR(Fill(bad_index(), 0, sizeof(bad)));
+  constexpr std::string_view kPlaces[] = {"", "a gather or a scatter on the GPU: indices",
+                                          "a cross-entropy on the GPU: labels",
+                                          "a sum of segments on the GPU: ids"};
+  return InvalidArgument(kPlaces[bad.kind], "[", bad.position, "] is ", bad.value, ", not in [0, ",
+                         bad.limit, ")");
 }
 
 }  // namespace weir::cuda

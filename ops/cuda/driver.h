@@ -12,6 +12,7 @@
 
 #include "weir/core/device.h"
 #include "weir/core/memory.h"
+#include "weir/ops/cuda/kernels/params.h"
 
 namespace weir::cuda {
 
@@ -48,6 +49,8 @@ class Stream : public Queue {
  public:
   static constexpr int kCounters = 4096;
 
+  Status Wait() final;
+
   // The arguments have exactly the types of the kernel's parameters, up to what a pointer points
   // to.
   template <typename... Arguments>
@@ -61,15 +64,31 @@ class Stream : public Queue {
 
   // kCounters zeros in device memory, through which the blocks of one kernel can meet. The kernel
   // leaves them zero.
-  virtual unsigned* counters() const = 0;
+  unsigned* counters() const { return reinterpret_cast<unsigned*>(bad_index() + 1); }
+
+  // Where kernels leave a bad index, in device memory. Wait reads and clears it, once it has been
+  // told to expect one.
+  BadIndex* bad_index() const { return static_cast<BadIndex*>(state()); }
+  void ExpectBadIndices() { expects_bad_indices_ = true; }
 
  protected:
+  static constexpr size_t kStateBytes = sizeof(BadIndex) + kCounters * sizeof(unsigned);
+
+  // That many bytes of device memory, which start as zeros.
+  virtual void* state() const = 0;
+
+  // Returns when all the work is done, with its first fault.
+  virtual Status Synchronize() = 0;
+
   struct Argument {
     const void* data;
     size_t bytes;
   };
   virtual Status LaunchWith(const Function& function, const Grid& grid,
                             std::span<const Argument> arguments) = 0;
+
+ private:
+  bool expects_bad_indices_ = false;
 };
 
 inline Stream& StreamOf(const KernelArgs& args) { return static_cast<Stream&>(*args.queue); }

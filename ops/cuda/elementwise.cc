@@ -21,15 +21,20 @@ namespace {
 
 struct Formula {
   std::string_view op;
-  std::string_view value;  // Of its inputs, $0 and $1.
+  std::string_view value;  // Of its inputs, $0 to $2. A bool is 0 or 1.
 };
 
 constexpr Formula kFormulas[] = {
+    {"Abs", "fabsf($0)"},
     {"AddV2", "$0 + $1"},
     {"BiasAdd", "$0 + $1"},
     {"Elu", "Elu($0)"},
+    {"Equal", "$0 == $1"},
     {"Exp", "expf($0)"},
     {"LeakyRelu", "LeakyRelu($0, $1)"},  // $1 is alpha.
+    {"Less", "$0 < $1"},
+    {"LessEqual", "$0 <= $1"},
+    {"Log", "logf($0)"},
     {"Maximum", "Maximum($0, $1)"},
     {"Minimum", "Minimum($0, $1)"},
     {"Mul", "$0 * $1"},
@@ -39,6 +44,7 @@ constexpr Formula kFormulas[] = {
     {"Relu6", "Relu6($0)"},
     {"ReluGrad", "$1 > 0 ? $0 : 0"},
     {"Rsqrt", "1 / sqrtf($0)"},
+    {"SelectV2", "$0 != 0 ? $1 : $2"},
     {"Sigmoid", "Sigmoid($0)"},
     {"SigmoidGrad", "$1 * $0 * (1 - $0)"},
     {"Sqrt", "sqrtf($0)"},
@@ -72,21 +78,23 @@ class Map {
  public:
   using Addresses = std::array<const void*, MapParams::kMaxInputs>;
 
-  // `body` returns the element from the array `x`. The inputs have one dtype.
+  // `body` returns the element from the array `x`, which has floats if there are several inputs.
   static Result<Map> Create(Gpu& gpu, std::string_view body, std::span<const Operand> inputs,
                             const Operand& output) {
     Map map;
     bool packs = true;
+    std::string types;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const std::vector<int64_t> strides = StridesOf(inputs[i].shape, output.shape.rank());
       const LoopNest nest(output.shape, strides, strides);
       map.params_.inputs[i] = ParamsOf(nest);
+      absl::StrAppend(&types, ", ", TypeOf(inputs[i].dtype));
       packs &= nest.inner().size % 4 == 0;
     }
+    const std::string_view value = inputs.size() == 1 ? TypeOf(inputs[0].dtype) : "float";
     const auto program = [&](int width) -> Program {
       return {"elementwise.cuh",
-              absl::Substitute("Map<Op, $0, $1, $2, $3>", TypeOf(inputs[0].dtype),
-                               TypeOf(output.dtype), inputs.size(), width),
+              absl::Substitute("Map<Op, $0, $1, $2$3>", value, TypeOf(output.dtype), width, types),
               absl::StrCat("struct Op { static auto Apply(const auto* x) { ", body, " } };")};
     };
     WEIR_ASSIGN_OR_RETURN(map.function_, PackedFunction::Create(gpu, packs, program));
@@ -124,21 +132,29 @@ Result<std::unique_ptr<Kernel>> PrepareFormulas(const Problem& problem, Gpu& gpu
   };
   std::string body;
   for (const Operation& operation : problem.operations) {
-    std::string second = name(operation.inputs.back());
+    std::string second = name(operation.inputs[operation.inputs.size() > 1 ? 1 : 0]);
     if (operation.op == "LeakyRelu") {
       const float alpha = operation.params.as<LeakyReluOptions>().alpha;
       second = absl::Substitute("__uint_as_float($0U)", std::bit_cast<uint32_t>(alpha));
     }
-    absl::StrAppend(&body, "const float ", name(operation.outputs[0]), " = ",
-                    absl::StrReplaceAll(FormulaOf(operation)->value,
-                                        {{"$0", name(operation.inputs[0])}, {"$1", second}}),
-                    "; ");
+    absl::StrAppend(
+        &body, "const float ", name(operation.outputs[0]), " = ",
+        absl::StrReplaceAll(FormulaOf(operation)->value, {{"$0", name(operation.inputs[0])},
+                                                          {"$1", second},
+                                                          {"$2", name(operation.inputs.back())}}),
+        "; ");
   }
   absl::StrAppend(&body, "return ", name(problem.operations.back().outputs[0]), ";");
   return PrepareMap(problem, gpu, body);
 }
 
 constexpr char kName[] = "weir:elementwise";
+
+// An Equal may be told to give false for shapes that do not broadcast, which no formula can.
+bool SupportsFormula(const Problem& problem) {
+  return problem.input(problem.num_inputs - 1).dtype == kFloat32 &&
+         (problem.op() != "Equal" || problem.params<bool>());
+}
 
 Candidates OfferFormulas(const Problem& problem, const GpuContext& context) {
   // In a group, the bias of such an addition could be read elsewhere along another axis.
@@ -186,7 +202,7 @@ constexpr auto kRows = [] {
       {{"AddN", TakesFloat32, OfferOne<PrepareAddN, kName>},
        {"Cast", SupportsCast, OfferOne<PrepareCast, kName>}}};
   std::ranges::transform(kFormulas, rows.begin() + 2, [](const Formula& formula) {
-    return GpuKernels{formula.op, TakesFloat32, OfferFormulas, /*fuses=*/true};
+    return GpuKernels{formula.op, SupportsFormula, OfferFormulas, /*fuses=*/true};
   });
   return rows;
 }();

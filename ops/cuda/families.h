@@ -45,8 +45,12 @@ Candidates OfferOne(const Problem& problem, const GpuContext& context) {
 std::span<const GpuKernels> ConvolutionKernels();
 std::span<const GpuKernels> CopyKernels();
 std::span<const GpuKernels> ElementwiseKernels();
+std::span<const GpuKernels> IndexKernels();
+std::span<const GpuKernels> NormalizeKernels();
 std::span<const GpuKernels> PartitionKernels();
+std::span<const GpuKernels> PlaneKernels();
 std::span<const GpuKernels> ReduceKernels();
+std::span<const GpuKernels> UpdateKernels();
 
 }  // namespace weir::cuda
 

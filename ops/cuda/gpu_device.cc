@@ -12,7 +12,8 @@ class GpuDevice final : public Device {
  public:
   explicit GpuDevice(const GpuContext& context) : context_(context), memory_(context.gpu.driver()) {
     for (const auto family : {ConvolutionKernels(), CopyKernels(), ElementwiseKernels(),
-                              PartitionKernels(), ReduceKernels()}) {
+                              IndexKernels(), NormalizeKernels(), PartitionKernels(),
+                              PlaneKernels(), ReduceKernels(), UpdateKernels()}) {
       for (const GpuKernels& row : family) rows_[row.op] = &row;
     }
   }

@@ -16,6 +16,23 @@ Candidates Refusal(const Status& error) {
   return {{"none", [error] { return error; }}};
 }
 
+Candidate ZerosCandidate(const Problem& problem) {
+  const Operand& result = problem.output(0);
+  return {"weir:zeros", [bytes = result.shape.num_elements() * SizeOf(result.dtype)] {
+            return MakeKernel({}, [bytes](Stream& stream, const KernelArgs& args) {
+              return stream.Fill(args.outputs[0], 0, bytes);
+            });
+          }};
+}
+
+Status RunOn(const Kernel& kernel, KernelArgs args, const void* first, const void* second,
+             void* output) {
+  const void* inputs[] = {first, second};
+  args.inputs = inputs;
+  args.outputs = &output;
+  return kernel.Run(args);
+}
+
 LoopParams ParamsOf(const LoopNest& nest) {
   LoopParams params = {.count = static_cast<int>(nest.size())};
   for (const auto& [size, strides] : nest.loops() | std::views::reverse) {

@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "weir/core/kernel.h"
+#include "weir/core/problem.h"
 #include "weir/ops/cuda/gpu.h"
 #include "weir/ops/cuda/kernels/params.h"
 #include "weir/ops/loop_nest.h"
@@ -26,6 +27,40 @@ Status TooLarge(std::string_view what);
 
 // One candidate, whose only use is to report `error`.
 Candidates Refusal(const Status& error);
+
+// For a result that is all zeros, because the op's terms are empty.
+Candidate ZerosCandidate(const Problem& problem);
+
+// The elements of a shape that has at most kMaxElements.
+inline int CountOf(const Shape& shape) { return static_cast<int>(shape.num_elements()); }
+
+struct ScratchPart {
+  void* In(const KernelArgs& args) const { return static_cast<char*>(args.scratch) + offset; }
+
+  size_t offset;
+};
+
+// Shares out a kernel's scratch, after the `reserved` bytes that a step within it needs.
+class ScratchLayout {
+ public:
+  explicit ScratchLayout(size_t reserved) : bytes_(reserved) {}
+
+  size_t bytes() const { return bytes_; }
+
+  ScratchPart AddFloats(int64_t count) {
+    constexpr size_t kAlignment = 256;
+    const size_t offset = CeilDiv(bytes_, kAlignment) * kAlignment;
+    bytes_ = offset + count * sizeof(float);
+    return {offset};
+  }
+
+ private:
+  size_t bytes_;
+};
+
+// Runs a kernel of two inputs and one output as a step within another, whose scratch it starts.
+Status RunOn(const Kernel& kernel, KernelArgs args, const void* first, const void* second,
+             void* output);
 
 // Enough blocks for `threads` threads.
 inline Grid GridOf(int threads) {

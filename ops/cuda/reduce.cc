@@ -1,4 +1,6 @@
-// Reductions over any axes, and softmax.
+// Reductions over any axes, softmax and cross-entropy.
+
+#include "weir/ops/cuda/reduce.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +9,7 @@
 #include "weir/core/errors.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/cuda/families.h"
-#include "weir/ops/cuda/launch.h"
+#include "weir/ops/cuda/indices.h"
 
 namespace weir::cuda {
 namespace {
@@ -30,65 +32,49 @@ LoopParams LoopsOver(const Shape& shape, const std::vector<bool>& marks, bool wa
   return ParamsOf(LoopNest(sizes, strides, strides));
 }
 
-struct Pass {
-  // With `blocks` above 1, long axes are cut into chunks until there are about that many blocks.
-  Pass(const Shape& shape, const std::vector<bool>& reduced, int blocks)
-      : params{.kept = LoopsOver(shape, reduced, false),
-               .reduced = LoopsOver(shape, reduced, true)} {
-    const int results = params.kept.count;
-    const int length = params.reduced.count;
-    params.lanes_adjacent = params.reduced.loops[0].strides.first == 1;
-    const int side_by_side = params.lanes_adjacent ? 1 : PowerOfTwoFor(results, 32);
-    params.lanes = PowerOfTwoFor(length / kLeastPerThread, kBlockThreads / side_by_side);
-    params.divisor = length;
-    const int groups = CeilDiv(results, kBlockThreads / params.lanes);
-    // A second pass must have enough to gain.
-    const int chunks = std::min(blocks / groups, length / (8 * kLeastPerThread * params.lanes));
-    grid = {groups, std::max(chunks, 1), kBlockThreads, kBlockThreads * sizeof(float)};
-    params.chunk = CeilDiv(length, grid.blocks_y);
-  }
-
-  ReduceParams params;
-  Grid grid;
-};
-
 Result<std::unique_ptr<Kernel>> PrepareReduction(const Problem& problem, Gpu& gpu) {
-  WEIR_ASSIGN_OR_RETURN(
-      const Function* reduce,
-      gpu.FunctionFor({"reduce.cuh", absl::StrCat("Reduce<", problem.op(), "Reducer>")}));
   const Shape& shape = problem.input(0).shape;
   WEIR_ASSIGN_OR_RETURN(const std::vector<bool> reduced,
                         MarkAxes(ToIntegers(*problem.input(1).constant->held()), shape.rank()));
-  Pass first(shape, reduced, 4 * gpu.driver()->properties().multiprocessors);
-  const int chunks = first.grid.blocks_y;
-  if (chunks == 1) {
-    return MakeKernel({.unread_inputs = {1}}, [=](Stream& stream, const KernelArgs& args) {
-      return stream.Launch(*reduce, first.grid, first.params, args.inputs[0], args.outputs[0]);
-    });
-  }
+  WEIR_ASSIGN_OR_RETURN(const Reduction reduction,
+                        Reduction::Create(gpu, problem.op(), shape, reduced));
+  return MakeKernel({reduction.scratch_bytes(), {1}}, [=](Stream& stream, const KernelArgs& args) {
+    return reduction.Launch(stream, args.inputs[0], args.outputs[0], args.scratch);
+  });
+}
 
-  const int results = first.params.kept.count;
-  Pass second({chunks, results}, {true, false}, 1);
-  second.params.divisor = std::exchange(first.params.divisor, 1);
-  return MakeKernel(
-      {.scratch_bytes = sizeof(float) * chunks * results, .unread_inputs = {1}},
-      [=](Stream& stream, const KernelArgs& args) {
-        WEIR_RETURN_IF_ERROR(
-            stream.Launch(*reduce, first.grid, first.params, args.inputs[0], args.scratch));
-        return stream.Launch(*reduce, second.grid, second.params, args.scratch, args.outputs[0]);
-      });
+// A block for each row along the last axis.
+Grid RowGrid(const Shape& shape) {
+  const auto length = static_cast<int>(shape.sizes().back());
+  const int warps = PowerOfTwoFor(length / (32 * kLeastPerThread), 32);
+  return {.blocks_x = CountOf(shape) / length,
+          .threads = 32 * warps,
+          .shared_bytes = 2 * warps * int{sizeof(float)}};
 }
 
 Result<std::unique_ptr<Kernel>> PrepareSoftmax(const Problem& problem, Gpu& gpu) {
-  WEIR_ASSIGN_OR_RETURN(const Function* softmax, gpu.FunctionFor({"reduce.cuh", "Softmax"}));
+  const char* entry = problem.op() == "Softmax" ? "Softmax<false>" : "Softmax<true>";
+  WEIR_ASSIGN_OR_RETURN(const Function* softmax, gpu.FunctionFor({"reduce.cuh", entry}));
   const Shape& shape = problem.input(0).shape;
-  const auto length = static_cast<int>(shape[shape.rank() - 1]);
-  const int warps = PowerOfTwoFor(length / (32 * kLeastPerThread), 32);
-  const Grid grid = {.blocks_x = static_cast<int>(shape.num_elements() / length),
-                     .threads = 32 * warps,
-                     .shared_bytes = 2 * warps * int{sizeof(float)}};
-  return MakeKernel({}, [=](Stream& stream, const KernelArgs& args) {
+  const auto length = static_cast<int>(shape.sizes().back());
+  return MakeKernel({}, [=, grid = RowGrid(shape)](Stream& stream, const KernelArgs& args) {
     return stream.Launch(*softmax, grid, length, args.inputs[0], args.outputs[0]);
+  });
+}
+
+Result<std::unique_ptr<Kernel>> PrepareCrossEntropy(const Problem& problem, Gpu& gpu) {
+  const Shape& shape = problem.input(0).shape;
+  const Operand& labels = problem.input(1);
+  const auto classes = static_cast<int>(shape[1]);
+  WEIR_ASSIGN_OR_RETURN(const IndexCheck check,
+                        IndexCheck::Create(gpu, labels, classes, BadIndex::kLabel));
+  WEIR_ASSIGN_OR_RETURN(
+      const Function* function,
+      gpu.FunctionFor({"reduce.cuh", absl::StrCat("CrossEntropy<", IndexTypeOf(labels), ">")}));
+  return MakeKernel({}, [=, grid = RowGrid(shape)](Stream& stream, const KernelArgs& args) {
+    WEIR_RETURN_IF_ERROR(check.Launch(stream, args.inputs[1]));
+    return stream.Launch(*function, grid, classes, args.inputs[0], args.inputs[1], args.outputs[0],
+                         args.outputs[1]);
   });
 }
 
@@ -96,15 +82,58 @@ constexpr char kReduceName[] = "weir:reduce";
 constexpr char kSoftmaxName[] = "weir:softmax";
 
 constexpr GpuKernels kRows[] = {
+    {"LogSoftmax", TakesFloat32, OfferOne<PrepareSoftmax, kSoftmaxName>},
     {"Max", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
     {"Mean", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
     {"Min", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
     {"Softmax", TakesFloat32, OfferOne<PrepareSoftmax, kSoftmaxName>},
+    {"SparseSoftmaxCrossEntropyWithLogits", TakesFloat32,
+     OfferOne<PrepareCrossEntropy, kSoftmaxName>},
     {"Sum", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
 };
 
 }  // namespace
 
 std::span<const GpuKernels> ReduceKernels() { return kRows; }
+
+Reduction::Pass::Pass(const Shape& shape, const std::vector<bool>& reduced, int blocks)
+    : params{.kept = LoopsOver(shape, reduced, false), .reduced = LoopsOver(shape, reduced, true)} {
+  const int results = params.kept.count;
+  const int length = params.reduced.count;
+  params.lanes_adjacent = params.reduced.loops[0].strides.first == 1;
+  const int side_by_side = params.lanes_adjacent ? 1 : PowerOfTwoFor(results, 32);
+  params.lanes = PowerOfTwoFor(length / kLeastPerThread, kBlockThreads / side_by_side);
+  params.divisor = length;
+  const int groups = CeilDiv(results, kBlockThreads / params.lanes);
+  // A second pass must have enough to gain.
+  const int chunks = std::min(blocks / groups, length / (8 * kLeastPerThread * params.lanes));
+  grid = {groups, std::max(chunks, 1), kBlockThreads, kBlockThreads * sizeof(float)};
+  params.chunk = CeilDiv(length, grid.blocks_y);
+}
+
+Result<Reduction> Reduction::Create(Gpu& gpu, std::string_view op, const Shape& shape,
+                                    const std::vector<bool>& reduced) {
+  WEIR_ASSIGN_OR_RETURN(const Function* function,
+                        gpu.FunctionFor({"reduce.cuh", absl::StrCat("Reduce<", op, "Reducer>")}));
+  Reduction reduction(*function,
+                      Pass(shape, reduced, 4 * gpu.driver()->properties().multiprocessors));
+  auto& [params, grid] = reduction.first_;
+  if (grid.blocks_y > 1) {
+    reduction.second_ = Pass({grid.blocks_y, params.kept.count}, {true, false}, 1);
+    reduction.second_->params.divisor = std::exchange(params.divisor, 1);
+  }
+  return reduction;
+}
+
+size_t Reduction::scratch_bytes() const {
+  return second_ ? sizeof(float) * first_.grid.blocks_y * first_.params.kept.count : 0;
+}
+
+Status Reduction::Launch(Stream& stream, const void* input, void* output, void* scratch) const {
+  WEIR_RETURN_IF_ERROR(
+      stream.Launch(*function_, first_.grid, first_.params, input, second_ ? scratch : output));
+  return second_ ? stream.Launch(*function_, second_->grid, second_->params, scratch, output)
+                 : Status();
+}
 
 }  // namespace weir::cuda

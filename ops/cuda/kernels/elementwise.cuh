@@ -9,28 +9,33 @@
 
 namespace weir::cuda {
 
-// `Op` is generated code. Its Apply takes an array with one element of each of the first kInputs
-// inputs. The output may be one of the inputs.
-template <typename Op, typename From, typename To, int kInputs, int kWidth>
-__global__ void Map(const MapParams p, const From* x0, const From* x1, const From* x2,
-                    const From* x3, To* output) {
-  const From* const inputs[MapParams::kMaxInputs] = {x0, x1, x2, x3};
+// Sets x[i][k] to input k's element for the output's element `index` + i.
+template <typename From, typename Value, int kWidth, int kInputs>
+void LoadInput(const LoopParams& loops, const void* input, int index, int k,
+               Value (&x)[kWidth][kInputs]) {
+  const From* from = static_cast<const From*>(input) + loops.At(index).first;
+  if (loops.loops[0].strides.first == 0) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) x[i][k] = *from;
+  } else {
+    const auto pack = Pack<From, kWidth>::Load(from);
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) x[i][k] = pack[i];
+  }
+}
+
+// `Op` is generated code. Its Apply takes an array with one element of each input, as a Value.
+// There are as many inputs as types in From. The output may be one of them.
+template <typename Op, typename Value, typename To, int kWidth, typename... From>
+__global__ void Map(const MapParams p, const void* x0, const void* x1, const void* x2,
+                    const void* x3, To* output) {
+  const void* const inputs[MapParams::kMaxInputs] = {x0, x1, x2, x3};
   const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
   if (index >= p.inputs[0].count) return;
-  From x[kWidth][kInputs];
-#pragma unroll
-  for (int k = 0; k < kInputs; ++k) {
-    const From* from = inputs[k] + p.inputs[k].At(index).first;
-    if (p.inputs[k].loops[0].strides.first == 0) {
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) x[i][k] = *from;
-    } else {
-      const auto pack = Pack<From, kWidth>::Load(from);
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) x[i][k] = pack[i];
-    }
-  }
+  Value x[kWidth][sizeof...(From)];
+  int k = 0;
+  ((LoadInput<From>(p.inputs[k], inputs[k], index, k, x), ++k), ...);
   Pack<To, kWidth> y;
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) y[i] = Op::Apply(x[i]);

@@ -57,7 +57,7 @@ struct ChannelwiseParams {
   WindowParams window;
   int count;           // Of the output's elements.
   Divisor channels;    // Of the output.
-  Divisor multiplier;  // Output channels for each input channel.
+  Divisor multiplier;  // Output channels, or columns, for each input channel.
   ActivationParams activation;
 };
 
@@ -104,6 +104,50 @@ struct ReduceParams {
   int lanes;           // Threads that share them, a power of two.
   bool lanes_adjacent;
   int divisor;  // What the reducer is told that the count is.
+};
+
+// The first index that was out of range since the host last waited.
+struct BadIndex {
+  enum Kind : int { kNone, kIndex, kLabel, kId };  // A negative id is valid, and names no row.
+
+  Kind kind;
+  int position;
+  long long value;
+  long long limit;
+};
+
+struct GatherParams {
+  int count;       // Of the output's elements.
+  Divisor width;   // Elements in a row.
+  Divisor picks;   // Indices in one batch.
+  Divisor blocks;  // Of rows, in one batch.
+  int rows;        // In a block.
+};
+
+struct ScatterParams {
+  int updates;
+  Divisor width;
+  int rows;  // Of the output.
+};
+
+// The steps of a bitonic sort: for each length of run, those with a gap in this range.
+struct SortParams {
+  int first_run, last_run;
+  int first_gap, last_gap;
+};
+
+struct UpdateParams {
+  int count;
+  bool nesterov;
+  const float* in[10];  // The op's inputs and outputs.
+  float* out[3];
+};
+
+struct NormalizeParams {
+  int count;
+  Divisor channels;
+  float epsilon;
+  bool training;
 };
 
 struct PartitionParams {

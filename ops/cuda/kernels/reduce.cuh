@@ -52,19 +52,47 @@ float ReduceBlock(float total, float* warps) {
   return total;
 }
 
-// A block for each row. Shared memory holds two floats for each warp.
+// What a softmax needs of a row. The kernels that use it have a block for each row, and two floats
+// of shared memory for each warp.
+struct SoftmaxRow {
+  SoftmaxRow(const float* logits, int length) {
+    float* const warps = SharedMemory<float>();
+    for (int i = threadIdx.x; i < length; i += blockDim.x) most = Maximum(most, logits[i]);
+    most = ReduceBlock<MaxReducer>(most, warps);
+    for (int i = threadIdx.x; i < length; i += blockDim.x) sum += expf(logits[i] - most);
+    sum = ReduceBlock<SumReducer>(sum, warps + blockDim.x / 32);
+  }
+
+  float Share(float logit) const { return expf(logit - most) / sum; }
+  float LogShare(float logit) const { return logit - most - logf(sum); }
+
+  float most = MaxReducer::Start();
+  float sum = 0;
+};
+
+template <bool kLogarithm>
 __global__ void Softmax(const int length, const float* input, float* output) {
-  float* const warps = SharedMemory<float>();
   input += blockIdx.x * length;
   output += blockIdx.x * length;
   AwaitPreviousKernel();
-  float most = MaxReducer::Start();
-  for (int i = threadIdx.x; i < length; i += blockDim.x) most = Maximum(most, input[i]);
-  most = ReduceBlock<MaxReducer>(most, warps);
-  float sum = 0;
-  for (int i = threadIdx.x; i < length; i += blockDim.x) sum += expf(input[i] - most);
-  sum = ReduceBlock<SumReducer>(sum, warps + blockDim.x / 32);
-  for (int i = threadIdx.x; i < length; i += blockDim.x) output[i] = expf(input[i] - most) / sum;
+  const SoftmaxRow row(input, length);
+  for (int i = threadIdx.x; i < length; i += blockDim.x) {
+    output[i] = kLogarithm ? row.LogShare(input[i]) : row.Share(input[i]);
+  }
+}
+
+template <typename Index>
+__global__ void CrossEntropy(const int length, const float* logits, const Index* labels,
+                             float* losses, float* backprop) {
+  logits += blockIdx.x * length;
+  backprop += blockIdx.x * length;
+  AwaitPreviousKernel();
+  const SoftmaxRow row(logits, length);
+  const Index label = labels[blockIdx.x];
+  for (int i = threadIdx.x; i < length; i += blockDim.x) {
+    backprop[i] = row.Share(logits[i]) - (i == label ? 1 : 0);
+    if (i == label) losses[blockIdx.x] = 0 - row.LogShare(logits[i]);
+  }
 }
 
 }  // namespace weir::cuda

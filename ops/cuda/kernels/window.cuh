@@ -88,6 +88,85 @@ __global__ void Pool(const ChannelwiseParams p, const float* input, float* outpu
   totals.Store(output + index);
 }
 
+// Calls visit(tap, output pixel) for each window that covers an input pixel, in their order.
+template <typename Visit>
+void ForEachWindowOver(const WindowParams& window, int image, int y, int x, Visit visit) {
+  const auto along = [](const AxisParams& axis, int cell, auto next) {
+    const int padded = cell + axis.pad;
+    const int beyond = padded - (axis.taps.value() - 1) * axis.dilation;
+    const int last = min(padded / axis.stride, axis.output.value() - 1);
+    for (int at = beyond <= 0 ? 0 : (beyond - 1) / axis.stride + 1; at <= last; ++at) {
+      const int offset = padded - at * axis.stride;
+      if (offset % axis.dilation == 0) next(offset / axis.dilation, at);
+    }
+  };
+  const AxisParams &v = window.vertical, &h = window.horizontal;
+  along(v, y, [&](int i, int row) {
+    along(h, x, [&](int j, int column) {
+      visit(static_cast<unsigned>(i) * h.taps.value() + j,
+            (image * v.output.value() + row) * h.output.value() + column);
+    });
+  });
+}
+
+// A thread for each element of the image. A maximum's gradient goes to the first, or the first NaN.
+template <bool kMax>
+__global__ void PoolGradient(const ChannelwiseParams p, const float* image, const float* dy,
+                             float* dx) {
+  const int index = GlobalThread();
+  AwaitPreviousKernel();
+  if (index >= p.count) return;
+  const int channels = p.channels.value();
+  const unsigned own = index / channels;
+  const int channel = index % channels;
+  const int width = p.window.horizontal.input, height = p.window.vertical.input;
+  float sum = 0;
+  ForEachWindowOver(p.window, own / width / height, own / width % height, own % width, [&](int, int pixel) {
+    int count = 0;
+    unsigned best = 0;
+    float most = 0;
+    ForEachTap<0>(p.window, pixel, [&](int, unsigned cell) {
+      const float x = kMax ? image[cell * channels + channel] : 0;
+      if (count++ != 0 && (most != most || x <= most)) return;
+      best = cell;
+      most = x;
+    });
+    const float gradient = dy[pixel * channels + channel];
+    sum += !kMax ? gradient / static_cast<float>(count) : best == own ? gradient : 0;
+  });
+  dx[index] = sum;
+}
+
+// From planes to [pixels, channels, taps], with a thread for each element of that.
+template <typename T>
+__global__ void Im2Col(const ChannelwiseParams p, const T* planes, T* columns) {
+  const int index = GlobalThread();
+  AwaitPreviousKernel();
+  if (index >= p.count) return;
+  const AxisParams &v = p.window.vertical, &h = p.window.horizontal;
+  const auto [patch, tap] = p.multiplier.Divide(index);
+  const auto [pixel, channel] = p.channels.Divide(patch);
+  const auto [i, j] = h.taps.Divide(tap);
+  const WindowParams::Corner corner = p.window.CornerOf(pixel);
+  const int y = corner.y + i * v.dilation, x = corner.x + j * h.dilation;
+  const unsigned cell = p.window.InputPixel(corner.image * p.channels.value() + channel, y, x);
+  columns[index] = v.Contains(y) && h.Contains(x) ? planes[cell] : T();
+}
+
+// Its adjoint, with a thread for each cell of the planes.
+__global__ void Col2Im(const ChannelwiseParams p, const float* columns, float* planes) {
+  const int index = GlobalThread();
+  AwaitPreviousKernel();
+  if (index >= p.count) return;
+  const int width = p.window.horizontal.input, height = p.window.vertical.input;
+  const Divisor::Split plane = p.channels.Divide(index / width / height);
+  float sum = 0;
+  ForEachWindowOver(p.window, plane.quotient, index / width % height, index % width, [&](int tap, int pixel) {
+    sum += columns[(pixel * p.channels.value() + plane.remainder) * p.multiplier.value() + tap];
+  });
+  planes[index] = sum;
+}
+
 }  // namespace weir::cuda
 
 #endif  // WEIR_OPS_CUDA_KERNELS_WINDOW_CUH_

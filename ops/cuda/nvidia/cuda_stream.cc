@@ -35,7 +35,6 @@ Status Check(cudaError_t error, std::string_view action) {
 }
 
 Result<std::unique_ptr<Stream>> CudaStream::Create(bool overlap) {
-  constexpr size_t kCounterBytes = kCounters * sizeof(unsigned);
   std::unique_ptr<CudaStream> self(new CudaStream(overlap));
   cudaStream_t stream = nullptr;
   WEIR_RETURN_IF_ERROR(
@@ -44,9 +43,9 @@ Result<std::unique_ptr<Stream>> CudaStream::Create(bool overlap) {
   void* memory = nullptr;
   WEIR_RETURN_IF_ERROR(Check(cudaMallocHost(&memory, kStagingBytes), "pin host memory"));
   self->staging_.reset(memory);
-  WEIR_RETURN_IF_ERROR(Check(cudaMalloc(&memory, kCounterBytes), "allocate a stream's counters"));
-  self->counters_.reset(memory);
-  WEIR_RETURN_IF_ERROR(self->Fill(memory, 0, kCounterBytes));
+  WEIR_RETURN_IF_ERROR(Check(cudaMalloc(&memory, kStateBytes), "allocate a stream's state"));
+  self->state_.reset(memory);
+  WEIR_RETURN_IF_ERROR(self->Fill(memory, 0, kStateBytes));
   return self;
 }
 
@@ -58,7 +57,7 @@ CudaStream::~CudaStream() {
 Status CudaStream::Stage(size_t bytes, absl::FunctionRef<cudaError_t(char*, size_t, size_t)> copy) {
   for (size_t offset = 0; offset < bytes; offset += kPieceBytes) {
     const size_t size = std::min(kPieceBytes, bytes - offset);
-    if (staged_bytes_ + size > kStagingBytes) WEIR_RETURN_IF_ERROR(Wait());
+    if (staged_bytes_ + size > kStagingBytes) WEIR_RETURN_IF_ERROR(Synchronize());
     char* piece = static_cast<char*>(staging_.get()) + staged_bytes_;
     staged_bytes_ += size;
     WEIR_RETURN_IF_ERROR(Check(copy(piece, offset, size), "copy between the host and the GPU"));
@@ -90,7 +89,7 @@ Status CudaStream::Fill(void* to, int value, size_t bytes) {
   return Check(cudaMemsetAsync(to, value, bytes, handle()), "fill memory");
 }
 
-Status CudaStream::Wait() {
+Status CudaStream::Synchronize() {
   const Status status = Check(cudaStreamSynchronize(handle()), "finish the queued work");
   if (status.ok()) {
     for (const auto& [to, from, bytes] : deliveries_) std::memcpy(to, from, bytes);

@@ -41,12 +41,10 @@ class CudaStream final : public Stream {
   Status CopyToHost(void* to, const void* from, size_t bytes) override;
   Status Copy(void* to, const void* from, size_t bytes) override;
   Status Fill(void* to, int value, size_t bytes) override;
-  Status Wait() override;
   Result<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> enqueue) override;
-  unsigned* counters() const override { return static_cast<unsigned*>(counters_.get()); }
 
  private:
-  // Bytes on their way to the staging buffer, which Wait hands on.
+  // Bytes on their way to the staging buffer, which Synchronize hands on.
   struct Delivery {
     void* to;
     const void* from;
@@ -54,13 +52,15 @@ class CudaStream final : public Stream {
   };
 
   explicit CudaStream(bool overlap) : overlap_(overlap) {}
+  void* state() const override { return state_.get(); }
+  Status Synchronize() override;
   Status LaunchWith(const Function& function, const Grid& grid,
                     std::span<const Argument> arguments) override;
   Status Stage(size_t bytes, absl::FunctionRef<cudaError_t(char*, size_t, size_t)> copy);
 
   const bool overlap_;
   Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  Owned<void*, cudaFree> counters_;
+  Owned<void*, cudaFree> state_;
   Owned<void*, cudaFreeHost> staging_;
   size_t staged_bytes_ = 0;
   std::vector<Delivery> deliveries_;

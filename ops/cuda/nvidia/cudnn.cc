@@ -8,7 +8,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/channelwise.h"
-#include "weir/ops/cuda/launch.h"
+#include "weir/ops/cuda/copy.h"
 #include "weir/ops/cuda/nvidia/cuda_stream.h"
 
 namespace weir::cuda {
@@ -110,6 +110,31 @@ int64_t PaddingAfter(const AxisParams& axis) {
   return std::clamp<int64_t>(axis.pad, least, least + axis.stride - 1);
 }
 
+struct OperationNames {
+  cudnnBackendDescriptorType_t type;
+  Attribute::Name x, w, y, window, alpha, beta;
+};
+
+// By Convolution::Computes.
+constexpr OperationNames kOperations[] = {
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+};
+
 Result<Descriptor> DescribeGraph(const Convolution& conv, const CudnnOptions& options) {
   const auto& [v, h] = conv.window;
   const int inputs = conv.groups * conv.input_channels;
@@ -132,16 +157,15 @@ Result<Descriptor> DescribeGraph(const Convolution& conv, const CudnnOptions& op
             Pair{PaddingAfter(v), PaddingAfter(h)}},
            {CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, Pair{v.dilation, h.dilation}},
            {CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, Pair{v.stride, h.stride}}}));
-  WEIR_ASSIGN_OR_RETURN(
-      const Descriptor operation,
-      Describe(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-               {{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, x},
-                {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, w},
-                {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y},
-                {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, window},
-                {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.0F},
-                {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.0F}},
-               {x, w, y, window}));
+  const OperationNames& names = kOperations[conv.computes];
+  WEIR_ASSIGN_OR_RETURN(const Descriptor operation, Describe(names.type,
+                                                             {{names.x, x},
+                                                              {names.w, w},
+                                                              {names.y, y},
+                                                              {names.window, window},
+                                                              {names.alpha, CUDNN_TYPE_FLOAT, 1.0F},
+                                                              {names.beta, CUDNN_TYPE_FLOAT, 0.0F}},
+                                                             {x, w, y, window}));
   return Describe(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
                   {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operation},
                    {CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, Handle::Get().cudnn}},
@@ -256,16 +280,47 @@ Result<std::unique_ptr<Kernel>> PrepareFirstEngine(const Convolution& conv) {
   return Unimplemented("cuDNN has no engine for this convolution");
 }
 
-Result<std::unique_ptr<Kernel>> PrepareCudnn(Gpu& gpu, const Convolution& conv) {
-  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> engine, PrepareFirstEngine(conv));
+Result<std::unique_ptr<Kernel>> WithPackedFilter(Gpu& gpu, const Convolution& conv,
+                                                 std::unique_ptr<Kernel> engine) {
   const auto pack = [&](const Tensor& filter) { return PackFilter(gpu, conv, filter); };
   WEIR_ASSIGN_OR_RETURN(const auto filter, conv.filter->Derived("cudnn OHWI", pack));
   const KernelNeeds needs = {.scratch_bytes = engine->needs().scratch_bytes, .unread_inputs = {1}};
-  auto sums = MakeKernel(needs, [filter, engine = std::move(engine)](Stream&, KernelArgs args) {
-    const void* inputs[] = {args.inputs[0], filter->data()};
-    args.inputs = inputs;
-    return engine->Run(args);
+  return MakeKernel(needs, [filter, engine = std::move(engine)](Stream&, const KernelArgs& args) {
+    return RunOn(*engine, args, args.inputs[0], filter->data(), args.outputs[0]);
   });
+}
+
+// cuDNN reads the filter from the scratch, or writes its gradient there.
+Result<std::unique_ptr<Kernel>> WithMovedFilter(Gpu& gpu, const Convolution& conv,
+                                                std::unique_ptr<Kernel> engine) {
+  const Convolution::Computes computes = conv.computes;
+  const int64_t depth = conv.depth(), outputs = conv.groups * conv.output_channels;
+  const Shape from =
+      computes == Convolution::kFilter ? Shape{outputs, depth} : Shape{depth, outputs};
+  WEIR_ASSIGN_OR_RETURN(const Mover mover, Mover::Transposing(gpu, from, {1, 0}));
+  ScratchLayout layout(engine->needs().scratch_bytes);
+  const ScratchPart filter = layout.AddFloats(depth * outputs);
+  KernelNeeds needs{layout.bytes()};
+  if (computes != Convolution::kResult)
+    needs.unread_inputs = {computes == Convolution::kImage ? 0 : 1};
+  return MakeKernel(needs, [=, engine = std::move(engine)](Stream& stream, const KernelArgs& args) {
+    void* const output = args.outputs[0];
+    const void* const x = computes == Convolution::kImage ? output : args.inputs[0];
+    void* const y = computes == Convolution::kResult ? output : const_cast<void*>(args.inputs[2]);
+    if (computes == Convolution::kFilter) {
+      WEIR_RETURN_IF_ERROR(RunOn(*engine, args, x, filter.In(args), y));
+      return mover.Launch(stream, filter.In(args), output);
+    }
+    WEIR_RETURN_IF_ERROR(mover.Launch(stream, args.inputs[1], filter.In(args)));
+    return RunOn(*engine, args, x, filter.In(args), y);
+  });
+}
+
+Result<std::unique_ptr<Kernel>> PrepareCudnn(Gpu& gpu, const Convolution& conv) {
+  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> engine, PrepareFirstEngine(conv));
+  WEIR_ASSIGN_OR_RETURN(
+      std::unique_ptr<Kernel> sums,
+      (conv.filter ? WithPackedFilter : WithMovedFilter)(gpu, conv, std::move(engine)));
   return WithEpilogue(gpu, conv, std::move(sums));
 }
 

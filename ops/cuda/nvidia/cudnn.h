@@ -13,7 +13,8 @@ namespace weir::cuda {
 
 // These need a Gpu from OpenCudaDriver. cuDNN is started by the first that is called.
 
-// The engine that cuDNN ranks first, followed by the epilogue. The filter must be a constant.
+// The engine that cuDNN ranks first, followed by the epilogue. A filter that is not a constant is
+// transposed on each run.
 Candidate CudnnCandidate(Gpu& gpu, const Convolution& conv);
 
 struct CudnnOptions {
@@ -24,7 +25,8 @@ struct CudnnOptions {
 };
 
 // Every engine that cuDNN suggests at the convolution's precision, in its order. These kernels take
-// the layouts of `options` and apply no epilogue.
+// the layouts of `options` and apply no epilogue. Whichever of the three they compute, the image
+// and the filter are in the places of the inputs, and the result in that of the output.
 Result<Candidates> CudnnEngines(const Convolution& conv, const CudnnOptions& options);
 
 }  // namespace weir::cuda

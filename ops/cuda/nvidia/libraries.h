@@ -8,9 +8,7 @@ namespace weir::cuda {
 
 // The LibraryOffer of a real GPU.
 inline Candidates NvidiaCandidates(Gpu& gpu, const Convolution& conv) {
-  if (conv.matrix_product) return {CublasCandidate(gpu, conv)};
-  if (conv.filter != nullptr) return {CudnnCandidate(gpu, conv)};
-  return {};
+  return {conv.matrix_product ? CublasCandidate(gpu, conv) : CudnnCandidate(gpu, conv)};
 }
 
 }  // namespace weir::cuda

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <random>
 #include <vector>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cuda/backward.h"
 #include "weir/ops/cuda/channelwise.h"
 #include "weir/ops/cuda/gemm.h"
 #include "weir/tests/ops/cuda/test_gpu.h"
@@ -59,16 +61,23 @@ class Case {
   explicit Case(Convolution problem) : conv(std::move(problem)) {
     const int outputs = conv.groups * conv.output_channels;
     const auto& [v, h] = conv.window;
+    const bool forward = conv.computes == Convolution::kResult;
     std::mt19937 random(1);
     for (const int count : {conv.batch * v.input * h.input * conv.groups * conv.input_channels,
-                            conv.depth() * outputs, outputs, conv.rows() * outputs}) {
+                            conv.depth() * outputs, forward ? outputs : conv.rows() * outputs,
+                            conv.rows() * outputs}) {
       std::ranges::generate(inputs_.emplace_back(count),
                             [&] { return std::uniform_real_distribution<float>(-1, 1)(random); });
     }
+    if (!forward) {
+      Differentiate();
+      return;
+    }
     conv.filter = Constant::Of(Tensor::Of(inputs_[1], {conv.depth(), outputs}));
     for (int i = 0; i < conv.rows() * outputs; ++i) {
-      const double sum = Sum(i / outputs, i % outputs) + (conv.bias ? inputs_[2][i % outputs] : 0) +
-                         (conv.residual ? inputs_[3][i] : 0);
+      double sum = (conv.bias ? inputs_[2][i % outputs] : 0) + (conv.residual ? inputs_[3][i] : 0);
+      ForEachTerm(i / outputs, i % outputs,
+                  [&](int x, int w) { sum += double{inputs_[0][x]} * inputs_[1][w]; });
       expected_.push_back(Activated(sum, conv.activation));
     }
   }
@@ -82,7 +91,7 @@ class Case {
     const double unit = conv.math == Math::kFloat32    ? 2e-6
                         : conv.math == Math::kBFloat16 ? 8e-3
                                                        : 1e-3;
-    const double tolerance = unit * std::sqrt(conv.depth() + 2);
+    const double tolerance = unit * std::sqrt(Terms() + 2);
     for (int i = 0; i < std::ssize(*output); ++i) {
       if (i < shift || i >= shift + std::ssize(expected_)) {
         ASSERT_TRUE(std::isnan((*output)[i])) << "wrote outside the output, at " << i - shift;
@@ -124,12 +133,31 @@ class Case {
   Convolution conv;
 
  private:
-  double Sum(int row, int column) const {
+  // In each sum.
+  int Terms() const {
+    if (conv.computes == Convolution::kResult) return conv.depth();
+    if (conv.computes == Convolution::kFilter) return conv.rows();
+    return conv.depth() / conv.input_channels * conv.output_channels;
+  }
+
+  // Input 2 is the gradient of the result.
+  void Differentiate() {
+    const int outputs = conv.groups * conv.output_channels;
+    const bool image = conv.computes == Convolution::kImage;
+    expected_.resize(inputs_[image ? 0 : 1].size());
+    for (int i = 0; i < conv.rows() * outputs; ++i) {
+      ForEachTerm(i / outputs, i % outputs, [&](int x, int w) {
+        expected_[image ? x : w] += double{inputs_[2][i]} * (image ? inputs_[1][w] : inputs_[0][x]);
+      });
+    }
+  }
+
+  // Calls visit with the positions, in the input and the filter, of each product in one result.
+  void ForEachTerm(int row, int column, const std::function<void(int, int)>& visit) const {
     const auto& [v, h] = conv.window;
     const int outputs = conv.groups * conv.output_channels;
     const int first_channel = column / conv.output_channels * conv.input_channels;
     const int image = row / h.output.value() / v.output.value();
-    double sum = 0;
     for (int term = 0; term < conv.depth(); ++term) {
       const int tap = term / conv.input_channels;
       const int y = row / h.output.value() % v.output.value() * v.stride - v.pad +
@@ -139,11 +167,9 @@ class Case {
       const int pixel = (image * v.input + y) * h.input + x;
       const int at =
           pixel * conv.groups * conv.input_channels + first_channel + term % conv.input_channels;
-      sum += double{inputs_[0][conv.transpose_input ? term * conv.rows() + row : at]} *
-             inputs_[1][conv.transpose_filter ? column * conv.depth() + term
-                                              : term * outputs + column];
+      visit(conv.transpose_input ? term * conv.rows() + row : at,
+            conv.transpose_filter ? column * conv.depth() + term : term * outputs + column);
     }
-    return sum;
   }
 
   std::vector<Floats> inputs_;
@@ -154,8 +180,11 @@ class Case {
 void CheckChoices(const Convolution& conv) {
   const Case test(conv);
   Candidates candidates = conv.depth() > 0 ? LibraryCandidates(test.conv) : Candidates();
-  candidates.push_back(GemmCandidates(TestGpu(), test.conv).front());
-  if (conv.input_channels == 1) candidates.push_back(DepthwiseCandidate(TestGpu(), test.conv));
+  const bool forward = conv.computes == Convolution::kResult;
+  candidates.push_back(
+      (forward ? GemmCandidates : BackwardCandidates)(TestGpu(), test.conv).front());
+  if (forward && conv.input_channels == 1)
+    candidates.push_back(DepthwiseCandidate(TestGpu(), test.conv));
   for (const Candidate& candidate : candidates) {
     for (const int shift : {0, 1}) test.Check(candidate, shift);
   }
@@ -182,7 +211,7 @@ TEST_P(EveryTiling, MatchesTheDefinition) {
 INSTANTIATE_TEST_SUITE_P(Gemm, EveryTiling,
                          testing::Values(Math::kFloat32, Math::kTensorFloat32, Math::kBFloat16));
 
-TEST(Convolution, TakesAnyWindow) {
+TEST(Convolution, TakesAnyWindowForwardsAndBackwards) {
   std::mt19937 random(2);
   const auto pick = [&](int least, int most) {
     return std::uniform_int_distribution(least, most)(random);
@@ -194,14 +223,17 @@ TEST(Convolution, TakesAnyWindow) {
     const std::array<int, 4> rest = {pick(0, 6), pick(1, 3), pick(0, taps), pick(0, taps)};
     return Axis(span + rest[0], taps, rest[1], rest[2], rest[3], dilation);
   };
-  for (int i = 0; i < 30; ++i) {
+  for (int i = 0; i < 60; ++i) {
     SCOPED_TRACE(i);
     const int unit = i % 2 == 0 ? 4 : 1;
     CheckChoices({.batch = pick(1, 3),
                   .window = {axis(), axis()},
                   .groups = pick(1, 3),
                   .input_channels = unit * pick(1, 5),
-                  .output_channels = unit * pick(1, 9)});
+                  .output_channels = unit * pick(1, 9),
+                  .computes = i < 30   ? Convolution::kResult
+                              : i < 45 ? Convolution::kImage
+                                       : Convolution::kFilter});
   }
 }
 

@@ -11,8 +11,11 @@ namespace {
 
 TEST(Nvrtc, CompilesEveryFileForAmpere) {
   std::vector<Program> programs = {
-      {"elementwise.cuh", "Map<Op, float, unsigned short, 1, 4>",
+      {"elementwise.cuh", "Map<Op, float, unsigned short, 4, float>",
        "struct Op { static auto Apply(const float* x) { return NarrowToFloat16(*x); } };"},
+      {"indices.cuh", "Scatter<Replace>"},
+      {"normalize.cuh", "ImageGradient"},
+      {"update.cuh", "Update<ApplyAdam>"},
       {"partition.cuh", "Stitch<unsigned>"},
       {"reduce.cuh", "Reduce<MaxReducer>"},
       {"window.cuh", "Depthwise<4, 3>"}};

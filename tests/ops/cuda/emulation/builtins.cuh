@@ -11,7 +11,7 @@
 #define blockDim (current_thread->block_size)
 #define gridDim (current_thread->grid_size)
 
-extern "C" float expf(float), expm1f(float), tanhf(float), sqrtf(float);
+extern "C" float expf(float), expm1f(float), logf(float), fabsf(float), tanhf(float), sqrtf(float);
 
 namespace weir::cuda {
 

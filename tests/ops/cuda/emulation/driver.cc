@@ -129,8 +129,10 @@ class EmulatedRecording final : public Recording {
 
 class EmulatedStream final : public Stream {
  public:
-  explicit EmulatedStream(EmulatedDriver& driver) : driver_(driver) {}
-  ~EmulatedStream() override { driver_.Free(counters_); }
+  explicit EmulatedStream(EmulatedDriver& driver) : driver_(driver) {
+    std::ignore = EmulatedStream::Fill(state_, 0, kStateBytes);
+  }
+  ~EmulatedStream() override { driver_.Free(state_); }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override {
     WEIR_RETURN_IF_ERROR(CheckNotRecording());
@@ -152,7 +154,7 @@ class EmulatedStream final : public Stream {
     });
   }
 
-  Status Wait() override {
+  Status Synchronize() override {
     WEIR_RETURN_IF_ERROR(CheckNotRecording());
     return driver_.Execute(std::exchange(queue_, {}));
   }
@@ -167,7 +169,7 @@ class EmulatedStream final : public Stream {
     return std::make_unique<EmulatedRecording>(std::move(work), queue_);
   }
 
-  unsigned* counters() const override { return static_cast<unsigned*>(counters_); }
+  void* state() const override { return state_; }
 
  private:
   Status LaunchWith(const Function& function, const Grid& grid,
@@ -219,15 +221,13 @@ class EmulatedStream final : public Stream {
   }
 
   EmulatedDriver& driver_;
-  void* const counters_ = driver_.Allocate(kCounters * sizeof(unsigned));
+  void* const state_ = driver_.Allocate(kStateBytes);
   std::vector<Work> queue_;
   bool recording_ = false;
 };
 
 Result<std::unique_ptr<Stream>> EmulatedDriver::NewStream() {
-  auto stream = std::make_unique<EmulatedStream>(*this);
-  WEIR_RETURN_IF_ERROR(stream->Fill(stream->counters(), 0, Stream::kCounters * sizeof(unsigned)));
-  return stream;
+  return std::make_unique<EmulatedStream>(*this);
 }
 
 }  // namespace
