@@ -79,7 +79,7 @@ Result<Shape> ImageFromSizes(const Inference& node, int input, const Shapes& sha
   Shape image = Shape::UnknownSizes(window.rank());
   image.set(0, shapes.result[0]);
   if (node.value(input) == nullptr) return image;
-  WEIR_ASSIGN_OR_RETURN(const Shape sizes, ShapeFrom(*node.value(input)));
+  WEIR_ASSIGN_OR_RETURN(Shape sizes, ShapeFrom(*node.value(input)));
   if (sizes.rank() == window.rank()) return sizes;
   for (int i = 0; i < window.num_axes(); ++i) image.set(window.image_axis(i), sizes[i]);
   image.set(window.channel_axis(), shapes.filter[window.num_axes()]);

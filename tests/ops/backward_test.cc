@@ -5,6 +5,7 @@
 // It needs gtest.h first.
 #include <rapidcheck/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -133,11 +134,11 @@ TEST_F(BackwardPass, ANetworksGradientsAreOneSegmentAndRepeatWithAnyNumberOfThre
   y = AvgPool(Conv2D(y, weights[4], {.strides = {2, 2}}), {{2, 2}});
   PlanSpec spec{weights, Gradients({Mean(y, {0, 1, 2, 3})}, weights)};
   spec.feeds.push_back(x);
-  std::vector<Shape> shapes;
-  for (const Output& weight : weights) shapes.push_back(weight.shape());
+  std::vector<Shape> shapes(weights.size());
+  std::ranges::transform(weights, shapes.begin(), &Output::shape);
   shapes.push_back({70, 12, 12, 3});
-  std::vector<Tensor> inputs;
-  for (const Shape& shape : shapes) inputs.push_back(RandomFloats(shape));
+  std::vector<Tensor> inputs(shapes.size());
+  std::ranges::transform(shapes, inputs.begin(), RandomFloats);
 
   const Plan alone = Must(Session(graph_, {.threads = 1}).Compile(spec));
   EXPECT_EQ(Occurrences(Must(alone.Describe(shapes)), "segment"), 1);
