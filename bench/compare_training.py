@@ -28,6 +28,9 @@ SPEED_UPS = {"perceptron": 2.0, "convnet": 2.0, "resnet20": 1.2}
 PEERS = ("PyTorch", "PyTorch, channels last", "TensorFlow", "TensorFlow, XLA")
 LARGEST_ERROR = 0.02  # As a part of the loss. Rounding grows from one step to the next.
 
+# Otherwise malloc gives large tensors back to the system, and PyTorch faults them in on each step.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+
 Turn = dict[str, Any]
 
 
@@ -38,7 +41,7 @@ def time_network(
     best: dict[str, Turn] = {}
     with tempfile.TemporaryDirectory() as folder:
         for engine in list(commands) * rounds:
-            turn = json.loads(output_of(*commands[engine], network, folder, threads))
+            turn = json.loads(output_of(*commands[engine], network, folder, threads, **KEEP_MEMORY))
             print(f"{network} on {engine}: {turn['median_ms']:.4g} ms", file=sys.stderr)
             losses = best.get("Weir", turn)["losses"]
             errors = [abs(a / b - 1) for a, b in zip(turn["losses"], losses, strict=True)]
