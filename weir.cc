@@ -43,6 +43,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       TiledConvolutionKernels(),
       UpdateKernels(),
       UserKernels(),
+      WinogradKernels(),
       ReferenceKernels(),  // Last, as they are the slowest.
   });
   // clang-format on

@@ -33,6 +33,7 @@ std::span<const CpuKernels> StitchKernels();
 std::span<const CpuKernels> TiledConvolutionKernels();
 std::span<const CpuKernels> UpdateKernels();
 std::span<const CpuKernels> UserKernels();
+std::span<const CpuKernels> WinogradKernels();
 
 }  // namespace weir
 

@@ -54,7 +54,7 @@ void Pack(Strided<const float> from, int64_t rows, Panels to) {
 // The product with one panel, of which `width` columns count.
 struct PanelProduct {
   Indexed a;
-  const float* b;
+  Strided<const float> b;
   int64_t width;
   Strided<const float> start;
   Strided<float> c;
@@ -74,7 +74,7 @@ HWY_INLINE void MultiplyTile(const PanelProduct& product, int64_t first) {
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
 
-  const float* b = panel;
+  const float* b = panel.data;
 #pragma GCC unroll 2
   for (const int32_t column : a.columns) {
     hn::Vec<D> factors[kVectors];
@@ -86,7 +86,7 @@ HWY_INLINE void MultiplyTile(const PanelProduct& product, int64_t first) {
 #pragma GCC unroll 2
       for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, factors[v], sums[i][v]);
     }
-    b += kPanelWidth;
+    b += panel.row_stride;
   }
 
   // Masked stores are slow on AMD's processors, so rows that end within a vector go by the stack.
@@ -134,7 +134,7 @@ void Multiply(const Indexed& a, Panels b, Strided<const float> start, Strided<fl
   const int64_t tiles = (std::ssize(a.rows) + kTileRows - 1) / kTileRows;
   for (int64_t first = 0; first < b.columns; first += kPanelWidth) {
     const PanelProduct product{a,
-                               b.data + first / kPanelWidth * b.panel_stride,
+                               {b.data + first / kPanelWidth * b.panel_stride, b.row_stride},
                                std::min(kPanelWidth, b.columns - first),
                                {start.data ? start.data + first : nullptr, start.row_stride},
                                {c.data + first, c.row_stride}};

@@ -25,17 +25,19 @@ struct Indexed {
   std::span<const int32_t> columns;
 };
 
-// A matrix cut into panels of TileLoops::panel_width columns. Each has its rows one after another.
+// A matrix cut into panels of TileLoops::panel_width columns. Its rows can be read to the end of
+// their last vector. Once it is packed, the rows of a panel follow one another.
 struct Panels {
   float* data;
   int64_t columns;
   int64_t panel_stride;
+  int64_t row_stride;
 };
 
 struct TileLoops {
   int64_t panel_width;
 
-  // Copies `rows` rows into `to`.
+  // Copies `rows` rows into `to`, which is from PanelsAt.
   void (*pack)(Strided<const float> from, int64_t rows, Panels to);
 
   // c = start + a * b, where a null `start` is zero. It may be `c`, or with a row stride of zero
@@ -50,7 +52,7 @@ struct TileLoops {
     return rows * ((columns + panel_width - 1) / panel_width * panel_width);
   }
   Panels PanelsAt(float* data, int64_t rows, int64_t columns) const {
-    return {data, columns, rows * panel_width};
+    return {data, columns, rows * panel_width, panel_width};
   }
 };
 

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/tiled_kernel.h"
-#include "weir/ops/epilogue.h"
 
 namespace weir::cpu {
 namespace {
@@ -107,34 +105,24 @@ class Convolution final : public BandKernel {
  public:
   Convolution(const Problem& problem, ThreadPool& pool)
       : BandKernel(problem, pool),
-        epilogue_(EpilogueOf(problem).value_or(Epilogue())),
-        filter_(Reserve(loops_.PackedSize(windows_.columns(), outputs_))) {
-    if (epilogue_.activation != Activation::kNone) {
-      activation_ = FindUnaryLoop(problem.operations.back().op, kFloat32);
-    }
-  }
+        filter_(Reserve(loops_.PackedSize(windows_.columns(), outputs_))) {}
 
   Status Run(const KernelArgs& args) const override {
-    const float* bias = epilogue_.bias ? args.input<float>(*epilogue_.bias) : nullptr;
-    const float* residual = epilogue_.residual ? args.input<float>(*epilogue_.residual) : nullptr;
     const Panels filter = loops_.PanelsAt(filter_.In(args), windows_.columns(), outputs_);
     loops_.pack({args.input<float>(1), outputs_}, windows_.columns(), filter);
     split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
       for (int64_t band = begin; band < end; ++band) {
         const auto [windows, first_row] = Read(args, part, band);
-        const int64_t count = std::ssize(windows.rows) * outputs_;
-        float* out = args.output<float>(0) + first_row * outputs_;
-        loops_.multiply(windows, filter, {bias, 0}, {out, outputs_});
-        if (residual != nullptr) loops_.add({residual + first_row * outputs_}, 1, count, {out});
-        if (activation_ != nullptr) activation_(out, out, count, epilogue_.alpha);
+        const int64_t first = first_row * outputs_;
+        loops_.multiply(windows, filter, {Bias(args), 0},
+                        {args.output<float>(0) + first, outputs_});
+        Finish(args, first, std::ssize(windows.rows) * outputs_);
       }
     });
     return {};
   }
 
  private:
-  Epilogue epilogue_;
-  UnaryLoop activation_ = nullptr;
   Buffer filter_;
 };
 
@@ -322,13 +310,13 @@ bool HasSmallWindowedFilter(const Problem& problem, const WindowGeometry& geomet
 // The kernel goes before oneDNN's where it is faster, and otherwise stands in if that declines.
 template <typename K, Rule kIsFaster>
 void OfferTiled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (!K::Takes(problem) || !EpilogueOf(problem)) return;
+  if (!K::Takes(problem)) return;
   Offer<K>(problem, pool, candidates);
   constexpr int64_t kLongestLine = 1024;  // A line is never cut, and must stay in the cache.
   const WindowGeometry geometry = GeometryOf(problem);
   if (geometry.batch >= pool.threads() && geometry.width.output <= kLongestLine &&
       kIsFaster(problem, geometry, pool.threads())) {
-    std::rotate(candidates.begin(), candidates.end() - 1, candidates.end());
+    PreferLast(candidates);
   }
 }
 
@@ -339,6 +327,13 @@ constexpr CpuKernels kRows[] = {
 };
 
 }  // namespace
+
+std::unique_ptr<Kernel> MakeDirectConvolution(const Problem& problem, ThreadPool& pool) {
+  if (problem.op() == "Conv2D") return std::make_unique<Convolution>(problem, pool);
+  if (problem.op() == "Conv2DBackpropInput") return std::make_unique<ImageGradient>(problem, pool);
+  return std::make_unique<FilterGradient>(problem, pool);
+}
+
 }  // namespace weir::cpu
 
 namespace weir {

@@ -28,8 +28,18 @@ bool TiledKernel::Takes(const Problem& problem) {
   };
   const WindowGeometry geometry = GeometryOf(problem);
   return problem.output(0).dtype == kFloat32 && geometry.groups == 1 &&
+         EpilogueOf(problem).has_value() &&
          std::ranges::all_of(problem.operands, fits, &Operand::shape) &&
          fits({padded(geometry.height), padded(geometry.width), geometry.in_channels});
+}
+
+TiledKernel::TiledKernel(const Problem& problem, ThreadPool& pool)
+    : geometry_(GeometryOf(problem)),
+      pool_(pool),
+      epilogue_(EpilogueOf(problem).value_or(Epilogue())) {
+  if (epilogue_.activation != Activation::kNone) {
+    activation_ = FindUnaryLoop(problem.operations.back().op, kFloat32);
+  }
 }
 
 WorkSplit TiledKernel::Split(int64_t count, int64_t work) const {
@@ -43,6 +53,18 @@ TiledKernel::Buffer TiledKernel::Reserve(int64_t floats, int copies) {
                       (floats + kCacheLine - 1) / kCacheLine * kCacheLine};
   needs_.scratch_bytes += copies * buffer.stride * sizeof(float);
   return buffer;
+}
+
+const float* TiledKernel::Bias(const KernelArgs& args) const {
+  return epilogue_.bias ? args.input<float>(*epilogue_.bias) : nullptr;
+}
+
+void TiledKernel::Finish(const KernelArgs& args, int64_t first, int64_t count) const {
+  float* out = args.output<float>(0) + first;
+  if (epilogue_.residual) {
+    loops_.add({args.input<float>(*epilogue_.residual) + first}, 1, count, {out});
+  }
+  if (activation_ != nullptr) activation_(out, out, count, epilogue_.alpha);
 }
 
 }  // namespace weir::cpu

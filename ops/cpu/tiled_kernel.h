@@ -6,13 +6,17 @@
 #ifndef WEIR_OPS_CPU_TILED_KERNEL_H_
 #define WEIR_OPS_CPU_TILED_KERNEL_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <vector>
 
 #include "weir/core/kernel.h"
 #include "weir/core/thread_pool.h"
+#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/tile_loops.h"
+#include "weir/ops/epilogue.h"
 #include "weir/ops/window.h"
 
 namespace weir::cpu {
@@ -28,12 +32,12 @@ class TiledKernel : public Kernel {
  public:
   static constexpr std::string_view kName = "weir:tiles";
 
-  // It takes float32 in one group, with operands that are not empty and that 32 bits can index.
+  // It takes float32 in one group, with operands that are not empty and that 32 bits can index,
+  // and with any epilogue.
   static bool Takes(const Problem& problem);
 
  protected:
-  TiledKernel(const Problem& problem, ThreadPool& pool)
-      : geometry_(GeometryOf(problem)), pool_(pool) {}
+  TiledKernel(const Problem& problem, ThreadPool& pool);
 
   // Splits `count` items, each of which takes `work` multiply-adds.
   WorkSplit Split(int64_t count, int64_t work) const;
@@ -49,10 +53,27 @@ class TiledKernel : public Kernel {
   };
   Buffer Reserve(int64_t floats, int copies = 1);
 
+  // The epilogue's bias, or null. Finish applies the rest to `count` outputs from `first` on.
+  const float* Bias(const KernelArgs& args) const;
+  void Finish(const KernelArgs& args, int64_t first, int64_t count) const;
+
   const WindowGeometry geometry_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
+
+ private:
+  Epilogue epilogue_;
+  UnaryLoop activation_ = nullptr;
 };
+
+// The kernel that forms every product, for a Conv2D or a gradient of one that TiledKernel takes.
+// It needs no state.
+std::unique_ptr<Kernel> MakeDirectConvolution(const Problem& problem, ThreadPool& pool);
+
+// Moves the last candidate to the front.
+inline void PreferLast(Candidates& candidates) {
+  std::rotate(candidates.begin(), candidates.end() - 1, candidates.end());
+}
 
 }  // namespace weir::cpu
 

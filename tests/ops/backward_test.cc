@@ -32,8 +32,9 @@ class BackwardPass : public OpTest {
     return In(std::vector<int64_t>(tensor.shape().begin(), tensor.shape().end()));
   }
 
-  void CheckConvolution(const Scene& scene, DType dtype, int64_t batch, int64_t groups, int64_t ins,
-                        int64_t outs, bool depthwise = false) const;
+  // Checks the convolution and both its gradients.
+  testing::AssertionResult Convolves(const Scene& scene, DType dtype, int64_t batch, int64_t groups,
+                                     int64_t ins, int64_t outs, bool depthwise = false) const;
 };
 
 // A sum for each element of a tensor. They start at zero.
@@ -55,11 +56,13 @@ class Sums {
   std::vector<double> sums_;
 };
 
-void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t batch, int64_t groups,
-                                    int64_t ins, int64_t outs, bool depthwise) const {
+testing::AssertionResult BackwardPass::Convolves(const Scene& scene, DType dtype, int64_t batch,
+                                                 int64_t groups, int64_t ins, int64_t outs,
+                                                 bool depthwise) const {
   const Tensor x = Random(dtype, {batch, scene.y.image, scene.x.image, groups * ins});
   const Tensor weights = Random(dtype, {scene.y.taps, scene.x.taps, ins, groups * outs});
   const Tensor dy = Random(dtype, {batch, scene.y.outputs(), scene.x.outputs(), groups * outs});
+  const double rounding = ins < 16 ? kRounding : 10 * kRounding;  // Winograd's sums do cancel.
   Sums y(dy), dx(x), d_weights(weights);
   ForEachIndex(dy.shape(), [&](const Index& at) {
     scene.ForEachTap(at, [&](int64_t i, int64_t j, int64_t row, int64_t column) {
@@ -78,50 +81,76 @@ void BackwardPass::CheckConvolution(const Scene& scene, DType dtype, int64_t bat
       In(x), filter,
       {{scene.y.stride, scene.x.stride}, scene.padding, {scene.y.dilation, scene.x.dilation}});
   const std::string op = depthwise ? "DepthwiseConv2dNativeBackprop" : "Conv2DBackprop";
-  Require(Computes(forward, {y.ToTensor()}, kRounding));
-  Require(
-      Computes(Like(forward, op + "Input", {SizesOf(x), filter, dy}), {dx.ToTensor()}, kRounding));
-  Require(Computes(Like(forward, op + "Filter", {x, SizesOf(filter), dy}),
-                   {d_weights.ToTensor().Reshaped(shape)}, kRounding));
+  for (const auto& [output, expected] :
+       {std::pair(forward, y.ToTensor()),
+        {Like(forward, op + "Input", {SizesOf(x), filter, dy}), dx.ToTensor()},
+        {Like(forward, op + "Filter", {x, SizesOf(filter), dy}),
+         d_weights.ToTensor().Reshaped(shape)}}) {
+    if (testing::AssertionResult result = Computes(output, {expected}, rounding); !result)
+      return result;
+  }
+  return testing::AssertionSuccess();
 }
 
 RC_GTEST_FIXTURE_PROP(BackwardPass, EachProductOfAConvolutionGoesBackToBothItsFactors,
                       (bool same)) {
   const int kind = *rc::gen::element(0, 0, 1, 2);
   const bool depthwise = kind == 2;
-  CheckConvolution(Scene(same, false), *rc::gen::element(kFloat32, kFloat32, kFloat64),
-                   Between(1, 3), depthwise ? Between(1, 10) : 1 + kind,
-                   depthwise ? 1 : Between(1, 4), Between(1, kind == 0 ? 19 : 2), depthwise);
+  Require(Convolves(Scene(same, false), *rc::gen::element(kFloat32, kFloat32, kFloat64),
+                    Between(1, 3), depthwise ? Between(1, 10) : 1 + kind,
+                    depthwise ? 1 : Between(1, 4), Between(1, kind == 0 ? 19 : 2), depthwise));
 }
 
 // These are large enough to be cut into bands, panels and the parts of several threads.
 TEST_F(BackwardPass, LargeConvolutionsAreSplitWithoutGapsOrOverlaps) {
-  CheckConvolution(Scene({21, 3, 1, 1, 1, 1}, {19, 2, 1, 1, 0, 1}), kFloat32, 3, 1, 2, 35);
-  CheckConvolution(Scene({7, 3, 2, 1, 0, 0}, {6, 3, 1, 1, 0, 0}), kFloat32, 29, 1, 12, 10);
+  EXPECT_TRUE(Convolves(Scene({21, 3, 1, 1, 1, 1}, {19, 2, 1, 1, 0, 1}), kFloat32, 3, 1, 2, 35));
+  EXPECT_TRUE(Convolves(Scene({7, 3, 2, 1, 0, 0}, {6, 3, 1, 1, 0, 0}), kFloat32, 29, 1, 12, 10));
 }
 
 TEST_F(BackwardPass, AStridedFilterWithOneTapAndFewChannelsHasTheRightGradient) {
   for (const int64_t groups : {1, 2}) {
-    CheckConvolution(Scene({8, 1, 2, 1, 0, 0}, {8, 1, 2, 1, 0, 0}), kFloat32, 2, groups, 4, 8);
+    EXPECT_TRUE(
+        Convolves(Scene({8, 1, 2, 1, 0, 0}, {8, 1, 2, 1, 0, 0}), kFloat32, 2, groups, 4, 8));
   }
 }
 
-// The filter is fed, as it changes in training. Fetching the convolution keeps it apart.
-TEST_F(BackwardPass, AConvolutionOfFewChannelsTakesItsEpilogueAndKeepsNan) {
-  const Output x = Unfed({3, 20, 20, 10}), filter = Unfed({3, 3, 10, 10});
-  const Output conv = Conv2D(x, filter, {.padding = kSame});
-  const Output y = Relu(conv + RandomFloats({10}) + x);
-  Tensor images = RandomFloats(x.shape());
-  Must(images.mutable_view<float>())(2, 19, 5, 3) = NAN;
-  const Tensor weights = RandomFloats(filter.shape());
-  for (const int threads : {1, 3}) {
-    const Session session(graph_, {.threads = threads});
-    const Plan fused = Must(session.Compile({{x, filter}, {y}}));
-    EXPECT_THAT(Must(fused.Describe({x.shape(), filter.shape()})),
-                testing::ContainsRegex("1 step.*weir:tiles"));
-    const Tensor result = Must(fused.Run({images, weights}))[0];
-    EXPECT_TRUE(Close(result, Must(session.Run({{x, images}, {filter, weights}}, {y, conv}))[0]));
-    EXPECT_TRUE(std::isnan(At(result, {2, 18, 4, 0})));
+// Winograd's kernels take these. The tiles overhang, and a block has rows of several images.
+TEST_F(BackwardPass, SmallFiltersWithManyChannelsFollowTheSameDefinition) {
+  EXPECT_TRUE(Convolves(Scene({5, 3, 1, 1, 1, 1}, {6, 3, 1, 1, 1, 1}), kFloat32, 2, 1, 16, 48));
+  EXPECT_TRUE(Convolves(Scene({4, 3, 1, 1, 0, 0}, {3, 3, 1, 1, 2, 0}), kFloat32, 29, 1, 32, 16));
+}
+
+// The filter is fed, as it changes in training. float64 has only the reference kernels.
+TEST_F(BackwardPass, OwnConvolutionsTakeTheirEpilogueAndNeitherHideNorSpreadNan) {
+  for (const auto& [channels, kernel] : {std::pair(10, "weir:tiles"), {16, "weir:winograd"}}) {
+    const Output x = Unfed({3, 18, 15, channels}), filter = Unfed({3, 3, channels, channels});
+    const Tensor bias = RandomFloats({channels});
+    const auto passes = [&](DType dtype) {
+      const auto cast = [&](const Output& y) { return y.dtype() == dtype ? y : Cast(y, dtype); };
+      const Output images = cast(x), weights = cast(filter);
+      const Output conv = Conv2D(images, weights, {.padding = kSame});
+      std::vector<Output> all = Gradients({conv}, {images, weights}, {.seeds = {images}});
+      all.push_back(Relu(conv + cast(In(bias)) + images));
+      return all;
+    };
+    std::vector<Output> exact = passes(kFloat64);
+    for (Output& output : exact) output = Cast(output, kFloat32);
+
+    for (const int threads : {1, 3}) {
+      const Session session(graph_, {.threads = threads});
+      const Plan plan = Must(session.Compile({{x, filter}, passes(kFloat32)}));
+      const std::string steps = Must(plan.Describe({x.shape(), filter.shape()}));
+      EXPECT_THAT(steps, testing::HasSubstr("3 steps"));
+      EXPECT_EQ(Occurrences(steps, kernel), 3) << steps;
+      for (const float odd : {0.5F, NAN}) {
+        Tensor images = Random(kFloat32, x.shape(), -0.2, 0.2);
+        Must(images.mutable_view<float>())(2, 9, 5, 3) = odd;
+        const Tensor weights = RandomFloats(filter.shape());
+        const auto actual = Must(plan.Run({images, weights}));
+        const auto expected = Must(session.Run({{x, images}, {filter, weights}}, exact));
+        for (int i = 0; i < 3; ++i) EXPECT_TRUE(Close(actual[i], expected[i])) << kernel << odd;
+      }
+    }
   }
 }
 

@@ -1,0 +1,41 @@
+// The transforms of Winograd's F(4x4, 3x3), for the best instruction set of this machine.
+//
+// Each takes a square of pixels to another, channel by channel. Between them a 3x3 convolution
+// gives a tile of 4x4 results for 36 multiplications, one at each of 6x6 points, rather than 144.
+
+#ifndef WEIR_OPS_CPU_WINOGRAD_LOOPS_H_
+#define WEIR_OPS_CPU_WINOGRAD_LOOPS_H_
+
+#include <cstdint>
+
+namespace weir::cpu {
+
+struct WinogradLoops {
+  static constexpr int kFilterSide = 3;
+  static constexpr int kTileSide = 4;
+  static constexpr int kPatchSide = 6;  // Of the cells that a tile depends on.
+  static constexpr int kPoints = kPatchSide * kPatchSide;
+  static constexpr int kPointOfOnes = kPatchSide + 1;  // What is added here goes to a whole tile.
+  static constexpr int kChannelUnit = 16;              // Every count is a multiple of this.
+
+  // `pixels` lists a square in row-major order, and point p is at points + p * stride.
+  using ToPoints = void (*)(const float* const* pixels, int64_t count, float* points,
+                            int64_t stride);
+  // Returns whether all that it wrote is finite.
+  using FromPoints = bool (*)(const float* points, int64_t stride, int64_t count,
+                              float* const* pixels);
+
+  ToPoints from_patch;
+  ToPoints from_filter;
+  FromPoints to_tile;
+
+  // The adjoints of the last two, for the gradient of the filter.
+  FromPoints to_filter;
+  ToPoints from_tile;
+};
+
+WinogradLoops FindWinogradLoops();
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_WINOGRAD_LOOPS_H_
