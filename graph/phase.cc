@@ -3,12 +3,11 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/node.h"
 
 namespace weir {
 namespace {
-
-constexpr std::string_view kTrainsHint = "_weir_trains";
 
 Status InferIfTraining(Inference& node) {
   const Shape &training = node.shape(0), &inference = node.shape(1);

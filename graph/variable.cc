@@ -5,20 +5,18 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/variable_ops.h"
 
 namespace weir {
 namespace {
 
-// TensorFlow keeps these two beside the graph. As hints they survive a save, and it ignores them.
-constexpr std::string_view kInitialValueHint = "_weir_initial_value";
-constexpr std::string_view kTrainableHint = "_weir_trainable";
-
 Params ParseVariable(AttrReader& attrs) {
   const auto declared = kPlaceholderOp.parse(attrs).as<Operand>();
   return Params::Of(VariableInfo{attrs.Optional<std::string>("shared_name", ""), declared.dtype,
                                  declared.shape, attrs.Optional<std::string>(kInitialValueHint, ""),
-                                 attrs.Optional(kTrainableHint, true)});
+                                 attrs.Optional(kTrainableHint, true),
+                                 attrs.Optional(kSeldomWrittenHint, false)});
 }
 
 Status InferVariable(Inference& node) {

@@ -193,7 +193,8 @@ class Drafter {
 
   Status AddVariable(const Node& source) {
     if (!source.inferred) return InvalidArgument("a variable takes no inputs");
-    const auto [name, dtype, shape, initial_value, trainable] = InfoOf(source);
+    const std::string name = InfoOf(source).name;
+    const auto& [dtype, shape, constant] = source.outputs[0];
     const auto [entry, added] = variables_.emplace(name, draft_.variables.size());
     if (added) {
       const Value before{&AddPlaceholder(source, dtype, shape)};

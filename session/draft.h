@@ -14,6 +14,7 @@ struct Request {
   std::vector<Value> feeds;
   std::vector<Value> fetches;
   std::vector<const Node*> targets;
+  std::vector<const Tensor*> changing;  // The cells of variables that must not be folded.
 };
 
 // The part of a graph that a request needs, copied so that the compiler can change it.

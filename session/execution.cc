@@ -15,9 +15,9 @@ constexpr size_t kFramesPerSegment = 8;
 
 }  // namespace
 
-Execution::Execution(Binder& binder)
-    : binder_(binder),
-      program_(binder.program()),
+Execution::Execution(std::shared_ptr<Binder> binder)
+    : binder_(std::move(binder)),
+      program_(binder_->program()),
       ports_(program_.num_ports),
       frames_(program_.segments.size()) {}
 
@@ -27,7 +27,7 @@ Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs)
   std::ranges::copy(inputs, ports_.begin());
   Transaction transaction(program_);
   const absl::Cleanup clear = [&] { ClearPorts(); };
-  WEIR_RETURN_IF_ERROR(transaction.Begin(ports_));
+  WEIR_RETURN_IF_ERROR(transaction.Begin(ports_, outdated_));
   WEIR_RETURN_IF_ERROR(RunSegments(outputs));
   WEIR_RETURN_IF_ERROR(transaction.Commit(ports_));
   return Deliver(outputs);
@@ -50,7 +50,7 @@ Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
     ports_[i] = TensorAccess::Wrap(nullptr, nullptr, kCpu, dtype, shapes[i]);
   }
   const absl::Cleanup clear = [&] { ClearPorts(); };
-  WEIR_RETURN_IF_ERROR(Transaction(program_).Begin(ports_));
+  WEIR_RETURN_IF_ERROR(Transaction(program_).Begin(ports_, outdated_));
   if (std::ranges::any_of(program_.segments[0].incoming, &Program::Incoming::read)) return nullptr;
   WEIR_ASSIGN_OR_RETURN(const Frame* frame, FrameFor(0));
   return &frame->binding();
@@ -174,7 +174,7 @@ Status Execution::CopyInto(Tensor& to, const Tensor& from) {
 }
 
 Result<Frame*> Execution::FrameFor(int segment) {
-  binder_.MakeKey(segment, ports_, key_);
+  binder_->MakeKey(segment, ports_, key_);
   std::vector<KeyedFrame>& frames = frames_[segment];
   const auto found = std::ranges::find(frames, key_, &KeyedFrame::key);
   if (found != frames.end()) {
@@ -183,7 +183,7 @@ Result<Frame*> Execution::FrameFor(int segment) {
   }
 
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Binding> binding,
-                        binder_.Bind(segment, ports_, key_));
+                        binder_->Bind(segment, ports_, key_));
   WEIR_RETURN_IF_ERROR(Reserve(*binding));
   PerDevice<std::byte*> arenas;
   for (const DeviceType device : {kCpu, kGpu}) {

@@ -14,7 +14,12 @@ namespace weir {
 // warm one needs nothing from the rest of the session.
 class Execution {
  public:
-  explicit Execution(Binder& binder);
+  explicit Execution(std::shared_ptr<Binder> binder);
+
+  const Program& program() const { return program_; }
+
+  // Whether Run or Prepare has failed, having done nothing, because a folded variable has changed.
+  bool outdated() const { return outdated_; }
 
   // The contract is Plan::Run's.
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
@@ -43,10 +48,11 @@ class Execution {
   Status OpenQueue();
   void ClearPorts();
 
-  Binder& binder_;
+  const std::shared_ptr<Binder> binder_;
   const Program& program_;
   std::vector<Tensor> ports_;  // Empty tensors between runs.
   std::string key_;
+  bool outdated_ = false;
   PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
   std::unique_ptr<Queue> queue_;
   std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.

@@ -14,14 +14,6 @@ namespace {
 
 // Turns each placeholder for a variable into a constant, with all the values from one instant.
 Status ReplaceVariables(Draft& draft, StoreState& store) {
-  const auto replace = [&](Value placeholder, const Tensor& value) -> Status {
-    Node& node = GraphAccess::State(draft.graph)->node(placeholder.node->id);
-    node.op = &kConstOp;
-    node.op_name = kConstOp.name;
-    WEIR_ASSIGN_OR_RETURN(node.attrs, ConstAttrs(TensorAccess::ReadOnly(value)));
-    WEIR_RETURN_IF_ERROR(ParseAttrs(node));
-    return InferOutputs(node);
-  };
   const std::scoped_lock lock(store.mutex);
   for (const Draft::Variable& variable : draft.variables) {
     const Node& source = *variable.source;
@@ -30,8 +22,10 @@ Status ReplaceVariables(Draft& draft, StoreState& store) {
     }
     const Tensor& value = store.cells[InfoOf(source).name];
     if (!value.ok()) return source.Blame(Error(StatusCode::kFailedPrecondition, "it has no value"));
-    WEIR_RETURN_IF_ERROR(replace(variable.before, value));
-    WEIR_RETURN_IF_ERROR(replace(variable.has_value, Tensor::Scalar(true)));
+    const Tensor on_host =
+        value.device() == kCpu ? TensorAccess::ReadOnly(value) : value.CopyToHost();
+    WEIR_RETURN_IF_ERROR(on_host.status());
+    WEIR_RETURN_IF_ERROR(ReplaceByConstant(draft, variable, Constant::Of(on_host)));
   }
   return {};
 }

@@ -28,9 +28,9 @@ Status Initialize(const std::shared_ptr<Runtime>& runtime, const Node& variable,
   if (!program.ok()) return variable.Blame(program.status().WithContext("its initial value"));
   WEIR_RETURN_IF_ERROR(InitializeReads(*program, depth + 1));
 
-  Binder binder(std::move(*program));
   Tensor value;
-  WEIR_RETURN_IF_ERROR(Execution(binder).Run({}, {&value, 1}));
+  WEIR_RETURN_IF_ERROR(
+      Execution(std::make_shared<Binder>(std::move(*program))).Run({}, {&value, 1}));
   StoreState& store = StoreState::Of(runtime->store());
   Tensor& cell = *store.CellOf(info.name);
   const std::scoped_lock lock(store.mutex);

@@ -25,51 +25,47 @@ std::vector<Shape> FetchShapes(const Program& program, const Binding* binding,
 }  // namespace
 
 struct Runner::State {
-  explicit State(std::shared_ptr<Plan::State> state)
-      : plan(std::move(state)), execution(plan->binder) {}
-
   std::shared_ptr<Plan::State> plan;
-  Execution execution;
+  std::unique_ptr<Execution> execution;
   std::vector<Shape> input_shapes;
   std::vector<Shape> output_shapes;
 };
 
 Result<std::vector<Tensor>> Plan::Run(std::span<const Tensor> inputs) const {
-  std::vector<Tensor> outputs(state_->binder.program().fetches.size());
+  std::vector<Tensor> outputs(state_->num_fetches);
   WEIR_RETURN_IF_ERROR(Run(inputs, outputs));
   return outputs;
 }
 
 Status Plan::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
-  std::unique_ptr<Execution> execution;
-  if (const std::scoped_lock lock(state_->mutex); !state_->idle.empty()) {
-    execution = std::move(state_->idle.back());
-    state_->idle.pop_back();
-  }
-  if (execution == nullptr) execution = std::make_unique<Execution>(state_->binder);
-  Status status = execution->Run(inputs, outputs);
-  const std::scoped_lock lock(state_->mutex);
-  state_->idle.push_back(std::move(execution));
+  std::unique_ptr<Execution> execution = state_->Take();
+  Status status =
+      state_->WhileOutdated(execution, [&](Execution& e) { return e.Run(inputs, outputs); });
+  state_->GiveBack(std::move(execution));
   return status;
 }
 
 Result<Runner> Plan::Bind(const std::vector<Shape>& shapes) const {
-  auto runner = std::make_unique<Runner::State>(state_);
-  WEIR_ASSIGN_OR_RETURN(const Binding* binding, runner->execution.Prepare(shapes));
-  runner->execution.TouchArena();
-  runner->input_shapes = shapes;
-  runner->output_shapes = FetchShapes(state_->binder.program(), binding, shapes);
-  return Runner(std::move(runner));
+  std::unique_ptr<Execution> execution = state_->Take();
+  WEIR_ASSIGN_OR_RETURN(const Binding* binding, state_->WhileOutdated(execution, [&](Execution& e) {
+    return e.Prepare(shapes);
+  }));
+  execution->TouchArena();
+  std::vector<Shape> fetch_shapes = FetchShapes(execution->program(), binding, shapes);
+  return Runner(std::make_unique<Runner::State>(state_, std::move(execution), shapes,
+                                                std::move(fetch_shapes)));
 }
 
 Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
-  const Program& program = state_->binder.program();
-  Execution execution(state_->binder);
-  WEIR_ASSIGN_OR_RETURN(const Binding* binding, execution.Prepare(shapes));
+  std::unique_ptr<Execution> execution = state_->Take();
+  WEIR_ASSIGN_OR_RETURN(const Binding* binding, state_->WhileOutdated(execution, [&](Execution& e) {
+    return e.Prepare(shapes);
+  }));
   std::string text;
-  for (int i = 0; i < std::ssize(program.segments); ++i) {
-    text += DescribeSegment(program, i, i == 0 ? binding : nullptr);
+  for (int i = 0; i < std::ssize(execution->program().segments); ++i) {
+    text += DescribeSegment(execution->program(), i, i == 0 ? binding : nullptr);
   }
+  state_->GiveBack(std::move(execution));
   return text;
 }
 
@@ -85,10 +81,11 @@ Status Runner::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   for (size_t i = 0; i < std::min(inputs.size(), bound.size()); ++i) {
     if (!inputs[i].ok() || inputs[i].shape() == bound[i]) continue;
     return InvalidArgument("the runner is bound to ", bound[i], " for '",
-                           state_->plan->binder.program().feed_names[i], "', not to ",
+                           state_->execution->program().feed_names[i], "', not to ",
                            inputs[i].shape());
   }
-  return state_->execution.Run(inputs, outputs);
+  return state_->plan->WhileOutdated(state_->execution,
+                                     [&](Execution& e) { return e.Run(inputs, outputs); });
 }
 
 }  // namespace weir

@@ -11,10 +11,34 @@
 namespace weir {
 
 struct Plan::State {
-  explicit State(Program program) : binder(std::move(program)) {}
+  static Result<std::shared_ptr<State>> Compile(std::shared_ptr<Runtime> runtime, Request request);
 
-  Binder binder;
+  // An idle execution, or a new one.
+  std::unique_ptr<Execution> Take();
+  void GiveBack(std::unique_ptr<Execution> execution);
+
+  // Calls use(execution), and again with a new one for as long as it finds its program outdated.
+  template <typename Use>
+  auto WhileOutdated(std::unique_ptr<Execution>& execution, const Use& use)
+      -> decltype(use(*execution)) {
+    for (;;) {
+      auto result = use(*execution);
+      if (result.ok() || !execution->outdated()) return result;
+      WEIR_RETURN_IF_ERROR(Recompile(*execution));
+      execution = Take();
+    }
+  }
+
+  Status Recompile(const Execution& outdated);
+
+  size_t num_fetches = 0;
+
+  std::mutex compiling;  // It guards these two.
+  Request request;
+  int recompilations = 0;
+
   std::mutex mutex;
+  std::shared_ptr<Binder> binder;
   std::vector<std::unique_ptr<Execution>> idle;  // As many as have ever run at once.
 };
 

@@ -152,6 +152,8 @@ Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& 
   Folder& folder = program.runtime->folder();
   {
     WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
+    WEIR_ASSIGN_OR_RETURN(program.folded,
+                          FoldVariables(draft, request, StoreState::Of(program.runtime->store())));
     WEIR_RETURN_IF_ERROR(Simplify(draft, program.runtime->backend().rewrites, folder));
     WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(draft, *program.runtime));
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "weir/session/draft.h"
+#include "weir/session/folded_variables.h"
 #include "weir/session/runtime.h"
 
 namespace weir {
@@ -76,6 +77,7 @@ struct Program {
   std::vector<std::string> fetch_names;
   std::vector<int> fetches;
   std::vector<Variable> variables;
+  std::vector<FoldedVariable> folded;
   int num_ports = 0;
 };
 

@@ -2,7 +2,6 @@
 
 #include "absl/container/inlined_vector.h"
 #include "weir/core/errors.h"
-#include "weir/session/initialize.h"
 #include "weir/session/plan_state.h"
 
 namespace weir {
@@ -51,9 +50,9 @@ Result<Plan> Session::Compile(const PlanSpec& spec) const {
     WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(target));
     request.targets.push_back(value.node);
   }
-  WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(state_->runtime, request));
-  WEIR_RETURN_IF_ERROR(InitializeVariablesOf(program));
-  return Plan(std::make_shared<Plan::State>(std::move(program)));
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Plan::State> plan,
+                        Plan::State::Compile(state_->runtime, std::move(request)));
+  return Plan(std::move(plan));
 }
 
 Result<std::vector<Tensor>> Session::Run(const std::vector<Feed>& feeds, const TensorRefs& fetches,

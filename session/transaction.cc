@@ -18,9 +18,12 @@ Status CheckFits(const Program::Variable& variable, const Tensor& value, std::st
 
 }  // namespace
 
-Status Transaction::Begin(std::span<Tensor> ports) {
-  if (program_.variables.empty()) return {};
+Status Transaction::Begin(std::span<Tensor> ports, bool& outdated) {
+  if (program_.variables.empty() && program_.folded.empty()) return {};
   lock_ = std::unique_lock(StoreState::Of(program_.runtime->store()).mutex);
+  outdated = std::ranges::any_of(program_.folded, &FoldedVariable::outdated);
+  if (outdated)
+    return Error(StatusCode::kUnavailable, "a variable changed as the plan was compiled");
   bool writes = false;
   for (const Program::Variable& variable : program_.variables) {
     Tensor& value = *variable.cell;

@@ -15,8 +15,8 @@ class Transaction {
   explicit Transaction(const Program& program) : program_(program) {}
 
   // A value comes out writable only if the run may update it in place. One that the GPU reads moves
-  // there, and stays.
-  Status Begin(std::span<Tensor> ports);
+  // there, and stays. If a folded variable has changed, it fails and sets `outdated`.
+  Status Begin(std::span<Tensor> ports, bool& outdated);
 
   Status Commit(std::span<Tensor> ports);
 
