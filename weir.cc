@@ -4,6 +4,7 @@
 
 #include "weir/built_in.h"
 #include "weir/formats/graph_def.h"
+#include "weir/formats/load.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/families.h"
 #include "weir/ops/rewrites/rewrites.h"
@@ -95,7 +96,11 @@ Session::Session(const Graph& graph, const SessionOptions& options)
 
 Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
 
-Result<Graph> Load(const std::filesystem::path& path) { return LoadGraphDef(path, BuiltInOps()); }
+Result<Graph> Load(const std::filesystem::path& path) { return Load(path, {}); }
+
+Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options) {
+  return LoadModel(path, options, BuiltInOps());
+}
 
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format) {
   return ParseGraphDef(bytes, format, BuiltInOps());

@@ -8,11 +8,11 @@
 #include <cstdio>
 #include <mutex>
 
-#include "absl/crc/crc32c.h"
 #include "absl/time/clock.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
+#include "weir/formats/masked_crc.h"
 #include "weir/proto/event.pb.h"
 
 namespace weir {
@@ -20,11 +20,9 @@ namespace {
 
 constexpr int kBuckets = 30;  // As many as TensorBoard draws.
 
-// A record is its length and then its bytes, each followed by a checksum in this form.
+// A record is its length and then its bytes, each followed by a checksum.
 void AppendChecked(std::string_view bytes, std::string& record) {
-  const uint32_t masked =
-      std::rotr(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), 15) + 0xA282EAD8;
-  absl::StrAppend(&record, bytes, BytesOf(masked));
+  absl::StrAppend(&record, bytes, BytesOf(MaskedCrc(bytes)));
 }
 
 Result<std::vector<double>> FiniteNumbers(const Tensor& tensor) {

@@ -5,10 +5,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 
 namespace weir {
@@ -83,6 +85,17 @@ Result<std::string> InputFile::Read(size_t offset, size_t count) const {
   std::string bytes(count, '\0');
   WEIR_RETURN_IF_ERROR(Read(offset, count, bytes.data()));
   return bytes;
+}
+
+Result<std::string> InputFile::ReadStart() const { return Read(0, std::min<size_t>(size_, 64)); }
+
+bool HasExtension(const std::filesystem::path& path, std::string_view extension) {
+  return absl::EqualsIgnoreCase(path.extension().native(), extension);
+}
+
+Status CheckNotLfsPointer(std::string_view start) {
+  if (!start.starts_with("version https://git-lfs.")) return {};
+  return InvalidArgument("it is a Git LFS pointer, and not the file itself. Run `git lfs pull`.");
 }
 
 Status WriteFile(const std::filesystem::path& path, std::span<const std::string_view> pieces,

@@ -34,6 +34,9 @@ class InputFile {
   Status Read(size_t offset, size_t count, void* to) const;
   Result<std::string> Read(size_t offset, size_t count) const;
 
+  // Enough of the first bytes to tell what kind of file it is.
+  Result<std::string> ReadStart() const;
+
  private:
   InputFile(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
@@ -42,6 +45,11 @@ class InputFile {
   int descriptor_;
   size_t size_ = 0;
 };
+
+bool HasExtension(const std::filesystem::path& path, std::string_view extension);  // In any case.
+
+// A clone that was made without Git LFS has a few lines of text in the place of each large file.
+Status CheckNotLfsPointer(std::string_view start);
 
 // "cannot <action> it", with the reason that errno gives.
 Status SystemError(std::string_view action);

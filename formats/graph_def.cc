@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
 #include "weir/core/errors.h"
-#include "weir/formats/file.h"
+#include "weir/formats/functions.h"
 #include "weir/formats/node_proto.h"
 
 namespace weir {
@@ -22,10 +22,6 @@ constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();  // In any pr
 
 // Before this producer version, a placeholder whose shape has no axes may have any shape.
 constexpr int kScalarPlaceholdersVersion = 22;
-
-bool HasExtension(const std::filesystem::path& path, std::string_view extension) {
-  return absl::EqualsIgnoreCase(path.extension().native(), extension);
-}
 
 GraphFormat FormatOf(const std::filesystem::path& path) {
   return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
@@ -53,6 +49,7 @@ Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, c
       if (IsScalarPlaceholder(node)) node.attrs["shape"] = Shape::UnknownRank();
     }
   }
+  WEIR_ASSIGN_OR_RETURN(nodes, InlineCalls(std::move(nodes), message.library()));
   return Import({std::move(nodes), message.SerializeAsString()}, ops, origin);
 }
 
@@ -78,7 +75,9 @@ Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& o
     TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
     parser.SetRecursionLimit(io::CodedInputStream::GetDefaultRecursionLimit());
-    if (!parser.ParseFromString(bytes, &message)) return error.status();
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    if (!parser.ParseFromString(absl::StripPrefix(bytes, kByteOrderMark), &message))
+      return error.status();
   } else if (!message.ParseFromString(bytes)) {
     return NotBinaryGraph();
   }
@@ -136,19 +135,6 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpT
   return Assemble(std::move(nodes), std::move(rest), ops, origin);
 }
 
-Result<Graph> Read(const std::filesystem::path& path, const OpTable& ops) {
-  if (std::error_code error; HasExtension(path, ".onnx") || is_directory(path, error)) {
-    return Unimplemented("Weir reads GraphDef files (.pb and .pbtxt), not ONNX or a SavedModel");
-  }
-  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
-  WEIR_RETURN_IF_ERROR(CheckSize(file->size()));
-  if (file->size() == 0) return InvalidArgument("it is empty");
-  const std::string origin = path.filename();
-  if (FormatOf(path) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
-  WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
-  return Parse(text, GraphFormat::kText, ops, origin);
-}
-
 Result<proto::GraphDef> Encode(const Graph& graph) {
   WEIR_RETURN_IF_ERROR(graph.status());
   const GraphRecord record = Export(graph);
@@ -168,9 +154,12 @@ Result<proto::GraphDef> Encode(const Graph& graph) {
 
 }  // namespace
 
-Result<Graph> LoadGraphDef(const std::filesystem::path& path, const OpTable& ops) {
-  Result<Graph> graph = Read(path, ops);
-  return graph.ok() ? std::move(graph) : graph.status().WithContext(path.native());
+Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops) {
+  WEIR_RETURN_IF_ERROR(CheckSize(file->size()));
+  const std::string origin = file->path().filename();
+  if (FormatOf(file->path()) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
+  WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
+  return Parse(text, GraphFormat::kText, ops, origin);
 }
 
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {

@@ -1,17 +1,19 @@
-// Load and LoadFromBytes, for any table of ops.
+// Reading a GraphDef, with any table of ops.
 
 #ifndef WEIR_FORMATS_GRAPH_DEF_H_
 #define WEIR_FORMATS_GRAPH_DEF_H_
 
-#include <filesystem>
+#include <memory>
 #include <string_view>
 
+#include "weir/formats/file.h"
 #include "weir/formats/model.h"
 #include "weir/graph/op_def.h"
 
 namespace weir {
 
-Result<Graph> LoadGraphDef(const std::filesystem::path& path, const OpTable& ops);
+// Errors do not name the file.
+Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops);
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops);
 
 }  // namespace weir

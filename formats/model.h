@@ -1,4 +1,4 @@
-// Graphs in TensorFlow's GraphDef format.
+// Loading models, and saving graphs in TensorFlow's GraphDef format.
 
 #ifndef WEIR_FORMATS_MODEL_H_
 #define WEIR_FORMATS_MODEL_H_
@@ -17,12 +17,19 @@ enum class GraphFormat : uint8_t {
   kText,    // .pbtxt
 };
 
-// A path that ends in .pbtxt is text, and any other is binary. Every node is kept. One that is
-// unsupported or malformed is an error only for a run that needs it.
+struct LoadOptions {
+  // Of a SavedModel. By default it is "serving_default", or else the only one.
+  std::string signature;
+};
+
+// A folder is a SavedModel, whose inputs and outputs are named by the signature's keys. A file is a
+// GraphDef: text if its path ends in .pbtxt, and binary otherwise. A node that is unsupported or
+// malformed is an error only for a run that needs it. Calls of functions are inlined.
 //
 // The weights of a binary file are read when a run first needs them, so the graph keeps the file
 // open. It may be deleted or replaced, as Save does, but overwriting it in place makes runs fail.
 Result<Graph> Load(const std::filesystem::path& path);
+Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options);
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format = GraphFormat::kBinary);
 
 // A graph on which a builder has failed is not saved.

@@ -107,6 +107,8 @@ Result<SafetensorsHeader> ReadHeader(const InputFile& file, size_t& data_start) 
 
 Result<TensorFile> Read(const std::filesystem::path& path) {
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+  WEIR_ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
+  WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(start));
   size_t data_start = 0;
   WEIR_ASSIGN_OR_RETURN(SafetensorsHeader header, ReadHeader(*file, data_start));
   TensorFile contents{.metadata = std::move(header.metadata)};

@@ -1,11 +1,14 @@
 #include "weir/graph/graph.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <ranges>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/node.h"
 #include "weir/graph/variable_ops.h"
 
@@ -40,6 +43,16 @@ const Node* Nearest(const GraphState& graph, std::string_view name) {
   return nearest;
 }
 
+std::vector<Output> DeclaredOutputs(std::span<const Node* const> nodes) {
+  std::multimap<int64_t, Output> by_position;
+  for (const Node* node : nodes) {
+    const auto position = AttrReader(node->attrs).Optional<int64_t>(kOutputHint, -1);
+    if (position >= 0) by_position.emplace(position, Value{node}.output());
+  }
+  const auto outputs = std::views::values(by_position);
+  return {outputs.begin(), outputs.end()};
+}
+
 std::string ListNames(std::string_view heading, const std::vector<Output>& outputs) {
   constexpr size_t kMostShown = 10;
   if (outputs.empty()) return "";
@@ -64,6 +77,8 @@ std::string Output::name() const { return ok() ? Value{node_, index_}.name() : "
 Graph::Graph() : state_(std::make_shared<GraphState>()) {}
 
 Output Graph::Find(std::string_view name) const {
+  // A model's own name for a tensor may have a colon in it.
+  if (const Node* whole = state_->Find(name)) return Value{whole}.output();
   const auto [node_name, index] = SplitOutputName(name);
   const Node* node = state_->Find(node_name);
   if (node == nullptr) {
@@ -94,6 +109,7 @@ std::vector<Output> Graph::inputs() const {
 
 std::vector<Output> Graph::outputs() const {
   const std::vector<const Node*> nodes = state_->nodes();
+  if (std::vector<Output> declared = DeclaredOutputs(nodes); !declared.empty()) return declared;
   std::vector<bool> read(nodes.size());
   for (const Node* node : nodes) {
     for (const Value& input : node->inputs) read[input.node->id] = true;

@@ -25,11 +25,7 @@ Status Execute(const CommandLine& line, std::ostream& out) {
     out << kUsage;
     return {};
   }
-  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model));
-  if (!line.signature.empty()) {
-    return InvalidArgument(line.model, " has no signature '", line.signature,
-                           "': only a SavedModel has signatures");
-  }
+  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, {line.signature}));
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
   return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);
 }

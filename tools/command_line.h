@@ -17,12 +17,13 @@ inline constexpr std::string_view kUsage = R"(Usage:
   weir bench MODEL [OPTION]...    Time a model. Feeds that are not given are random.
   weir inspect MODEL [OPTION]...  List a model's inputs, likely outputs and ops.
 
-MODEL is a TensorFlow GraphDef: a .pb or a .pbtxt file.
+MODEL is a TensorFlow GraphDef, in a .pb or a .pbtxt file, or the folder of a SavedModel.
 
 Options:
   --feed NAME=FILE.npy     Give a tensor its value. NAME is "node" or "node:1".
   --fetch NAME[=FILE.npy]  Print a tensor, or save it. The default is the model's outputs.
   --init NODE              Run a node by itself, before the fetches.
+  --signature KEY          Choose a SavedModel's signature. The default is serving_default.
   --device cpu|gpu         Where to run. The default is cpu.
   --threads N              The default is one for each core.
   --precision P            How a GPU multiplies float32: full (the default), tf32 or bf16.

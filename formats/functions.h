@@ -1,0 +1,18 @@
+#ifndef WEIR_FORMATS_FUNCTIONS_H_
+#define WEIR_FORMATS_FUNCTIONS_H_
+
+#include <vector>
+
+#include "weir/graph/import.h"
+#include "weir/proto/graph.pb.h"
+
+namespace weir {
+
+// Replaces each call of a function in `library` by the function's nodes, under the call's name as a
+// scope, and a node of that name with its results. A call that is recursive or malformed stays.
+Result<std::vector<NodeRecord>> InlineCalls(std::vector<NodeRecord> nodes,
+                                            const proto::FunctionDefLibrary& library);
+
+}  // namespace weir
+
+#endif  // WEIR_FORMATS_FUNCTIONS_H_

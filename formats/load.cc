@@ -1,0 +1,76 @@
+#include "weir/formats/load.h"
+
+#include "weir/core/errors.h"
+#include "weir/formats/file.h"
+#include "weir/formats/graph_def.h"
+#include "weir/formats/saved_model.h"
+
+namespace weir {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct OtherFormat {
+  size_t offset;
+  std::string_view mark;
+  std::string_view advice;
+};
+
+constexpr OtherFormat kOtherFormats[] = {
+    {0, "\x89HDF",
+     "it is an HDF5 file. Load it in Keras, and call model.export(folder) to get a SavedModel."},
+    {0, "PK\3\4",
+     "it is a zip archive. If it is a .keras file, load it in Keras and call model.export(folder) "
+     "to get a SavedModel. Otherwise unpack it, or export the model that it holds."},
+    {4, "TFL3", "it is a TensorFlow Lite model. Load the SavedModel that it was converted from."},
+    {0, "\x1f\x8b", "it is gzipped. Unpack it first."},
+};
+
+Status CheckNoOtherFormat(std::string_view start) {
+  for (const auto& [offset, mark, advice] : kOtherFormats) {
+    if (start.size() > offset && start.substr(offset).starts_with(mark))
+      return InvalidArgument(advice);
+  }
+  return CheckNotLfsPointer(start);
+}
+
+Result<Graph> LoadFolder(const fs::path& folder, const LoadOptions& options, const OpTable& ops) {
+  std::error_code error;
+  if (fs::exists(folder / kSavedModelFile, error))
+    return LoadSavedModel(folder, options.signature, ops);
+  // TensorFlow Serving keeps each version in a folder of its own.
+  fs::path inner;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    if (fs::exists(entry->path() / kSavedModelFile, error)) inner = std::max(inner, entry->path());
+  }
+  return InvalidArgument("it is a folder with no ", kSavedModelFile, ". ",
+                         inner.empty()
+                             ? "Name a model's file, or a SavedModel's folder."
+                             : absl::StrCat("Load the SavedModel in it: ", inner.native()));
+}
+
+Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const OpTable& ops) {
+  if (std::error_code error; fs::is_directory(path, error)) return LoadFolder(path, options, ops);
+  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+  if (path.filename() == kSavedModelFile) {
+    return LoadSavedModel(path.parent_path(), options.signature, ops);
+  }
+  if (file->size() == 0) return InvalidArgument("it is empty");
+  WEIR_ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
+  WEIR_RETURN_IF_ERROR(CheckNoOtherFormat(start));
+  if (!options.signature.empty()) {
+    return InvalidArgument("it has no signature '", options.signature,
+                           "': only a SavedModel has signatures");
+  }
+  if (HasExtension(path, ".onnx")) return Unimplemented("Weir does not read ONNX files");
+  return LoadGraphDef(file, ops);
+}
+
+}  // namespace
+
+Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops) {
+  Result<Graph> graph = LoadAny(path, options, ops);
+  return graph.ok() ? std::move(graph) : graph.status().WithContext(path.native());
+}
+
+}  // namespace weir

@@ -1,0 +1,17 @@
+#ifndef WEIR_FORMATS_LOAD_H_
+#define WEIR_FORMATS_LOAD_H_
+
+#include <filesystem>
+
+#include "weir/formats/model.h"
+#include "weir/graph/op_def.h"
+
+namespace weir {
+
+// Load, for any table of ops. It tells the format, or else what the path holds and what to do.
+Result<Graph> LoadModel(const std::filesystem::path& path, const LoadOptions& options,
+                        const OpTable& ops);
+
+}  // namespace weir
+
+#endif  // WEIR_FORMATS_LOAD_H_
