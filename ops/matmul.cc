@@ -66,9 +66,7 @@ struct MixedProduct {
 constexpr DTypeSet kMultiplied = kFloats | kIndices;
 
 Params ParseMixed(AttrReader& attrs) {
-  const MixedProduct product{ReadFlags(attrs), attrs.Required<DType>("Tout")};
-  if (!kMultiplied.contains(product.dtype)) attrs.Fail("Tout", "must be " + kMultiplied.ToString());
-  return Params::Of(product);
+  return Params::Of(MixedProduct{ReadFlags(attrs), ParseDType(attrs, "Tout", kMultiplied)});
 }
 
 Status InferMixed(Inference& node) {

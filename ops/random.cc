@@ -10,9 +10,9 @@ namespace {
 constexpr int kPhilox = 1;  // TensorFlow's number for the algorithm.
 
 Params ParseRandom(AttrReader& attrs) {
-  const RandomOptions options{attrs.Optional("dtype", kFloat32), attrs.Optional<int64_t>("seed", 0),
+  const RandomOptions options{ParseDType(attrs, "dtype", kFloats, kFloat32),
+                              attrs.Optional<int64_t>("seed", 0),
                               attrs.Optional<int64_t>("seed2", 0)};
-  if (!kFloats.contains(options.dtype)) attrs.Fail("dtype", "must be " + kFloats.ToString());
   return Params::Of(options);
 }
 

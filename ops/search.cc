@@ -17,9 +17,7 @@ namespace {
 // The params are the dtype of the indices that the op gives.
 Params ParseIndexDType(AttrReader& attrs) {
   const std::string_view name = attrs.op() == "TopKV2" ? "index_type" : "out_idx";
-  const DType dtype = attrs.Optional(name, kInt32);
-  if (!kIndices.contains(dtype)) attrs.Fail(name, "must be " + kIndices.ToString());
-  return Params::Of(dtype);
+  return Params::Of(ParseDType(attrs, name, kIndices, kInt32));
 }
 
 Status CheckIndexable(DType dtype, int64_t size) {

@@ -7,9 +7,16 @@
 namespace weir {
 namespace {
 
-Result<Tensor> Compute(Device& cpu, const OpDef& op, const Problem& problem, int output) {
-  const Operand& result = problem.output(output);
-  if (result.shape.num_elements() == 0) return Allocate(HostMemory(), result.dtype, result.shape);
+Result<std::vector<Tensor>> Compute(Device& cpu, const OpDef& op, const Problem& problem) {
+  std::vector<Tensor> outputs(problem.num_outputs());
+  const auto results = std::span(problem.operands).subspan(problem.num_inputs);
+  if (std::ranges::all_of(results,
+                          [](const Operand& result) { return result.shape.num_elements() == 0; })) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      WEIR_ASSIGN_OR_RETURN(outputs[i], Allocate(HostMemory(), results[i].dtype, results[i].shape));
+    }
+    return outputs;
+  }
 
   std::vector<std::shared_ptr<const Tensor>> loaded(problem.num_inputs);
   std::vector<Tensor> inputs(problem.num_inputs);
@@ -17,11 +24,12 @@ Result<Tensor> Compute(Device& cpu, const OpDef& op, const Problem& problem, int
     WEIR_ASSIGN_OR_RETURN(loaded[i], problem.input(i).constant->Load());
     inputs[i] = *loaded[i];
   }
-  if (op.traits.view) return inputs[output].Reshaped(result.shape);
+  if (op.traits.view) {
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = inputs[i].Reshaped(results[i].shape);
+    return outputs;
+  }
   WEIR_ASSIGN_OR_RETURN(const PreparedKernel prepared, Prepare(cpu, problem));
-  WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
-                        RunOnce(cpu, problem, *prepared.kernel, inputs));
-  return std::move(outputs[output]);
+  return RunOnce(cpu, problem, *prepared.kernel, inputs);
 }
 
 }  // namespace
@@ -32,8 +40,19 @@ Result<std::vector<ConstantPtr>> Evaluate(const std::shared_ptr<Device>& cpu, co
   const auto problem =
       std::make_shared<const Problem>(Problem::Of(op.name, params, std::move(inputs), outputs));
   std::vector<ConstantPtr> constants(outputs.size());
+  const auto small = [](const Operand& output) {
+    return output.shape.num_elements() * SizeOf(output.dtype) <= Constant::kSmallBytes;
+  };
+  if (std::ranges::all_of(outputs, small)) {
+    WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> values, Compute(*cpu, op, *problem));
+    std::ranges::transform(values, constants.begin(), Constant::Of);
+    return constants;
+  }
   for (int i = 0; i < std::ssize(outputs); ++i) {
-    const auto recipe = [cpu, op = &op, problem, i] { return Compute(*cpu, *op, *problem, i); };
+    const auto recipe = [cpu, op = &op, problem, i]() -> Result<Tensor> {
+      WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> values, Compute(*cpu, *op, *problem));
+      return std::move(values[i]);
+    };
     WEIR_ASSIGN_OR_RETURN(constants[i],
                           Constant::FromRecipe(outputs[i].dtype, outputs[i].shape, recipe));
   }
