@@ -6,6 +6,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/order.h"
+#include "weir/graph/variable_ops.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/repeat.h"
@@ -51,6 +52,24 @@ std::vector<Output> ApplyRule(const Backward& op) {
   return gradients;
 }
 
+// The variable that `value` stands for, or null. An update stands for the one that it changes.
+const Node* VariableBehind(Value value) {
+  while (value.node->inferred && value.index < value.node->op->traits.writes) {
+    value = value.node->inputs[value.index];
+  }
+  return IsVariable(*value.node) && !IsHandle(*value.node) ? value.node : nullptr;
+}
+
+// The value that `reader` finds in `variable`. It depends on the same nodes, so it sees the same
+// writes.
+Output AsReadBy(const Node& reader, Value variable) {
+  const NameScope scope(GraphAccess::GraphOf(reader), "");
+  std::vector<const Node*>& controls = reader.graph->scopes.back().controls;
+  controls = reader.controls;
+  for (const Value& input : reader.inputs) controls.push_back(input.node);
+  return Identity(variable.output());
+}
+
 }  // namespace
 
 Backprop::Backprop(std::span<const Output> ys, std::span<const Output> xs, const Options& options)
@@ -79,6 +98,7 @@ bool Backprop::DependsOnPhase() const {
 }
 
 std::vector<Output> Backprop::Run(std::span<const Output> dys) && {
+  if (!options_.within_rule) FindWrites(dys);
   for (size_t i = 0; i < ys_.size(); ++i) Receive(ys_[i], dys[i]);
   for (const Node* node : std::views::reverse(between_)) PassBack(*node);
   std::vector<Output> dxs(xs_.size());
@@ -92,6 +112,40 @@ bool Backprop::Follows(const Node& node, int input) const {
   // Both sides may be one value, which must be followed only once.
   const auto chosen = std::ranges::find(node.inputs, InputInPhase(node, *options_.phase));
   return chosen - node.inputs.begin() == input;
+}
+
+void Backprop::FindWrites(std::span<const Output> dys) {
+  std::vector<const Node*> roots = ys_[0].node->graph->scopes.back().controls;
+  for (const Value& y : ys_) roots.push_back(y.node);
+  for (const Output& dy : dys) {
+    if (dy.ok()) roots.push_back(GraphAccess::ValueOf(dy).node);
+  }
+  for (const Node* node : PostOrder(roots).nodes) {
+    for (int i = 0; node->inferred && i < node->op->traits.writes; ++i) {
+      if (const Node* variable = VariableBehind({node, i})) written_.insert(variable);
+    }
+  }
+}
+
+// A rule's nodes depend on other nodes than the forward one does, so they could see other writes.
+// They are made to read each written variable as it did.
+std::vector<Output> Backprop::ApplyRuleAsRead(const Backward& op) const {
+  const Node& forward = op.node();
+  absl::flat_hash_map<Value, Output> reads;
+  for (const Value& input : forward.inputs) {
+    if (written_.contains(VariableBehind(input))) reads[input] = AsReadBy(forward, input);
+  }
+  GraphState& graph = *forward.graph;
+  const int first = graph.size();
+  std::vector<Output> gradients = ApplyRule(op);
+  for (int id = first; id < graph.size(); ++id) {
+    Node& added = graph.node(id);
+    for (Value& input : added.inputs | std::views::drop(added.op->traits.writes)) {
+      const auto read = reads.find(input);
+      if (read != reads.end() && read->second.ok()) input = GraphAccess::ValueOf(read->second);
+    }
+  }
+  return gradients;
 }
 
 void Backprop::Receive(Value value, Output gradient) {
@@ -123,7 +177,7 @@ void Backprop::PassBack(const Node& node) {
   const Backward op(node, dys, wanted, [](const Output& y) { return ZerosLike(y); });
   const auto error = std::ranges::find_if(dys, Failed);
   const std::vector<Output> dxs =
-      error == dys.end() ? ApplyRule(op) : std::vector(node.inputs.size(), *error);
+      error == dys.end() ? ApplyRuleAsRead(op) : std::vector(node.inputs.size(), *error);
   for (size_t i = 0; i < dxs.size(); ++i) {
     if (wanted[i]) Receive(node.inputs[i], dxs[i]);
   }

@@ -35,6 +35,9 @@ class Backprop {
   // Whether an input is a float, and counts in this phase.
   bool Follows(const Node& node, int input) const;
 
+  void FindWrites(std::span<const Output> dys);
+  std::vector<Output> ApplyRuleAsRead(const Backward& op) const;
+
   void Receive(Value value, Output gradient);
   Output Total(Value value);
   void PassBack(const Node& node);
@@ -45,6 +48,7 @@ class Backprop {
   std::vector<const Node*> between_;                       // Each after its inputs.
   absl::flat_hash_set<Value> varying_;                     // The xs, and what follows from them.
   absl::flat_hash_map<Value, std::vector<Output>> terms_;  // Of each gradient so far.
+  absl::flat_hash_set<const Node*> written_;  // Variables whose writes the new nodes may see.
 };
 
 // `gradient` with all that is known of the shape of `x`, or an error if its dtype or shape differs.
