@@ -8,7 +8,9 @@
 #include <cstdio>
 #include <mutex>
 
+#include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
+#include "utf8_validity.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
@@ -63,6 +65,12 @@ void Count(std::span<const double> numbers, proto::Histogram& histogram) {
   histogram.set_min(low);
   histogram.set_max(high);
   histogram.set_num(static_cast<double>(numbers.size()));
+}
+
+// TensorBoard could not parse the event.
+Status CheckTag(std::string_view tag) {
+  if (utf8_range::IsStructurallyValid(tag)) return {};
+  return InvalidArgument("the tag '", absl::CHexEscape(tag), "' is not UTF-8");
 }
 
 proto::Summary::Value& AddValue(proto::Event& event, std::string_view tag, int64_t step) {
@@ -125,12 +133,14 @@ Result<EventWriter> EventWriter::Create(const std::filesystem::path& folder) {
 const std::filesystem::path& EventWriter::path() const { return file_->path(); }
 
 Status EventWriter::Scalar(std::string_view tag, int64_t step, double value) const {
+  WEIR_RETURN_IF_ERROR(CheckTag(tag));
   proto::Event event;
   AddValue(event, tag, step).set_simple_value(static_cast<float>(value));
   return file_->Append(event);
 }
 
 Status EventWriter::Histogram(std::string_view tag, int64_t step, const Tensor& values) const {
+  WEIR_RETURN_IF_ERROR(CheckTag(tag));
   const Result<std::vector<double>> numbers = FiniteNumbers(values);
   if (!numbers.ok()) return numbers.status().WithContext(absl::StrCat("the histogram '", tag, "'"));
   proto::Event event;

@@ -71,6 +71,10 @@ Status Write(TensorFile contents, const std::filesystem::path& path) {
   }
   WEIR_ASSIGN_OR_RETURN(std::string json, header.Format());
   json.append(-json.size() % kLengthBytes, ' ');
+  if (json.size() > kLargestHeader) {
+    return InvalidArgument("its names and metadata need ", json.size(),
+                           " bytes, but the format allows ", kLargestHeader);
+  }
   const uint64_t length = json.size();
   pieces[0] = BytesOf(length);
   pieces[1] = json;

@@ -169,6 +169,12 @@ TEST(Checkpoint, APartCanBeRestoredIntoAnotherNetwork) {
               FailsWith("not a variable"));
 }
 
+TEST(Safetensors, AHeaderThatNoReaderWouldTakeIsNotWritten) {
+  // JSON takes six bytes for each of these.
+  const Metadata metadata = {{"blob", std::string(17'000'000, '\1')}};
+  EXPECT_THAT(SaveSafetensors({.metadata = metadata}, Path()), FailsWith("the format allows"));
+}
+
 // The system kills a process that writes past its limit on the size of a file.
 TEST(CheckpointDeathTest, AKillDuringASaveLeavesTheLastOneWhole) {
   const auto save = [](float value) {

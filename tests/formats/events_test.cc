@@ -58,6 +58,7 @@ TEST(Events, BadValuesAndFoldersAreNamed) {
   EXPECT_THAT(writer.Histogram("w", 0, Tensor::Of({1.F, NAN}, {2})),
               FailsWith("'w': element 1 is nan"));
   EXPECT_THAT(writer.Histogram("w", 0, Tensor::Scalar(true)), FailsWith("needs numbers"));
+  EXPECT_THAT(writer.Scalar("co\xfbt", 0, 1), FailsWith("is not UTF-8"));
   EXPECT_EQ(EventsOf(writer).size(), 1);
   EXPECT_THAT(EventWriter::Create(writer.path()), FailsWith("cannot make it"));
 }
