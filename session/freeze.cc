@@ -8,6 +8,7 @@
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
 #include "weir/session/initialize.h"
+#include "weir/session/transaction.h"
 
 namespace weir {
 namespace {
@@ -22,6 +23,7 @@ Status ReplaceVariables(Draft& draft, StoreState& store) {
     }
     const Tensor& value = store.cells[InfoOf(source).name];
     if (!value.ok()) return source.Blame(Error(StatusCode::kFailedPrecondition, "it has no value"));
+    WEIR_RETURN_IF_ERROR(CheckFits(source, value, "its value in the store"));
     const Tensor on_host =
         value.device() == kCpu ? TensorAccess::ReadOnly(value) : value.CopyToHost();
     WEIR_RETURN_IF_ERROR(on_host.status());
@@ -36,10 +38,12 @@ Status LowerReadersOfHandles(Draft& draft) {
   GraphState& graph = *GraphAccess::State(draft.graph);
   for (const Node* ordered : draft.Order()) {
     Node& node = graph.node(ordered->id);
-    if (node.inputs.empty() || node.op->lower == nullptr) continue;
+    if (node.inputs.empty() || node.outputs.size() != 1 || node.op->lower == nullptr) continue;
     if (!IsHandle(*node.inputs[0].node->source)) continue;
     graph.scopes.back().replacing = &node;
-    const Output lowered = node.op->lower(node)[0];
+    const std::vector<Output> outputs = node.op->lower(node);
+    if (outputs.empty()) continue;
+    const Output& lowered = outputs[0];
     WEIR_RETURN_IF_ERROR(lowered.status());
     node.op = &kIdentityOp;
     node.op_name = kIdentityOp.name;

@@ -26,6 +26,11 @@ Status Initialize(const std::shared_ptr<Runtime>& runtime, const Node& variable,
   Result<Program> program =
       CompileProgram(runtime, {.fetches = {GraphAccess::ValueOf(initial_value)}});
   if (!program.ok()) return variable.Blame(program.status().WithContext("its initial value"));
+  for (const Program::Variable& other : program->variables) {
+    if (other.after == kNone) continue;
+    return variable.Blame(InvalidArgument("its initial value would change '", other.source->name,
+                                          "'. Was it built in a ControlScope?"));
+  }
   WEIR_RETURN_IF_ERROR(InitializeReads(*program, depth + 1));
 
   Tensor value;

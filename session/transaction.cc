@@ -7,16 +7,13 @@
 #include "weir/core/memory.h"
 
 namespace weir {
-namespace {
 
-Status CheckFits(const Program::Variable& variable, const Tensor& value, std::string_view whose) {
-  const Operand& declared = variable.source->outputs[0];
+Status CheckFits(const Node& variable, const Tensor& value, std::string_view whose) {
+  const Operand& declared = variable.outputs[0];
   if (value.dtype() == declared.dtype && value.shape().CompatibleWith(declared.shape)) return {};
-  return variable.source->Blame(InvalidArgument("it is ", declared.dtype, declared.shape, " but ",
-                                                whose, " is ", value.dtype(), value.shape()));
+  return variable.Blame(InvalidArgument("it is ", declared.dtype, declared.shape, " but ", whose,
+                                        " is ", value.dtype(), value.shape()));
 }
-
-}  // namespace
 
 Status Transaction::Begin(std::span<Tensor> ports, bool& outdated) {
   if (program_.variables.empty() && program_.folded.empty()) return {};
@@ -37,7 +34,7 @@ Status Transaction::Begin(std::span<Tensor> ports, bool& outdated) {
           Error(StatusCode::kFailedPrecondition,
                 "it has no value: run its initialiser or restore a checkpoint first"));
     }
-    WEIR_RETURN_IF_ERROR(CheckFits(variable, value, "its value in the store"));
+    WEIR_RETURN_IF_ERROR(CheckFits(*variable.source, value, "its value in the store"));
     if (program_.values[variable.before].read_on_gpu && value.device() == kCpu) {
       WEIR_ASSIGN_OR_RETURN(value, CopyTo(program_.runtime->device(kGpu)->memory(), value));
     }
@@ -57,7 +54,7 @@ Status Transaction::Commit(std::span<Tensor> ports) {
   for (const Program::Variable& variable : program_.variables) {
     if (variable.after == kNone) continue;
     Tensor& value = next(variable);
-    WEIR_RETURN_IF_ERROR(CheckFits(variable, value, "the value that is assigned"));
+    WEIR_RETURN_IF_ERROR(CheckFits(*variable.source, value, "the value that is assigned"));
     if (!program_.IsFed(variable.after)) continue;
     value = value.CopyToHost();
     WEIR_RETURN_IF_ERROR(value.status());

@@ -3,10 +3,14 @@
 
 #include <mutex>
 #include <span>
+#include <string_view>
 
 #include "weir/session/program.h"
 
 namespace weir {
+
+// Whether the value has the dtype and the shape that the variable declares. `whose` describes it.
+Status CheckFits(const Node& variable, const Tensor& value, std::string_view whose);
 
 // Carries variables between the store and the ports of one run. If the program writes any, the
 // store stays locked from Begin until this is destroyed.

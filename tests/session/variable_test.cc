@@ -187,7 +187,9 @@ constexpr std::string_view kTensorFlowVariables = R"(
 )";
 
 TEST(TensorFlowVariables, HandlesAndReferencesAreOneKind) {
-  const Session session(Must(LoadFromBytes(kTensorFlowVariables, GraphFormat::kText)));
+  const Graph graph = Must(LoadFromBytes(kTensorFlowVariables, GraphFormat::kText));
+  const Output total = Sum(graph.Find("handle"), 0);
+  const Session session(graph);
   const auto fetch = [&](const char* name) { return Must(session.Run({}, {name}))[0]; };
   EXPECT_THAT(Elements<bool>(fetch("ready")), ElementsAre(false));
   EXPECT_THAT(session.Run({}, {"row"}), FailsWith("VarHandleOp 'handle'"));
@@ -196,7 +198,7 @@ TEST(TensorFlowVariables, HandlesAndReferencesAreOneKind) {
   EXPECT_THAT(Elements(fetch("after")), ElementsAre(-1, -2));
   EXPECT_THAT(session.store().names(), ElementsAre("ref", "shared"));
 
-  const Graph frozen = Must(Freeze(session, {.outputs = {{"y", "row"}}}));
+  const Graph frozen = Must(Freeze(session, {.outputs = {{"y", "row"}, {"z", total}}}));
   EXPECT_THAT(Must(SaveToBytes(frozen, GraphFormat::kText)), testing::Not(HasSubstr("Resource")));
   EXPECT_THAT(Elements(Must(Session(frozen).Run({}, {"y"}))[0]), ElementsAre(4));
 }
@@ -218,6 +220,18 @@ TEST_F(VariableTest, FreezingTakesThePresentValuesAndTheGivenNames) {
   EXPECT_THAT(Freeze(session_, {.outputs = {{"y", y}}}), FailsWith("must be fed"));
   EXPECT_THAT(Freeze(session_, {.outputs = {{"y", Assign(w_, w_)}}}), FailsWith("write to it"));
   EXPECT_THAT(Freeze(session_, {.outputs = {{"y", w_}, {"y", w_}}}), FailsWith("name is taken"));
+}
+
+TEST_F(VariableTest, FreezingChecksTheValuesInTheStore) {
+  ASSERT_THAT(session_.store().Set("w", Tensor::Scalar(1.F)), IsOk());
+  EXPECT_THAT(Freeze(session_, {.outputs = {{"y", w_ * 2}}}),
+              FailsWith("it is float32[2] but its value in the store is float32[]"));
+}
+
+TEST_F(VariableTest, InitialisingOneChangesNoOther) {
+  const ControlScope after(graph_, {AssignAdd(w_, w_)});
+  const Output late = Variable(graph_, "late", ZerosLike(w_));
+  EXPECT_THAT(session_.Run({}, {late}), FailsWith("its initial value would change 'w'"));
 }
 
 }  // namespace
