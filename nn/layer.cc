@@ -1,5 +1,6 @@
 #include "weir/nn/layer.h"
 
+#include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
 
@@ -37,6 +38,10 @@ Output Layer::Weight(std::string_view name, DType dtype, const Shape& shape,
                  Fail(absl::StrCat("the name '", full_name, "' is taken by ", other->Describe()));
     }
     if (!initializer) return weight = Fail(absl::StrCat("its ", name, " has no initializer"));
+    if (options.trainable && !kFloats.contains(dtype)) {
+      return weight = Fail(absl::StrCat("its ", name, " would be ", dtype,
+                                        ", but only floats can be trained. Cast the input."));
+    }
     Output initial_value;
     {
       const NameScope scope(graph_, absl::StrCat(name, "/initial"));

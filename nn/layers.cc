@@ -109,6 +109,9 @@ Output Flatten(const Output& x) {
 
 Output BatchNorm::operator()(const Output& x) {
   return Scoped(x, [&] {
+    if (!(0 <= options_.momentum && options_.momentum <= 1)) {
+      return Fail(absl::StrCat("its momentum, ", options_.momentum, ", is not in [0, 1]"));
+    }
     const DType dtype = kHalves.contains(x.dtype()) ? kFloat32 : x.dtype();
     const Shape channels{LastSize(x)};
     const Output scale = Weight("scale", dtype, channels, Filled(1));
@@ -123,7 +126,10 @@ Output BatchNorm::operator()(const Output& x) {
     // An empty batch has no statistics, and must not spoil the moving ones.
     const Output any = Greater(NumElementsOf(x, kInt64), 0);
     const auto follow = [&](const Output& moving, const Output& latest) {
-      return AssignAdd(moving, Select(any, (latest - moving) * (1 - options_.momentum), 0));
+      // Only a write builds on those of the layer's other applications, so one finds the gap.
+      const Output target = Select(any, latest, 0);
+      const Output gap = AssignSub(moving, target);
+      return AssignAdd(gap, Select(any, target - gap * (1 - options_.momentum), 0));
     };
     Output in_training;
     {
@@ -140,9 +146,10 @@ Output LayerNorm::operator()(const Output& x) {
   return Scoped(x, [&] {
     const Output scale = Weight("scale", x.dtype(), {LastSize(x)}, Filled(1));
     const Output offset = Weight("offset", x.dtype(), {LastSize(x)}, Filled(0));
-    const Output centred = x - Mean(x, -1, {.keep_dims = true});
+    const Output wide = Widened(x);
+    const Output centred = wide - Mean(wide, -1, {.keep_dims = true});
     const Output variance = Mean(Square(centred), -1, {.keep_dims = true});
-    return centred * Rsqrt(variance + options_.epsilon) * scale + offset;
+    return InDType(centred * Rsqrt(variance + options_.epsilon), x.dtype()) * scale + offset;
   });
 }
 

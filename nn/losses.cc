@@ -64,6 +64,7 @@ Output MeanAbsoluteError(const Output& predictions, const Output& targets) {
 }
 
 Output Huber(const Output& predictions, const Output& targets, double delta) {
+  if (!(delta > 0)) return Output(InvalidArgument("Huber: delta, ", delta, ", must be above 0"));
   const Output error = Abs(Difference(predictions, targets));
   const Output within = Minimum(error, delta);
   return MeanOfAll(within * (error - within * 0.5));

@@ -6,6 +6,7 @@
 #include "weir/graph/variable_ops.h"
 #include "weir/nn/initializers.h"
 #include "weir/nn/weight_gradient.h"
+#include "weir/ops/backprop.h"
 #include "weir/ops/descent.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gradient_rules.h"
@@ -61,7 +62,7 @@ bool IsLinear(const Optimizer& optimizer) {
   return sgd != nullptr && sgd->momentum == 0 && sgd->weight_decay == 0;
 }
 
-// Adds the updates of one step. A whole weight takes a fused op, and some rows the same formula.
+// Adds the updates of one step. Where a fused op does not fit, they spell out its formula.
 class StepBuilder {
  public:
   explicit StepBuilder(const Graph& graph)
@@ -75,19 +76,20 @@ class StepBuilder {
   void Add(const Sgd& sgd, std::span<const WeightGradient> gradients) {
     const Output wide_rate = sgd.rate(step_);
     for (const WeightGradient& gradient : gradients) {
-      const auto& [weight, values, rows] = gradient;
-      const Output rate = Cast(wide_rate, weight.dtype());
+      const Output& weight = gradient.weight;
+      const bool fused = gradient.IsLikeWeight();
+      const Output rate = Cast(wide_rate, gradient.values.dtype());
       const Output g = Decayed(gradient, sgd.weight_decay);
       if (sgd.momentum == 0) {
-        updates_.push_back(rows ? ScatterSub(weight, *rows, g * rate)
-                                : ApplyGradientDescent(weight, rate, g));
-      } else if (const Output velocity = StateOf(weight, "velocity"); !rows) {
+        updates_.push_back(fused ? ApplyGradientDescent(weight, rate, g)
+                                 : gradient.Subtract(weight, g * rate));
+      } else if (const Output velocity = StateOf(gradient, "velocity"); fused) {
         updates_.push_back(ApplyMomentum(weight, velocity, rate, g, sgd.momentum, sgd.nesterov));
       } else {
         const Output v = gradient.PartOf(velocity) * sgd.momentum + g;
         const Output direction = sgd.nesterov ? v * sgd.momentum + g : v;
-        updates_.insert(updates_.end(), {ScatterUpdate(velocity, *rows, v),
-                                         ScatterSub(weight, *rows, direction * rate)});
+        updates_.insert(updates_.end(), {gradient.Replace(velocity, v),
+                                         gradient.Subtract(weight, direction * rate)});
       }
     }
   }
@@ -103,26 +105,24 @@ class StepBuilder {
     const Output wide_shrink = plain_rate * (kDecoupled ? adam.weight_decay : 0);
 
     for (const WeightGradient& gradient : gradients) {
-      const auto& [weight, values, rows] = gradient;
-      const DType dtype = weight.dtype();
+      const Output& weight = gradient.weight;
+      const DType dtype = gradient.values.dtype();
       const Output rate = Cast(wide_rate, dtype), epsilon = Cast(wide_epsilon, dtype);
       const Output g = Decayed(gradient, kDecoupled ? 0 : adam.weight_decay);
-      const Output mean = StateOf(weight, "m"), square = StateOf(weight, "v");
+      const Output mean = StateOf(gradient, "m"), square = StateOf(gradient, "v");
       Output shrunk = weight;
       if (kDecoupled && adam.weight_decay != 0) {
-        const Output loss = gradient.PartOf(weight) * Cast(wide_shrink, dtype);
-        shrunk = rows ? ScatterSub(weight, *rows, loss) : AssignSub(weight, loss);
+        shrunk = gradient.Subtract(weight, gradient.PartOf(weight) * Cast(wide_shrink, dtype));
       }
-      if (!rows) {
+      if (gradient.IsLikeWeight()) {
         updates_.push_back(
             ApplyAdam(shrunk, mean, square, {0, 0, rate, adam.beta1, adam.beta2, epsilon}, g));
         continue;
       }
       const Output m = gradient.PartOf(mean) * adam.beta1 + g * (1 - adam.beta1);
       const Output v = gradient.PartOf(square) * adam.beta2 + Square(g) * (1 - adam.beta2);
-      updates_.insert(updates_.end(),
-                      {ScatterUpdate(mean, *rows, m), ScatterUpdate(square, *rows, v),
-                       ScatterSub(shrunk, *rows, m / (Sqrt(v) + epsilon) * rate)});
+      updates_.insert(updates_.end(), {gradient.Replace(mean, m), gradient.Replace(square, v),
+                                       gradient.Subtract(shrunk, m / (Sqrt(v) + epsilon) * rate)});
     }
   }
 
@@ -132,10 +132,11 @@ class StepBuilder {
                       : gradient.PartOf(gradient.weight) * decay + gradient.values;
   }
 
-  Output StateOf(const Output& weight, std::string_view name) const {
-    const NameScope scope(graph_, InfoOf(NodeOf(weight)).name);
-    return Variable(graph_, name, Filled(0)(graph_, name, weight.dtype(), weight.shape()),
-                    {.trainable = false});
+  Output StateOf(const WeightGradient& gradient, std::string_view name) const {
+    const NameScope scope(graph_, InfoOf(NodeOf(gradient.weight)).name);
+    GraphAccess::State(graph_)->scopes.back().controls.clear();  // The zeros wait for nothing.
+    const Output zeros = Filled(0)(graph_, name, gradient.values.dtype(), gradient.weight.shape());
+    return Variable(graph_, name, zeros, {.trainable = false});
   }
 
   Graph graph_;
@@ -161,7 +162,9 @@ Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Ou
     const NameScope scope(graph, options.name);
     std::vector<WeightGradient> all;
     for (size_t i = 0; i < variables.size(); ++i) {
-      all.push_back(WeightGradient::Of(variables[i], gradients[i]));
+      const Output gradient = AsGradientOf(GraphAccess::ValueOf(variables[i]), gradients[i]);
+      if (!gradient.ok()) return Failed(options, gradient.status());
+      all.push_back(WeightGradient::Of(variables[i], gradient));
       if (options.clip_value || options.clip_norm || !IsLinear(optimizer)) all.back().Coalesce();
     }
     if (options.clip_value) ClipValues(all, *options.clip_value);

@@ -26,6 +26,7 @@ Schedule::Schedule(double rate)
 Schedule::Schedule(Output rate) : rate_([rate = std::move(rate)](const Output&) { return rate; }) {}
 
 Output Schedule::operator()(const Output& step) const {
+  if (rate_ == nullptr) return Output(InvalidArgument("the schedule's function is null"));
   return step.ok() ? Cast(EnsureShape(rate_(step), {}), kFloat64) : step;
 }
 

@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "weir/core/dtype_set.h"
 #include "weir/ops/axes.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"
@@ -21,6 +23,10 @@ Input AllAxes(const Output& x) {
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
 }
+
+Output InDType(const Output& x, DType dtype) { return x.dtype() == dtype ? x : Cast(x, dtype); }
+
+Output Widened(const Output& x) { return kHalves.contains(x.dtype()) ? Cast(x, kFloat32) : x; }
 
 Output AsRows(const Output& x) { return x.shape().rank() == 2 ? x : Reshape(x, {-1, LastSize(x)}); }
 

@@ -23,6 +23,13 @@ Output AsRows(const Output& x);
 Output ReshapeAfter(const Output& x, const Output& like, int axes,
                     const std::vector<int64_t>& rest);
 
+// A Cast, if one is needed.
+Output InDType(const Output& x, DType dtype);
+
+// As float32 if it is a 16-bit float, which lacks the range for squares and the precision for
+// averages.
+Output Widened(const Output& x);
+
 }  // namespace weir::nn
 
 #endif  // WEIR_NN_SHAPES_H_

@@ -2,8 +2,8 @@
 
 #include <ranges>
 
-#include "weir/core/dtype_set.h"
 #include "weir/graph/node.h"
+#include "weir/nn/shapes.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
@@ -12,23 +12,26 @@
 #include "weir/ops/reshape.h"
 #include "weir/ops/scatter.h"
 #include "weir/ops/search.h"
+#include "weir/ops/update.h"
 
 namespace weir::nn {
 
 WeightGradient WeightGradient::Of(const Output& weight, const Output& gradient) {
   const Value sum = GraphAccess::ValueOf(gradient);
   const Shape shape = weight.shape();
-  if (shape.rank() < 1 || !shape.known()) return {weight, gradient};
+  if (shape.rank() < 1 || !shape.known()) return {weight, Widened(gradient)};
   std::vector<int64_t> sizes(shape.begin(), shape.end());
   sizes[0] = -1;
   const std::vector<Value> terms = sum.node->Is("AddN") ? sum.node->inputs : std::vector{sum};
   const auto is_rows = [](Value term) { return term.node->Is("UnsortedSegmentSum"); };
-  if (shape.num_elements() == 0 || !std::ranges::all_of(terms, is_rows)) return {weight, gradient};
+  if (shape.num_elements() == 0 || !std::ranges::all_of(terms, is_rows)) {
+    return {weight, Widened(gradient)};
+  }
 
   std::vector<Output> values;
   std::vector<Output> rows;
   for (const Value& term : terms) {
-    values.push_back(Reshape(term.node->input(0), sizes));
+    values.push_back(Reshape(Widened(term.node->input(0)), sizes));
     rows.push_back(Cast(Reshape(term.node->input(1), {-1}), kInt64));
   }
   if (terms.size() == 1) return {weight, values[0], rows[0]};
@@ -42,8 +45,17 @@ void WeightGradient::Coalesce() {
   rows = unique.values;
 }
 
-Output WeightGradient::PartOf(const Output& whole) const {
-  return rows ? Gather(whole, *rows) : whole;
+Output WeightGradient::PartOf(const Output& variable) const {
+  return Widened(rows ? Gather(variable, *rows) : variable);
+}
+
+Output WeightGradient::Replace(const Output& variable, const Output& part) const {
+  return rows ? ScatterUpdate(variable, *rows, part) : Assign(variable, part);
+}
+
+Output WeightGradient::Subtract(const Output& variable, const Output& part) const {
+  const Output narrow = InDType(part, variable.dtype());
+  return rows ? ScatterSub(variable, *rows, narrow) : AssignSub(variable, narrow);
 }
 
 void ClipValues(std::span<WeightGradient> gradients, double limit) {
@@ -56,11 +68,9 @@ void ClipGlobalNorm(std::span<WeightGradient> gradients, double limit) {
   // From the last layer back, which is the order in which they become known.
   std::vector<Output> halved_squares;
   for (const WeightGradient& gradient : std::views::reverse(gradients)) {
-    const Output& values = gradient.values;
-    const Output wide = kHalves.contains(values.dtype()) ? Cast(values, kFloat32) : values;
-    halved_squares.push_back(Cast(L2Loss(wide), kFloat64));
+    halved_squares.push_back(Cast(L2Loss(gradient.values), kFloat64));
   }
-  const Output factor = limit / Maximum(Sqrt(AddN(halved_squares) * 2), limit);
+  const Output factor = 1 / Maximum(Sqrt(AddN(halved_squares) * 2) / limit, 1);
   for (WeightGradient& gradient : gradients) {
     gradient.values = gradient.values * Cast(factor, gradient.values.dtype());
   }

@@ -8,7 +8,7 @@
 
 namespace weir::nn {
 
-// The gradient of a variable, whole or as some of its rows.
+// The gradient of a variable, whole or as some of its rows. That of a 16-bit weight is float32.
 struct WeightGradient {
   // Finds the rows in a gradient that comes only from gathers, so that the zeros between them are
   // never made.
@@ -17,8 +17,14 @@ struct WeightGradient {
   // Adds up the values of any row that comes more than once.
   void Coalesce();
 
-  // The part of the weight, or of a tensor like it, that `values` is for.
-  Output PartOf(const Output& whole) const;
+  // Whether it has the weight's shape and dtype, which the fused updates need.
+  bool IsLikeWeight() const { return !rows && values.dtype() == weight.dtype(); }
+
+  // These read and update the part of a variable that `values` is for. The variable has the
+  // weight's shape, and the part has the dtype of the values.
+  Output PartOf(const Output& variable) const;
+  Output Replace(const Output& variable, const Output& part) const;
+  Output Subtract(const Output& variable, const Output& part) const;
 
   Output weight;
   Output values;

@@ -71,6 +71,11 @@ TEST_F(LayersTest, LayerNorm) {
               AreNear({0.420735, 0.466201, 0.962532, 0.420735, 0.800952, -0.3431}));
 }
 
+TEST_F(LayersTest, LayerNormOfHalvesDoesNotOverflow) {
+  const Output x = Cast(Const(graph_, {-300.F, 300.F}), kFloat16);
+  EXPECT_THAT(Fetch(Cast(LayerNorm("norm")(x), kFloat32)), ElementsAre(-1, 1));
+}
+
 TEST_F(LayersTest, Rnn) {
   EXPECT_THAT(WithWaves(Rnn("rnn", 2)(In({1, 3, 2})).outputs),
               AreNear({0.364307, 0.0143924, 0.681734, 0.571446, 0.793908, 0.690855}));
@@ -125,6 +130,21 @@ TEST_F(LayersTest, BatchNormLearnsItsStatisticsOnlyInTraining) {
   EXPECT_THAT(Fetch(y), AreNear(expected));
   const Session frozen(Must(Freeze(session_, {.outputs = {{"y", y}}})));
   EXPECT_THAT(Elements(Must(frozen.Run({}, {"y"}))[0]), AreNear(expected));
+}
+
+TEST_F(LayersTest, EachApplicationOfABatchNormMovesItsStatisticsInTurn) {
+  BatchNorm norm("norm", {.momentum = 0.5});
+  const Output x = Const(graph_, Tensor::Of({8.F, 8.F}, {2, 1}));
+  Fetch(AddN({norm(x), norm(x), norm(x)}), {training_});
+  EXPECT_THAT(Fetch(graph_.Find("norm/mean")), ElementsAre(7));
+  EXPECT_THAT(Fetch(graph_.Find("norm/variance")), ElementsAre(0.125));
+}
+
+TEST_F(LayersTest, RefuseSettingsThatWouldLearnNonsense) {
+  const Output x = In({2, 1});
+  EXPECT_THAT(BatchNorm("norm", {.momentum = 99})(x), FailsWith("is not in [0, 1]"));
+  EXPECT_THAT(Dense("dense", 1)(Cast(x, kUInt8)), FailsWith("'dense': its kernel would be uint8"));
+  EXPECT_THAT(Huber(x, x, -1), FailsWith("must be above 0"));
 }
 
 TEST_F(LayersTest, DropoutKeepsTheMeanAndDrawsAfreshEachTime) {

@@ -38,12 +38,54 @@ TEST(Optimizers, TakePyTorchsStepsOnWholeWeightsAndOnRows) {
       {Adam{.rate = 0.1, .epsilon = 0.1, .weight_decay = 0.1}, {}, {0.651319, -1.61116, 0.147157}},
       {AdamW{.rate = 0.1, .weight_decay = 0.5}, {}, {0.474898, -1.27471, -0.0609021}},
       {Sgd{.rate = 0.1}, {.clip_norm = 2}, {0.852777, -1.2147, 0.247292}},
+      {Sgd{.rate = 0.1}, {.clip_norm = INFINITY}, {0.724773, -0.841247, 0.243921}},
       {Sgd{.rate = 0.1}, {.clip_value = 0.8}, {0.734512, -1.68, 0.243921}},
   };
   for (const auto& [optimizer, options, expected] : cases) {
     for (const bool gathers : {false, true}) {
       EXPECT_THAT(Descend(optimizer, options, gathers), Pointwise(DoubleNear(1e-5), expected))
           << gathers;
+    }
+  }
+}
+
+// In 16 bits, epsilon is 0 or 0.999 is 1. Under a steady gradient each step of Adam is the rate.
+TEST(Optimizers, KeepTheStateOfHalvesInFloat32) {
+  for (const DType dtype : {kFloat16, kBFloat16}) {
+    for (const bool gathers : {false, true}) {
+      const Graph graph;
+      const Output w = Variable(graph, "w", Cast(Const(graph, {1.F, 1.F, 1.F}), dtype));
+      const Output slopes = Cast(Const(graph, {1.F, -1e-3F, 0.F}), dtype);
+      const Output loss = Sum((gathers ? Gather(w, {0, 1, 2}) : w) * slopes, 0);
+      const Output step = Minimize(loss, Adam{.rate = 0.125});
+      const Session session(graph);
+      for (int i = 0; i < 4; ++i) Must(session.Run({}, {}, {step}));
+      EXPECT_THAT(Elements(Must(session.Run({}, {Cast(w, kFloat32)}))[0]),
+                  ElementsAre(0.5, 1.5, 1));
+      EXPECT_EQ(Must(session.store().Get("optimizer/w/v")).dtype(), kFloat32);
+    }
+  }
+}
+
+// As in a GAN, one step descends a * a / 2 and the next a * b, whose slope along b is a.
+TEST(Optimizers, AStepAfterAnotherDifferentiatesItsLossAsThatWasComputed) {
+  for (const bool loss_waits : {false, true}) {
+    for (const bool step_waits : {false, true}) {
+      const Graph graph;
+      const Output a = Variable(graph, "a", 8.0), b = Variable(graph, "b", 0.0);
+      const Output first = Minimize(a * a / 2, Sgd{0.5}, {.name = "first"});
+      const auto after_first = [&](bool waits, const auto& build) {
+        const ControlScope scope(graph, std::vector(waits ? 1 : 0, first));
+        return build();
+      };
+      const Output loss = after_first(loss_waits, [&] { return a * b; });
+      const Output second =
+          after_first(step_waits, [&] { return Minimize(loss, {b}, Sgd{1, 0.5}); });
+      const Session session(graph);
+      Must(session.Run({}, {}, {first, second}));
+      EXPECT_THAT(Elements(Must(session.Run({}, {Stack({a, b})}))[0]),
+                  ElementsAre(4, loss_waits ? -4 : -8))
+          << loss_waits << step_waits;
     }
   }
 }
@@ -99,6 +141,11 @@ TEST(Optimizers, TrainOnlyWhatTheLossNeedsOrWhatIsListed) {
   EXPECT_THAT(Minimize(loss, {loss}, Sgd()), FailsWith("is not a variable"));
   EXPECT_THAT(Minimize(rate, Sgd()), FailsWith("no variable to train"));
   EXPECT_THAT(Minimize(loss, Adam{.beta1 = 1}), FailsWith("must be in [0, 1)"));
+  EXPECT_THAT(Minimize(loss, Sgd{Schedule(Schedule::Function())}, {.name = "null"}),
+              FailsWith("function is null"));
+  const Output pair = Variable(graph, "pair", {1.F, 2.F});
+  EXPECT_THAT(ApplyGradients({a}, {pair}, Sgd{.weight_decay = 0.1}, {.name = "broadcast"}),
+              FailsWith("'pair' is float32[2] but the gradient for it is float32[]"));
 }
 
 TEST(Schedules, GiveTheirRates) {
