@@ -20,11 +20,8 @@ using Wanted = std::map<std::string, Operand, std::less<>>;
 Result<Wanted> WantedBy(const Runtime& runtime, const TensorRefs& variables) {
   Wanted wanted;
   for (const TensorRef& ref : variables) {
-    WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(ref));
-    if (!IsVariable(*value.node) || !value.node->inferred) {
-      return InvalidArgument(value.node->Describe(), " is not a variable");
-    }
-    wanted.emplace(InfoOf(*value.node).name, value.operand());
+    WEIR_ASSIGN_OR_RETURN(const VariableInfo info, runtime.ResolveVariable(ref));
+    wanted.emplace(info.name, Operand{info.dtype, info.shape});
   }
   return wanted;
 }

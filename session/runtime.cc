@@ -41,6 +41,12 @@ Result<Value> Runtime::Resolve(const TensorRef& ref) const {
   return GraphAccess::ValueOf(output);
 }
 
+Result<VariableInfo> Runtime::ResolveVariable(const TensorRef& ref) const {
+  WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(ref));
+  if (IsVariable(*value.node) && value.node->inferred) return InfoOf(*value.node);
+  return InvalidArgument(value.node->Describe(), " is not a variable");
+}
+
 Status Runtime::OpenGpu() {
   std::call_once(gpu_opened_, [&] {
     Result<std::shared_ptr<Device>> gpu = backend_.open_gpu({options_.precision});

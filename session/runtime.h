@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "weir/core/buffer_pool.h"
+#include "weir/graph/variable_ops.h"
 #include "weir/session/backend.h"
 #include "weir/session/folder.h"
 #include "weir/session/store_state.h"
@@ -33,6 +34,7 @@ class Runtime {
   Folder& folder() { return folder_; }
 
   Result<Value> Resolve(const TensorRef& ref) const;
+  Result<VariableInfo> ResolveVariable(const TensorRef& ref) const;
 
   // Whether the options are valid and the device that they demand is there.
   Status Check();

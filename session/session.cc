@@ -37,6 +37,16 @@ const std::shared_ptr<Runtime>& SessionAccess::RuntimeOf(const Session& session)
 
 const VariableStore& Session::store() const { return state_->runtime->store(); }
 
+Status Session::SetVariable(const TensorRef& variable, Tensor value) const {
+  WEIR_ASSIGN_OR_RETURN(const VariableInfo info, state_->runtime->ResolveVariable(variable));
+  WEIR_RETURN_IF_ERROR(value.status());
+  if (value.dtype() != info.dtype || !value.shape().CompatibleWith(info.shape)) {
+    return InvalidArgument("the variable '", info.name, "' is ", info.dtype, info.shape, ", not ",
+                           value.dtype(), value.shape());
+  }
+  return store().Set(info.name, std::move(value));
+}
+
 Result<Plan> Session::Compile(const PlanSpec& spec) const {
   const Runtime& runtime = *state_->runtime;
   Request request;

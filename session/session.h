@@ -100,6 +100,9 @@ class Session {
 
   const VariableStore& store() const;
 
+  // VariableStore::Set, for a value that is checked against one of the graph's variables.
+  Status SetVariable(const TensorRef& variable, Tensor value) const;
+
  private:
   friend struct SessionAccess;
   friend Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);

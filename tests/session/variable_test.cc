@@ -49,6 +49,14 @@ TEST_F(VariableTest, MisuseIsNamed) {
   EXPECT_THAT(session_.store().Get("v"), FailsWith("no value for 'v'"));
 }
 
+TEST_F(VariableTest, SettingOneIsCheckedEvenBeforeItHasAValue) {
+  EXPECT_THAT(session_.SetVariable("W", RandomFloats({2})), FailsWith("Did you mean 'w'?"));
+  EXPECT_THAT(session_.SetVariable(x_, RandomFloats({2})), FailsWith("is not a variable"));
+  EXPECT_THAT(session_.SetVariable(w_, RandomFloats({3})), FailsWith("is float32[2], not"));
+  EXPECT_THAT(session_.SetVariable("w", Tensor::Of({5.F, 6.F}, {2})), IsOk());
+  EXPECT_THAT(Fetch(w_), ElementsAre(5, 6));
+}
+
 TEST_F(VariableTest, SessionsShareAStoreByName) {
   const Graph other;
   const Output same = Variable(other, "w", {0.0, 0.0});
