@@ -53,7 +53,7 @@ int64_t Growth(const Window& window, int axis) {
 
 Output Dense::operator()(const Output& x) {
   return Scoped(x, [&] {
-    const Output kernel = Weight("kernel", x.dtype(), {LastSize(x), units_}, options_.initializer);
+    Output kernel = Weight("kernel", x.dtype(), {LastSize(x), units_}, options_.initializer);
     if (!kernel.ok()) return kernel;
     const Output y = MatMul(AsRows(x), kernel);
     return Unflattened(
@@ -114,7 +114,7 @@ Output BatchNorm::operator()(const Output& x) {
     }
     const DType dtype = kHalves.contains(x.dtype()) ? kFloat32 : x.dtype();
     const Shape channels{LastSize(x)};
-    const Output scale = Weight("scale", dtype, channels, Filled(1));
+    Output scale = Weight("scale", dtype, channels, Filled(1));
     if (!scale.ok()) return scale;
     const Output offset = Weight("offset", dtype, channels, Filled(0));
     const Output mean = Weight("mean", dtype, channels, Filled(0), {.trainable = false});

@@ -34,7 +34,7 @@ Output Recurrent::Unroll(const Output& x, State& state) {
   for (Output& part : state) part = EnsureShape(part, {shape[0], units_});
 
   const int64_t width = cell_.gates * units_;
-  const Output kernel = Weight("kernel", x.dtype(), {shape[2], width}, options_.initializer);
+  Output kernel = Weight("kernel", x.dtype(), {shape[2], width}, options_.initializer);
   if (!kernel.ok()) return kernel;
   const Output recurrent =
       Weight("recurrent_kernel", x.dtype(), {units_, width}, options_.initializer);

@@ -129,14 +129,17 @@ Result<Problem> MakeProblem(const Request& q, const Tensor& images, const Tensor
       q.w + 2L * q.pad_w <= (q.s - 1L) * q.dilation_w) {
     return InvalidArgument("the output would be empty: the filter is larger than the padded input");
   }
-  const Params window =
-      Params::Of(Window::Of({q.stride_h, q.stride_w}, {q.dilation_h, q.dilation_w},
-                            ExplicitPadding{q.pad_h, q.pad_h, q.pad_w, q.pad_w}, kNHWC));
+  const OpDef& op = *BuiltInOps().Find("Conv2D");
+  const Attrs attrs = Window::Of({q.stride_h, q.stride_w}, {q.dilation_h, q.dilation_w},
+                                 ExplicitPadding{q.pad_h, q.pad_h, q.pad_w, q.pad_w}, kNHWC)
+                          .ToAttrs(Window::kConvolution);
+  AttrReader reader(attrs, op.name);
+  const Params window = op.parse(reader);
+  WEIR_RETURN_IF_ERROR(reader.status());
   const std::vector<Operand> inputs = {{kFloat32, images.shape()},
                                        {kFloat32, filter.shape(), Constant::Of(filter)}};
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Operand> outputs,
-                        Infer(*BuiltInOps().Find("Conv2D"), window, inputs));
-  return Problem::Of("Conv2D", window, inputs, outputs);
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Operand> outputs, Infer(op, window, inputs));
+  return Problem::Of(op.name, window, inputs, outputs);
 }
 
 Result<PreparedKernel> PrepareNamed(Device& device, const Problem& problem, std::string_view name) {
