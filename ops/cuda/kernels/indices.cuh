@@ -89,7 +89,8 @@ __global__ void Scatter(const ScatterParams p, const Key* keys, const float* upd
   float* const element = output + row * p.width.value() + column;
   float value = *element;
   for (int i = first; i < p.updates && keys[i] >> 32 == row; ++i) {
-    value = Combiner::Combine(value, updates[static_cast<unsigned>(keys[i]) * p.width.value() + column]);
+    value = Combiner::Combine(value,
+                              updates[static_cast<unsigned>(keys[i]) * p.width.value() + column]);
   }
   *element = value;
 }

@@ -121,19 +121,20 @@ __global__ void PoolGradient(const ChannelwiseParams p, const float* image, cons
   const int channel = index % channels;
   const int width = p.window.horizontal.input, height = p.window.vertical.input;
   float sum = 0;
-  ForEachWindowOver(p.window, own / width / height, own / width % height, own % width, [&](int, int pixel) {
-    int count = 0;
-    unsigned best = 0;
-    float most = 0;
-    ForEachTap<0>(p.window, pixel, [&](int, unsigned cell) {
-      const float x = kMax ? image[cell * channels + channel] : 0;
-      if (count++ != 0 && (most != most || x <= most)) return;
-      best = cell;
-      most = x;
-    });
-    const float gradient = dy[pixel * channels + channel];
-    sum += !kMax ? gradient / static_cast<float>(count) : best == own ? gradient : 0;
-  });
+  ForEachWindowOver(
+      p.window, own / width / height, own / width % height, own % width, [&](int, int pixel) {
+        int count = 0;
+        unsigned best = 0;
+        float most = 0;
+        ForEachTap<0>(p.window, pixel, [&](int, unsigned cell) {
+          const float x = kMax ? image[cell * channels + channel] : 0;
+          if (count++ != 0 && (most != most || x <= most)) return;
+          best = cell;
+          most = x;
+        });
+        const float gradient = dy[pixel * channels + channel];
+        sum += !kMax ? gradient / static_cast<float>(count) : best == own ? gradient : 0;
+      });
   dx[index] = sum;
 }
 
@@ -161,9 +162,10 @@ __global__ void Col2Im(const ChannelwiseParams p, const float* columns, float* p
   const int width = p.window.horizontal.input, height = p.window.vertical.input;
   const Divisor::Split plane = p.channels.Divide(index / width / height);
   float sum = 0;
-  ForEachWindowOver(p.window, plane.quotient, index / width % height, index % width, [&](int tap, int pixel) {
-    sum += columns[(pixel * p.channels.value() + plane.remainder) * p.multiplier.value() + tap];
-  });
+  ForEachWindowOver(
+      p.window, plane.quotient, index / width % height, index % width, [&](int tap, int pixel) {
+        sum += columns[(pixel * p.channels.value() + plane.remainder) * p.multiplier.value() + tap];
+      });
   planes[index] = sum;
 }
 

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <thread>
 
-#include "weir/built_in.h"
 #include "tests/ops/cuda/gpu_session.h"
+#include "weir/built_in.h"
 
 namespace weir {
 namespace {
