@@ -288,7 +288,7 @@ const Node& ColocationLeader(const Node& node) {
     if (!group.starts_with(kPrefix)) continue;
     if (const Node* leader = node.graph->Find(group.substr(kPrefix.size()))) return *leader;
   }
-  return node;
+  return node;  // NOLINT(bugprone-return-const-ref-from-parameter): a node is never a temporary.
 }
 
 std::vector<const Node*> Draft::Roots() const {

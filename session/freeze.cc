@@ -82,6 +82,7 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   }
 
   std::vector<Output> checks;
+  checks.reserve(draft.kept.size() + 1);
   for (const Value& kept : draft.kept) checks.push_back(Value{copies.at(kept.node)}.output());
   if (draft.last_effect != nullptr) checks.push_back(Value{copies.at(draft.last_effect)}.output());
   const ControlScope after(graph, checks);
