@@ -20,7 +20,7 @@ constexpr NamedDType kNames[] = {
     {kFloat16, "float16"}, {kBFloat16, "bfloat16"}, {kFloat32, "float32"}, {kFloat64, "float64"},
     {kInt8, "int8"},       {kInt16, "int16"},       {kInt32, "int32"},     {kInt64, "int64"},
     {kUInt8, "uint8"},     {kUInt16, "uint16"},     {kUInt32, "uint32"},   {kUInt64, "uint64"},
-    {kBool, "bool"},       {kString, "string"},
+    {kBool, "bool"},       {kString, "string"},     {kVariant, "variant"},
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ enum class DType : uint8_t {
   kBFloat16 = 14,
   kUInt16 = 17,
   kFloat16 = 19,
+  kVariant = 21,  // A list of tensors, or an optional. It exists only within a run.
   kUInt32 = 22,
   kUInt64 = 23,
 };

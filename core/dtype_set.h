@@ -40,6 +40,7 @@ inline constexpr DTypeSet kIndices = {kInt32, kInt64};
 inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 inline constexpr DTypeSet kSignedNumbers = kFloats | kSignedIntegers;
 inline constexpr DTypeSet kAllDTypes = kNumbers | DTypeSet{kBool, kString};
+inline constexpr DTypeSet kAllValues = kAllDTypes | DTypeSet{kVariant};  // Lists as well.
 
 // Returns visitor(std::type_identity<T>()) for the element type T of `dtype`, which is a known one.
 template <typename Visitor>

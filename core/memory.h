@@ -71,6 +71,9 @@ struct TensorAccess {
 
   static Tensor ReadOnly(Tensor tensor);
 
+  // Some of the elements, from number `first` on, with no copy and no check.
+  static Tensor Part(Tensor tensor, int64_t first, const Shape& shape);
+
   // Whether it is Tensor(), and so has neither elements nor an error.
   static bool Unset(const Tensor& tensor) { return !tensor.ok() && tensor.error_.ok(); }
 

@@ -142,6 +142,13 @@ bool TensorAccess::Exclusive(const Tensor& tensor) {
   return tensor.buffer_ != nullptr && (tensor.buffer_.use_count() == 1 || !tensor.writable_);
 }
 
+Tensor TensorAccess::Part(Tensor tensor, int64_t first, const Shape& shape) {
+  tensor.data_ = static_cast<std::byte*>(tensor.data_) + first * SizeOf(tensor.dtype_);
+  tensor.num_elements_ = shape.num_elements();
+  tensor.shape_ = shape;
+  return tensor;
+}
+
 Tensor TensorAccess::ReadOnly(Tensor tensor) {
   tensor.writable_ = false;
   return tensor;

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "weir/core/errors.h"
+#include "weir/graph/function.h"
 
 namespace weir {
 namespace {
@@ -60,6 +61,7 @@ struct AttrEncoder {
   void operator()(const std::string& value) { message.set_s(value); }
   void operator()(DType value) { message.set_type(EncodeDType(value)); }
   void operator()(const Shape& value) { EncodeShape(value, *message.mutable_shape()); }
+  void operator()(const FunctionPtr& value) { message.mutable_func()->set_name(value->name); }
   void operator()(const OpaqueAttr& value) {
     if (!message.ParseFromString(value.bytes))
       status = Internal("an attribute is not an AttrValue");
@@ -79,6 +81,9 @@ struct AttrEncoder {
   static void Append(AttrValue::ListValue& list, float item) { list.add_f(item); }
   static void Append(AttrValue::ListValue& list, const std::string& item) { list.add_s(item); }
   static void Append(AttrValue::ListValue& list, DType item) { list.add_type(EncodeDType(item)); }
+  static void Append(AttrValue::ListValue& list, const FunctionPtr& item) {
+    list.add_func()->set_name(item->name);
+  }
   static void Append(AttrValue::ListValue& list, const Shape& item) {
     EncodeShape(item, *list.add_shape());
   }

@@ -14,6 +14,7 @@ struct IdentityWriter {
     absl::StrAppend(&text, value.size(), ":", value);
   }
   void operator()(const ConstantPtr& value) const { value->AppendIdentity(text); }
+  void operator()(const FunctionPtr& value) const { (*this)(absl::Hex(value.get())); }
   void operator()(const OpaqueAttr& value) const { (*this)(value.bytes); }
   template <typename T>
   void operator()(const std::vector<T>& list) const {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -16,6 +17,9 @@
 
 namespace weir {
 
+struct Function;
+using FunctionPtr = std::shared_ptr<const Function>;
+
 // An attribute that Weir cannot use, such as a complex dtype, kept so that it can be saved again.
 struct OpaqueAttr {
   std::string bytes;   // In the encoding of the file format.
@@ -23,9 +27,10 @@ struct OpaqueAttr {
 };
 
 // A list with no items has no type in a file. Here it is an empty list of integers.
-using Attr = std::variant<int64_t, float, bool, std::string, DType, Shape, ConstantPtr,
-                          std::vector<int64_t>, std::vector<float>, std::vector<std::string>,
-                          std::vector<DType>, std::vector<Shape>, OpaqueAttr>;
+using Attr =
+    std::variant<int64_t, float, bool, std::string, DType, Shape, ConstantPtr, std::vector<int64_t>,
+                 std::vector<float>, std::vector<std::string>, std::vector<DType>,
+                 std::vector<Shape>, FunctionPtr, std::vector<FunctionPtr>, OpaqueAttr>;
 
 using Attrs = std::map<std::string, Attr, std::less<>>;
 

@@ -63,6 +63,10 @@ struct Node {
   // A loaded node's inputs as they were written, if one of them names no node.
   std::vector<std::string> dangling_inputs;
 
+  // Not 0 for a node that was added while a branch or a loop's body was written. It has been copied
+  // into a Function, so it is neither listed nor saved unless another node needs it.
+  int body = 0;
+
   // In a graph that is being compiled, the user's node that this one stands for.
   const Node* source = nullptr;
 
@@ -93,6 +97,8 @@ struct ScopeSettings {
   std::string device;
   std::vector<const Node*> controls;
   Status error;
+  int body = 0;
+  std::string origin;  // If set, new nodes report this file, and not a builder's source line.
 
   // While a graph is compiled, new nodes take this node's name, device and source.
   const Node* replacing = nullptr;

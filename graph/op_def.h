@@ -137,6 +137,11 @@ struct OpDef {
   // An op that takes floats has a rule, or a reason such as "its result is a bool".
   GradientRule gradient = nullptr;
   std::string_view no_gradient;
+
+  // For an op that hands whole tensors on, such as one on a list: it needs no kernel and no Bind,
+  // and runs between segments. It may take its inputs, which may be on any device. It is `dynamic`.
+  Status (*apply)(const Params& params, std::span<Tensor> inputs,
+                  std::span<Tensor> outputs) = nullptr;
 };
 
 // Checks the inputs against the op and applies its shape rule.

@@ -13,12 +13,14 @@ std::span<const OpDef> ActivationGradOps();
 std::span<const OpDef> BatchNormOps();
 std::span<const OpDef> BlockOps();
 std::span<const OpDef> CheckOps();
+std::span<const OpDef> ControlOps();
 std::span<const OpDef> ConvOps();
 std::span<const OpDef> EinsumOps();
 std::span<const OpDef> ElementwiseOps();
 std::span<const OpDef> GatherOps();
 std::span<const OpDef> HandleUpdateOps();
 std::span<const OpDef> ImageOps();
+std::span<const OpDef> ListOps();
 std::span<const OpDef> LogicOps();
 std::span<const OpDef> LossOps();
 std::span<const OpDef> MatMulOps();
@@ -37,6 +39,7 @@ std::span<const OpDef> ScatterOps();
 std::span<const OpDef> SearchOps();
 std::span<const OpDef> SliceOps();
 std::span<const OpDef> SplitOps();
+std::span<const OpDef> TensorArrayOps();
 std::span<const OpDef> UpdateOps();
 
 }  // namespace weir
