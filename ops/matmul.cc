@@ -138,6 +138,18 @@ ProductGeometry ProductOf(const Problem& problem) {
           transpose_b ? Strides{1, depth} : Strides{columns, 1}};
 }
 
+int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index) {
+  int64_t offset = 0;
+  int64_t stride = operand[operand.rank() - 1] * operand[operand.rank() - 2];
+  for (int back = 3; back <= operand.rank(); ++back) {
+    const int64_t size = result[result.rank() - back];
+    if (operand[operand.rank() - back] != 1) offset += index % size * stride;
+    stride *= operand[operand.rank() - back];
+    index /= size;
+  }
+  return offset;
+}
+
 Output MatMul(const Input& a, const Input& b, const MatMulOptions& options) {
   return AddNode(OpNamed(kOps, "MatMul"), {a, b},
                  {{"transpose_a", options.transpose_a}, {"transpose_b", options.transpose_b}});

@@ -20,6 +20,10 @@ struct ProductGeometry {
 // For a problem that starts with MatMul, or for one matrix of a BatchMatMul or a BatchMatMulV2.
 ProductGeometry ProductOf(const Problem& problem);
 
+// The offset of matrix `index` of a batch of products, in an operand whose own batch broadcasts to
+// it.
+int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_PRODUCT_H_

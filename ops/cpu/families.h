@@ -9,6 +9,7 @@
 
 namespace weir {
 
+std::span<const CpuKernels> AttentionKernels();
 std::span<const CpuKernels> BatchNormKernels();
 std::span<const CpuKernels> CheckKernels();
 std::span<const CpuKernels> CombineRowsKernels();
@@ -17,12 +18,15 @@ std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> GatherKernels();
 std::span<const CpuKernels> IdleKernels();
 std::span<const CpuKernels> ImageKernels();
+std::span<const CpuKernels> LayerNormKernels();
 std::span<const CpuKernels> MaxPoolKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
 std::span<const CpuKernels> PositionalKernels();
+std::span<const CpuKernels> ProductKernels();
 std::span<const CpuKernels> RandomKernels();
+std::span<const CpuKernels> RecurrenceKernels();
 std::span<const CpuKernels> ReduceKernels();
 std::span<const CpuKernels> ReferenceKernels();
 std::span<const CpuKernels> ScanKernels();

@@ -170,20 +170,6 @@ using ImageGradient = ConvolutionGradient<T, Role::kImage>;
 template <typename T>
 using FilterGradient = ConvolutionGradient<T, Role::kFilter>;
 
-// The offset of matrix `index` of a batch of products, in an operand whose own batch broadcasts to
-// it.
-int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index) {
-  int64_t offset = 0;
-  int64_t stride = operand[operand.rank() - 1] * operand[operand.rank() - 2];
-  for (int back = 3; back <= operand.rank(); ++back) {
-    const int64_t size = result[result.rank() - back];
-    if (operand[operand.rank() - back] != 1) offset += index % size * stride;
-    stride *= operand[operand.rank() - back];
-    index /= size;
-  }
-  return offset;
-}
-
 template <typename T>
 class Product final : public RowKernel<T> {
  public:

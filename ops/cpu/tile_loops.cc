@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/tile_loops.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "weir/ops/cpu/copy_loops.h"
 #include "weir/ops/cpu/simd_targets.h"
@@ -18,7 +19,9 @@ using D = hn::ScalableTag<float>;
 constexpr D d;
 constexpr int64_t kLanes = hn::MaxLanes(d);
 
-// 6 rows of 2 vectors fill 12 of 16 registers, which leaves room for a row of b and one of a.
+// The sums of a tile take three quarters of the registers, which leaves room for its factors. A
+// tile of 6 rows is so one panel wide, or two with AVX-512, and a lower one is wider.
+constexpr int kSums = HWY_TARGET <= HWY_AVX3 ? 24 : 12;
 constexpr int kTileRows = 6;
 constexpr int64_t kPanelWidth = 2 * kLanes;
 
@@ -51,95 +54,161 @@ void Pack(Strided<const float> from, int64_t rows, Panels to) {
   }
 }
 
-// The product with one panel, of which `width` columns count.
-struct PanelProduct {
+// The product with as many panels as a tile spans. `b.columns` of their columns count.
+struct Strip {
   Indexed a;
-  Strided<const float> b;
-  int64_t width;
-  Strided<const float> start;
+  Panels b;
+  TileEpilogue epilogue;
   Strided<float> c;
+  int64_t tiles;
 };
 
-// Does kRows rows from `first` on. The sums stay in registers only if every loop is unrolled.
+template <typename Piece, typename V>
+HWY_INLINE V Clamp(Piece piece, V x, const TileEpilogue& epilogue) {
+  const V low = hn::Set(piece, epilogue.low), high = hn::Set(piece, epilogue.high);
+  return hn::IfThenElse(x < low, low, hn::IfThenElse(x > high, high, x));
+}
+
+// Masked stores are slow on AMD's processors, so rows that end within a vector go by the stack.
+HWY_NOINLINE void FinishRagged(const Strip& strip, const float* sums, int64_t first, int rows) {
+  const TileEpilogue epilogue = strip.epilogue;
+  const Strided<const float> term = epilogue.term;
+  const Strided<float> c = strip.c;
+  ForEachPiece<float>(strip.b.columns, [&](auto piece, size_t j) HWY_ATTR {
+    for (int64_t i = first; i < first + rows; ++i) {
+      auto sum = hn::LoadU(piece, sums + (i - first) * kPanelWidth + j);
+      if (epilogue.bias != nullptr) sum += hn::LoadU(piece, epilogue.bias + j);
+      if (term.data != nullptr) sum += hn::LoadU(piece, term.data + i * term.row_stride + j);
+      hn::StoreU(Clamp(piece, sum, epilogue), piece, c.data + i * c.row_stride + j);
+    }
+  });
+}
+
+// Finishes a whole tile. Each test is made once, so that an absent part costs nothing.
 template <int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(const PanelProduct& product, int64_t first) {
-  const auto& [a, panel, width, start, c] = product;
-  const bool whole = width == kVectors * kLanes;
+HWY_INLINE void FinishWhole(const Strip& strip, hn::Vec<D> (&sums)[kRows][kVectors],
+                            int64_t first) {
+  const auto each = [&](const auto& apply) HWY_ATTR {
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) apply(sums[i][v], first + i, v * kLanes);
+    }
+  };
+  const TileEpilogue epilogue = strip.epilogue;
+  const Strided<float> c = strip.c;
+  if (epilogue.bias != nullptr) {
+    each([&](hn::Vec<D>& sum, int64_t, int64_t j)
+             HWY_ATTR { sum += hn::LoadU(d, epilogue.bias + j); });
+  }
+  if (const Strided<const float> term = epilogue.term; term.data != nullptr) {
+    each([&](hn::Vec<D>& sum, int64_t i, int64_t j)
+             HWY_ATTR { sum += hn::LoadU(d, term.data + i * term.row_stride + j); });
+  }
+  if (epilogue.low != -TileEpilogue::kUnbounded || epilogue.high != TileEpilogue::kUnbounded) {
+    each([&](hn::Vec<D>& sum, int64_t, int64_t) HWY_ATTR { sum = Clamp(d, sum, epilogue); });
+  }
+  each([&](hn::Vec<D>& sum, int64_t i, int64_t j)
+           HWY_ATTR { hn::StoreU(sum, d, c.data + i * c.row_stride + j); });
+}
+
+// Does tile number `tile`, whose kRows rows start at `first`. The sums stay in registers only if
+// every loop is unrolled.
+template <int kRows, int kVectors>
+HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
+  const Indexed& a = strip.a;
   const float* rows[kRows];
   hn::Vec<D> sums[kRows][kVectors];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
     rows[i] = a.data + a.rows[first + i];
-#pragma GCC unroll 2
+#pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
 
-  const float* b = panel.data;
+  // Weights come from memory, and only the first tile would wait for them. So each tile fetches its
+  // share of the next strip. A low tile is the only one, and leaves that to the processor.
+  constexpr int kPanels = (kVectors + 1) / 2;
+  constexpr bool kFetches = kRows > kTileRows / 2;
+  const int64_t panel_stride = strip.b.panel_stride, row_stride = strip.b.row_stride;
+  const float* b = strip.b.data;
+  const uintptr_t step = (kPanelWidth * sizeof(float) + strip.tiles - 1) / strip.tiles;
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + kPanels * panel_stride * sizeof(float) +
+                    tile * step * a.columns.size();
+
 #pragma GCC unroll 2
   for (const int32_t column : a.columns) {
-    hn::Vec<D> factors[kVectors];
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) factors[v] = hn::LoadU(d, b + v * kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      const auto element = hn::Set(d, rows[i][column]);
-#pragma GCC unroll 2
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(element, factors[v], sums[i][v]);
+    const auto element = [&](int i) HWY_ATTR { return hn::Set(d, rows[i][column]); };
+    const auto factor = [&](int v) HWY_ATTR {
+      return hn::LoadU(d, b + v / 2 * panel_stride + v % 2 * kLanes);
+    };
+    // The shorter side of the tile stays in registers, and the longer passes through one.
+    constexpr bool kWide = kVectors > kRows;
+#pragma GCC unroll 24
+    for (int n = 0; n < kRows * kVectors; ++n) {
+      const int i = kWide ? n % kRows : n / kVectors, v = kWide ? n / kRows : n % kVectors;
+      sums[i][v] = hn::MulAdd(element(i), factor(v), sums[i][v]);
     }
-    b += panel.row_stride;
+#pragma GCC unroll 4
+    for (int p = 0; kFetches && p < kPanels; ++p) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
+      __builtin_prefetch(reinterpret_cast<void*>(ahead + p * panel_stride * sizeof(float)), 0, 2);
+    }
+    ahead += step;
+    b += row_stride;
   }
 
-  // Masked stores are slow on AMD's processors, so rows that end within a vector go by the stack.
-  HWY_ALIGN float ragged[kRows][kPanelWidth];
-  const Strided<float> to = whole ? Strided<float>{c.data + first * c.row_stride, c.row_stride}
-                                  : Strided<float>{ragged[0], kPanelWidth};
-  const Strided<const float> from = start;
-#pragma GCC unroll 6
-  for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      auto sum = sums[i][v];
-      if (whole && from.data != nullptr) {
-        sum = hn::Add(sum, hn::LoadU(d, from.data + (first + i) * from.row_stride + v * kLanes));
+  if constexpr (kPanels == 1) {
+    if (strip.b.columns != kVectors * kLanes) {
+      HWY_ALIGN float ragged[kRows * kPanelWidth];
+#pragma GCC unroll 12
+      for (int n = 0; n < kRows * kVectors; ++n) {
+        const int i = n / kVectors, v = n % kVectors;
+        hn::Store(sums[i][v], d, ragged + i * kPanelWidth + v * kLanes);
       }
-      hn::StoreU(sum, d, to.data + i * to.row_stride + v * kLanes);
+      return FinishRagged(strip, ragged, first, kRows);
     }
   }
-  if (whole) return;
-  ForEachPiece<float>(width, [&, out = c](auto piece, size_t j) HWY_ATTR {
-    for (int i = 0; i < kRows; ++i) {
-      auto sum = hn::LoadU(piece, ragged[i] + j);
-      if (from.data != nullptr) {
-        sum = hn::Add(sum, hn::LoadU(piece, from.data + (first + i) * from.row_stride + j));
-      }
-      hn::StoreU(sum, piece, out.data + (first + i) * out.row_stride + j);
-    }
-  });
+  FinishWhole<kRows, kVectors>(strip, sums, first);
 }
 
-// Does the rows from `first` on in `tiles` tiles, of at most kRows rows and as even as they can
-// be, since a tile with few rows waits for its own sums.
-template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first, int64_t tiles) {
-  const int64_t rows = std::ssize(product.a.rows);
-  for (; tiles > 0 && rows - first > (kRows - 1) * tiles; --tiles, first += kRows) {
-    MultiplyTile<kRows, kVectors>(product, first);
+// Does the tiles from `tile` on, whose rows start at `first`. They have at most kRows rows and are
+// as even as they can be, since a tile with few rows waits for its own sums.
+template <int kVectors, int kRows = std::min(kTileRows, kSums / kVectors)>
+HWY_NOINLINE HWY_FLATTEN void MultiplyTiles(const Strip& strip, int64_t tile, int64_t first) {
+  const int64_t rows = std::ssize(strip.a.rows);
+  for (; rows - first > (kRows - 1) * (strip.tiles - tile); ++tile, first += kRows) {
+    MultiplyTile<kRows, kVectors>(strip, tile, first);
   }
   if constexpr (kRows > 1) {
-    if (tiles > 0) MultiplyTiles<kRows - 1, kVectors>(product, first, tiles);
+    if (first < rows) MultiplyTiles<kVectors, kRows - 1>(strip, tile, first);
   }
 }
 
-void Multiply(const Indexed& a, Panels b, Strided<const float> start, Strided<float> c) {
-  const int64_t tiles = (std::ssize(a.rows) + kTileRows - 1) / kTileRows;
-  for (int64_t first = 0; first < b.columns; first += kPanelWidth) {
-    const PanelProduct product{a,
-                               {b.data + first / kPanelWidth * b.panel_stride, b.row_stride},
-                               std::min(kPanelWidth, b.columns - first),
-                               {start.data ? start.data + first : nullptr, start.row_stride},
-                               {c.data + first, c.row_stride}};
-    (product.width > kLanes ? MultiplyTiles<kTileRows, 2> : MultiplyTiles<kTileRows, 1>)(product, 0,
-                                                                                         tiles);
+void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c) {
+  const int64_t rows = std::ssize(a.rows);
+  const int64_t most_vectors = kSums / std::clamp<int64_t>(rows, 1, kTileRows);
+  Strip strip{a, b, epilogue, c, (rows + kTileRows - 1) / kTileRows};
+  for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
+    strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
+    strip.c.data = c.data + first;
+    if (epilogue.bias != nullptr) strip.epilogue.bias = epilogue.bias + first;
+    if (epilogue.term.data != nullptr) strip.epilogue.term.data = epilogue.term.data + first;
+
+    const int64_t width = std::min(b.columns - first, most_vectors * kLanes);
+    const auto multiply = [&](int64_t vectors, auto* tiles) {
+      strip.b.columns = std::min(width, vectors * kLanes);
+      tiles(strip, 0, 0);
+    };
+    if (width >= 8 * kLanes) {
+      multiply(8, MultiplyTiles<8>);
+    } else if (width >= 4 * kLanes) {
+      multiply(4, MultiplyTiles<4>);
+    } else if (width > kLanes) {
+      multiply(2, MultiplyTiles<2>);
+    } else {
+      multiply(1, MultiplyTiles<1>);
+    }
   }
 }
 
@@ -163,6 +232,25 @@ HWY_AFTER_NAMESPACE();
 namespace weir::cpu {
 
 HWY_EXPORT(TileLoopsOf);
+
+std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
+  std::vector<int32_t> offsets;
+  int64_t size = 1;
+  for (const Steps& loop : loops) size *= loop.count;
+  if (size == 0) return offsets;
+  offsets.resize(size);
+  // From the innermost loop outwards, each step repeats all that is filled in so far.
+  int64_t filled = 1;
+  for (const auto [count, stride] : std::views::reverse(loops)) {
+    for (int64_t i = 1; i < count; ++i) {
+      for (int64_t j = 0; j < filled; ++j) {
+        offsets[i * filled + j] = static_cast<int32_t>(offsets[j] + i * stride);
+      }
+    }
+    filled *= count;
+  }
+  return offsets;
+}
 
 TileLoops FindTileLoops() { return HWY_DYNAMIC_DISPATCH(TileLoopsOf)(); }
 

@@ -1,11 +1,14 @@
-// The microkernels of Weir's own convolutions, for the best instruction set of
+// The microkernels of Weir's own matrix products and convolutions, for the best instruction set of
 // this machine.
 
 #ifndef WEIR_OPS_CPU_TILE_LOOPS_H_
 #define WEIR_OPS_CPU_TILE_LOOPS_H_
 
 #include <cstdint>
+#include <initializer_list>
+#include <limits>
 #include <span>
+#include <vector>
 
 namespace weir::cpu {
 
@@ -25,6 +28,13 @@ struct Indexed {
   std::span<const int32_t> columns;
 };
 
+// The offsets that nested loops reach, in order. The outermost loop comes first.
+struct Steps {
+  int64_t count;
+  int64_t stride;
+};
+std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops);
+
 // A matrix cut into panels of TileLoops::panel_width columns. Its rows can be read to the end of
 // their last vector. Once it is packed, the rows of a panel follow one another.
 struct Panels {
@@ -34,15 +44,29 @@ struct Panels {
   int64_t row_stride;
 };
 
+// What is done to a product while it is in registers: clamp(product + bias + term, low, high).
+// Null adds nothing, and NaN stays.
+struct TileEpilogue {
+  static constexpr float kUnbounded = std::numeric_limits<float>::infinity();
+
+  const float* bias = nullptr;  // One for each column.
+  Strided<const float> term;    // It may be the result. Its rows are dense.
+  float low = -kUnbounded;
+  float high = kUnbounded;
+};
+
+// The multiply-adds of about 2 µs, which is what sharing work out among threads costs.
+inline constexpr int64_t kGrainWork = 100'000;
+
 struct TileLoops {
   int64_t panel_width;
 
   // Copies `rows` rows into `to`, which is from PanelsAt.
   void (*pack)(Strided<const float> from, int64_t rows, Panels to);
 
-  // c = start + a * b, where a null `start` is zero. It may be `c`, or with a row stride of zero
-  // a bias. The rows of both are dense.
-  void (*multiply)(const Indexed& a, Panels b, Strided<const float> start, Strided<float> c);
+  // c = epilogue(a * b), where the rows of `c` are dense. It passes over `a` once for each panel.
+  // Each sum is taken in the order of a.columns, whatever the other sizes are.
+  void (*multiply)(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
 
   // to += from, for matrices whose rows are dense.
   void (*add)(Strided<const float> from, int64_t rows, int64_t columns, Strided<float> to);

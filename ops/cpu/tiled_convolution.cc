@@ -114,7 +114,7 @@ class Convolution final : public BandKernel {
       for (int64_t band = begin; band < end; ++band) {
         const auto [windows, first_row] = Read(args, part, band);
         const int64_t first = first_row * outputs_;
-        loops_.multiply(windows, filter, {Bias(args), 0},
+        loops_.multiply(windows, filter, {.bias = Bias(args)},
                         {args.output<float>(0) + first, outputs_});
         Finish(args, first, std::ssize(windows.rows) * outputs_);
       }
@@ -145,7 +145,7 @@ class FilterGradient final : public BandKernel {
         const Panels dy = loops_.PanelsAt(dy_.In(args, part), rows, outputs_);
         loops_.pack({args.input<float>(2) + first_row * outputs_, outputs_}, rows, dy);
         loops_.multiply({windows.data, windows.columns, windows.rows}, dy,
-                        {band == begin ? nullptr : sums, outputs_}, {sums, outputs_});
+                        {.term = {band == begin ? nullptr : sums, outputs_}}, {sums, outputs_});
       }
     });
     loops_.add({sums_.In(args), sums_.stride}, split_.parts() - 1, size_, {total, 0});

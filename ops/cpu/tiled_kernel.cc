@@ -5,20 +5,6 @@
 
 namespace weir::cpu {
 
-std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
-  std::vector<int32_t> offsets = {0};
-  for (const auto [count, stride] : loops) {
-    std::vector<int32_t> finer;
-    finer.reserve(offsets.size() * count);
-    for (const int32_t offset : offsets) {
-      for (int64_t i = 0; i < count; ++i)
-        finer.push_back(static_cast<int32_t>(offset + i * stride));
-    }
-    offsets = std::move(finer);
-  }
-  return offsets;
-}
-
 bool TiledKernel::Takes(const Problem& problem) {
   const auto fits = [](const Shape& shape) {
     return 0 < shape.num_elements() && shape.num_elements() <= std::numeric_limits<int32_t>::max();
@@ -43,8 +29,7 @@ TiledKernel::TiledKernel(const Problem& problem, ThreadPool& pool)
 }
 
 WorkSplit TiledKernel::Split(int64_t count, int64_t work) const {
-  constexpr int64_t kWorkPerThread = 100'000;  // About 2 µs, which is what sharing work out costs.
-  return {pool_, count, (kWorkPerThread + work - 1) / work};
+  return {pool_, count, (kGrainWork + work - 1) / work};
 }
 
 TiledKernel::Buffer TiledKernel::Reserve(int64_t floats, int copies) {

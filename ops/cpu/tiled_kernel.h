@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <vector>
 
@@ -20,13 +19,6 @@
 #include "weir/ops/window.h"
 
 namespace weir::cpu {
-
-// The offsets that nested loops reach, in order. The outermost loop comes first.
-struct Steps {
-  int64_t count;
-  int64_t stride;
-};
-std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops);
 
 class TiledKernel : public Kernel {
  public:

@@ -230,7 +230,7 @@ class Convolution final : public WinogradKernel {
         Prefetch(results, p);
         loops_.multiply({patches + p * from_.channels, TilesOf(block), channels_},
                         PanelsAt(filter_.In(args, p)),
-                        {p == WinogradLoops::kPointOfOnes ? Bias(args) : nullptr, 0},
+                        {.bias = p == WinogradLoops::kPointOfOnes ? Bias(args) : nullptr},
                         {products + p * to_.channels, to_.tile_stride()});
       }
       ForEachSquare<kTileSide>(block, to_, out, discarded_.In(args, block.part), products,
@@ -274,7 +274,7 @@ class FilterGradient final : public WinogradKernel {
         loops_.multiply(
             {patches + p * from_.channels, channels_, TilesOf(block)},
             {dy + p * to_.channels, to_.channels, loops_.panel_width, to_.tile_stride()},
-            {first ? nullptr : sums, to_.channels}, {sums, to_.channels});
+            {.term = {first ? nullptr : sums, to_.channels}}, {sums, to_.channels});
       }
     });
     ShareOut(size_, [&](int64_t first, int64_t count) {

@@ -1,0 +1,90 @@
+// Matrix products in float32: the packing, blocking and threading around tile_loops.h.
+
+#ifndef WEIR_OPS_CPU_GEMM_H_
+#define WEIR_OPS_CPU_GEMM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "weir/core/constant.h"
+#include "weir/core/thread_pool.h"
+#include "weir/ops/cpu/elementwise_loops.h"
+#include "weir/ops/cpu/tile_loops.h"
+#include "weir/ops/product.h"
+
+namespace weir::cpu {
+
+// c = activation(epilogue(a * b)), for one matrix of a batch.
+struct GemmOperands {
+  const float* a = nullptr;
+  const float* b = nullptr;  // The first matrix of its batch. It is not read if it was packed.
+  int64_t b_matrix = 0;
+  Strided<float> c;
+  TileEpilogue epilogue;
+  UnaryLoop activation = nullptr;
+  float alpha = 0;
+};
+
+// A batch of products with its work split fixed. Making one takes well under a microsecond. The
+// bits of a row of the result depend neither on the other rows nor on the number of threads.
+class Gemm {
+ public:
+  // Whether no size is zero, and 32 bits can index a block.
+  static bool Takes(const ProductGeometry& geometry);
+
+  Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool);
+
+  // Takes the second factors from `b`, in a packed form that every row count shares. False if they
+  // are so narrow that it would be mostly padding. Like any others, they are then packed as needed.
+  Result<bool> Pack(const Constant& b);
+
+  size_t scratch_bytes() const { return tasks_.parts() * ScratchFloats() * sizeof(float); }
+
+  void Run(absl::FunctionRef<GemmOperands(int64_t matrix)> operands, void* scratch) const;
+
+ private:
+  struct Range {
+    int64_t size() const { return end - begin; }
+
+    int64_t begin;
+    int64_t end;
+  };
+
+  // A division of a length into near-equal ranges, which start at multiples of `unit`.
+  struct Cut {
+    static Cut AtMost(int64_t most, int64_t length, int64_t unit);
+    Range operator[](int64_t part) const;
+    int64_t longest() const;
+
+    int64_t length;
+    int64_t unit;
+    int64_t parts = 1;
+  };
+
+  void ShareOut(int64_t matrices);
+  bool ReadsInPlace() const;
+  int64_t ScratchFloats() const;
+  Panels Block(const GemmOperands& operands, Range depth, Range columns, float* scratch) const;
+  void RunTask(const GemmOperands& operands, Range rows, Range columns, float* scratch) const;
+
+  const ProductGeometry geometry_;
+  ThreadPool& pool_;
+  const TileLoops loops_ = FindTileLoops();
+  std::shared_ptr<const Tensor> packed_;
+
+  // A task is one range of the rows and one of the columns of one matrix.
+  Cut rows_;
+  Cut columns_;
+  WorkSplit tasks_;
+
+  Cut depth_;
+  std::vector<int32_t> row_offsets_;  // Of a block of the first factor.
+  std::vector<int32_t> depth_offsets_;
+};
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_GEMM_H_

@@ -1,0 +1,110 @@
+// Weir's own matrix products, at sizes that reach every tile, block and way of sharing work.
+
+#include <gtest/gtest.h>
+// It needs gtest.h first.
+#include <rapidcheck/gtest.h>
+
+#include <cstring>
+#include <limits>
+
+#include "hwy/targets.h"
+#include "tests/ops/any_window.h"
+#include "weir/tests/testing.h"
+
+namespace weir::kernel_testing {
+namespace {
+
+using testing::HasSubstr;
+
+class Products : public OpTest {
+ protected:
+  // Products of float64 run on the reference kernel.
+  static Output Wide(const Output& x) { return Cast(x, kFloat64); }
+
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+RC_GTEST_FIXTURE_PROP(Products, AgreeWithTheReference,
+                      (bool flip_a, bool flip_b, bool constant, bool bias, bool residual)) {
+  // One size is large enough for several blocks.
+  const int64_t large = Between(0, 5);
+  const int64_t rows = Between(1, large == 0 ? 300 : 14);
+  const int64_t depth = Between(1, large == 1 ? 1100 : 40);
+  const int64_t columns = *rc::gen::element<int64_t>(1, 32) * Between(1, 3) +
+                          *rc::gen::element<int64_t>(0, Between(0, large == 2 ? 600 : 140));
+  const int64_t batch = Between(1, 3);
+  const auto matrices = [&](int64_t height, int64_t width, bool flip) {
+    const int64_t count = *rc::gen::element<int64_t>(1, batch);
+    return RandomFloats(flip ? Shape{count, width, height} : Shape{count, height, width});
+  };
+  const Tensor a_value = matrices(rows, depth, flip_a), b_value = matrices(depth, columns, flip_b);
+  const Output a = Unfed(a_value.shape());
+  const Output b = constant ? In(b_value) : Unfed(b_value.shape());
+  const Output product = BatchMatMul(a, b, {flip_a, flip_b});
+  const Output offsets = In(RandomFloats({columns}));
+  const Output terms = Unfed(product.shape());
+  const auto activation =
+      *rc::gen::element<Output (*)(const Input&)>(StopGradient, Relu, Relu6, Tanh);
+  const auto finish = [&](Output y) {
+    if (bias) y = y + Cast(offsets, y.dtype());
+    if (residual) y = Cast(Neg(terms), y.dtype()) + y;
+    return Cast(Neg(activation(y)), kFloat32);
+  };
+  const Output actual = finish(product);
+  const Output expected = finish(BatchMatMul(Wide(a), Wide(b), {flip_a, flip_b}));
+
+  std::vector<Feed> feeds = {{a, a_value}, {terms, RandomFloats(terms.shape())}};
+  if (!constant) feeds.push_back({b, b_value});
+  const Tensor wanted = Must(Session(graph_).Run(feeds, {expected}))[0];
+  hwy::SetSupportedTargetsForTest(0);
+  const int64_t supported = hwy::SupportedTargets();
+  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
+    if ((supported & target) == 0) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    const Session session(graph_, {.threads = *rc::gen::element(1, 2, 3)});
+    Require(Close(Must(session.Run(feeds, {actual}))[0], wanted));
+  }
+}
+
+TEST_F(Products, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
+  const Output x = Unfed({kAny, 600});
+  const Output y = BiasAdd(MatMul(x, RandomFloats({600, 333})), RandomFloats({333}));
+  const Tensor rows = RandomFloats({150, 600});
+  const Tensor whole = Must(Session(graph_, {.threads = 1}).Run({{x, rows}}, {y}))[0];
+  for (const int threads : {1, 3, 16, 64}) {
+    const Session session(graph_, {.threads = threads});
+    for (const int64_t count : {1, 2, 5, 7, 150}) {
+      const Tensor some = Tensor::Borrow(static_cast<const float*>(rows.data()), {count, 600});
+      const Tensor part = Must(session.Run({{x, some}}, {y}))[0];
+      EXPECT_EQ(std::memcmp(part.data(), whole.data(), part.num_bytes()), 0)
+          << count << " rows on " << threads << " threads";
+    }
+  }
+}
+
+TEST_F(Products, OneConstantServesAsItIsAndTransposed) {
+  for (const Shape& shape : {Shape{40, 40}, Shape{40, 1}}) {
+    const Output weights = In(RandomFloats(shape));
+    const Output x = Unfed({3, 40});
+    const auto there_and_back = [](const Output& a, const Output& b) {
+      return Cast(MatMul(MatMul(a, b), b, {.transpose_b = true}), kFloat32);
+    };
+    const auto fetched = Must(
+        Session(graph_).Run({{x, RandomFloats(x.shape())}},
+                            {there_and_back(x, weights), there_and_back(Wide(x), Wide(weights))}));
+    EXPECT_TRUE(Close(fetched[0], fetched[1]));
+  }
+}
+
+TEST_F(Products, WeightsArePackedOnceForAllRowCounts) {
+  const Tensor weights = RandomFloats({256, 512});
+  const Output x = Unfed({kAny, 256});
+  const Plan plan = Must(Session(graph_).Compile({{x}, {Sum(MatMul(x, weights), {1})}}));
+  EXPECT_THAT(Must(plan.Describe({Shape{1, 256}})), HasSubstr("weir:gemm"));
+  const Counters before = ReadCounters();
+  for (const int64_t rows : {2, 7, 30}) Must(plan.Run({RandomFloats({rows, 256})}));
+  EXPECT_LT((ReadCounters() - before).bytes_allocated, weights.num_bytes());
+}
+
+}  // namespace
+}  // namespace weir::kernel_testing
