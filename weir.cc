@@ -13,14 +13,18 @@
 namespace weir {
 namespace {
 
-constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
-                                 DropUnitFactor, FoldPadding,      FoldAffine,      RecogniseSwish};
+constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTransposes,
+                                 SinkTranspose, DropUnitFactor,   FoldPadding,
+                                 FoldAffine,    RecogniseSwish,   ExpandPower};
+
+constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
+      AttentionKernels(),
       BatchNormKernels(),
       IdleKernels(),  // First, as they do no work.
       CheckKernels(),
@@ -29,6 +33,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       ElementwiseKernels(),
       GatherKernels(),
       ImageKernels(),
+      LayerNormKernels(),
       MaxPoolKernels(),
       ProductKernels(),  // Before oneDNN's.
       OnednnKernels(),
@@ -86,13 +91,14 @@ const OpTable& BuiltInOps() {
       SearchOps(),
       SliceOps(),
       SplitOps(),
+      TransformerOps(),
       UpdateOps(),
   }, FindUserOp);
   // clang-format on
   return *ops;
 }
 
-Backend BuiltInBackend() { return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin}; }
+Backend BuiltInBackend() { return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin, kCpuRewrites}; }
 
 Session::Session(const Graph& graph, const SessionOptions& options)
     : Session(MakeSession(graph, options, BuiltInBackend())) {}

@@ -11,7 +11,18 @@
 
 namespace weir {
 
-enum class Activation : uint8_t { kNone, kRelu, kRelu6, kLeakyRelu, kElu, kSigmoid, kTanh, kSwish };
+enum class Activation : uint8_t {
+  kNone,
+  kRelu,
+  kRelu6,
+  kLeakyRelu,
+  kElu,
+  kSigmoid,
+  kTanh,
+  kSwish,
+  kGelu,
+  kGeluTanh
+};
 
 // kNone for an op that is none of them.
 Activation ActivationOf(std::string_view op);

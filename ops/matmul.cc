@@ -138,6 +138,10 @@ ProductGeometry ProductOf(const Problem& problem) {
           transpose_b ? Strides{1, depth} : Strides{columns, 1}};
 }
 
+Result<Shape> BatchProductShape(const Shape& a, const Shape& b) {
+  return Multiply(a, b, {}, Broadcast);
+}
+
 int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index) {
   int64_t offset = 0;
   int64_t stride = operand[operand.rank() - 1] * operand[operand.rank() - 2];

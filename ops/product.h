@@ -20,6 +20,9 @@ struct ProductGeometry {
 // For a problem that starts with MatMul, or for one matrix of a BatchMatMul or a BatchMatMulV2.
 ProductGeometry ProductOf(const Problem& problem);
 
+// The shape of a BatchMatMulV2 that transposes neither factor.
+Result<Shape> BatchProductShape(const Shape& a, const Shape& b);
+
 // The offset of matrix `index` of a batch of products, in an operand whose own batch broadcasts to
 // it.
 int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index);

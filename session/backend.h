@@ -20,6 +20,9 @@ struct Backend {
   std::function<std::shared_ptr<Device>(std::shared_ptr<ThreadPool>)> make_cpu;
   // Called at most once, when a plan first wants the GPU.
   std::function<Result<std::shared_ptr<Device>>(const DeviceOptions&)> open_gpu;
+  // These make ops that only the CPU runs. They come after the others, for a node that is bound
+  // for it.
+  std::span<const Rewrite> cpu_rewrites;
 };
 
 Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);

@@ -149,12 +149,11 @@ class ProgramWriter {
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request) {
   WEIR_RETURN_IF_ERROR(runtime->Check());
   Program program{.runtime = std::move(runtime)};
-  Folder& folder = program.runtime->folder();
   {
     WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
     WEIR_ASSIGN_OR_RETURN(program.folded,
                           FoldVariables(draft, request, StoreState::Of(program.runtime->store())));
-    WEIR_RETURN_IF_ERROR(Simplify(draft, program.runtime->backend().rewrites, folder));
+    WEIR_RETURN_IF_ERROR(Simplify(draft, *program.runtime));
     WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(draft, *program.runtime));
 
     ProgramWriter writer(program);
@@ -165,7 +164,8 @@ Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& 
     writer.AddVariables(draft.variables);
     writer.Finish();
   }
-  folder.Prune();  // The draft is gone, and with it the constants that only led to others.
+  // The draft is gone, and with it the constants that only led to others.
+  program.runtime->folder().Prune();
   for (const Value& feed : request.feeds) program.feed_names.push_back(feed.name());
   for (const Value& fetch : request.fetches) program.fetch_names.push_back(fetch.name());
   return program;

@@ -1,5 +1,6 @@
 #include "weir/session/runtime.h"
 
+#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 
 namespace weir {
@@ -45,6 +46,12 @@ Result<VariableInfo> Runtime::ResolveVariable(const TensorRef& ref) const {
   WEIR_ASSIGN_OR_RETURN(const Value value, Resolve(ref));
   if (IsVariable(*value.node) && value.node->inferred) return InfoOf(*value.node);
   return InvalidArgument(value.node->Describe(), " is not a variable");
+}
+
+std::optional<DeviceType> Runtime::WantedDevice(const Node& node) const {
+  if (absl::StrContainsIgnoreCase(node.device, "gpu")) return kGpu;
+  if (absl::StrContainsIgnoreCase(node.device, "cpu")) return kCpu;
+  return options_.device;
 }
 
 Status Runtime::OpenGpu() {

@@ -4,6 +4,7 @@
 #include <array>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "weir/core/buffer_pool.h"
 #include "weir/graph/variable_ops.h"
@@ -38,6 +39,10 @@ class Runtime {
 
   // Whether the options are valid and the device that they demand is there.
   Status Check();
+
+  // The device that the node or else the options ask for. Without one it is the GPU where it can
+  // be.
+  std::optional<DeviceType> WantedDevice(const Node& node) const;
 
   // The first call decides, and later ones repeat its answer.
   Status OpenGpu();

@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/graph/order.h"
 
@@ -122,10 +121,7 @@ class Scheduler {
   }
 
   Result<DeviceType> Place(const Node& node) {
-    const SessionOptions& options = runtime_.options();
-    std::optional<DeviceType> wanted = options.device;
-    if (absl::StrContainsIgnoreCase(node.device, "cpu")) wanted = kCpu;
-    if (absl::StrContainsIgnoreCase(node.device, "gpu")) wanted = kGpu;
+    const std::optional<DeviceType> wanted = runtime_.WantedDevice(node);
     if (wanted == kCpu) return kCpu;
 
     Status refusal = runtime_.OpenGpu();
@@ -140,7 +136,7 @@ class Scheduler {
       refusal = Unimplemented("the GPU has no kernel for ", node.op_name, " of ",
                               problem.operands[0].dtype, ", and placement is strict");
     }
-    if (wanted == kGpu && options.strict_placement) return node.Blame(refusal);
+    if (wanted == kGpu && runtime_.options().strict_placement) return node.Blame(refusal);
     refused_.insert(&ColocationLeader(*node.source));
     return kCpu;
   }

@@ -18,11 +18,8 @@ constexpr int kDeepestRecipe = 6;
 // so they follow a forwarding address in their turn and no node needs a list of its readers.
 class Sweep final : public Uses {
  public:
-  Sweep(Draft& draft, std::span<const Rewrite> rewrites, Folder& folder)
-      : draft_(draft),
-        graph_(*GraphAccess::State(draft.graph)),
-        rewrites_(rewrites),
-        folder_(folder) {}
+  Sweep(Draft& draft, Runtime& runtime)
+      : draft_(draft), graph_(*GraphAccess::State(draft.graph)), runtime_(runtime) {}
 
   int Count(Value value) const override {
     const auto found = uses_.find(value);
@@ -94,10 +91,23 @@ class Sweep final : public Uses {
   Result<Edit> Improve(const Node& node) {
     Edit edit = Merge(node);
     if (edit.empty() && node.op->lower != nullptr) edit = node.op->lower(node);
-    for (size_t i = 0; edit.empty() && i < rewrites_.size(); ++i) edit = rewrites_[i](node, *this);
+    if (edit.empty()) edit = Apply(runtime_.backend().rewrites, node);
+    if (edit.empty() && BoundForCpu(node)) edit = Apply(runtime_.backend().cpu_rewrites, node);
     if (!edit.empty() || !Folder::CanFold(node)) return edit;
     Result<Edit> folded = Fold(node);
     return folded.ok() ? folded : node.Blame(folded.status());
+  }
+
+  Edit Apply(std::span<const Rewrite> rewrites, const Node& node) const {
+    for (const Rewrite rewrite : rewrites) {
+      if (Edit edit = rewrite(node, *this); !edit.empty()) return edit;
+    }
+    return {};
+  }
+
+  bool BoundForCpu(const Node& node) const {
+    return !node.inputs.empty() &&
+           (runtime_.WantedDevice(node) == kCpu || !runtime_.OpenGpu().ok());
   }
 
   Edit Merge(const Node& node) {
@@ -114,7 +124,7 @@ class Sweep final : public Uses {
   Result<Edit> Fold(const Node& node) {
     int depth = 1;
     for (const Value& input : node.inputs) depth = std::max(depth, depths_[input.constant()] + 1);
-    WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants, folder_.Fold(node));
+    WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants, runtime_.folder().Fold(node));
     Edit edit;
     for (ConstantPtr& constant : constants) {
       if (depth > kDeepestRecipe && !constant->held()) {
@@ -149,8 +159,7 @@ class Sweep final : public Uses {
 
   Draft& draft_;
   GraphState& graph_;
-  std::span<const Rewrite> rewrites_;
-  Folder& folder_;
+  Runtime& runtime_;
   absl::flat_hash_map<Value, int> uses_;
   absl::flat_hash_map<Value, Value> forwards_;
   absl::flat_hash_map<std::string, const Node*> seen_;
@@ -159,10 +168,10 @@ class Sweep final : public Uses {
 
 }  // namespace
 
-Status Simplify(Draft& draft, std::span<const Rewrite> rewrites, Folder& folder) {
+Status Simplify(Draft& draft, Runtime& runtime) {
   bool changed = true;
   for (int i = 0; changed && i < kMostSweeps; ++i) {
-    WEIR_ASSIGN_OR_RETURN(changed, Sweep(draft, rewrites, folder).Run());
+    WEIR_ASSIGN_OR_RETURN(changed, Sweep(draft, runtime).Run());
   }
   return {};
 }

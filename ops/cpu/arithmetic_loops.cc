@@ -1,8 +1,11 @@
 // The vector loops of arithmetic and of activations.
 
+#include <numbers>
+
 #include "weir/ops/cpu/loop_tables.h"
 #include "weir/ops/cpu/simd_targets.h"
 #include "weir/ops/selu.h"
+#include "weir/ops/transformer.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/arithmetic_loops.cc"
@@ -59,6 +62,46 @@ HWY_INLINE V Softplus(D d, V x) {
   return Rectified(d, x) + hn::Log1p(d, hn::Exp(d, hn::Neg(hn::Abs(x))));
 }
 
+// The coefficients go from the highest power down.
+template <typename D, typename V, typename... Rest>
+HWY_INLINE V Polynomial(D d, V x, float highest, Rest... rest) {
+  V sum = hn::Set(d, highest);
+  ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
+  return sum;
+}
+
+// The chance that a standard normal number is above |x|, to within 2e-7 / (1 + |x|). The polynomial
+// is a weighted minimax fit to its logarithm on [0, 7], and falls steeply from there on.
+template <typename D, typename V>
+HWY_INLINE V NormalTail(D d, V x) {
+  return hn::Exp(d, Polynomial(d, hn::Abs(x), -3.29884169e-7F, 6.02762085e-6F, -2.03040872e-5F,
+                               -3.73795051e-4F, 5.27579727e-3F, -3.6654938e-2F, -0.318212452F,
+                               -0.79789453F, -std::numbers::ln2_v<float>));
+}
+
+// Within (-1, 1) a minimax fit to erf(x) / x keeps the digits of a small result. It passes NaN on.
+template <typename D, typename V>
+HWY_INLINE V Erf(D d, V x) {
+  const V near = x * Polynomial(d, x * x, 7.85381104e-5F, -8.01017978e-4F, 5.18832627e-3F,
+                                -2.68538113e-2F, 0.112835851F, -0.376126258F, 1.12837917F);
+  const V one = hn::Set(d, 1);
+  const V tail = NormalTail(d, x * hn::Set(d, std::numbers::sqrt2_v<float>));
+  return hn::IfThenElse(hn::Abs(x) >= one, hn::CopySign(one - (tail + tail), x), near);
+}
+
+template <typename D, typename V>
+HWY_INLINE V Gelu(D d, V x) {
+  const V tail = NormalTail(d, x);
+  return x * hn::IfThenElse(x < hn::Zero(d), tail, hn::Set(d, 1) - tail);
+}
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+template <typename D, typename V>
+HWY_INLINE V GeluTanh(D d, V x) {
+  constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return OverOnePlusExpMinus(d, x, x * Polynomial(d, x * x, kSlope * kGeluCubic, kSlope));
+}
+
 template <typename V>
 HWY_INLINE V Like(V /*vector*/, int value) {
   return hn::Set(hn::DFromV<V>(), value);
@@ -69,10 +112,13 @@ HWY_INLINE V Like(V /*vector*/, int value) {
   LoopsOf<dtypes, Unary>([]([[maybe_unused]] auto d, auto x, [[maybe_unused]] float alpha) \
                              HWY_ATTR { return formula; })
 
+constexpr DTypeSet kSingles = {kFloat32};
+
 constexpr LoopRow<UnaryLoop> kUnaryRows[] = {
     {"Abs", WEIR_UNARY(kSignedNumbers, hn::Abs(x))},
     {"Ceil", WEIR_UNARY(kFloats, hn::Ceil(x))},
     {"Elu", WEIR_UNARY(kFloats, hn::IfThenElse(x < hn::Zero(d), hn::Expm1(d, x), x))},
+    {"Erf", WEIR_UNARY(kSingles, Erf(d, x))},
     {"Exp", WEIR_UNARY(kFloats, Exponential(d, x))},
     {"Floor", WEIR_UNARY(kFloats, hn::Floor(x))},
     {"LeakyRelu", WEIR_UNARY(kFloats, hn::IfThenElse(x > hn::Zero(d), x, x* hn::Set(d, alpha)))},
@@ -88,6 +134,8 @@ constexpr LoopRow<UnaryLoop> kUnaryRows[] = {
     {"Sqrt", WEIR_UNARY(kFloats, hn::Sqrt(x))},
     {"Square", WEIR_UNARY(kNumbers, hn::Mul(x, x))},
     {"Tanh", WEIR_UNARY(kFloats, hn::Tanh(d, x))},
+    {"_Gelu", WEIR_UNARY(kSingles, Gelu(d, x))},
+    {"_GeluTanh", WEIR_UNARY(kSingles, GeluTanh(d, x))},
     {"_Swish", WEIR_UNARY(kFloats, OverOnePlusExpMinus(d, x, x))},
 };
 

@@ -91,6 +91,8 @@ void AppendActivation(const Epilogue& epilogue, dnnl::post_ops& steps) {
     case Activation::kSigmoid:   return steps.append_eltwise(eltwise_logistic, 0, 0);
     case Activation::kTanh:      return steps.append_eltwise(eltwise_tanh, 0, 0);
     case Activation::kSwish:     return steps.append_eltwise(eltwise_swish, 1, 0);
+    case Activation::kGelu:      return steps.append_eltwise(eltwise_gelu_erf, 0, 0);
+    case Activation::kGeluTanh:  return steps.append_eltwise(eltwise_gelu_tanh, 0, 0);
   }
   // clang-format on
 }

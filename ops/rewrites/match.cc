@@ -22,6 +22,14 @@ std::optional<std::vector<double>> RealsOf(Value value) {
                                     : widen(static_cast<const double*>(tensor.data()));
 }
 
+std::optional<std::vector<int64_t>> PermutationOf(const Node& node) {
+  if (!node.Is("Transpose")) return std::nullopt;
+  std::optional<std::vector<int64_t>> axes = IntegersOf(node.inputs[1]);
+  if (!axes) return std::nullopt;
+  for (int64_t& axis : *axes) axis += axis < 0 ? std::ssize(*axes) : 0;
+  return axes;
+}
+
 std::vector<Input> InputsOf(const Node& node) {
   std::vector<Input> inputs;
   inputs.reserve(node.inputs.size());

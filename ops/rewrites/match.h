@@ -24,6 +24,9 @@ std::optional<std::vector<int64_t>> IntegersOf(Value value);
 // The elements of a constant of float32 or float64.
 std::optional<std::vector<double>> RealsOf(Value value);
 
+// The axes of a Transpose, if they are a constant, with negative ones resolved.
+std::optional<std::vector<int64_t>> PermutationOf(const Node& node);
+
 // The node's inputs, to be changed and given to AddNodeLike.
 std::vector<Input> InputsOf(const Node& node);
 

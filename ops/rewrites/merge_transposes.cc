@@ -5,18 +5,6 @@
 #include "weir/ops/rewrites/rewrites.h"
 
 namespace weir {
-namespace {
-
-// With negative axes resolved. The shape rule has checked that a constant is a permutation.
-std::optional<std::vector<int64_t>> PermutationOf(const Node& node) {
-  if (!node.Is("Transpose")) return std::nullopt;
-  std::optional<std::vector<int64_t>> axes = IntegersOf(node.inputs[1]);
-  if (!axes) return std::nullopt;
-  for (int64_t& axis : *axes) axis += axis < 0 ? std::ssize(*axes) : 0;
-  return axes;
-}
-
-}  // namespace
 
 Edit MergeTransposes(const Node& node, const Uses& /*uses*/) {
   std::optional<std::vector<int64_t>> axes = PermutationOf(node);

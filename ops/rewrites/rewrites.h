@@ -32,6 +32,21 @@ Edit DropUnitFactor(const Node& node, const Uses& uses);
 // x * Sigmoid(x) => Swish(x).
 Edit RecogniseSwish(const Node& node, const Uses& uses);
 
+// Pow(x, 2) => Square(x), and Pow(x, 3) => Square(x) * x.
+Edit ExpandPower(const Node& node, const Uses& uses);
+
+// These three make the ops of transformer.h, which only the CPU runs.
+
+// x * (1 + Erf(x / sqrt(2))) / 2 => Gelu(x), and likewise the forms with Erfc and with Tanh.
+Edit RecogniseGelu(const Node& node, const Uses& uses);
+
+// (x - Mean(x)) / Sqrt(variance + epsilon) * scale + offset => LayerNorm(x, scale, offset).
+Edit RecogniseLayerNorm(const Node& node, const Uses& uses);
+
+// BatchMatMul(Softmax(BatchMatMul(q, k) * scale + mask), v) => Attention(q, k, v, mask), which
+// takes in the transposes before and after it.
+Edit RecogniseAttention(const Node& node, const Uses& uses);
+
 // Groups a convolution or a matrix product with the additions and the activation after it.
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next);
 

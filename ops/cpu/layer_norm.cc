@@ -1,0 +1,108 @@
+// Layer norm, in three passes over a row while it is in L1.
+
+#include <cmath>
+
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/simd_targets.h"
+#include "weir/ops/transformer.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/cpu/layer_norm.cc"
+#include "hwy/foreach_target.h"
+#include "weir/ops/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace weir::cpu::HWY_NAMESPACE {
+namespace {
+
+// The mean of term(d, x) over a row. Four chains hide the latency of an addition.
+HWY_INLINE float MeanOf(const float* x, size_t count, const auto& term) {
+  const hn::ScalableTag<float> d;
+  constexpr size_t kLanes = hn::MaxLanes(d);
+  auto a = hn::Zero(d), b = a, c = a, e = a;
+  size_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    a += term(d, hn::LoadU(d, x + i));
+    b += term(d, hn::LoadU(d, x + i + kLanes));
+    c += term(d, hn::LoadU(d, x + i + 2 * kLanes));
+    e += term(d, hn::LoadU(d, x + i + 3 * kLanes));
+  }
+  float sum = hn::ReduceSum(d, (a + b) + (c + e));
+  ForEachVector<float>(count - i, [&](auto lanes, size_t j) HWY_ATTR {
+    sum += hn::ReduceSum(lanes, term(lanes, hn::LoadU(lanes, x + i + j)));
+  });
+  return sum / static_cast<float>(count);
+}
+
+// `y` may be `x`, and the scale and the offset may be null.
+void NormaliseRow(const float* x, const float* scale, const float* offset, float* y, size_t count,
+                  LayerNormParams params) {
+  const float mean = params.centred ? MeanOf(x, count, [](auto, auto v) HWY_ATTR { return v; }) : 0;
+  const float variance = MeanOf(x, count, [=](auto d, auto v) HWY_ATTR {
+    return (v - hn::Set(d, mean)) * (v - hn::Set(d, mean));
+  });
+  const float inverse = 1 / std::sqrt(variance + params.epsilon);
+  ForEachVector<float>(count, [=](auto d, size_t i) HWY_ATTR {
+    auto v = (hn::LoadU(d, x + i) - hn::Set(d, mean)) * hn::Set(d, inverse);
+    if (scale != nullptr) v *= hn::LoadU(d, scale + i);
+    if (offset != nullptr) v += hn::LoadU(d, offset + i);
+    hn::StoreU(v, d, y + i);
+  });
+}
+
+}  // namespace
+}  // namespace weir::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace weir::cpu {
+namespace {
+
+HWY_EXPORT(NormaliseRow);
+
+class LayerNormKernel final : public Kernel {
+ public:
+  static constexpr std::string_view kName = "weir:layer_norm";
+
+  LayerNormKernel(const Problem& problem, ThreadPool& pool)
+      : pool_(pool),
+        params_(problem.params<LayerNormParams>()),
+        num_inputs_(problem.num_inputs),
+        columns_(problem.input(0).shape.sizes().back()),
+        split_(SplitByBytes(pool, problem.input(0).shape.num_elements() / columns_,
+                            3 * columns_ * sizeof(float))) {
+    if (std::ranges::count(problem.expiring, 0) != 0) needs_.overwritten_input = 0;
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    const auto optional = [&](int i) { return i < num_inputs_ ? args.input<float>(i) : nullptr; };
+    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      for (int64_t first = begin * columns_; first < end * columns_; first += columns_) {
+        loop_(args.input<float>(0) + first, optional(1), optional(2), args.output<float>(0) + first,
+              columns_, params_);
+      }
+    });
+    return {};
+  }
+
+ private:
+  ThreadPool& pool_;
+  decltype(&HWY_STATIC_DISPATCH(NormaliseRow)) loop_ = HWY_DYNAMIC_POINTER(NormaliseRow);
+  LayerNormParams params_;
+  int num_inputs_;
+  int64_t columns_;
+  WorkSplit split_;
+};
+
+constexpr CpuKernels kRows[] = {{"_LayerNorm", Offer<LayerNormKernel>}};
+
+}  // namespace
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> LayerNormKernels() { return cpu::kRows; }
+
+}  // namespace weir
+#endif
