@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -21,6 +22,27 @@ constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kCostOfLoad = 16;
 
 int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+template <typename T>
+Strided<T> From(Strided<T> matrix, int64_t row, int64_t column) {
+  if (matrix.data != nullptr)
+    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
+  return matrix;
+}
+
+TileEpilogue From(TileEpilogue epilogue, int64_t row, int64_t column) {
+  if (epilogue.bias != nullptr) epilogue.bias += column;
+  epilogue.term = From(epilogue.term, row, column);
+  return epilogue;
+}
+
+void Activate(const GemmOperands& operands, Strided<float> c, int64_t rows, int64_t columns) {
+  if (operands.activation == nullptr) return;
+  if (c.row_stride == columns) columns *= std::exchange(rows, 1);
+  for (int64_t i = 0; i < rows; ++i, c.data += c.row_stride) {
+    operands.activation(c.data, c.data, columns, operands.alpha);
+  }
+}
 
 }  // namespace
 
@@ -48,10 +70,12 @@ Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool)
       pool_(pool),
       rows_{geometry.rows, 1},
       columns_{geometry.columns, loops_.panel_width},
-      depth_(Cut::AtMost(kBlockDepth, geometry.depth, 1)),
-      row_offsets_(OffsetsOf({{std::min(kBlockRows, geometry.rows), geometry.a_strides[0]}})),
-      depth_offsets_(OffsetsOf({{depth_.longest(), geometry.a_strides[1]}})) {
+      depth_(Cut::AtMost(kBlockDepth, geometry.depth, 1)) {
   ShareOut(matrices);
+  const auto [down, across] =
+      CopiesA() ? std::array<int64_t, 2>{depth_.longest(), 1} : geometry.a_strides;
+  row_offsets_ = OffsetsOf({{std::min(kBlockRows, rows_.longest()), down}});
+  depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
 }
 
 // Of the grids that give each thread as many tasks, it takes the one whose tasks cost least.
@@ -81,6 +105,7 @@ Result<bool> Gemm::Pack(const Constant& b) {
   const int64_t depth = geometry_.depth, columns = geometry_.columns;
   const int64_t matrices = b.shape().num_elements() / (depth * columns);
   const int64_t size = loops_.PackedSize(depth, columns);
+  if (columns == 1 && ByDots()) return false;
   if (size > 2 * depth * columns && matrices * size * sizeof(float) > kGrainBytes) return false;
 
   const auto [row_stride, column_stride] = geometry_.b_strides;
@@ -108,67 +133,95 @@ Result<bool> Gemm::Pack(const Constant& b) {
   return true;
 }
 
-// Packing pays only if several tiles read the result, and not even then if the rows are so close
-// that a panel stays in L1 as it is.
-bool Gemm::ReadsInPlace() const {
+// One column would fill one lane of a tile, and a few rows do not pay for transposing `b`.
+bool Gemm::ByDots() const {
+  const auto& [rows, depth, columns, a_strides, b_strides] = geometry_;
+  return packed_ == nullptr && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
+         (columns == 1 || rows <= 3);
+}
+
+// A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
+bool Gemm::CopiesA() const {
+  return geometry_.a_strides[1] > 16 && geometry_.depth > 64 && columns_.longest() >= 64;
+}
+
+// Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
+bool Gemm::PacksB() const {
+  if (packed_ != nullptr || ByDots()) return false;
   const bool readable = geometry_.b_strides[1] == 1 && geometry_.columns % columns_.unit == 0;
-  return readable && (rows_.longest() <= 6 || geometry_.depth * geometry_.columns <= 4096);
+  return !readable || (rows_.longest() > 6 && geometry_.depth * geometry_.columns > 4096);
+}
+
+int64_t Gemm::ScratchForB() const {
+  const int64_t columns = std::min(kBlockColumns, columns_.longest());
+  return PacksB() ? loops_.PackedSize(depth_.longest(), columns) : 0;
 }
 
 int64_t Gemm::ScratchFloats() const {
-  if (packed_ != nullptr || ReadsInPlace()) return 0;
-  return loops_.PackedSize(depth_.longest(), std::min(kBlockColumns, columns_.longest()));
+  return ScratchForB() +
+         (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), depth_.longest()) : 0);
 }
 
-Panels Gemm::Block(const GemmOperands& operands, Range depth, Range columns, float* scratch) const {
+Indexed Gemm::BlockOfA(const float* a, Range rows, Range depth, float* scratch) const {
+  const auto [down, across] = geometry_.a_strides;
+  a += rows.begin * down + depth.begin * across;
+  if (CopiesA()) {
+    const Loop outer{rows.size(), {down, depth_.longest()}}, inner{depth.size(), {across, 1}};
+    float* copy = scratch + ScratchForB();
+    FindCopyLoop(kFloat32, outer, inner)(a, copy, outer, inner);
+    a = copy;
+  }
+  return {a, std::span(row_offsets_).first(rows.size()),
+          std::span(depth_offsets_).first(depth.size())};
+}
+
+Panels Gemm::BlockOfB(const GemmOperands& operands, Range depth, Range columns,
+                      float* scratch) const {
   const int64_t width = loops_.panel_width;
   if (packed_ != nullptr) {
     auto* data = const_cast<float*>(static_cast<const float*>(packed_->data()));
     data += operands.b_matrix * packed_->shape()[1] + columns.begin * geometry_.depth;
     return loops_.PanelsAt(data + depth.begin * width, geometry_.depth, columns.size());
   }
-  const auto [down, across] = geometry_.b_strides;
-  const float* from = operands.b + operands.b_matrix * geometry_.depth * geometry_.columns +
-                      depth.begin * down + columns.begin * across;
-  if (ReadsInPlace()) return {const_cast<float*>(from), columns.size(), width, down};
+  const Strided<const float> b = From(MatrixOfB(operands), depth.begin, columns.begin);
+  if (!PacksB()) return {const_cast<float*>(b.data), columns.size(), width, b.row_stride};
   const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
-  loops_.pack({from, down, across}, depth.size(), panels);
+  loops_.pack(b, depth.size(), panels);
   return panels;
 }
 
-void Gemm::RunTask(const GemmOperands& operands, Range rows, Range columns, float* scratch) const {
-  const auto [down, across] = geometry_.a_strides;
+Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
+  return {operands.b + operands.b_matrix * geometry_.depth * geometry_.columns,
+          geometry_.b_strides[0], geometry_.b_strides[1]};
+}
+
+void Gemm::RunDots(const GemmOperands& operands, Range rows, Range columns) const {
+  const Strided<float> c = From(operands.c, rows.begin, columns.begin);
+  loops_.dots(From<const float>({operands.a, geometry_.a_strides[0]}, rows.begin, 0),
+              From(MatrixOfB(operands), 0, columns.begin),
+              {rows.size(), geometry_.depth, columns.size()},
+              From(operands.epilogue, rows.begin, columns.begin), c);
+  Activate(operands, c, rows.size(), columns.size());
+}
+
+void Gemm::RunTiles(const GemmOperands& operands, Range rows, Range columns, float* scratch) const {
   const Cut bands = Cut::AtMost(kBlockRows, rows.size(), 6);
   for (int64_t left = columns.begin; left < columns.end; left += kBlockColumns) {
     const Range block{left, std::min(left + kBlockColumns, columns.end)};
     for (int64_t k = 0; k < depth_.parts; ++k) {
-      const Range depth = depth_[k];
-      const bool last = k + 1 == depth_.parts;
-      const Panels b = Block(operands, depth, block, scratch);
+      const Panels b = BlockOfB(operands, depth_[k], block, scratch);
       for (int64_t i = 0; i < bands.parts; ++i) {
-        const int64_t top = rows.begin + bands[i].begin, height = bands[i].size();
-        const Strided<float> c{operands.c.data + top * operands.c.row_stride + left,
-                               operands.c.row_stride};
+        const Range band{rows.begin + bands[i].begin, rows.begin + bands[i].end};
+        const Strided<float> c = From(operands.c, band.begin, left);
 
         // The first block of the sum adds the terms, which may be in `c`, and the last one clamps.
-        TileEpilogue epilogue = last ? operands.epilogue : TileEpilogue();
-        const auto& [bias, term, low, high] = operands.epilogue;
-        epilogue.bias = k == 0 && bias != nullptr ? bias + left : nullptr;
-        if (k > 0) {
-          epilogue.term = {c.data, c.row_stride};
-        } else if (term.data != nullptr) {
-          epilogue.term = {term.data + top * term.row_stride + left, term.row_stride};
-        }
-        loops_.multiply(
-            {operands.a + top * down + depth.begin * across, std::span(row_offsets_).first(height),
-             std::span(depth_offsets_).first(depth.size())},
-            b, epilogue, c);
-
-        if (!last || operands.activation == nullptr) continue;
-        const int64_t runs = c.row_stride == block.size() ? 1 : height;
-        for (float* y = c.data; y < c.data + runs * c.row_stride; y += c.row_stride) {
-          operands.activation(y, y, height / runs * block.size(), operands.alpha);
-        }
+        const bool last = k + 1 == depth_.parts;
+        const auto [bias, term, low, high] = From(operands.epilogue, band.begin, left);
+        TileEpilogue epilogue =
+            k == 0 ? TileEpilogue{bias, term} : TileEpilogue{.term = {c.data, c.row_stride}};
+        if (last) std::tie(epilogue.low, epilogue.high) = std::pair(low, high);
+        loops_.multiply(BlockOfA(operands.a, band, depth_[k], scratch), b, epilogue, c);
+        if (last) Activate(operands, c, band.size(), block.size());
       }
     }
   }
@@ -180,8 +233,12 @@ void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch)
     float* own = static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats());
     for (int64_t task = begin; task < end; ++task) {
       const int64_t cell = task % per_matrix;
-      RunTask(operands(task / per_matrix), rows_[cell / columns_.parts],
-              columns_[cell % columns_.parts], own);
+      const Range rows = rows_[cell / columns_.parts], columns = columns_[cell % columns_.parts];
+      if (ByDots()) {
+        RunDots(operands(task / per_matrix), rows, columns);
+      } else {
+        RunTiles(operands(task / per_matrix), rows, columns, own);
+      }
     }
   });
 }

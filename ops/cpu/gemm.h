@@ -28,8 +28,8 @@ struct GemmOperands {
   float alpha = 0;
 };
 
-// A batch of products with its work split fixed. Making one takes well under a microsecond. The
-// bits of a row of the result depend neither on the other rows nor on the number of threads.
+// A batch of products with its work split fixed. Making one takes about a microsecond. The bits of
+// the result do not depend on the number of threads, nor with packed weights on the other rows.
 class Gemm {
  public:
   // Whether no size is zero, and 32 bits can index a block.
@@ -65,10 +65,17 @@ class Gemm {
   };
 
   void ShareOut(int64_t matrices);
-  bool ReadsInPlace() const;
+  bool ByDots() const;
+  bool CopiesA() const;
+  bool PacksB() const;
+  int64_t ScratchForB() const;
   int64_t ScratchFloats() const;
-  Panels Block(const GemmOperands& operands, Range depth, Range columns, float* scratch) const;
-  void RunTask(const GemmOperands& operands, Range rows, Range columns, float* scratch) const;
+
+  Indexed BlockOfA(const float* a, Range rows, Range depth, float* scratch) const;
+  Panels BlockOfB(const GemmOperands& operands, Range depth, Range columns, float* scratch) const;
+  Strided<const float> MatrixOfB(const GemmOperands& operands) const;
+  void RunDots(const GemmOperands& operands, Range rows, Range columns) const;
+  void RunTiles(const GemmOperands& operands, Range rows, Range columns, float* scratch) const;
 
   const ProductGeometry geometry_;
   ThreadPool& pool_;

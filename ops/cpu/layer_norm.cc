@@ -10,38 +10,23 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/layer_norm.cc"
 #include "hwy/foreach_target.h"
-#include "weir/ops/cpu/simd-inl.h"
+#include "weir/ops/cpu/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
 namespace {
 
-// The mean of term(d, x) over a row. Four chains hide the latency of an addition.
-HWY_INLINE float MeanOf(const float* x, size_t count, const auto& term) {
-  const hn::ScalableTag<float> d;
-  constexpr size_t kLanes = hn::MaxLanes(d);
-  auto a = hn::Zero(d), b = a, c = a, e = a;
-  size_t i = 0;
-  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
-    a += term(d, hn::LoadU(d, x + i));
-    b += term(d, hn::LoadU(d, x + i + kLanes));
-    c += term(d, hn::LoadU(d, x + i + 2 * kLanes));
-    e += term(d, hn::LoadU(d, x + i + 3 * kLanes));
-  }
-  float sum = hn::ReduceSum(d, (a + b) + (c + e));
-  ForEachVector<float>(count - i, [&](auto lanes, size_t j) HWY_ATTR {
-    sum += hn::ReduceSum(lanes, term(lanes, hn::LoadU(lanes, x + i + j)));
-  });
-  return sum / static_cast<float>(count);
-}
-
 // `y` may be `x`, and the scale and the offset may be null.
 void NormaliseRow(const float* x, const float* scale, const float* offset, float* y, size_t count,
                   LayerNormParams params) {
-  const float mean = params.centred ? MeanOf(x, count, [](auto, auto v) HWY_ATTR { return v; }) : 0;
-  const float variance = MeanOf(x, count, [=](auto d, auto v) HWY_ATTR {
-    return (v - hn::Set(d, mean)) * (v - hn::Set(d, mean));
-  });
+  const auto element = [=](auto d, size_t i) HWY_ATTR { return hn::LoadU(d, x + i); };
+  const auto size = static_cast<float>(count);
+  const float mean = params.centred ? SumOver<float>(count, element) / size : 0;
+  const auto square = [=](auto d, size_t i) HWY_ATTR {
+    const auto deviation = element(d, i) - hn::Set(d, mean);
+    return deviation * deviation;
+  };
+  const float variance = SumOver<float>(count, square) / size;
   const float inverse = 1 / std::sqrt(variance + params.epsilon);
   ForEachVector<float>(count, [=](auto d, size_t i) HWY_ATTR {
     auto v = (hn::LoadU(d, x + i) - hn::Set(d, mean)) * hn::Set(d, inverse);

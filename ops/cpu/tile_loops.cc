@@ -9,7 +9,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/tile_loops.cc"
 #include "hwy/foreach_target.h"
-#include "weir/ops/cpu/simd-inl.h"
+#include "weir/ops/cpu/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
@@ -212,6 +212,23 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
   }
 }
 
+void Dots(Strided<const float> a, Strided<const float> b, const ProductSizes& sizes,
+          const TileEpilogue& epilogue, Strided<float> c) {
+  const auto& [bias, term, low, high] = epilogue;
+  for (int64_t j = 0; j < sizes.columns; ++j) {
+    for (int64_t i = 0; i < sizes.rows; ++i) {
+      const float* x = a.data + i * a.row_stride;
+      const float* y = b.data + j * b.column_stride;
+      float sum = SumOver<float>(sizes.depth, [=](auto lanes, size_t k) HWY_ATTR {
+        return hn::LoadU(lanes, x + k) * hn::LoadU(lanes, y + k);
+      });
+      if (bias != nullptr) sum += bias[j];
+      if (term.data != nullptr) sum += term.data[i * term.row_stride + j];
+      c.data[i * c.row_stride + j] = std::clamp(sum, low, high);
+    }
+  }
+}
+
 void Add(Strided<const float> from, int64_t rows, int64_t columns, Strided<float> to) {
   for (int64_t i = 0; i < rows; ++i) {
     const float* x = from.data + i * from.row_stride;
@@ -222,7 +239,7 @@ void Add(Strided<const float> from, int64_t rows, int64_t columns, Strided<float
   }
 }
 
-TileLoops TileLoopsOf() { return {kPanelWidth, Pack, Multiply, Add}; }
+TileLoops TileLoopsOf() { return {kPanelWidth, Pack, Multiply, Dots, Add}; }
 
 }  // namespace
 }  // namespace weir::cpu::HWY_NAMESPACE

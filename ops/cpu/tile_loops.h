@@ -55,6 +55,12 @@ struct TileEpilogue {
   float high = kUnbounded;
 };
 
+struct ProductSizes {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+};
+
 // The multiply-adds of about 2 µs, which is what sharing work out among threads costs.
 inline constexpr int64_t kGrainWork = 100'000;
 
@@ -67,6 +73,11 @@ struct TileLoops {
   // c = epilogue(a * b), where the rows of `c` are dense. It passes over `a` once for each panel.
   // Each sum is taken in the order of a.columns, whatever the other sizes are.
   void (*multiply)(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
+
+  // The same for a product too thin for tiles, as dot products of the dense rows of `a` and the
+  // dense columns of `b`.
+  void (*dots)(Strided<const float> a, Strided<const float> b, const ProductSizes& sizes,
+               const TileEpilogue& epilogue, Strided<float> c);
 
   // to += from, for matrices whose rows are dense.
   void (*add)(Strided<const float> from, int64_t rows, int64_t columns, Strided<float> to);

@@ -26,12 +26,12 @@ class Products : public OpTest {
 
 RC_GTEST_FIXTURE_PROP(Products, AgreeWithTheReference,
                       (bool flip_a, bool flip_b, bool constant, bool bias, bool residual)) {
-  // One size is large enough for several blocks.
-  const int64_t large = Between(0, 5);
-  const int64_t rows = Between(1, large == 0 ? 300 : 14);
-  const int64_t depth = Between(1, large == 1 ? 1100 : 40);
-  const int64_t columns = *rc::gen::element<int64_t>(1, 32) * Between(1, 3) +
-                          *rc::gen::element<int64_t>(0, Between(0, large == 2 ? 600 : 140));
+  const auto size = [](int64_t most) {
+    return Between(1, *rc::gen::element<int64_t>(2, 14, 140, most));
+  };
+  const int64_t rows = size(300), depth = size(1100);
+  const int64_t columns = *rc::gen::element(size(600), size(600), 32 * Between(1, 4));
+  RC_PRE(rows * depth * columns < 4'000'000);
   const int64_t batch = Between(1, 3);
   const auto matrices = [&](int64_t height, int64_t width, bool flip) {
     const int64_t count = *rc::gen::element<int64_t>(1, batch);
