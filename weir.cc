@@ -3,7 +3,6 @@
 #include "weir/weir.h"
 
 #include "weir/built_in.h"
-#include "weir/formats/graph_def.h"
 #include "weir/formats/load.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/families.h"
@@ -108,11 +107,11 @@ Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
 Result<Graph> Load(const std::filesystem::path& path) { return Load(path, {}); }
 
 Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options) {
-  return LoadModel(path, options, BuiltInOps());
+  return LoadModel(path, options, BuiltInOps(), BuiltInBackend());
 }
 
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format) {
-  return ParseGraphDef(bytes, format, BuiltInOps());
+  return ParseModel(bytes, format, BuiltInOps(), BuiltInBackend());
 }
 
 }  // namespace weir

@@ -11,6 +11,7 @@
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
 #include "weir/formats/node_proto.h"
+#include "weir/formats/wire_field.h"
 
 namespace weir {
 namespace {
@@ -24,6 +25,7 @@ constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();  // In any pr
 constexpr int kScalarPlaceholdersVersion = 22;
 
 GraphFormat FormatOf(const std::filesystem::path& path) {
+  if (HasExtension(path, ".onnx")) return GraphFormat::kOnnx;
   return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
 }
 
@@ -32,7 +34,9 @@ Status CheckSize(size_t bytes) {
   return InvalidArgument("a GraphDef is limited to 2 GiB, and this has ", bytes, " bytes");
 }
 
-Status NotBinaryGraph() { return InvalidArgument("it is damaged, or is not a binary GraphDef"); }
+constexpr std::string_view kBinaryGraph = "a binary GraphDef";
+
+Status NotBinaryGraph() { return DamagedOrNot(kBinaryGraph); }
 
 bool IsScalarPlaceholder(const NodeRecord& node) {
   return node.op == "Placeholder" &&
@@ -84,45 +88,15 @@ Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& o
   return Assemble({}, std::move(message), ops, origin);
 }
 
-// A field of the outermost message of a file.
-struct Field {
-  bool is_node = false;
-  size_t head = 0;  // The bytes of its tag, and of its length or its varint.
-  size_t body = 0;  // Those that follow.
-};
-
-Result<Field> ReadField(const InputFile& file, size_t offset) {
-  enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
-  constexpr size_t kLongestHead = 15;
-  WEIR_ASSIGN_OR_RETURN(const std::string head,
-                        file.Read(offset, std::min(kLongestHead, file.size() - offset)));
-  io::CodedInputStream input(reinterpret_cast<const uint8_t*>(head.data()), head.size());
-  const uint32_t tag = input.ReadTag(), number = tag >> 3, type = tag & 7;
-  uint64_t value = 0;
-  const bool fixed = type == kFixed64 || type == kFixed32;
-  if (number == 0 || (!fixed && (type > kDelimited || !input.ReadVarint64(&value)))) {
-    return NotBinaryGraph();
-  }
-  return Field{.is_node = number == proto::GraphDef::kNodeFieldNumber && type == kDelimited,
-               .head = static_cast<size_t>(input.CurrentPosition()),
-               .body = type == kDelimited ? value
-                       : type == kFixed64 ? 8
-                       : fixed            ? 4
-                                          : 0};
-}
-
 // Parses one node at a time, so that the weights are never all in memory.
 Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
                          std::string_view origin) {
   std::vector<NodeRecord> nodes;
   proto::GraphDef rest;
   for (size_t offset = 0; offset < file->size();) {
-    WEIR_ASSIGN_OR_RETURN(const Field field, ReadField(*file, offset));
-    if (const Status range = file->CheckRange(offset + field.head, field.body); !range.ok()) {
-      return Error(range.code(), range.message(), ", or it is not a binary GraphDef");
-    }
+    WEIR_ASSIGN_OR_RETURN(const WireField field, ReadWireField(*file, offset, kBinaryGraph));
     WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(offset, field.head + field.body));
-    if (field.is_node) {
+    if (field.number == proto::GraphDef::kNodeFieldNumber && field.delimited) {
       proto::NodeDef node;
       if (!node.ParseFromString(std::string_view(bytes).substr(field.head)))
         return NotBinaryGraph();
@@ -168,6 +142,7 @@ Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const Op
 }
 
 Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
+  if (format == GraphFormat::kOnnx) return Unimplemented("Weir reads ONNX but does not write it");
   WEIR_ASSIGN_OR_RETURN(const proto::GraphDef message, Encode(graph));
   std::string bytes;
   if (format == GraphFormat::kText) {

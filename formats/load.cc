@@ -3,6 +3,7 @@
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
 #include "weir/formats/graph_def.h"
+#include "weir/formats/onnx/load.h"
 #include "weir/formats/saved_model.h"
 
 namespace weir {
@@ -49,7 +50,8 @@ Result<Graph> LoadFolder(const fs::path& folder, const LoadOptions& options, con
                              : absl::StrCat("Load the SavedModel in it: ", inner.native()));
 }
 
-Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const OpTable& ops) {
+Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const OpTable& ops,
+                      const Backend& backend) {
   if (std::error_code error; fs::is_directory(path, error)) return LoadFolder(path, options, ops);
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
   if (path.filename() == kSavedModelFile) {
@@ -62,15 +64,23 @@ Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const Op
     return InvalidArgument("it has no signature '", options.signature,
                            "': only a SavedModel has signatures");
   }
-  if (HasExtension(path, ".onnx")) return Unimplemented("Weir does not read ONNX files");
+  if (HasExtension(path, ".onnx")) return onnx::LoadFile(file, ops, backend);
   return LoadGraphDef(file, ops);
 }
 
 }  // namespace
 
-Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops) {
-  Result<Graph> graph = LoadAny(path, options, ops);
+Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops,
+                        const Backend& backend) {
+  Result<Graph> graph = LoadAny(path, options, ops, backend);
   return graph.ok() ? std::move(graph) : graph.status().WithContext(path.native());
+}
+
+Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const OpTable& ops,
+                         const Backend& backend) {
+  if (format != GraphFormat::kOnnx) return ParseGraphDef(bytes, format, ops);
+  Result<Graph> graph = onnx::LoadBytes(bytes, ops, backend);
+  return graph.ok() ? std::move(graph) : graph.status().WithContext("The model's bytes");
 }
 
 }  // namespace weir

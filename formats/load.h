@@ -5,12 +5,17 @@
 
 #include "weir/formats/model.h"
 #include "weir/graph/op_def.h"
+#include "weir/session/backend.h"
 
 namespace weir {
 
 // Load, for any table of ops. It tells the format, or else what the path holds and what to do.
 Result<Graph> LoadModel(const std::filesystem::path& path, const LoadOptions& options,
-                        const OpTable& ops);
+                        const OpTable& ops, const Backend& backend);
+
+// Likewise LoadFromBytes.
+Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const OpTable& ops,
+                         const Backend& backend);
 
 }  // namespace weir
 

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "absl/crc/crc32c.h"
 #include "absl/strings/ascii.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/formats/stored_constant.h"
 
 namespace weir {
 namespace {
@@ -73,17 +72,6 @@ Result<Tensor> UnpackStrings(std::string_view content, const Shape& shape) {
   return tensor;
 }
 
-Result<Tensor> Unpack(std::string_view content, DType dtype, const Shape& shape) {
-  if (dtype == kString) return UnpackStrings(content, shape);
-  WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-  if (dtype == kBool) {  // Any other byte than 0 and 1 in a bool is undefined behaviour.
-    std::ranges::copy(content, static_cast<bool*>(tensor.mutable_data()));
-  } else {
-    std::memcpy(tensor.mutable_data(), content.data(), content.size());
-  }
-  return tensor;
-}
-
 // Where `content` lies in the file, if it makes up nearly all of the excerpt, as a weight does. The
 // parser does not tell, but any place with the same bytes will do.
 std::optional<size_t> Locate(std::string_view content, const FileExcerpt& source) {
@@ -92,21 +80,6 @@ std::optional<size_t> Locate(std::string_view content, const FileExcerpt& source
     return std::nullopt;
   }
   return source.offset + source.bytes.find(content);
-}
-
-Constant::Recipe ReadLater(std::shared_ptr<const InputFile> file, size_t offset,
-                           absl::crc32c_t checksum, DType dtype, const Shape& shape) {
-  return [=, file = std::move(file)]() -> Result<Tensor> {
-    WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-    const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.num_bytes());
-    WEIR_RETURN_IF_ERROR(
-        file->Read(offset, bytes.size(), tensor.mutable_data()).WithContext(file->path().native()));
-    if (absl::ComputeCrc32c(bytes) != checksum) {
-      return Error(StatusCode::kDataLoss, file->path().native(),
-                   " has changed since it was loaded");
-    }
-    return tensor;
-  };
 }
 
 }  // namespace
@@ -150,19 +123,16 @@ Result<ConstantPtr> DecodeTensor(proto::TensorProto& message, const FileExcerpt&
     return Constant::FromRecipe(dtype, shape, [=] { return Expand(*kept, dtype, shape); });
   }
 
-  if (dtype != kString && content.size() != size) {
-    return InvalidArgument("a ", dtype, shape, " tensor has ", Counted(size, "byte"),
-                           ", but its content has ", content.size());
+  if (dtype == kString) {
+    WEIR_ASSIGN_OR_RETURN(Tensor strings, UnpackStrings(content, shape));
+    return Constant::Of(std::move(strings));
   }
-  if (kNumbers.contains(dtype) && size > Constant::kSmallBytes) {
+  if (size > Constant::kSmallBytes) {
     if (const std::optional<size_t> offset = Locate(content, source)) {
-      return Constant::FromRecipe(
-          dtype, shape,
-          ReadLater(source.file, *offset, absl::ComputeCrc32c(content), dtype, shape));
+      return ConstantInFile(source.file, *offset, content.size(), dtype, shape);
     }
   }
-  WEIR_ASSIGN_OR_RETURN(Tensor tensor, Unpack(content, dtype, shape));
-  return Constant::Of(std::move(tensor));
+  return ConstantOfBytes(content, dtype, shape);
 }
 
 void EncodeTensor(const Tensor& tensor, proto::TensorProto& message) {

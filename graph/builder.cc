@@ -82,7 +82,8 @@ class NodeBuilder {
  private:
   Status Complete(std::span<const Input> inputs) {
     if (scope_.replacing == nullptr) {
-      WEIR_RETURN_IF_ERROR(CheckName(node_.name));
+      // A file has its own rules for names.
+      if (scope_.origin.empty()) WEIR_RETURN_IF_ERROR(CheckName(node_.name));
       if (const Node* other = graph_.Find(node_.name)) {
         return InvalidArgument("the name is taken by ", other->Describe());
       }

@@ -1,0 +1,33 @@
+#ifndef WEIR_FORMATS_ONNX_EXTERNAL_DATA_H_
+#define WEIR_FORMATS_ONNX_EXTERNAL_DATA_H_
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "weir/core/constant.h"
+#include "weir/formats/file.h"
+
+namespace weir::onnx {
+
+// The files in which a model keeps its tensors. They must lie in its folder or below it.
+class ExternalData {
+ public:
+  // An empty path is that of a model in memory, which can have no such files.
+  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+
+  // `entries` has a "location", and may have an "offset" and a "length".
+  Result<ConstantPtr> Read(const std::map<std::string, std::string>& entries, DType dtype,
+                           const Shape& shape);
+
+ private:
+  Result<std::shared_ptr<const InputFile>> Open(const std::string& location);
+
+  std::filesystem::path model_;
+  std::map<std::string, std::shared_ptr<const InputFile>> files_;
+};
+
+}  // namespace weir::onnx
+
+#endif  // WEIR_FORMATS_ONNX_EXTERNAL_DATA_H_

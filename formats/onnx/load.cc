@@ -1,0 +1,382 @@
+// Walks a model's nodes in order, and has each lowered by the row of its op.
+//
+// A node that cannot be lowered is an error only for a run that needs it, so it becomes an
+// obstacle: a node that the compiler refuses. What reads an obstacle has no dtypes to be lowered
+// with, and becomes an obstacle that leads back to the first.
+
+#include "weir/formats/onnx/load.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/strip.h"
+#include "weir/formats/onnx/op_table.h"
+#include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
+#include "weir/ops/reshape.h"
+
+namespace weir::onnx {
+namespace {
+
+// A small file can nest calls so that they expand without end. These stop it.
+constexpr int kDeepestNesting = 48;
+constexpr int64_t kMostInnerNodes = 500'000;
+
+// Follows a node's name in the names of the nodes that it is lowered to.
+constexpr std::string_view kSeparator = ">";
+
+bool IsObstacle(const Output& value) {
+  return value.ok() && !GraphAccess::ValueOf(value).node->inferred;
+}
+
+// The names that the statements of one body see.
+struct Frame {
+  const Frame* outer = nullptr;           // That around a subgraph.
+  const Attributes* arguments = nullptr;  // Those of the function that the body is in.
+  int64_t opset = 0;
+  int depth = 0;  // 0 for the model's own graph, whose values keep their names.
+  absl::flat_hash_map<std::string_view, Output> values;
+  absl::flat_hash_map<std::string_view, const Declaration*> declarations;
+
+  const Output* Find(std::string_view name) const {
+    const auto found = values.find(name);
+    return found != values.end() ? &found->second : outer ? outer->Find(name) : nullptr;
+  }
+};
+
+std::string_view LabelOf(const Statement& statement) {
+  if (!statement.name.empty()) return statement.name;
+  const auto named = std::ranges::find_if_not(statement.outputs, &std::string::empty);
+  return named == statement.outputs.end() ? statement.op : *named;
+}
+
+Attributes WithoutReferences(const Attributes& given, const Attributes* arguments) {
+  Attributes attributes;
+  for (const auto& [name, attribute] : given) {
+    const auto* reference = std::get_if<Reference>(&attribute);
+    if (reference == nullptr) {
+      attributes.emplace(name, attribute);
+    } else if (arguments != nullptr && arguments->contains(reference->name)) {
+      attributes.emplace(name, arguments->at(reference->name));
+    }
+  }
+  return attributes;
+}
+
+// While it lives, new nodes are named after a statement, and their errors name it.
+class StatementScope : public Scope {
+ public:
+  StatementScope(const Graph& graph, std::string_view label, std::string origin) : Scope(graph) {
+    absl::StrAppend(&graph_->scopes.back().prefix, label, kSeparator);
+    graph_->scopes.back().origin = std::move(origin);
+  }
+};
+
+class Importer {
+ public:
+  Importer(const Model& model, std::string file, const OpTable& ops, const Backend& backend)
+      : model_(model),
+        file_(std::move(file)),
+        context_{Graph(), ops, Evaluator(backend.make_cpu(ThreadPool::Shared(1)))},
+        state_(*GraphAccess::State(context_.graph)) {}
+
+  Result<Graph> Import() && {
+    const Body& body = model_.graph;
+    WEIR_RETURN_IF_ERROR(ReserveNames(body));
+    Frame frame{.opset = model_.opset};
+    state_.scopes.back().origin = file_;
+    Enter(body, frame);
+    for (const Declaration& input : body.inputs) {
+      if (!frame.values.contains(input.name)) frame.values[input.name] = AddInput(input);
+    }
+    for (const Statement& statement : body.statements) Add(statement, frame);
+    state_.scopes.back().origin.clear();
+    WEIR_RETURN_IF_ERROR(fatal_);
+    for (int64_t i = 0; i < std::ssize(body.outputs); ++i) {
+      const std::string& name = body.outputs[i].name;
+      if (!frame.values.contains(name))
+        return InvalidArgument("no node gives its output '", name, "'");
+      state_.node(state_.Find(name)->id).attrs.emplace(kOutputHint, i);
+    }
+    return context_.graph;
+  }
+
+ private:
+  Status ReserveNames(const Body& body) {
+    std::vector<std::string_view> names;
+    for (const Initializer& initializer : body.initializers) names.push_back(initializer.name);
+    // Old files list their initialisers among the inputs too.
+    const absl::flat_hash_set<std::string_view> initialized(names.begin(), names.end());
+    for (const Declaration& input : body.inputs) {
+      if (!initialized.contains(input.name)) names.push_back(input.name);
+    }
+    if (std::ranges::count(names, "") != 0) return InvalidArgument("an input has no name");
+    for (const Statement& statement : body.statements) {
+      names.insert(names.end(), statement.outputs.begin(), statement.outputs.end());
+    }
+    for (const std::string_view name : names) {
+      if (!name.empty() && !reserved_.insert(name).second) {
+        return InvalidArgument("two values are named '", name, "'");
+      }
+    }
+    return {};
+  }
+
+  void Enter(const Body& body, Frame& frame) {
+    for (const auto* list : {&body.others, &body.outputs}) {
+      for (const Declaration& value : *list) frame.declarations[value.name] = &value;
+    }
+    for (const auto& [name, value] : body.initializers) {
+      const std::string_view own = frame.depth == 0 ? name : std::string_view();
+      frame.values[name] = value.ok()
+                               ? AddNode(kConstOp, {}, ConstAttrs(*value), {own, &context_.graph})
+                               : AddObstacle(frame.depth == 0 ? name : FreeName(name), "Constant",
+                                             Unimplemented("of ", value.status().message()));
+    }
+  }
+
+  Output AddInput(const Declaration& input) {
+    const std::string_view what = input.sequence                  ? "a sequence"
+                                  : !input.dtype.ok()             ? input.dtype.status().message()
+                                  : *input.dtype == kUnknownDType ? "a map or an unknown type"
+                                                                  : "";
+    if (!what.empty()) return AddObstacle(input.name, "Input", Unimplemented("of ", what));
+    return Placeholder(context_.graph, input.name, *input.dtype, input.shape);
+  }
+
+  // The outputs of a subgraph or a function, any of which may be an obstacle.
+  Lowered Expand(const Body& body, const std::vector<Output>& arguments, Frame frame) {
+    inner_nodes_ += 1 + std::ssize(body.statements) + std::ssize(body.initializers);
+    if (frame.depth > kDeepestNesting || inner_nodes_ > kMostInnerNodes) {
+      fatal_ = InvalidArgument("its functions and subgraphs are recursive, or nest more than ",
+                               kDeepestNesting, " deep, or expand to more than ", kMostInnerNodes,
+                               " nodes");
+    }
+    WEIR_RETURN_IF_ERROR(fatal_);
+    if (arguments.size() > body.inputs.size()) {
+      return InvalidArgument("its body takes ", Counted(body.inputs.size(), "input"),
+                             " but is given ", arguments.size());
+    }
+    Enter(body, frame);
+    for (size_t i = 0; i < body.inputs.size(); ++i) {
+      Output& value = frame.values[body.inputs[i].name];
+      if (i < arguments.size()) value = arguments[i];
+    }
+    for (const Statement& statement : body.statements) Add(statement, frame);
+    WEIR_RETURN_IF_ERROR(fatal_);
+    Outputs outputs;
+    for (const Declaration& output : body.outputs) {
+      const Output* value = frame.Find(output.name);
+      if (value == nullptr) return InvalidArgument("no node in its body gives '", output.name, "'");
+      outputs.push_back(*value);
+    }
+    return outputs;
+  }
+
+  void Add(const Statement& statement, Frame& frame) {
+    if (!fatal_.ok()) return;
+    std::vector<Output> inputs;
+    Status missing;
+    for (const std::string& name : statement.inputs) {
+      const Output* value = name.empty() ? nullptr : frame.Find(name);
+      inputs.push_back(value ? *value : Output());
+      if (value == nullptr && !name.empty()) {
+        missing = InvalidArgument("no earlier node gives its input '", name, "'");
+      }
+    }
+    std::vector<Output> causes = inputs;
+    Lowered lowered = missing.ok() ? Lower(statement, frame, inputs, causes) : missing;
+    if (!lowered.ok()) lowered = Obstruct(statement, frame, lowered.status(), causes);
+    for (size_t i = 0; i < statement.outputs.size(); ++i) {
+      const std::string& name = statement.outputs[i];
+      if (!name.empty()) frame.values[name] = Publish(name, (*lowered)[i], statement, frame);
+    }
+  }
+
+  // One output for each that the statement names. Obstacles in its subgraphs are added to `causes`.
+  Lowered Lower(const Statement& statement, const Frame& frame, const std::vector<Output>& inputs,
+                std::vector<Output>& causes) {
+    const std::string origin = OriginOf(statement);
+    const StatementScope scope(context_.graph, LabelOf(statement), origin);
+    Attributes attributes = WithoutReferences(statement.attributes, frame.arguments);
+    const auto lower = [&]() -> Lowered {
+      const auto function = model_.functions.find({statement.op, statement.overload});
+      if (function == model_.functions.end()) {
+        return LowerByRow(statement, attributes, frame, inputs, causes);
+      }
+      const auto& [body, defaults, opset] = function->second;
+      attributes.insert(defaults.begin(), defaults.end());
+      return Expand(body, inputs, {nullptr, &attributes, opset, frame.depth + 1});
+    };
+    Lowered lowered = lower();
+    Status status = lowered.status();
+    for (size_t i = 0; status.ok() && i < statement.outputs.size(); ++i) {
+      if (statement.outputs[i].empty()) continue;
+      status =
+          i < lowered->size() ? (*lowered)[i].status() : InvalidArgument("it has no output ", i);
+    }
+    if (status.ok()) return lowered;
+    // A builder has named its node and the statement, which the obstacle is going to do.
+    const std::string blame = absl::StrCat("(", origin, "): ");
+    const size_t at = status.message().find(blame);
+    if (at == std::string_view::npos) return status;
+    return Error(status.code(), status.message().substr(at + blame.size()));
+  }
+
+  Lowered LowerByRow(const Statement& statement, const Attributes& attributes, const Frame& frame,
+                     const std::vector<Output>& inputs, std::vector<Output>& causes) {
+    const OpRow* row = FindRow(statement.op);
+    if (row == nullptr) return Unimplemented("");
+    if (frame.opset < 1) return InvalidArgument("the model does not import the standard ops");
+    absl::flat_hash_set<const Body*> visited;
+    const auto inliner = [&](const Body& body, const std::vector<Output>& arguments) -> Lowered {
+      visited.insert(&body);
+      WEIR_ASSIGN_OR_RETURN(
+          Outputs outputs,
+          Expand(body, arguments, {&frame, frame.arguments, frame.opset, frame.depth + 1}));
+      std::ranges::copy_if(outputs, std::back_inserter(causes), IsObstacle);
+      if (std::ranges::any_of(outputs, IsObstacle)) return Blocked();
+      return outputs;
+    };
+    Call call(context_, statement, attributes, frame.opset, inputs, inliner);
+    if (std::ranges::none_of(inputs, IsObstacle)) {
+      WEIR_RETURN_IF_ERROR(CheckInputs(*row, call));
+      Lowered lowered = row->lower(call);
+      if (std::ranges::none_of(causes, IsObstacle)) {
+        WEIR_RETURN_IF_ERROR(call.Verdict(lowered.status()));
+        return lowered;
+      }
+    }
+    // The ops that its other subgraphs lack belong in the same message.
+    const Output obstacle = *std::ranges::find_if(causes, IsObstacle);
+    for (const auto& [name, attribute] : attributes) {
+      const auto* body = std::get_if<std::shared_ptr<const Body>>(&attribute);
+      if (body == nullptr || visited.contains(body->get())) continue;
+      std::ignore = inliner(**body, std::vector((*body)->inputs.size(), obstacle));
+    }
+    return Blocked();
+  }
+
+  static Status Blocked() { return {StatusCode::kFailedPrecondition, "it reads an obstacle"}; }
+
+  static Status CheckInputs(const OpRow& row, const Call& call) {
+    if (call.num_inputs() > row.arity.most) {
+      return InvalidArgument("it takes at most ", Counted(row.arity.most, "input"), " but has ",
+                             call.num_inputs());
+    }
+    for (int i = 0; i < std::max(row.arity.least, call.num_inputs()); ++i) {
+      if (i < row.arity.least) WEIR_RETURN_IF_ERROR(call.input(i).status());
+      if (!row.takes_lists && call.input(i).dtype() == kVariant) {
+        return InvalidArgument("its input ", i, " is a sequence or an optional");
+      }
+    }
+    return {};
+  }
+
+  // The outputs of a statement that could not be lowered. Where the model declares their types,
+  // later nodes are lowered as usual, and so can run if these are fed.
+  Outputs Obstruct(const Statement& statement, const Frame& frame, const Status& error,
+                   const std::vector<Output>& causes) {
+    const std::string_view label = LabelOf(statement);
+    std::vector<Operand> types;
+    for (const std::string& name : statement.outputs) {
+      const auto found = frame.declarations.find(name);
+      if (frame.depth > 0 || found == frame.declarations.end()) break;
+      const Declaration& declared = *found->second;
+      if (declared.sequence || !declared.dtype.ok() || *declared.dtype == kUnknownDType) break;
+      types.push_back({*declared.dtype, declared.shape});
+    }
+    const int count = static_cast<int>(statement.outputs.size());
+    const bool is_its_output = frame.depth == 0 && count == 1 && label == statement.outputs[0];
+    const Output obstacle = AddObstacle(is_its_output ? std::string(label) : FreeName(label),
+                                        statement.op, error, causes);
+    if (std::ssize(types) != count) return Outputs(count, obstacle);
+    Node& node = state_.node(GraphAccess::ValueOf(obstacle).node->id);
+    node.outputs = std::move(types);
+    node.inferred = true;
+    return AllOutputs(obstacle, count);
+  }
+
+  Output AddObstacle(std::string name, const std::string& op, const Status& error,
+                     const std::vector<Output>& causes = {}) {
+    Node node{.name = std::move(name), .op_name = op, .origin = file_, .op = &kNoOp};
+    for (const Output& cause : causes) {
+      const Value value = GraphAccess::ValueOf(cause);
+      if (cause.ok() && value.node->body == 0) node.inputs.push_back(value);
+    }
+    if (error.code() == StatusCode::kUnimplemented) {
+      node.op = nullptr;
+      if (!error.message().empty()) absl::StrAppend(&node.op_name, " ", error.message());
+      // Once it has been saved, it must not pass for Weir's op of the same name.
+      if (context_.ops.Find(node.op_name)) node.op_name.insert(0, "ai.onnx.");
+    } else if (error.code() == Blocked().code()) {
+      node.op_name = kNoOp.name;
+    } else {
+      node.fault = error;
+      state_.NoteError(node.Blame(error));
+    }
+    return Value{&state_.Add(std::move(node))}.output();
+  }
+
+  // What later statements find under `name`. In the model's own graph a node gets that name.
+  Output Publish(const std::string& name, Output value, const Statement& statement,
+                 const Frame& frame) {
+    const StatementScope scope(context_.graph, LabelOf(statement), OriginOf(statement));
+    const auto declared = frame.declarations.find(name);
+    const bool is_tensor = !IsObstacle(value) && value.dtype() != kVariant;
+    if (is_tensor && !value.shape().has_rank() && declared != frame.declarations.end() &&
+        declared->second->shape.has_rank()) {
+      // Only the rank, as declared sizes are often those of the example that was traced.
+      value = EnsureShape(value, Shape::UnknownSizes(declared->second->shape.rank()));
+    }
+    if (frame.depth > 0 || value.name() == name) return value;
+    if (state_.Find(name) != nullptr) {
+      fatal_ =
+          InvalidArgument("the name '", name, "' is that of a node which another is lowered to");
+    }
+    if (IsObstacle(value)) return AddObstacle(name, statement.op, Blocked(), {value});
+    if (!is_tensor) {
+      AddObstacle(name, "Output", Unimplemented("of a sequence or an optional"));
+      return value;
+    }
+    state_.scopes.back().prefix.clear();
+    const ConstantPtr& constant = GraphAccess::ValueOf(value).constant();
+    const bool is_new_constant = constant != nullptr && !reserved_.contains(value.name());
+    return is_new_constant ? AddNode(kConstOp, {}, ConstAttrs(constant), {name, &context_.graph})
+                           : Identity(value, name);
+  }
+
+  std::string OriginOf(const Statement& statement) const {
+    return absl::StrCat(statement.op, " '", LabelOf(statement), "' in ", file_);
+  }
+
+  // For an obstacle. It is `label` if no value has that name.
+  std::string FreeName(std::string_view label) {
+    std::string name(label);
+    while (name.empty() || reserved_.contains(name)) name += kSeparator;
+    return state_.UniqueName(state_.Find(name) ? absl::StrCat(name, kSeparator) : name);
+  }
+
+  const Model& model_;
+  const std::string file_;
+  Context context_;
+  GraphState& state_;
+  absl::flat_hash_set<std::string_view> reserved_;
+  int64_t inner_nodes_ = 0;
+  Status fatal_;
+};
+
+}  // namespace
+
+Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
+                       const Backend& backend) {
+  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(file));
+  return Importer(model, file->path().filename(), ops, backend).Import();
+}
+
+Result<Graph> LoadBytes(std::string_view bytes, const OpTable& ops, const Backend& backend) {
+  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(bytes));
+  return Importer(model, "the model", ops, backend).Import();
+}
+
+}  // namespace weir::onnx

@@ -1,0 +1,42 @@
+// The ONNX ops that Weir lowers. Each is a row in the file of its family.
+
+#ifndef WEIR_FORMATS_ONNX_OP_TABLE_H_
+#define WEIR_FORMATS_ONNX_OP_TABLE_H_
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "weir/formats/onnx/call.h"
+#include "weir/graph/op_def.h"
+
+namespace weir::onnx {
+
+struct OpRow {
+  std::string_view op;
+  Arity arity;  // The first `least` inputs are there when `lower` is called.
+  Lowered (*lower)(Call& call);
+  bool takes_lists = false;  // Whether an input may be a sequence or an optional.
+};
+
+inline constexpr int kMany = Arity::kUnlimited;
+
+std::span<const OpRow> ConvolutionRows();
+std::span<const OpRow> ElementwiseRows();
+std::span<const OpRow> IndexingRows();
+std::span<const OpRow> MovementRows();
+std::span<const OpRow> NormalizationRows();
+std::span<const OpRow> PoolingRows();
+std::span<const OpRow> ProductRows();
+std::span<const OpRow> ReductionRows();
+std::span<const OpRow> ShapeRows();
+
+// Null for an op that has no row.
+const OpRow* FindRow(std::string_view op);
+
+// In alphabetical order.
+std::vector<std::string_view> SupportedOps();
+
+}  // namespace weir::onnx
+
+#endif  // WEIR_FORMATS_ONNX_OP_TABLE_H_

@@ -1,0 +1,18 @@
+// The products that both the float ops and the quantised ones are lowered to.
+
+#ifndef WEIR_FORMATS_ONNX_PRODUCTS_H_
+#define WEIR_FORMATS_ONNX_PRODUCTS_H_
+
+#include "weir/formats/onnx/call.h"
+
+namespace weir::onnx {
+
+// NumPy's matmul, in which either factor may be a vector.
+Output MatrixProduct(const Output& a, const Output& b);
+
+// Conv with the call's attributes. `bias` may be Output().
+Result<Output> Convolve(Call& call, const Output& x, const Output& filter, const Output& bias);
+
+}  // namespace weir::onnx
+
+#endif  // WEIR_FORMATS_ONNX_PRODUCTS_H_
