@@ -61,6 +61,12 @@ Output Widened(const Output& x) { return kHalves.contains(x.dtype()) ? Cast(x, k
 Tensor Lowest(DType dtype) { return Extreme(dtype, /*highest=*/false); }
 Tensor Highest(DType dtype) { return Extreme(dtype, /*highest=*/true); }
 
+Output Saturate(const Output& x, DType dtype) {
+  if (!x.ok()) return x;
+  const auto end = [&](Tensor value) { return Cast(Const(GraphOf(x), std::move(value)), x.dtype()); };
+  return Cast(Minimum(Maximum(x, end(Lowest(dtype))), end(Highest(dtype))), dtype);
+}
+
 Output Dims(const Output& x) { return ShapeOf(x, kInt64); }
 
 Output Dims(const Output& x, int64_t first, int64_t end) {

@@ -42,6 +42,9 @@ Output Widened(const Output& x);
 Tensor Lowest(DType dtype);
 Tensor Highest(DType dtype);
 
+// Floats as the nearest integers of `dtype` towards zero, or the ends of its range.
+Output Saturate(const Output& x, DType dtype);
+
 // The vector of the sizes of `x`, of those in [first, end), and the scalar size of one axis.
 // Negative axes count from the end.
 Output Dims(const Output& x);

@@ -11,6 +11,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
     auto* by_op = new std::map<std::string_view, const OpRow*>;
     // clang-format off
     for (const std::span<const OpRow> family : {
+             AttentionRows(),
              ConvolutionRows(),
              ElementwiseRows(),
              IndexingRows(),
@@ -18,8 +19,13 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              NormalizationRows(),
              PoolingRows(),
              ProductRows(),
+             QuantizationRows(),
+             RandomRows(),
              ReductionRows(),
+             ResizeRows(),
+             SamplingRows(),
              ShapeRows(),
+             SignalRows(),
          }) {
       for (const OpRow& row : family) by_op->emplace(row.op, &row);
     }

@@ -21,6 +21,7 @@ struct OpRow {
 
 inline constexpr int kMany = Arity::kUnlimited;
 
+std::span<const OpRow> AttentionRows();
 std::span<const OpRow> ConvolutionRows();
 std::span<const OpRow> ElementwiseRows();
 std::span<const OpRow> IndexingRows();
@@ -28,8 +29,13 @@ std::span<const OpRow> MovementRows();
 std::span<const OpRow> NormalizationRows();
 std::span<const OpRow> PoolingRows();
 std::span<const OpRow> ProductRows();
+std::span<const OpRow> QuantizationRows();
+std::span<const OpRow> RandomRows();
 std::span<const OpRow> ReductionRows();
+std::span<const OpRow> ResizeRows();
+std::span<const OpRow> SamplingRows();
 std::span<const OpRow> ShapeRows();
+std::span<const OpRow> SignalRows();
 
 // Null for an op that has no row.
 const OpRow* FindRow(std::string_view op);
