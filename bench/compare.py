@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Times Weir and its peers in turns, and prints Markdown tables with each ratio beside its target.
 
-MODELS has a folder for each model. It holds frozen.pb, which is fed at `input` and fetched at
-`logits`, an input.npy, and the logits.npy that every engine must reproduce.
+MODELS has a folder for each model. It holds frozen.pb or model.onnx, which is fed at `input` and
+fetched at `logits`, an input.npy, and the logits.npy that every engine must reproduce.
 
-The peers are installed once, outside the build: TensorFlow and OpenVINO from PyPI, and libtensorflow
-from conda-forge. Each turn is a process of its own, and each figure is the best of the rounds.
+The peers are installed once, outside the build: TensorFlow, ONNX Runtime and OpenVINO from PyPI, and
+libtensorflow from conda-forge. Each turn is a process of its own, and each figure is the best of the
+rounds.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 ENGINES = ("Weir", "TensorFlow", "OpenVINO")
+ONNX_ENGINES = ("Weir", "ONNX Runtime")
 LARGEST_ERROR = 1e-3  # As a part of the largest logit.
 
 # Weir's benchmark, and how many times faster than libtensorflow it is meant to be.
@@ -46,11 +48,13 @@ def output_of(*command: object, **environment: str) -> str:
 
 def install_python_peers() -> Path:
     folder = Path(output_of(ROOT / "tools/env.sh")).parent / "peers"
-    if not (folder / ".complete").exists():
-        print(f"Installing TensorFlow and OpenVINO in {folder} (once)", file=sys.stderr)
+    packages = ["tensorflow-cpu", "onnxruntime", "openvino", "numpy"]
+    installed = folder / ".".join(["", *packages])
+    if not installed.exists():
+        print(f"Installing {', '.join(packages)} in {folder} (once)", file=sys.stderr)
         output_of(sys.executable, "-m", "venv", folder)
-        output_of(folder / "bin/pip", "install", "tensorflow-cpu", "openvino", "numpy")
-        (folder / ".complete").touch()
+        output_of(folder / "bin/pip", "install", *packages)
+        installed.touch()
     return folder / "bin/python"
 
 
@@ -80,20 +84,20 @@ def judged(ratio: float, met: bool) -> str:
 
 
 def time_models(
-    models: list[Path], python: Path, threads: int, rounds: int
+    models: list[Path], engines: tuple[str, ...], python: Path, threads: int, rounds: int
 ) -> dict[Path, dict[str, Any]]:
-    """For each model and engine, the figures of the round with the lowest median."""
+    """For each model and engine, the lowest value of each figure."""
     best: dict[Path, dict[str, Any]] = defaultdict(dict)
     for model in models:
-        for engine in ENGINES * rounds:
+        for engine in engines * rounds:
             turn = json.loads(
                 output_of(python, ROOT / "bench/time_model.py", engine, model, threads)
             )
             print(f"{model.name} on {engine}: {turn['median_ms']:.2f} ms", file=sys.stderr)
             if not turn["error"] <= LARGEST_ERROR:
                 sys.exit(f"{engine} gets {model.name} wrong, by {turn['error']:.2g} of its range")
-            turns = turn, best[model].get(engine, turn)
-            best[model][engine] = min(turns, key=lambda figures: figures["median_ms"])
+            earlier = best[model].get(engine, turn)
+            best[model][engine] = {name: min(turn[name], earlier[name]) for name in turn}
     return best
 
 
@@ -120,6 +124,23 @@ def report_models(best: dict[Path, dict[str, Any]]) -> None:
     print_table(["Model", *times, *ratios, *others], rows)
     mean = statistics.geometric_mean(leads)
     print(f"Geometric mean of the speed over OpenVINO (target: 0.9): {judged(mean, mean >= 0.9)}\n")
+
+
+def report_onnx_models(best: dict[Path, dict[str, Any]]) -> None:
+    titles = {
+        "median_ms": "A warm run, ms",
+        "start_ms": "Loading and the first run, ms",
+        "peak_rss_mb": "Peak memory, MiB",
+    }
+    for figure, title in titles.items():
+        rows = []
+        for model, turns in best.items():
+            weir, peer = (turns[engine][figure] for engine in ONNX_ENGINES)
+            rows.append([model.name, f"{weir:.1f}", f"{peer:.1f}", judged(peer / weir, weir <= peer)])
+        peer_name = f"ONNX Runtime {turns['ONNX Runtime']['version']}"
+        print_table([title, "Weir", peer_name, "Its over Weir's (target: 1)"], rows)
+    errors = [[model.name, f"{turns['Weir']['error']:.1e}"] for model, turns in best.items()]
+    print_table(["Model", "Weir's error"], errors)
 
 
 def time_small_graphs(libtensorflow: Path, threads: int, rounds: int) -> dict[str, float]:
@@ -166,18 +187,24 @@ def main() -> None:
     parser.add_argument("--libtensorflow", type=Path, help="a libtensorflow.so to use")
     args = parser.parse_args()
 
-    models = []
-    if args.models:
-        found = sorted(path.parent for path in args.models.resolve().glob("*/frozen.pb"))
-        models = [model for model in found if not args.only or model.name in args.only]
-        if not models:
-            parser.error(f"{args.models} has no such models")
+    def models_with(file: str) -> list[Path]:
+        paths = sorted(args.models.resolve().glob(f"*/{file}")) if args.models else []
+        return [path.parent for path in paths if not args.only or path.parent.name in args.only]
 
-    output_of(ROOT / "bazelw", "build", "//tools:weir", "//bench/...")
+    frozen = models_with("frozen.pb")
+    onnx = [model for model in models_with("model.onnx") if model not in frozen]
+    if args.models and not frozen and not onnx:
+        parser.error(f"{args.models} has no such models")
+
+    output_of(ROOT / "bazelw", "build", "//tools:weir", *([] if args.only else ["//bench/..."]))
     print_conditions(args.threads, args.rounds)
-    if models:
-        python = args.python or install_python_peers()
-        report_models(time_models(models, python, args.threads, args.rounds))
+    for models, engines, report in (
+        (frozen, ENGINES, report_models),
+        (onnx, ONNX_ENGINES, report_onnx_models),
+    ):
+        if models:
+            python = args.python or install_python_peers()
+            report(time_models(models, engines, python, args.threads, args.rounds))
     if not args.only:
         libtensorflow = args.libtensorflow or install_libtensorflow()
         report_small_graphs(time_small_graphs(libtensorflow, args.threads, args.rounds))

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -38,13 +39,39 @@ def measure(run: Callable[[], object], version: str) -> Outcome:
     return {"median_ms": 1000 * median, "version": version}, logits
 
 
+def model_file(model: Path) -> Path:
+    return model / ("frozen.pb" if (model / "frozen.pb").exists() else "model.onnx")
+
+
+def memory_mib(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def on_weir(model: Path, threads: int) -> Outcome:
+    """Its time to start and its memory are those of the whole process."""
     weir = Path(__file__).resolve().parent.parent / "bazel-bin/tools/weir"
     with tempfile.TemporaryDirectory() as folder:
         logits = Path(folder, "logits.npy")
         files = [f"--feed=input={model / 'input.npy'}", f"--fetch=logits={logits}"]
-        command = [weir, "bench", model / "frozen.pb", *files, f"--threads={threads}", "--json"]
-        return json.loads(subprocess.check_output([str(word) for word in command])), np.load(logits)
+        job = [str(model_file(model)), *files, f"--threads={threads}"]
+        [start] = time_runs(lambda: subprocess.check_call([weir, "run", *job]), 1, 0)
+        figures = json.loads(subprocess.check_output([weir, "bench", *job, "--json"]))
+        return figures | {"start_ms": 1000 * start}, np.load(logits)
+
+
+def on_onnx_runtime(model: Path, threads: int) -> Outcome:
+    """Its time to start and its memory leave out what Python and the imports have taken."""
+    import onnxruntime
+
+    feeds = {"input": np.load(model / "input.npy")}
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    imported, start = memory_mib("VmRSS"), time.perf_counter()
+    session = onnxruntime.InferenceSession(model_file(model), options, ["CPUExecutionProvider"])
+    session.run(["logits"], feeds)
+    start_ms = 1000 * (time.perf_counter() - start)
+    figures, logits = measure(lambda: session.run(["logits"], feeds)[0], onnxruntime.__version__)
+    return figures | {"start_ms": start_ms, "peak_rss_mb": memory_mib("VmHWM") - imported}, logits
 
 
 def on_tensorflow(model: Path, threads: int) -> Outcome:
@@ -69,7 +96,7 @@ def on_openvino(model: Path, threads: int) -> Outcome:
 
     images = np.load(model / "input.npy")
     core = openvino.Core()
-    network = core.read_model(model / "frozen.pb")
+    network = core.read_model(model_file(model))
     network.reshape(list(images.shape))
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
@@ -84,7 +111,12 @@ def on_openvino(model: Path, threads: int) -> Outcome:
     )
 
 
-ENGINES = {"Weir": on_weir, "TensorFlow": on_tensorflow, "OpenVINO": on_openvino}
+ENGINES = {
+    "Weir": on_weir,
+    "TensorFlow": on_tensorflow,
+    "ONNX Runtime": on_onnx_runtime,
+    "OpenVINO": on_openvino,
+}
 
 
 def main() -> None:

@@ -13,7 +13,10 @@ Status Connect(Node& node, const std::vector<std::string>& inputs) {
   Status fault;
   for (const std::string_view input : inputs) {
     const bool control = input.starts_with('^');
-    const auto [name, index] = SplitOutputName(input.substr(control ? 1 : 0));
+    const std::string_view whole = input.substr(control ? 1 : 0);
+    // A node from an ONNX model may have a colon in its name.
+    const auto [name, index] =
+        node.graph->Find(whole) ? std::pair(whole, 0) : SplitOutputName(whole);
     const Node* producer = node.graph->Find(name);
     if (producer == nullptr) {
       if (fault.ok()) fault = InvalidArgument("its input '", input, "' is not in the graph");

@@ -287,7 +287,7 @@ class Importer {
       types.push_back({*declared.dtype, declared.shape});
     }
     const int count = static_cast<int>(statement.outputs.size());
-    const bool is_its_output = frame.depth == 0 && count == 1 && label == statement.outputs[0];
+    const bool is_its_output = frame.depth == 0 && count > 0 && label == statement.outputs[0];
     const Output obstacle = AddObstacle(is_its_output ? std::string(label) : FreeName(label),
                                         statement.op, error, causes);
     if (std::ssize(types) != count) return Outputs(count, obstacle);

@@ -17,6 +17,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              IndexingRows(),
              MovementRows(),
              NormalizationRows(),
+             PatchRows(),
              PoolingRows(),
              ProductRows(),
              QuantizationRows(),

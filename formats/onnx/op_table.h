@@ -27,6 +27,7 @@ std::span<const OpRow> ElementwiseRows();
 std::span<const OpRow> IndexingRows();
 std::span<const OpRow> MovementRows();
 std::span<const OpRow> NormalizationRows();
+std::span<const OpRow> PatchRows();
 std::span<const OpRow> PoolingRows();
 std::span<const OpRow> ProductRows();
 std::span<const OpRow> QuantizationRows();

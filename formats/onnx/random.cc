@@ -24,18 +24,15 @@ Output Draw(Call& call, Generator generate, const Output& sizes, DType dtype) {
 // The shape and the dtype are the input's, if there is one.
 template <Generator kGenerate>
 Lowered Random(Call& call) {
-  const Output sizes = call.has(0) ? Dims(call.input(0)) : call.Vector(call.Required<Ints>("shape"));
-  WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("dtype", call.has(0) ? call.input(0).dtype() : kFloat32));
+  const Output sizes =
+      call.has(0) ? Dims(call.input(0)) : call.Vector(call.Required<Ints>("shape"));
+  WEIR_ASSIGN_OR_RETURN(const DType dtype,
+                        call.Type("dtype", call.has(0) ? call.input(0).dtype() : kFloat32));
   const Output numbers = Draw(call, kGenerate, sizes, dtype);
-  if (call.op().starts_with("RandomNormal")) return numbers * call.Float("scale", 1) + call.Float("mean", 0);
+  if (call.op().starts_with("RandomNormal"))
+    return numbers * call.Float("scale", 1) + call.Float("mean", 0);
   const float low = call.Float("low", 0);
   return numbers * (call.Float("high", 1) - low) + low;
-}
-
-Lowered LowerBernoulli(Call& call) {
-  const Output chances = Widened(call.input(0));
-  WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("dtype", call.input(0).dtype()));
-  return CastTo(Less(Draw(call, RandomUniform, Dims(chances), chances.dtype()), chances), dtype);
 }
 
 Lowered LowerDropout(Call& call) {
@@ -48,12 +45,10 @@ Lowered LowerDropout(Call& call) {
 }
 
 constexpr OpRow kRows[] = {
-    {"Bernoulli", 1, LowerBernoulli},
     {"Dropout", {1, 3}, LowerDropout},
     {"RandomNormal", 0, Random<RandomStandardNormal>},
     {"RandomNormalLike", 1, Random<RandomStandardNormal>},
     {"RandomUniform", 0, Random<RandomUniform>},
-    {"RandomUniformLike", 1, Random<RandomUniform>},
 };
 
 }  // namespace

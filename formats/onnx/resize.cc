@@ -31,7 +31,8 @@ struct Stretch {
 };
 
 Settings SettingsOf(Call& call) {
-  Settings settings{.mode = call.String("mode", "nearest"), .alignment = "asymmetric", .rounding = "floor"};
+  Settings settings{
+      .mode = call.String("mode", "nearest"), .alignment = "asymmetric", .rounding = "floor"};
   if (settings.mode == "bilinear") settings.mode = "linear";
   if (call.op() == "Upsample" || call.opset() < 11) return settings;
   return {settings.mode,
@@ -74,13 +75,15 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
   list = Knowing(list, {std::ssize(axes)});
   WEIR_RETURN_IF_ERROR(list.status());
 
-  const Output old_sizes = Real(Gather(Dims(x), FromFront(call, call.Vector(axes), call.Scalar(rank))));
+  const Output old_sizes =
+      Real(Gather(Dims(x), FromFront(call, call.Vector(axes), call.Scalar(rank))));
   Output scales = by_sizes ? Real(list) / old_sizes : Real(list);
   Output counts = by_sizes ? list : Cast(Cast(old_sizes, kFloat32) * list, kInt64);
   const std::string policy = call.String("keep_aspect_ratio_policy", "stretch");
   const bool keeps_ratio = by_sizes && policy != "stretch";
   if (keeps_ratio) {
-    if (policy != "not_larger" && policy != "not_smaller") return Unimplemented("with the policy '", policy, "'");
+    if (policy != "not_larger" && policy != "not_smaller")
+      return Unimplemented("with the policy '", policy, "'");
     scales = Stretched(call, (policy == "not_larger" ? Min : Max)(scales, 0, {}), Dims(scales));
     counts = Cast(scales * old_sizes + 0.5, kInt64);
   }
@@ -98,10 +101,16 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
     }
     const std::optional<std::vector<double>> scale = call.Reals(stretch.scale);
     stretch.whole = by_sizes ? !keeps_ratio : scale && scale->front() == std::floor(scale->front());
+    // ONNX's releases disagree on whether the corners are those before or after rounding down.
+    if (settings.alignment == "align_corners" && !by_sizes && !stretch.whole &&
+        call.Reals(Equal(old_size * stretch.scale, Real(stretch.count))) != std::vector{1.0}) {
+      return Unimplemented("with align_corners by a scale that may give a fractional size");
+    }
     if (settings.crops()) {
       stretch.first = Real(At(call.input(1), i));
       stretch.last = Real(At(call.input(1), i + std::ssize(axes)));
-    } else if (scale == std::vector{1.0} || (stretch.whole && by_sizes && KeepsSize(call, x, axis, list, i))) {
+    } else if (scale == std::vector{1.0} ||
+               (stretch.whole && by_sizes && KeepsSize(call, x, axis, list, i))) {
       continue;
     }
     stretches.push_back(stretch);
@@ -146,13 +155,15 @@ Output Interpolated(const Call& call, const Settings& settings, const Stretch& s
   const Output reach = Cast(Ceil((cubic ? 2 : 1) / zoom), kInt64);
   const Output cells = ExpandDims(Real(Span(call, 1 - reach, reach + 1)), 1) + Floor(places);
   const Output distances = Abs(cells - places) * zoom;
-  Output weights = cubic ? CubicWeights(distances, settings.cubic_coefficient) : LinearWeights(distances);
+  Output weights =
+      cubic ? CubicWeights(distances, settings.cubic_coefficient) : LinearWeights(distances);
   if (settings.exclude_outside) {
     weights = Select(LogicalAnd(GreaterEqual(cells, 0), Less(cells, stretch.old_size)), weights, 0);
   }
   if (settings.exclude_outside || settings.antialias) weights = DivNoNan(weights, Sum(weights, 0));
   weights = CastTo(weights, x.dtype());
-  for (int axis = stretch.axis + 1; axis < x.shape().rank(); ++axis) weights = ExpandDims(weights, -1);
+  for (int axis = stretch.axis + 1; axis < x.shape().rank(); ++axis)
+    weights = ExpandDims(weights, -1);
   return Sum(Gather(x, Clamped(cells, stretch), {stretch.axis}) * weights, stretch.axis);
 }
 
@@ -183,7 +194,9 @@ Result<Output> ByAxes(const Call& call, const Settings& settings, std::vector<St
   const bool nearest = settings.mode == "nearest";
   Output x = nearest || dtype == kFloat64 ? call.input(0) : CastTo(call.input(0), kFloat32);
   // An image stays in the layout of the layers around it.
-  const bool is_image = rank > 2 && std::ranges::all_of(stretches, [](const Stretch& stretch) { return stretch.axis >= 2; });
+  const bool is_image = rank > 2 && std::ranges::all_of(stretches, [](const Stretch& stretch) {
+                          return stretch.axis >= 2;
+                        });
   if (is_image) x = ToNhwc(x, rank);
   for (Stretch& stretch : stretches) {
     stretch.axis -= is_image;
@@ -195,8 +208,10 @@ Result<Output> ByAxes(const Call& call, const Settings& settings, std::vector<St
       x = Interpolated(call, settings, stretch, x, places);
     }
     if (!settings.crops()) continue;
-    const Output inside = LogicalAnd(GreaterEqual(places, 0), LessEqual(places, stretch.old_size - 1));
-    x = Select(AlongAxis(inside, stretch.axis, rank), x, CastTo(Const(call.graph(), settings.extrapolation), x.dtype()));
+    const Output inside =
+        LogicalAnd(GreaterEqual(places, 0), LessEqual(places, stretch.old_size - 1));
+    x = Select(AlongAxis(inside, stretch.axis, rank), x,
+               CastTo(Const(call.graph(), settings.extrapolation), x.dtype()));
   }
   if (is_image) x = ToNchw(x, rank);
   return nearest || kFloats.contains(dtype) ? CastTo(x, dtype) : Saturate(Round(x), dtype);

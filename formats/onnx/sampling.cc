@@ -12,19 +12,6 @@
 namespace weir::onnx {
 namespace {
 
-// The cells that each of some places is read from, along a new last axis, and their weights.
-struct Taps {
-  Output cells, weights;
-};
-
-// The taps along two axes as those along one, in which `inner` of the size `size` runs fastest.
-Taps Crossed(const Call& call, const Taps& outer, const Taps& inner, const Output& size) {
-  const Output sizes = Join({Dims(outer.cells, 0, -1), Dim(outer.cells, -1) * Dim(inner.cells, -1)});
-  const Output cells = ExpandDims(outer.cells * size, -1) + ExpandDims(inner.cells, -2);
-  const Output weights = ExpandDims(outer.weights, -1) * ExpandDims(inner.weights, -2);
-  return {Reshaped(call, cells, sizes), Reshaped(call, weights, sizes)};
-}
-
 // Folds `places` into [low, high], as two mirrors would.
 Output Reflected(const Output& places, const Output& low, const Output& high) {
   const Output period = (high - low) * 2, phase = FloorMod(places - low, period);
@@ -58,12 +45,14 @@ Taps GridTaps(const Call& call, const GridSettings& settings, const Output& coor
 }
 
 Lowered LowerGridSample(Call& call) {
-  const GridSettings settings = {call.String("mode", "linear"), call.String("padding_mode", "zeros"),
-                                 call.Flag("align_corners")};
-  if (settings.mode != "nearest" && !settings.mode.ends_with("linear") && !settings.mode.ends_with("cubic")) {
+  const GridSettings settings = {call.String("mode", "linear"),
+                                 call.String("padding_mode", "zeros"), call.Flag("align_corners")};
+  if (settings.mode != "nearest" && !settings.mode.ends_with("linear") &&
+      !settings.mode.ends_with("cubic")) {
     return Unimplemented("in the mode '", settings.mode, "'");
   }
-  if (settings.padding != "zeros" && settings.padding != "border" && settings.padding != "reflection") {
+  if (settings.padding != "zeros" && settings.padding != "border" &&
+      settings.padding != "reflection") {
     return Unimplemented("with the padding '", settings.padding, "'");
   }
   const Output x = call.input(0);
@@ -76,7 +65,8 @@ Lowered LowerGridSample(Call& call) {
     const Taps next = GridTaps(call, settings, coordinates[rank - 1 - axis], Dim(x, axis));
     taps = axis == 2 ? next : Crossed(call, taps, next, Dim(x, axis));
   }
-  const Output pixels = Reshaped(call, ToNhwc(Widened(x), rank), Stack({Dim(x, 0), Prod(Dims(x, 2), 0), Dim(x, 1)}));
+  const Output pixels =
+      Reshaped(call, ToNhwc(Widened(x), rank), Stack({Dim(x, 0), Prod(Dims(x, 2), 0), Dim(x, 1)}));
   const Output weights = ExpandDims(CastTo(taps.weights, pixels.dtype()), -1);
   return CastTo(ToNchw(Sum(Gather(pixels, taps.cells, {1, 1}) * weights, -2), rank), x.dtype());
 }
@@ -96,7 +86,8 @@ Lowered LowerAffineGrid(Call& call) {
   columns.push_back(Cast(Filled(call, sizes, 1), theta.dtype()));
   const Output points = Reshape(Stack(columns, -1), {int64_t{-1}, count + 1});
   const Output moved = BatchMatMul(points, theta, {.transpose_b = true});
-  return CastTo(Reshaped(call, moved, Join({Dim(theta, 0), sizes, call.Scalar(count)})), call.input(0).dtype());
+  return CastTo(Reshaped(call, moved, Join({Dim(theta, 0), sizes, call.Scalar(count)})),
+                call.input(0).dtype());
 }
 
 // The two cells and weights of each sample along one axis, as [regions, bins, samples, 2]. Every
@@ -105,23 +96,28 @@ Taps RegionTaps(const Call& call, const Output& first, const Output& extent, con
                 int64_t bins, const Output& count) {
   const DType dtype = first.dtype();
   const auto per_region = [](const Output& x) { return AlongAxis(x, 0, 4); };
-  const auto steps = [&](const Output& end, int axis) { return AlongAxis(Cast(Iota(call, end), dtype), axis, 4); };
+  const auto steps = [&](const Output& end, int axis) {
+    return AlongAxis(Cast(Iota(call, end), dtype), axis, 4);
+  };
   const Output most = samples.shape().rank() == 0 ? samples : Maximum(Max(samples, 0), 1);
   const Output sample = steps(Cast(most, kInt64), 2), last = Cast(count, dtype) - 1;
   const Output within = steps(call.Scalar(bins), 1) + DivNoNan(sample + 0.5, per_region(samples));
   const Output wanted = per_region(first) + within * per_region(extent / bins);
-  const Output counts = LogicalAnd(LogicalAnd(GreaterEqual(wanted, -1), LessEqual(wanted, last + 1)),
-                                   Less(sample, per_region(samples)));
+  const Output counts =
+      LogicalAnd(LogicalAnd(GreaterEqual(wanted, -1), LessEqual(wanted, last + 1)),
+                 Less(sample, per_region(samples)));
   const Output places = Select(Greater(wanted, 0), Minimum(wanted, last), 0);
   const Output cells = Floor(places) + Cast(call.Vector({0, 1}), dtype);
-  return {Cast(Minimum(cells, last), kInt64), Select(counts, LinearWeights(Abs(cells - places)), 0)};
+  return {Cast(Minimum(cells, last), kInt64),
+          Select(counts, LinearWeights(Abs(cells - places)), 0)};
 }
 
 Lowered LowerRoiAlign(Call& call) {
   const Output x = Widened(call.input(0));
   const std::string mode = call.String("mode", "avg");
   if (mode != "avg" && mode != "max") return Unimplemented("in the mode '", mode, "'");
-  const bool centred = call.String("coordinate_transformation_mode", call.opset() < 16 ? "" : "half_pixel") == "half_pixel";
+  const bool centred = call.String("coordinate_transformation_mode",
+                                   call.opset() < 16 ? "" : "half_pixel") == "half_pixel";
   const int64_t bins[] = {call.Int("output_height", 1), call.Int("output_width", 1)};
   const int64_t ratio = call.Int("sampling_ratio", 0);
   const std::vector<Output> edges =
@@ -135,8 +131,12 @@ Lowered LowerRoiAlign(Call& call) {
     taps[axis] = RegionTaps(call, first, extent, samples[axis], bins[axis], Dim(x, axis + 2));
   }
   // These are [regions, rows, samples, 2, columns, samples, 2], and then the channels.
-  const auto rows = [](const Output& y) { return ExpandDims(ExpandDims(ExpandDims(y, -1), -1), -1); };
-  const auto columns = [](const Output& y) { return ExpandDims(ExpandDims(ExpandDims(y, 1), 1), 1); };
+  const auto rows = [](const Output& y) {
+    return ExpandDims(ExpandDims(ExpandDims(y, -1), -1), -1);
+  };
+  const auto columns = [](const Output& y) {
+    return ExpandDims(ExpandDims(ExpandDims(y, 1), 1), 1);
+  };
   const Output lines = AlongAxis(call.input(2), 0, 4) * Dim(x, 2) + taps[0].cells;
   const Output pixels = Reshaped(call, ToNhwc(x), Stack({call.Scalar(-1), Dim(x, 1)}));
   const Output terms = Gather(pixels, rows(lines) * Dim(x, 3) + columns(taps[1].cells)) *
@@ -159,6 +159,14 @@ constexpr OpRow kRows[] = {
 }  // namespace
 
 std::span<const OpRow> SamplingRows() { return kRows; }
+
+Taps Crossed(const Call& call, const Taps& outer, const Taps& inner, const Output& size) {
+  const Output sizes =
+      Join({Dims(outer.cells, 0, -1), Dim(outer.cells, -1) * Dim(inner.cells, -1)});
+  const Output cells = ExpandDims(outer.cells * size, -1) + ExpandDims(inner.cells, -2);
+  const Output weights = ExpandDims(outer.weights, -1) * ExpandDims(inner.weights, -2);
+  return {Reshaped(call, cells, sizes), Reshaped(call, weights, sizes)};
+}
 
 Output LinearWeights(const Output& distances) { return Maximum(1 - distances, 0); }
 

@@ -3,9 +3,17 @@
 #ifndef WEIR_FORMATS_ONNX_SAMPLING_H_
 #define WEIR_FORMATS_ONNX_SAMPLING_H_
 
-#include "weir/graph/output.h"
+#include "weir/formats/onnx/call.h"
 
 namespace weir::onnx {
+
+// The cells that each of some places is read from, along a new last axis, and their weights.
+struct Taps {
+  Output cells, weights;
+};
+
+// The taps along two axes as those along one, in which `inner` of the size `size` runs fastest.
+Taps Crossed(const Call& call, const Taps& outer, const Taps& inner, const Output& size);
 
 // The weight of a cell at each of these distances, which are not negative. `a` is the cubic's slope
 // at a distance of 1.

@@ -182,7 +182,7 @@ TEST(GraphDefTest, ABadFileIsNamedWithItsFault) {
   EXPECT_THAT(error("a.pbtxt", "node {\n  nme: 'x' }"),
               AllOf(HasSubstr("line 2"), HasSubstr("nme")));
   EXPECT_THAT(error("A.PBTXT", "node { name: 'x' } node { name: 'x' }"), HasSubstr("two nodes"));
-  EXPECT_THAT(error("a.onnx", "x"), HasSubstr("not read ONNX"));
+  EXPECT_THAT(error("a.onnx", "x"), HasSubstr("not an ONNX model"));
   std::string deep = "node { experimental_type { ";
   for (int i = 0; i < 100000; ++i) deep += "args { ";
   EXPECT_THAT(error("a.pbtxt", deep), HasSubstr("too deep"));
