@@ -6,6 +6,7 @@
 #include "weir/formats/load.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/families.h"
+#include "weir/ops/list_rows.h"
 #include "weir/ops/rewrites/rewrites.h"
 #include "weir/ops/user_op_table.h"
 
@@ -65,16 +66,19 @@ const OpTable& BuiltInOps() {
       BatchNormOps(),
       BlockOps(),
       CheckOps(),
+      ControlOps(),
       ConvOps(),
       EinsumOps(),
       ElementwiseOps(),
       GatherOps(),
       HandleUpdateOps(),
       ImageOps(),
+      ListOps(),
       LogicOps(),
       LossOps(),
       MatMulOps(),
       MathOps(),
+      OptionalOps(),
       PartitionOps(),
       PlaneOps(),
       PoolOps(),
@@ -90,6 +94,7 @@ const OpTable& BuiltInOps() {
       SearchOps(),
       SliceOps(),
       SplitOps(),
+      TensorArrayOps(),
       TransformerOps(),
       UpdateOps(),
   }, FindUserOp);

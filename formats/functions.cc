@@ -9,8 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "weir/core/errors.h"
 #include "weir/formats/node_proto.h"
+#include "weir/formats/output_names.h"
 #include "weir/formats/tensor_proto.h"
-#include "weir/graph/node.h"
+#include "weir/graph/control_ops.h"
 
 namespace weir {
 namespace {
@@ -18,29 +19,6 @@ namespace {
 // Calls within calls multiply, so that a tiny file could ask for any number of nodes.
 constexpr size_t kMostInlinedNodes = 1 << 20;
 constexpr size_t kDeepestCall = 200;
-
-// In a function an output is "node:name:index". These ops have several names, in this order. Any
-// other that Weir has gives a single tensor or a single list.
-constexpr std::pair<std::string_view, std::string_view> kOutputNames[] = {
-    {"BroadcastGradientArgs", "r0 r1"},
-    {"FusedBatchNormGrad",
-     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
-    {"FusedBatchNormGradV2",
-     "x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4"},
-    {"FusedBatchNormGradV3",
-     "x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5"},
-    {"FusedBatchNorm", "y batch_mean batch_variance reserve_space_1 reserve_space_2"},
-    {"FusedBatchNormV2", "y batch_mean batch_variance reserve_space_1 reserve_space_2"},
-    {"FusedBatchNormV3",
-     "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"},
-    {"ListDiff", "out idx"},
-    {"SoftmaxCrossEntropyWithLogits", "loss backprop"},
-    {"SparseSoftmaxCrossEntropyWithLogits", "loss backprop"},
-    {"StatelessRandomGetKeyCounter", "key counter"},
-    {"TopKV2", "values indices"},
-    {"Unique", "y idx"},
-    {"UniqueWithCounts", "y idx count"},
-};
 
 bool IsControl(std::string_view input) { return input.starts_with('^'); }
 
@@ -52,18 +30,49 @@ proto::AttrValue Undecoded(const Attr& attr) {
   return value;
 }
 
-class Inliner {
- public:
-  explicit Inliner(const proto::FunctionDefLibrary& library) {
-    for (const proto::FunctionDef& function : library.function()) {
-      functions_[function.signature().name()].message = &function;
-    }
+struct Definition {
+  const proto::FunctionDef* message = nullptr;
+  std::vector<NodeRecord> body;  // Decoded once, so that the calls share their constants.
+  bool being_inlined = false;
+
+  // For an If, a Case or a While, with the number of nodes that each use of it comes to.
+  FunctionPtr imported;
+  size_t size = 0;
+};
+
+// What all the graphs of one file share.
+struct Library {
+  const OpTable& ops;
+  std::string_view origin;
+  absl::flat_hash_map<std::string_view, Definition> functions;
+  size_t nodes_left;
+  size_t depth = 0;
+
+  Definition* Find(std::string_view name) {
+    const auto found = functions.find(name);
+    return found == functions.end() ? nullptr : &found->second;
   }
 
+  Status Spend(size_t nodes) {
+    if (std::exchange(nodes_left, nodes_left - std::min(nodes, nodes_left)) >= nodes) return {};
+    return Error(StatusCode::kResourceExhausted, "its functions come to over ", kMostInlinedNodes,
+                 " nodes");
+  }
+};
+
+// Writes one graph: the file's own, or that of a function which a node owns.
+class Inliner {
+ public:
+  explicit Inliner(Library& library) : library_(library) {}
+
   Result<std::vector<NodeRecord>> Run(std::vector<NodeRecord> nodes) && {
-    limit_ = nodes.size() + kMostInlinedNodes;
     for (const NodeRecord& node : nodes) names_.insert(node.name);
     for (NodeRecord& node : nodes) WEIR_RETURN_IF_ERROR(Add(std::move(node)));
+    return TakeNodes();
+  }
+
+ private:
+  std::vector<NodeRecord> TakeNodes() {
     // Waiting for a call's effects need not keep its results, which would stop them being fused.
     for (NodeRecord& node : nodes_) {
       for (std::string& input : node.inputs) {
@@ -74,27 +83,19 @@ class Inliner {
     return std::move(nodes_);
   }
 
- private:
-  struct Function {
-    const proto::FunctionDef* message = nullptr;
-    std::vector<NodeRecord> body;  // Decoded once, so that the calls share their constants.
-    bool being_inlined = false;
-  };
-
   // What the names in a function's body stand for in one call.
   struct Scope {
     absl::flat_hash_map<std::string_view, std::string> arguments;
     absl::flat_hash_map<std::string_view, std::pair<std::string, const NodeRecord*>> nodes;
   };
 
-  Function* CalleeOf(const NodeRecord& node) {
+  Definition* CalleeOf(const NodeRecord& node) {
     std::string name = node.op;
     if (const auto f = node.attrs.find("f");
         f != node.attrs.end() && node.op.ends_with("PartitionedCall")) {
       name = Undecoded(f->second).func().name();
     }
-    const auto found = functions_.find(name);
-    return found == functions_.end() ? nullptr : &found->second;
+    return library_.Find(name);
   }
 
   std::string NewName(std::string name) {
@@ -104,14 +105,10 @@ class Inliner {
 
   // The position of the first tensor of the output that has this name.
   int PositionOf(const NodeRecord& node, std::string_view output) const {
-    std::vector<std::string_view> names;
-    const auto* const row = std::ranges::find(
-        kOutputNames, node.op, &std::pair<std::string_view, std::string_view>::first);
-    if (row != std::end(kOutputNames)) names = absl::StrSplit(row->second, ' ');
-    if (const auto callee = functions_.find(node.op); callee != functions_.end()) {
-      for (const auto& result : callee->second.message->signature().output_arg()) {
-        names.push_back(result.name());
-      }
+    std::vector<std::string_view> names = OutputNames(node.op);
+    if (const Definition* callee = library_.Find(node.op)) {
+      names.clear();
+      for (const auto& result : callee->message->signature().output_arg()) names.push_back(result.name());
     }
     const auto found = std::ranges::find(names, output);
     return found == names.end() ? 0 : static_cast<int>(found - names.begin());
@@ -138,29 +135,107 @@ class Inliner {
   }
 
   Status Add(NodeRecord node) {
-    if (nodes_.size() >= limit_) {
-      return InvalidArgument("its functions come to over ", kMostInlinedNodes, " nodes");
-    }
-    Function* callee = CalleeOf(node);
+    WEIR_RETURN_IF_ERROR(library_.Spend(1));
+    Definition* callee = CalleeOf(node);
     const auto arguments = std::ssize(node.inputs) - std::ranges::count_if(node.inputs, IsControl);
-    if (callee == nullptr || callee->being_inlined || depth_ == kDeepestCall ||
-        arguments != callee->message->signature().input_arg_size()) {
-      nodes_.push_back(std::move(node));
-      return {};
+    if (CanEnter(callee) && arguments == callee->message->signature().input_arg_size()) {
+      const std::string prefix = node.name + "/";
+      return Enter(std::move(node), *callee, prefix);
     }
-    if (callee->body.empty()) {
-      for (const proto::NodeDef& part : callee->message->node_def())
-        callee->body.push_back(DecodeNode(part));
+    if (const OpDef* op = library_.ops.Find(node.op); op != nullptr && op->infer == InferControl) {
+      const size_t before = library_.nodes_left;
+      for (auto& [name, attr] : node.attrs) WEIR_RETURN_IF_ERROR(ImportFunctions(attr));
+      // The compiler goes through a loop's body twice if its shapes change.
+      if (node.op.ends_with("While")) WEIR_RETURN_IF_ERROR(library_.Spend(before - library_.nodes_left));
     }
-    callee->being_inlined = true;
-    ++depth_;
-    Status status = Inline(std::move(node), *callee);
-    --depth_;
-    callee->being_inlined = false;
+    nodes_.push_back(std::move(node));
+    return {};
+  }
+
+  bool CanEnter(const Definition* callee) const {
+    return callee != nullptr && !callee->being_inlined && library_.depth < kDeepestCall;
+  }
+
+  Status Enter(NodeRecord call, Definition& callee, std::string_view prefix) {
+    if (callee.body.empty()) {
+      for (const proto::NodeDef& part : callee.message->node_def())
+        callee.body.push_back(DecodeNode(part));
+    }
+    callee.being_inlined = true;
+    ++library_.depth;
+    Status status = Inline(std::move(call), callee, prefix);
+    --library_.depth;
+    callee.being_inlined = false;
     return status;
   }
 
-  Status Inline(NodeRecord call, const Function& callee) {
+  // A function that cannot be used stays opaque, which is an error only for a run that needs it.
+  Status ImportFunctions(Attr& attr) {
+    const proto::AttrValue value = Undecoded(attr);
+    std::vector<proto::NameAttrList> references(value.list().func().begin(), value.list().func().end());
+    if (value.has_func()) references.push_back(value.func());
+    std::vector<FunctionPtr> functions;
+    for (const proto::NameAttrList& reference : references) {
+      Result<FunctionPtr> function = ImportFunction(reference);
+      if (function.status().code() == StatusCode::kResourceExhausted) return function.status();
+      if (!function.ok()) {
+        std::get<OpaqueAttr>(attr).reason =
+            absl::StrCat("the function '", reference.name(), "' ", function.status().message());
+        return {};
+      }
+      functions.push_back(std::move(*function));
+    }
+    if (!functions.empty()) attr = value.has_func() ? Attr(functions[0]) : Attr(functions);
+    return {};
+  }
+
+  Result<FunctionPtr> ImportFunction(const proto::NameAttrList& reference) {
+    Definition* definition = library_.Find(reference.name());
+    if (definition == nullptr) return NotFound("is not in the file");
+    if (!CanEnter(definition)) return InvalidArgument("is recursive, or is nested too deeply");
+    if (!reference.attr().empty()) return Inliner(library_).Instantiate(*definition, reference);
+    if (definition->imported != nullptr) {
+      WEIR_RETURN_IF_ERROR(library_.Spend(definition->size));
+    } else {
+      const size_t before = library_.nodes_left;
+      WEIR_ASSIGN_OR_RETURN(definition->imported, Inliner(library_).Instantiate(*definition, reference));
+      definition->size = before - library_.nodes_left;
+    }
+    return definition->imported;
+  }
+
+  // Inlines one call of the function in a graph that has nothing else but its parameters.
+  Result<FunctionPtr> Instantiate(Definition& definition, const proto::NameAttrList& reference) && {
+    proto::NodeDef message;
+    *message.mutable_attr() = reference.attr();
+    NodeRecord call = DecodeNode(std::move(message));
+    for (const proto::OpDef::ArgDef& argument : definition.message->signature().input_arg()) {
+      NodeRecord& parameter = nodes_.emplace_back(NewName(argument.name()), "Placeholder");
+      const Result<DType> dtype = DecodeDType(argument.type());
+      if (dtype.ok()) parameter.attrs["dtype"] = *dtype;
+      call.inputs.push_back(parameter.name);
+    }
+    const int num_parameters = static_cast<int>(nodes_.size());
+    call.name = NewName(absl::StrCat(reference.name(), "/results"));
+    WEIR_RETURN_IF_ERROR(Enter(std::move(call), definition, ""));
+
+    const std::string origin = absl::StrCat(library_.origin, library_.origin.empty() ? "" : ", ",
+                                            "in '", reference.name(), "'");
+    Result<Graph> graph = Import({TakeNodes()}, library_.ops, origin);
+    if (!graph.ok()) return InvalidArgument("is malformed: ", graph.status().message());
+    GraphState& state = *GraphAccess::State(*graph);
+    const Node& results = state.node(state.size() - 1);
+    if (!results.fault.ok()) return InvalidArgument("lacks a result: ", results.fault.message());
+    auto function = std::make_shared<Function>(reference.name(), *graph);
+    for (int id = 0; id < num_parameters; ++id) function->parameters.push_back({&state.node(id)});
+    function->results = results.inputs;
+    function->effects = results.controls;
+    function->in_library = reference.attr().empty();
+    return function;
+  }
+
+  // The last node that it adds has the call's name and its results.
+  Status Inline(NodeRecord call, const Definition& callee, std::string_view prefix) {
     const proto::OpDef& signature = callee.message->signature();
     const auto controls = std::ranges::stable_partition(call.inputs, std::not_fn(IsControl));
     Scope scope;
@@ -168,7 +243,7 @@ class Inliner {
       scope.arguments[signature.input_arg(i).name()] = call.inputs[i];
     }
     for (const NodeRecord& part : callee.body) {
-      scope.nodes[part.name] = {NewName(absl::StrCat(call.name, "/", part.name)), &part};
+      scope.nodes[part.name] = {NewName(absl::StrCat(prefix, part.name)), &part};
     }
 
     for (NodeRecord part : callee.body) {
@@ -210,19 +285,22 @@ class Inliner {
     return {};
   }
 
-  absl::flat_hash_map<std::string_view, Function> functions_;
+  Library& library_;
   absl::flat_hash_set<std::string> names_;
   absl::flat_hash_map<std::string, std::string> effects_;  // From "^call" to its node for those.
   std::vector<NodeRecord> nodes_;
-  size_t limit_ = 0;
-  size_t depth_ = 0;
 };
 
 }  // namespace
 
 Result<std::vector<NodeRecord>> InlineCalls(std::vector<NodeRecord> nodes,
-                                            const proto::FunctionDefLibrary& library) {
-  if (library.function().empty()) return nodes;
+                                            const proto::FunctionDefLibrary& message,
+                                            const OpTable& ops, std::string_view origin) {
+  if (message.function().empty()) return nodes;
+  Library library{.ops = ops, .origin = origin, .nodes_left = nodes.size() + kMostInlinedNodes};
+  for (const proto::FunctionDef& function : message.function()) {
+    library.functions[function.signature().name()].message = &function;
+  }
   return Inliner(library).Run(std::move(nodes));
 }
 

@@ -10,6 +10,7 @@
 #include "google/protobuf/text_format.h"
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
+#include "weir/formats/library_writer.h"
 #include "weir/formats/node_proto.h"
 #include "weir/formats/wire_field.h"
 
@@ -53,7 +54,7 @@ Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, c
       if (IsScalarPlaceholder(node)) node.attrs["shape"] = Shape::UnknownRank();
     }
   }
-  WEIR_ASSIGN_OR_RETURN(nodes, InlineCalls(std::move(nodes), message.library()));
+  WEIR_ASSIGN_OR_RETURN(nodes, InlineCalls(std::move(nodes), message.library(), ops, origin));
   return Import({std::move(nodes), message.SerializeAsString()}, ops, origin);
 }
 
@@ -119,8 +120,9 @@ Result<proto::GraphDef> Encode(const Graph& graph) {
       (!message.has_versions() || std::ranges::any_of(record.nodes, IsScalarPlaceholder))) {
     message.mutable_versions()->set_producer(kScalarPlaceholdersVersion);
   }
+  LibraryWriter writer(message);
   for (const NodeRecord& node : record.nodes) {
-    WEIR_RETURN_IF_ERROR(EncodeNode(node, *message.add_node()));
+    WEIR_RETURN_IF_ERROR(writer.Encode(node, *message.add_node()));
   }
   WEIR_RETURN_IF_ERROR(CheckSize(message.ByteSizeLong()));
   return message;

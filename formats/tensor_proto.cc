@@ -85,7 +85,7 @@ std::optional<size_t> Locate(std::string_view content, const FileExcerpt& source
 }  // namespace
 
 Result<DType> DecodeDType(int type) {
-  if (type > 0 && type < 32 && kAllDTypes.contains(static_cast<DType>(type))) {
+  if (type > 0 && type < 32 && kAllValues.contains(static_cast<DType>(type))) {
     return static_cast<DType>(type);
   }
   const std::string_view name = proto::DataType_Name(type);

@@ -102,7 +102,7 @@ Output Graph::Find(std::string_view name) const {
 std::vector<Output> Graph::inputs() const {
   std::vector<Output> inputs;
   for (const Node* node : state_->nodes()) {
-    if (node->op == &kPlaceholderOp) inputs.push_back(Value{node}.output());
+    if (node->op == &kPlaceholderOp && node->body == 0) inputs.push_back(Value{node}.output());
   }
   return inputs;
 }
@@ -122,7 +122,7 @@ std::vector<Output> Graph::outputs() const {
   }
   std::vector<Output> outputs;
   for (const Node* node : nodes) {
-    if (read[node->id] || node->inputs.empty()) continue;
+    if (read[node->id] || node->inputs.empty() || node->body != 0) continue;
     const int count = node->inferred ? static_cast<int>(node->outputs.size()) : 1;
     for (int i = 0; i < count; ++i) outputs.push_back(Value{node, i}.output());
   }

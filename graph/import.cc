@@ -5,6 +5,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
 #include "weir/graph/order.h"
+#include "weir/graph/variable_ops.h"
 
 namespace weir {
 namespace {
@@ -28,6 +29,20 @@ Status Connect(Node& node, const std::vector<std::string>& inputs) {
   }
   if (!fault.ok()) node.dangling_inputs = inputs;
   return fault;
+}
+
+// Of the nodes that have been copied into functions, only those that the others need.
+std::vector<const Node*> NodesToSave(const GraphState& graph) {
+  std::vector<const Node*> nodes = graph.nodes();
+  if (std::erase_if(nodes, [](const Node* node) { return node->body != 0; }) == 0) return nodes;
+  nodes = PostOrder(nodes, [&](const Node& node, std::vector<const Node*>& needed) {
+            InputsAndControls(node, needed);
+            if (!IsVariable(node) || !node.inferred) return;
+            const Node* initial = graph.Find(SplitOutputName(InfoOf(node).initial_value).first);
+            if (initial != nullptr) needed.push_back(initial);
+          }).nodes;
+  std::ranges::sort(nodes, {}, &Node::id);
+  return nodes;
 }
 
 }  // namespace
@@ -67,7 +82,7 @@ Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view or
 GraphRecord Export(const Graph& graph) {
   const GraphState& state = *GraphAccess::State(graph);
   GraphRecord record{.extras = state.file_extras};
-  for (const Node* node : state.nodes()) {
+  for (const Node* node : NodesToSave(state)) {
     std::vector<std::string> inputs = node->dangling_inputs;
     if (inputs.empty()) {
       for (const Value& input : node->inputs) inputs.push_back(input.name());

@@ -14,6 +14,7 @@ Status CheckTypeAttrs(const Node& node) {
     for (int i = 0; i < count && !types.attr.empty(); ++i) {
       if (!types.inputs.contains(i, count)) continue;
       const DType actual = node.inputs[i].dtype();
+      if (actual == kVariant) continue;  // A file may know it as a resource.
       if (const DType declared = attrs.Optional(types.attr, actual); declared != actual) {
         attrs.Fail(types.attr, absl::StrCat("is ", declared, " but input ", i, ", '",
                                             node.inputs[i].name(), "', is ", actual));

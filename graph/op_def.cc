@@ -5,6 +5,8 @@
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/graph/control_ops.h"
+#include "weir/graph/dataflow_ops.h"
 #include "weir/graph/variable_ops.h"
 
 namespace weir {
@@ -57,7 +59,8 @@ Result<std::vector<Operand>> Infer(const OpDef& op, const Params& params,
   if (const Status status = op.infer(inference); !status.ok()) return WithInputs(status, inputs);
   std::vector<Operand> outputs = inference.TakeOutputs();
   for (const Operand& output : outputs) {
-    if (output.shape.known()) WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
+    if (!output.shape.known() || output.dtype == kVariant) continue;
+    WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
   }
   return outputs;
 }
@@ -73,7 +76,9 @@ OpTable::OpTable(std::initializer_list<std::span<const OpDef>> families, Lookup 
                           &kIdentityNOp, &kNoOp, &kIfTrainingOp}) {
     ops_.emplace(op->name, op);
   }
-  for (const OpDef& op : VariableOps()) ops_.emplace(op.name, &op);
+  for (const std::span<const OpDef> family : {VariableOps(), CallOps(), DataflowOps()}) {
+    for (const OpDef& op : family) ops_.emplace(op.name, &op);
+  }
   for (const std::span<const OpDef> family : families) {
     for (const OpDef& op : family) ops_.emplace(op.name, &op);
   }

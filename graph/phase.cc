@@ -3,6 +3,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/function.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/node.h"
 
@@ -12,11 +13,7 @@ namespace {
 Status InferIfTraining(Inference& node) {
   const Shape &training = node.shape(0), &inference = node.shape(1);
   if (!training.CompatibleWith(inference)) return InvalidArgument("the two shapes differ");
-  Shape shape = training.rank() == inference.rank() ? training : Shape::UnknownRank();
-  for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (inference[axis] == kAny) shape.set(axis, kAny);
-  }
-  node.AddOutput(node.dtype(0), shape);
+  node.AddOutput(node.dtype(0), EitherShape(training, inference));
   return {};
 }
 
@@ -27,7 +24,7 @@ std::vector<Output> IfTrainingGradient(const Backward& op) { return {op.dy(), op
 
 constexpr OpDef kIfTrainingOp = {.name = "WeirIfTraining",
                                  .arity = 2,
-                                 .types = {{{"T", kAllDTypes, {0, 1}}}},
+                                 .types = {{{"T", kAllValues, {0, 1}}}},
                                  .infer = InferIfTraining,
                                  .gradient = IfTrainingGradient};
 

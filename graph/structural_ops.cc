@@ -25,7 +25,7 @@ Status InferConst(Inference& node) {
 Params ParsePlaceholder(AttrReader& attrs) {
   const Operand declared{attrs.Required<DType>("dtype"),
                          attrs.Optional("shape", Shape::UnknownRank())};
-  if (!kAllDTypes.contains(declared.dtype)) attrs.Fail("dtype", "is not a known dtype");
+  if (!kAllValues.contains(declared.dtype)) attrs.Fail("dtype", "is not a known dtype");
   if (std::ranges::any_of(declared.shape, [](int64_t size) { return size < kAny; })) {
     attrs.Fail("shape", absl::StrCat("has a negative size: ", declared.shape));
   }
@@ -82,7 +82,7 @@ constexpr OpDef kPlaceholderWithDefaultOp = {.name = "PlaceholderWithDefault",
                                              .gradient = PassGradients};
 
 constexpr OpDef kIdentityOp = {.name = "Identity",
-                               .types = {{{"T", kAllDTypes, {0, 0}}}},
+                               .types = {{{"T", kAllValues, {0, 0}}}},
                                .infer = InferLikeInput,
                                .lower = LowerToInputs,
                                .gradient = PassGradients};
@@ -97,6 +97,8 @@ constexpr OpDef kNoOp = {.name = "NoOp", .arity = 0, .infer = [](Inference&) { r
 
 Output Placeholder(const Graph& graph, std::string_view name, DType dtype, const Shape& shape,
                    std::source_location here) {
+  const NameScope outside_any_branch(graph, "");
+  GraphAccess::State(graph)->scopes.back().body = 0;
   return AddNode(kPlaceholderOp, {}, {{"dtype", dtype}, {"shape", shape}}, {name, &graph, here});
 }
 

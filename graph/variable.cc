@@ -13,6 +13,7 @@ namespace {
 
 Params ParseVariable(AttrReader& attrs) {
   const auto declared = kPlaceholderOp.parse(attrs).as<Operand>();
+  if (declared.dtype == kVariant) attrs.Fail("dtype", "is variant, but a variable holds a tensor");
   return Params::Of(VariableInfo{attrs.Optional<std::string>("shared_name", ""), declared.dtype,
                                  declared.shape, attrs.Optional<std::string>(kInitialValueHint, ""),
                                  attrs.Optional(kTrainableHint, true),
@@ -71,9 +72,10 @@ Output Variable(const Graph& graph, std::string_view name, const Input& initial_
   const NodeOptions node{name, &graph, GraphAccess::Location(initial_value)};
   if (name.empty()) return FailNode(kOps[0], InvalidArgument("a variable needs a name"), node);
 
-  // A variable is there before any run, so it waits for nothing.
+  // A variable is there before any run, so it waits for nothing and is in no branch.
   const NameScope unordered(graph, "");
   GraphAccess::State(graph)->scopes.back().controls.clear();
+  GraphAccess::State(graph)->scopes.back().body = 0;
 
   const Output* given = GraphAccess::OutputOf(initial_value);
   Output value = given != nullptr ? *given : Const(graph, initial_value);

@@ -9,6 +9,7 @@
 #include "weir/graph/variable_ops.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/list_rows.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 
@@ -107,7 +108,7 @@ std::vector<Output> Backprop::Run(std::span<const Output> dys) && {
 }
 
 bool Backprop::Follows(const Node& node, int input) const {
-  if (!kFloats.contains(node.inputs[input].dtype())) return false;
+  if (!kDifferentiable.contains(node.inputs[input].dtype())) return false;
   if (node.op != &kIfTrainingOp || !options_.phase) return true;
   // Both sides may be one value, which must be followed only once.
   const auto chosen = std::ranges::find(node.inputs, InputInPhase(node, *options_.phase));
@@ -174,13 +175,34 @@ void Backprop::PassBack(const Node& node) {
     wanted[i] = Follows(node, i) && varying_.contains(node.inputs[i]);
   }
   const ScopeOf scope(node, !options_.within_rule);
-  const Backward op(node, dys, wanted, [](const Output& y) { return ZerosLike(y); });
+  const Backward op(node, dys, wanted, [](const Output& y) { return OrZeros({}, y); });
   const auto error = std::ranges::find_if(dys, Failed);
   const std::vector<Output> dxs =
       error == dys.end() ? ApplyRuleAsRead(op) : std::vector(node.inputs.size(), *error);
   for (size_t i = 0; i < dxs.size(); ++i) {
     if (wanted[i]) Receive(node.inputs[i], dxs[i]);
   }
+}
+
+std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
+                                 std::span<const Output> xs, bool within_rule) {
+  if (Backprop either(ys, xs, {.within_rule = within_rule}); !either.DependsOnPhase()) {
+    return std::move(either).Run(dys);
+  }
+  std::vector<Output> dxs = Backprop(ys, xs, {Phase::kTraining, within_rule}).Run(dys);
+  const std::vector<Output> in_inference = Backprop(ys, xs, {Phase::kInference, within_rule}).Run(dys);
+  const NameScope scope(GraphAccess::GraphOf(*GraphAccess::ValueOf(ys[0]).node),
+                        within_rule ? "" : "gradients");
+  for (size_t i = 0; i < xs.size(); ++i) {
+    if (GraphAccess::IsUnset(dxs[i]) && GraphAccess::IsUnset(in_inference[i])) continue;
+    dxs[i] = IfTraining(OrZeros(dxs[i], xs[i]), OrZeros(in_inference[i], xs[i]));
+  }
+  return dxs;
+}
+
+Output OrZeros(const Output& gradient, const Output& x) {
+  if (!GraphAccess::IsUnset(gradient)) return gradient;
+  return x.dtype() == kVariant ? UnsetLike(x) : ZerosLike(x);
 }
 
 Output AsGradientOf(Value x, const Output& gradient) {

@@ -13,6 +13,8 @@
 
 namespace weir {
 
+inline constexpr DTypeSet kDifferentiable = kFloats | DTypeSet{kVariant};
+
 class Backprop {
  public:
   struct Options {
@@ -32,7 +34,7 @@ class Backprop {
   std::vector<Output> Run(std::span<const Output> dys) &&;
 
  private:
-  // Whether an input is a float, and counts in this phase.
+  // Whether an input is differentiable, and counts in this phase.
   bool Follows(const Node& node, int input) const;
 
   void FindWrites(std::span<const Output> dys);
@@ -50,6 +52,13 @@ class Backprop {
   absl::flat_hash_map<Value, std::vector<Output>> terms_;  // Of each gradient so far.
   absl::flat_hash_set<const Node*> written_;  // Variables whose writes the new nodes may see.
 };
+
+// A sweep for each phase that matters. It gives Output() for an x that no gradient reaches in either.
+std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
+                                 std::span<const Output> xs, bool within_rule = false);
+
+// `gradient`, or if that is Output(), zeros like `x`.
+Output OrZeros(const Output& gradient, const Output& x);
 
 // `gradient` with all that is known of the shape of `x`, or an error if its dtype or shape differs.
 Output AsGradientOf(Value x, const Output& gradient);

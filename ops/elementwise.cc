@@ -7,6 +7,7 @@
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/list_rows.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
 #include "weir/ops/params.h"
@@ -114,6 +115,13 @@ std::vector<Output> LowerClip(const Node& node) {
 Output SoftsignOf(const Output& x) { return x / (Abs(x) + 1); }
 Output SquareOfDifference(const Output& a, const Output& b) { return Square(a - b); }
 
+std::vector<Output> LowerSumOfLists(const Node& node) {
+  if (node.inputs[0].dtype() != kVariant) return {};
+  Output sum = node.input(0);
+  for (int i = 1; i < std::ssize(node.inputs); ++i) sum = AddLists(sum, node.input(i));
+  return {sum};
+}
+
 std::vector<Output> AddNGradient(const Backward& op) {
   return std::vector(op.num_inputs(), op.dy());
 }
@@ -158,8 +166,8 @@ constexpr OpDef kOps[] = {
     Binary("RealDiv", kFloats, WEIR_GRADIENTS(dy / b, -(dy* y / b))),
     Binary("Sub", kNumbers, WEIR_GRADIENTS(dy, -dy)),
     Binary("SquaredDifference", kNumbers, ThroughLowering, From<SquareOfDifference>),
-    Elementwise("AddN", {1, Arity::kUnlimited}, kNumbers, InferWithShape<CommonShape>,
-                AddNGradient),
+    Elementwise("AddN", {1, Arity::kUnlimited}, kNumbers | DTypeSet{kVariant}, InferWithShape<CommonShape>,
+                AddNGradient, LowerSumOfLists),
     Elementwise("ClipByValue", 3, kNumbers, InferWithShape<ClippedShape>, ThroughLowering,
                 LowerClip),
     kBiasAddGrad,

@@ -55,24 +55,6 @@ Result<std::vector<Output>> SeedsFor(const std::vector<Output>& ys, std::vector<
   return seeds;
 }
 
-Output OrZeros(const Output& gradient, const Output& x) {
-  return GraphAccess::IsUnset(gradient) ? ZerosLike(x) : gradient;
-}
-
-// Output() for an x that no gradient reaches in either phase.
-std::vector<Output> InBothPhases(const std::vector<Output>& ys, const std::vector<Output>& dys,
-                                 const std::vector<Output>& xs) {
-  if (Backprop either(ys, xs, {}); !either.DependsOnPhase()) return std::move(either).Run(dys);
-  std::vector<Output> dxs = Backprop(ys, xs, {Phase::kTraining}).Run(dys);
-  const std::vector<Output> in_inference = Backprop(ys, xs, {Phase::kInference}).Run(dys);
-  const NameScope scope(GraphOf(ys[0]), "gradients");
-  for (size_t i = 0; i < xs.size(); ++i) {
-    if (GraphAccess::IsUnset(dxs[i]) && GraphAccess::IsUnset(in_inference[i])) continue;
-    dxs[i] = IfTraining(OrZeros(dxs[i], xs[i]), OrZeros(in_inference[i], xs[i]));
-  }
-  return dxs;
-}
-
 // The params of the IdentityN that CustomGradient adds. Its inputs are the ys and then the xs.
 struct Custom {
   GradientFunction gradient;

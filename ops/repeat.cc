@@ -5,6 +5,7 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/list_rows.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
@@ -49,7 +50,9 @@ Output FillLike(const Output& x, Tensor value) {
   return EnsureShape(Fill(ShapeOf(x, kInt64), std::move(value)), x.shape());
 }
 
-Output FillWithZeros(const Output& x) { return FillLike(x, Tensor::Zeros(x.dtype(), {})); }
+Output FillWithZeros(const Output& x) {
+  return x.dtype() == kVariant ? ZerosLikeList(x) : FillLike(x, Tensor::Zeros(x.dtype(), {}));
+}
 
 Output FillWithOnes(const Output& x) {
   const Result<Tensor> one = ConvertNumbers(Tensor::Scalar(true), x.dtype());
@@ -78,7 +81,7 @@ constexpr OpDef kOps[] = {
      .shape_inputs = {0, 0},
      .gradient = FillGradient},
     {.name = "ZerosLike",
-     .types = {kAnyInput},
+     .types = {{{"T", kAllValues, {0, 0}}}},
      .infer = InferLikeInput,
      .lower = From<FillWithZeros>,
      .gradient = ZeroGradient},

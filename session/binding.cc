@@ -65,6 +65,14 @@ class SegmentBinder {
     return status.ok() ? status : program_.instructions[instruction].source->Blame(status);
   }
 
+  Status BlameReader(int value, const Tensor& tensor) const {
+    const auto reader = std::ranges::find_if(program_.instructions, [&](const auto& instruction) {
+      return std::ranges::count(instruction.inputs, value) != 0;
+    });
+    return reader->source->Blame(tensor.ok() ? InvalidArgument("it cannot take a list")
+                                             : MissingValue("an input"));
+  }
+
   const Operand& OperandOf(int value) const {
     const auto found = operands_.find(value);
     return found == operands_.end() ? program_.values[value].known : found->second;
@@ -94,6 +102,7 @@ class SegmentBinder {
   Status AddIncoming(const Program::Incoming& incoming, std::span<const Tensor> ports) {
     const int port = program_.values[incoming.value].port;
     const Tensor& tensor = ports[port];
+    if (!kAllDTypes.contains(tensor.dtype())) return BlameReader(incoming.value, tensor);
     Operand& operand = operands_[incoming.value] = {tensor.dtype(), tensor.shape()};
     if (incoming.read) {
       WEIR_ASSIGN_OR_RETURN(Tensor copy, CopyTo(HostMemory(), tensor));
@@ -213,7 +222,9 @@ class SegmentBinder {
     const auto root_of = [&](int value) { return program_.values[value].root; };
     const int root = root_of(inputs[position]);
     const Program::ValueInfo& info = program_.values[root];
-    if (info.last_reader > last || info.outlives_run || program_.IsFed(root)) return kNone;
+    if (info.last_reader > last || info.outlives_run || info.handed || program_.IsFed(root)) {
+      return kNone;
+    }
     const int slot = StorageOf(root).slots[program_.instructions[last].device];
     const bool dies = slot != kNone && binding_.slots[slot].last_step != kUntilTheEnd &&
                       std::ranges::count(inputs, root, root_of) == 1;
@@ -363,9 +374,10 @@ void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& ke
   AppendToKey(key, segment);
   for (const auto& [value, read] : program_.segments[segment].incoming) {
     const Tensor& tensor = ports[program_.values[value].port];
-    AppendToKey(key, int64_t{tensor.shape().rank()} << 8 | static_cast<int64_t>(tensor.device()));
+    AppendToKey(key, int64_t{tensor.shape().rank()} << 16 | static_cast<int64_t>(tensor.dtype()) << 8 |
+ static_cast<int64_t>(tensor.device()));
     AppendToKey(key, tensor.shape().sizes());
-    if (read) key.append(static_cast<const char*>(tensor.data()), tensor.num_bytes());
+    if (read && tensor.ok()) key.append(static_cast<const char*>(tensor.data()), tensor.num_bytes());
   }
 }
 

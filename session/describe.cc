@@ -1,5 +1,6 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "weir/core/errors.h"
 #include "weir/session/binding.h"
 
@@ -44,6 +45,22 @@ std::string DescribeStep(const Program& program, const Binding& binding, const S
   return absl::StrCat(DescribeInstructions(instructions), " [", step.kernel.name, "] -> ", outputs);
 }
 
+std::string DescribeCallees(std::span<const Program::Callee> callees) {
+  std::string text;
+  for (size_t i = 0; i < callees.size(); ++i) {
+    const auto& [binder, fault, arguments] = callees[i];
+    std::string inner = binder ? "" : absl::StrCat("fails: ", fault.message());
+    for (int j = 0; binder && j < std::ssize(binder->program().segments); ++j) {
+      inner += DescribeSegment(binder->program(), j, nullptr);
+    }
+    absl::StrAppend(&text, "         function ", i, "\n");
+    for (const std::string_view line : absl::StrSplit(inner, '\n', absl::SkipEmpty())) {
+      absl::StrAppend(&text, "           ", line, "\n");
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string DescribeSegment(const Program& program, int segment, const Binding* binding) {
@@ -63,6 +80,10 @@ std::string DescribeSegment(const Program& program, int segment, const Binding* 
   }
   text += "bound during each run, as its shapes depend on values\n";
   const Program::Segment& range = program.segments[segment];
+  for (const Program::Handover& handover : range.handovers) {
+    add_line(kCpu, absl::StrCat(handover.op->name, " '", handover.source->name, "'"));
+    text += DescribeCallees(handover.callees);
+  }
   for (int i = range.begin; i < range.end; i = program.instructions[i].group_end) {
     const Program::Instruction& first = program.instructions[i];
     if (first.at_bind || first.op->traits.view) continue;

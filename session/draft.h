@@ -6,16 +6,9 @@
 
 #include "weir/graph/node.h"
 #include "weir/graph/variable_ops.h"
+#include "weir/session/request.h"
 
 namespace weir {
-
-// Tensors and nodes of the user's graph.
-struct Request {
-  std::vector<Value> feeds;
-  std::vector<Value> fetches;
-  std::vector<const Node*> targets;
-  std::vector<const Tensor*> changing;  // The cells of variables that must not be folded.
-};
 
 // The part of a graph that a request needs, copied so that the compiler can change it.
 //
@@ -25,6 +18,9 @@ struct Request {
 // Nor has it any variables. Each is a placeholder for its value before the run, a write is a pure
 // function from one value to the next, and a read takes the value that it should see. IfTraining
 // nodes are gone too.
+//
+// Each If, Case and While has drafts of its own for its functions. They have only the parameters
+// and the results that are needed, and a variable that they write is one more of each.
 struct Draft {
   struct Variable {
     const Node* source;

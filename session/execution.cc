@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "weir/core/errors.h"
 #include "weir/core/overlap.h"
+#include "weir/session/handover.h"
 #include "weir/session/transaction.h"
 
 namespace weir {
@@ -19,7 +20,15 @@ Execution::Execution(std::shared_ptr<Binder> binder)
     : binder_(std::move(binder)),
       program_(binder_->program()),
       ports_(program_.num_ports),
-      frames_(program_.segments.size()) {}
+      frames_(program_.segments.size()) {
+  for (const Program::Segment& segment : program_.segments) {
+    for (const Program::Handover& handover : segment.handovers) {
+      handovers_.emplace_back(program_, handover);
+    }
+  }
+}
+
+Execution::~Execution() = default;
 
 Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
@@ -28,9 +37,18 @@ Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs)
   Transaction transaction(program_);
   const absl::Cleanup clear = [&] { ClearPorts(); };
   WEIR_RETURN_IF_ERROR(transaction.Begin(ports_, outdated_));
-  WEIR_RETURN_IF_ERROR(RunSegments(outputs));
+  WEIR_RETURN_IF_ERROR(RunSegments(outputs, /*check_outputs=*/true));
   WEIR_RETURN_IF_ERROR(transaction.Commit(ports_));
   return Deliver(outputs);
+}
+
+Status Execution::Call(std::span<Tensor> results) {
+  Status status = RunSegments(results, /*check_outputs=*/false);
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = ports_[program_.values[program_.fetches[i]].port];
+  }
+  ClearPorts();
+  return status;
 }
 
 void Execution::ClearPorts() {
@@ -51,7 +69,10 @@ Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
   }
   const absl::Cleanup clear = [&] { ClearPorts(); };
   WEIR_RETURN_IF_ERROR(Transaction(program_).Begin(ports_, outdated_));
-  if (std::ranges::any_of(program_.segments[0].incoming, &Program::Incoming::read)) return nullptr;
+  const Program::Segment& first = program_.segments[0];
+  if (!first.handovers.empty() || std::ranges::any_of(first.incoming, &Program::Incoming::read)) {
+    return nullptr;
+  }
   WEIR_ASSIGN_OR_RETURN(const Frame* frame, FrameFor(0));
   return &frame->binding();
 }
@@ -118,24 +139,34 @@ Status Execution::CheckOutputShape(int fetch, const Tensor& output, const Shape&
                          output.shape(), " but must have ", shape);
 }
 
-Status Execution::RunSegments(std::span<Tensor> outputs) {
+Status Execution::RunSegments(std::span<Tensor> outputs, bool check_outputs) {
+  auto handover = handovers_.begin();
   for (int i = 0; i < std::ssize(program_.segments); ++i) {
     const Program::Segment& segment = program_.segments[i];
-    if (segment.begin == segment.end && segment.outgoing.empty()) continue;
-    for (const auto& [value, read] : segment.incoming) {
-      Tensor& port = ports_[program_.values[value].port];
-      if (!read || port.device() == kCpu) continue;
-      port = port.CopyToHost();
-      WEIR_RETURN_IF_ERROR(port.status());
+    for (const auto end = handover + std::ssize(segment.handovers); handover != end; ++handover) {
+      WEIR_RETURN_IF_ERROR(handover->Run(ports_));
     }
-    WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(i));
-    for (const auto& [port, slot, shape, fetch] : frame->binding().exports) {
-      if (fetch != kNone) WEIR_RETURN_IF_ERROR(CheckOutputShape(fetch, outputs[fetch], shape));
+    if (segment.begin != segment.end || !segment.outgoing.empty()) {
+      WEIR_RETURN_IF_ERROR(RunKernels(i, outputs, check_outputs));
     }
-    WEIR_RETURN_IF_ERROR(frame->Run(ports_, outputs));
     for (const int port : segment.spent_ports) ports_[port] = Tensor();
   }
   return {};
+}
+
+Status Execution::RunKernels(int segment, std::span<Tensor> outputs, bool check_outputs) {
+  for (const auto& [value, read] : program_.segments[segment].incoming) {
+    Tensor& port = ports_[program_.values[value].port];
+    if (!read || port.device() == kCpu) continue;
+    port = port.CopyToHost();
+    WEIR_RETURN_IF_ERROR(port.status());
+  }
+  WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(segment));
+  for (const auto& [port, slot, shape, fetch] : frame->binding().exports) {
+    if (!check_outputs || fetch == kNone) continue;
+    WEIR_RETURN_IF_ERROR(CheckOutputShape(fetch, outputs[fetch], shape));
+  }
+  return frame->Run(ports_, outputs);
 }
 
 Status Execution::Deliver(std::span<Tensor> outputs) {
@@ -143,6 +174,7 @@ Status Execution::Deliver(std::span<Tensor> outputs) {
     return ports_[program_.values[program_.fetches[i]].port];
   };
   for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (!result(i).ok()) return MissingValue(absl::StrCat("the fetch '", program_.fetch_names[i], "'"));
     WEIR_RETURN_IF_ERROR(CheckOutputShape(i, outputs[i], result(i).shape()));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

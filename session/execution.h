@@ -10,11 +10,14 @@
 
 namespace weir {
 
+class HandoverRunner;
+
 // All that a run of a plan changes: arenas, a queue and frames. It serves one run at a time, and a
 // warm one needs nothing from the rest of the session.
 class Execution {
  public:
   explicit Execution(std::shared_ptr<Binder> binder);
+  ~Execution();
 
   const Program& program() const { return program_; }
 
@@ -23,6 +26,11 @@ class Execution {
 
   // The contract is Plan::Run's.
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  // These two run the program of a function, with no check. A result that is already set is a spare
+  // buffer, which is used if it fits.
+  Tensor& argument(int feed) { return ports_[feed]; }
+  Status Call(std::span<Tensor> results);
 
   // Readies the first segment for host feeds of these shapes. Null if it depends on their values.
   Result<const Binding*> Prepare(std::span<const Shape> shapes);
@@ -40,7 +48,8 @@ class Execution {
   Status CheckCounts(size_t inputs, size_t outputs) const;
   Status CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   Status CheckOutputShape(int fetch, const Tensor& output, const Shape& shape) const;
-  Status RunSegments(std::span<Tensor> outputs);
+  Status RunSegments(std::span<Tensor> outputs, bool check_outputs);
+  Status RunKernels(int segment, std::span<Tensor> outputs, bool check_outputs);
   Status Deliver(std::span<Tensor> outputs);
   Status CopyInto(Tensor& to, const Tensor& from);
   Result<Frame*> FrameFor(int segment);
@@ -56,6 +65,7 @@ class Execution {
   PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
   std::unique_ptr<Queue> queue_;
   std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.
+  std::vector<HandoverRunner> handovers_;  // Those of all the segments, in order.
 };
 
 }  // namespace weir

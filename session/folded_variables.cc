@@ -27,17 +27,18 @@ ConstantPtr PresentValue(const Node& variable, const Tensor& cell) {
 
 }  // namespace
 
-Status ReplaceByConstant(Draft& draft, const Draft::Variable& variable, const ConstantPtr& value) {
-  const auto replace = [&](Value placeholder, const ConstantPtr& constant) -> Status {
-    Node& node = GraphAccess::State(draft.graph)->node(placeholder.node->id);
-    node.op = &kConstOp;
-    node.op_name = kConstOp.name;
-    node.attrs = ConstAttrs(constant);
-    WEIR_RETURN_IF_ERROR(ParseAttrs(node));
-    return InferOutputs(node);
-  };
-  WEIR_RETURN_IF_ERROR(replace(variable.before, value));
-  return replace(variable.has_value, Constant::Of(Tensor::Scalar(true)));
+Status ReplaceByConstant(Value placeholder, const ConstantPtr& value) {
+  Node& node = placeholder.node->graph->node(placeholder.node->id);
+  node.op = &kConstOp;
+  node.op_name = kConstOp.name;
+  node.attrs = ConstAttrs(value);
+  WEIR_RETURN_IF_ERROR(ParseAttrs(node));
+  return InferOutputs(node);
+}
+
+Status ReplaceByConstant(const Draft::Variable& variable, const ConstantPtr& value) {
+  WEIR_RETURN_IF_ERROR(ReplaceByConstant(variable.before, value));
+  return ReplaceByConstant(variable.has_value, Constant::Of(Tensor::Scalar(true)));
 }
 
 Result<std::vector<FoldedVariable>> FoldVariables(Draft& draft, const Request& request,
@@ -51,7 +52,7 @@ Result<std::vector<FoldedVariable>> FoldVariables(Draft& draft, const Request& r
     const bool folds = info.seldom_written && variable.after.node == nullptr &&
                        std::ranges::count(request.changing, &cell) == 0;
     if (const ConstantPtr value = folds ? PresentValue(*variable.source, cell) : nullptr) {
-      WEIR_RETURN_IF_ERROR(ReplaceByConstant(draft, variable, value));
+      WEIR_RETURN_IF_ERROR(ReplaceByConstant(variable, value));
       folded.push_back({&cell, TensorAccess::ReadOnly(cell)});
     } else {
       draft.variables.push_back(variable);

@@ -22,7 +22,8 @@ struct FoldedVariable {
 };
 
 // Makes the draft read `value` for a variable that it does not write.
-Status ReplaceByConstant(Draft& draft, const Draft::Variable& variable, const ConstantPtr& value);
+Status ReplaceByConstant(Value placeholder, const ConstantPtr& value);
+Status ReplaceByConstant(const Draft::Variable& variable, const ConstantPtr& value);
 
 // Replaces, and drops from the draft's list, each variable that is seldom written and that is
 // neither written here nor among the request's `changing`.

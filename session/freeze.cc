@@ -14,7 +14,7 @@ namespace weir {
 namespace {
 
 // Turns each placeholder for a variable into a constant, with all the values from one instant.
-Status ReplaceVariables(Draft& draft, StoreState& store) {
+Status ReplaceVariables(const Draft& draft, StoreState& store) {
   const std::scoped_lock lock(store.mutex);
   for (const Draft::Variable& variable : draft.variables) {
     const Node& source = *variable.source;
@@ -27,17 +27,23 @@ Status ReplaceVariables(Draft& draft, StoreState& store) {
     const Tensor on_host =
         value.device() == kCpu ? TensorAccess::ReadOnly(value) : value.CopyToHost();
     WEIR_RETURN_IF_ERROR(on_host.status());
-    WEIR_RETURN_IF_ERROR(ReplaceByConstant(draft, variable, Constant::Of(on_host)));
+    WEIR_RETURN_IF_ERROR(ReplaceByConstant(variable, Constant::Of(on_host)));
   }
   return {};
 }
 
 // In TensorFlow an op such as ResourceGather takes only a handle, so it is lowered to one that
 // takes a tensor.
-Status LowerReadersOfHandles(Draft& draft) {
-  GraphState& graph = *GraphAccess::State(draft.graph);
-  for (const Node* ordered : draft.Order()) {
+Status LowerReadersOfHandles(std::span<const Node* const> nodes) {
+  for (const Node* ordered : nodes) {
+    GraphState& graph = *ordered->graph;
     Node& node = graph.node(ordered->id);
+    if (const Control* control = ControlOf(node)) {
+      for (const FunctionPtr& function : control->functions) {
+        WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> inner, NodesOf(*function));
+        WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(inner));
+      }
+    }
     if (node.inputs.empty() || node.outputs.size() != 1 || node.op->lower == nullptr) continue;
     if (!IsHandle(*node.inputs[0].node->source)) continue;
     graph.scopes.back().replacing = &node;
@@ -53,11 +59,53 @@ Status LowerReadersOfHandles(Draft& draft) {
   return {};
 }
 
+using Copies = absl::flat_hash_map<const Node*, const Node*>;
+
+Result<FunctionPtr> Publish(const Function& draft);
+
+// Adds a node that has nothing left of the draft or of the user's graph.
+Status Publish(const Node& node, std::string name, GraphState& graph, Copies& copies) {
+  Node copy = node;
+  copy.source = nullptr;
+  copy.origin = node.source->origin;
+  copy.name = std::move(name);
+  // A hint may name a node that is gone.
+  std::erase_if(copy.attrs, [](const auto& attr) { return attr.first.starts_with('_'); });
+  for (Value& input : copy.inputs) input.node = copies.at(input.node);
+  for (const Node*& control : copy.controls) control = copies.at(control);
+  if (const Control* drafted = ControlOf(node)) {
+    Control control = *drafted;
+    for (FunctionPtr& function : control.functions) {
+      WEIR_ASSIGN_OR_RETURN(function, Publish(*function));
+    }
+    SetControl(copy, std::move(control));
+  }
+  copies[&node] = &graph.Add(std::move(copy));
+  return {};
+}
+
+Result<FunctionPtr> Publish(const Function& draft) {
+  auto function = std::make_shared<Function>(draft.name);
+  GraphState& graph = *GraphAccess::State(function->graph);
+  Copies copies;
+  for (const Value& parameter : draft.parameters) {
+    copies[parameter.node] = AddParameter(*function, parameter.operand()).node;
+  }
+  WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> nodes, NodesOf(draft));
+  for (const Node* node : nodes) {
+    if (copies.contains(node)) continue;
+    WEIR_RETURN_IF_ERROR(Publish(*node, graph.UniqueName(node->name), graph, copies));
+  }
+  for (const auto& [node, index] : draft.results) function->results.push_back({copies.at(node), index});
+  for (const Node* effect : draft.effects) function->effects.push_back(copies.at(effect));
+  return function;
+}
+
 // Copies what the draft needs to a graph in which the spec's names are free for it.
 Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   Graph graph;
   GraphState& state = *GraphAccess::State(graph);
-  absl::flat_hash_map<const Node*, const Node*> copies;
+  Copies copies;
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
     const Value feed = draft.feeds[i];
     const Output input = Placeholder(graph, spec.inputs[i].name, feed.dtype(), feed.shape());
@@ -69,16 +117,9 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
 
   for (const Node* node : draft.Order()) {
     if (copies.contains(node)) continue;
-    Node copy = *node;
-    copy.source = nullptr;
-    copy.origin = node->source->origin;
-    copy.name = state.UniqueName(copy.name);
-    while (reserved.contains(copy.name)) copy.name = state.UniqueName(copy.name + "/value");
-    // A hint may name a node that is gone.
-    std::erase_if(copy.attrs, [](const auto& attr) { return attr.first.starts_with('_'); });
-    for (Value& input : copy.inputs) input.node = copies.at(input.node);
-    for (const Node*& control : copy.controls) control = copies.at(control);
-    copies[node] = &state.Add(std::move(copy));
+    std::string name = state.UniqueName(node->name);
+    while (reserved.contains(name)) name = state.UniqueName(name + "/value");
+    WEIR_RETURN_IF_ERROR(Publish(*node, std::move(name), state, copies));
   }
 
   std::vector<Output> checks;
@@ -108,7 +149,7 @@ Result<Graph> Freeze(const Session& session, const FreezeSpec& spec) {
   WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
   WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
   WEIR_RETURN_IF_ERROR(ReplaceVariables(draft, StoreState::Of(runtime->store())));
-  WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(draft));
+  WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(draft.Order()));
   return Publish(draft, spec);
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/errors.h"
+#include "weir/session/binding.h"
 #include "weir/session/schedule.h"
 #include "weir/session/simplify.h"
 
@@ -15,17 +16,22 @@ class ProgramWriter {
  public:
   explicit ProgramWriter(Program& program) : program_(program) { program_.segments.emplace_back(); }
 
-  void AddFeed(Value feed) { GivePort(Number(feed)); }
+  void AddFeed(Value feed) {
+    GivePort(Number(feed));
+    program_.feed_names.push_back(feed.name());
+  }
 
-  void AddGroup(const NodeGroup& group) {
+  Status AddGroup(const NodeGroup& group) {
     const int begin = static_cast<int>(program_.instructions.size());
     const int end = begin + static_cast<int>(group.nodes.size());
     while (segment() < group.segment) {
       program_.segments.push_back({begin, begin});
       incoming_.clear();
     }
+    if (IsHandover(*group.nodes[0])) return AddHandover(*group.nodes[0]);
     for (const Node* node : group.nodes) AddInstruction(*node, group, end);
     program_.segments.back().end = end;
+    return {};
   }
 
   // These come last, once it is known which of them are read.
@@ -68,7 +74,12 @@ class ProgramWriter {
     for (size_t value = 0; value < last_segment_.size(); ++value) {
       const int port = program_.values[value].port;
       if (port == kNone || last_segment_[value] == kNone) continue;
-      program_.segments[last_segment_[value]].spent_ports.push_back(port);
+      Program::Segment& last = program_.segments[last_segment_[value]];
+      if (const auto taker = takers_.find(value); taker != takers_.end()) {
+        last.handovers[taker->second.first].inputs[taker->second.second].last_use = true;
+      } else {
+        last.spent_ports.push_back(port);
+      }
     }
   }
 
@@ -91,7 +102,8 @@ class ProgramWriter {
     const auto [entry, added] = numbers_.emplace(value, program_.values.size());
     if (added) {
       program_.values.push_back({.known = value.operand(), .root = entry->second});
-      made_in_.push_back(value.node->op == &kPlaceholderOp ? kNone : segment());
+      const bool has_slot = value.node->op != &kPlaceholderOp && !IsHandover(*value.node);
+      made_in_.push_back(has_slot ? segment() : kNone);
       last_segment_.push_back(segment());
     }
     return entry->second;
@@ -109,6 +121,7 @@ class ProgramWriter {
     const int instruction = static_cast<int>(program_.instructions.size());
     RootOf(value).last_reader = instruction;
     last_segment_[value] = segment();
+    takers_.erase(value);
     if (program_.values[value].known.constant || made_in_[value] == segment()) return;
     GivePort(value);
     std::vector<Program::Incoming>& incoming = program_.segments.back().incoming;
@@ -137,36 +150,88 @@ class ProgramWriter {
     program_.instructions.push_back(std::move(instruction));
   }
 
+  Status AddHandover(const Node& node) {
+    Program::Handover handover{node.op, node.params, node.source};
+    std::vector<bool> read(node.inputs.size(), node.op->apply != nullptr);
+    std::vector<bool> read_on_gpu(read.size());
+    if (const Control* control = ControlOf(node)) {
+      WEIR_RETURN_IF_ERROR(node.Blame(CompileCallees(program_.runtime, node, handover)));
+      handover.params = {};  // They hold the drafts, and all the constants that led to others.
+      if (!control->is_loop()) read[0] = true;
+      for (const int position : handover.carried) read[position] = true;
+      for (const auto& [binder, fault, arguments] : handover.callees) {
+        for (size_t feed = 0; feed < arguments.size(); ++feed) {
+          read[arguments[feed]] = true;
+          if (binder->program().values[feed].read_on_gpu) read_on_gpu[arguments[feed]] = true;
+        }
+      }
+    }
+
+    std::vector<Program::Handover>& handovers = program_.segments.back().handovers;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      Program::Handover::Argument& input = handover.inputs.emplace_back();
+      if (!read[i]) continue;
+      if (const ConstantPtr& constant = node.inputs[i].constant()) {
+        WEIR_ASSIGN_OR_RETURN(input.constant, constant->Load());
+        continue;
+      }
+      input.value = Number(node.inputs[i]);
+      GivePort(input.value);
+      RootOf(input.value).handed = true;
+      RootOf(input.value).read_on_gpu |= read_on_gpu[i];
+      last_segment_[input.value] = segment();
+      takers_[input.value] = {static_cast<int>(handovers.size()), i};
+    }
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      RootOf(handover.outputs.emplace_back(Number({&node, i}))).handed = true;
+    }
+    handovers.push_back(std::move(handover));
+    return {};
+  }
+
   Program& program_;
   absl::flat_hash_map<Value, int> numbers_;
-  std::vector<int> made_in_;       // By value: its segment, or kNone for a feed.
+  std::vector<int> made_in_;       // By value: its segment, or kNone if no segment exports it.
   std::vector<int> last_segment_;  // By value: kNone for a fetch, which outlasts them all.
   absl::flat_hash_map<int, size_t> incoming_;  // Positions in the last segment's list.
+  // For a value that a handover was the last to read: its position in the segment, and the input's.
+  absl::flat_hash_map<int, std::pair<int, int>> takers_;
 };
 
 }  // namespace
 
+Status MissingValue(std::string_view what) {
+  return Error(StatusCode::kFailedPrecondition, what,
+               " has no value: it is from a branch that was not taken, or from a variable that was "
+               "not initialised");
+}
+
+Result<Program> WriteProgram(std::shared_ptr<Runtime> runtime, const Draft& draft) {
+  Program program{.runtime = std::move(runtime)};
+  WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(draft, *program.runtime));
+  ProgramWriter writer(program);
+  for (const Value& feed : draft.feeds) writer.AddFeed(feed);
+  for (const NodeGroup& group : groups) WEIR_RETURN_IF_ERROR(writer.AddGroup(group));
+  for (const Value& fetch : draft.fetches) writer.AddFetch(fetch);
+  for (const Value& kept : draft.kept) writer.AddKept(kept);
+  writer.AddVariables(draft.variables);
+  writer.Finish();
+  return program;
+}
+
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request) {
   WEIR_RETURN_IF_ERROR(runtime->Check());
-  Program program{.runtime = std::move(runtime)};
+  Folder& folder = runtime->folder();
+  Program program;
   {
     WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
-    WEIR_ASSIGN_OR_RETURN(program.folded,
-                          FoldVariables(draft, request, StoreState::Of(program.runtime->store())));
-    WEIR_RETURN_IF_ERROR(Simplify(draft, *program.runtime));
-    WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(draft, *program.runtime));
-
-    ProgramWriter writer(program);
-    for (const Value& feed : draft.feeds) writer.AddFeed(feed);
-    for (const NodeGroup& group : groups) writer.AddGroup(group);
-    for (const Value& fetch : draft.fetches) writer.AddFetch(fetch);
-    for (const Value& kept : draft.kept) writer.AddKept(kept);
-    writer.AddVariables(draft.variables);
-    writer.Finish();
+    WEIR_ASSIGN_OR_RETURN(std::vector<FoldedVariable> folded,
+                          FoldVariables(draft, request, StoreState::Of(runtime->store())));
+    WEIR_RETURN_IF_ERROR(Simplify(draft, *runtime));
+    WEIR_ASSIGN_OR_RETURN(program, WriteProgram(std::move(runtime), draft));
+    program.folded = std::move(folded);
   }
-  // The draft is gone, and with it the constants that only led to others.
-  program.runtime->folder().Prune();
-  for (const Value& feed : request.feeds) program.feed_names.push_back(feed.name());
+  folder.Prune();  // The draft is gone, and with it the constants that only led to others.
   for (const Value& fetch : request.fetches) program.fetch_names.push_back(fetch.name());
   return program;
 }

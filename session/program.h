@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "weir/graph/control_ops.h"
 #include "weir/session/draft.h"
 #include "weir/session/folded_variables.h"
 #include "weir/session/runtime.h"
@@ -12,6 +13,8 @@
 namespace weir {
 
 inline constexpr int kNone = -1;
+
+class Binder;
 
 // What Compile makes: instructions over numbered values, for feeds of any shapes. It never changes.
 struct Program {
@@ -29,6 +32,7 @@ struct Program {
     bool outlives_run = false;
     bool read_on_gpu = false;
     bool stored = false;  // Whether it is a variable's, before the run or after it.
+    bool handed = false;  // Whether a handover takes or gives it, so that others may share it.
   };
 
   struct Instruction {
@@ -43,15 +47,44 @@ struct Program {
     StoreState::Counter counter;  // If it is stateful.
   };
 
+  // A function of an If, a Case or a While, as a program of its own.
+  struct Callee {
+    std::shared_ptr<Binder> binder;  // Null if it has a fault.
+    Status fault;
+    std::vector<int> arguments;  // For each of its feeds, a position among the handover's inputs.
+  };
+
+  // An op that works on whole tensors between segments: one with OpDef::apply, or a call.
+  struct Handover {
+    struct Argument {
+      int value = kNone;  // kNone for a constant, or if nothing reads it.
+      bool last_use = false;
+      std::shared_ptr<const Tensor> constant;
+    };
+
+    const OpDef* op;
+    Params params;
+    const Node* source;
+    std::vector<Argument> inputs;
+    std::vector<int> outputs;
+
+    // For a call.
+    Control::Kind kind = Control::Kind::kIf;
+    std::vector<Callee> callees;
+    std::vector<int> carried;  // The positions in a loop's state that its body's fetches begin with.
+  };
+
   struct Incoming {
     int value;
     bool read;  // Whether Bind reads its elements, and not just its shape.
   };
 
-  // Instructions whose shapes all follow from those of the values that come in.
+  // Instructions whose shapes all follow from those of the values that come in, after the
+  // handovers.
   struct Segment {
     int begin = 0;
     int end = 0;
+    std::vector<Handover> handovers;
     std::vector<Incoming> incoming;
     std::vector<int> outgoing;
     std::vector<int> spent_ports;  // Those that nothing needs afterwards.
@@ -82,6 +115,16 @@ struct Program {
 };
 
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request);
+
+// The error for a port that is not set when `what` is needed from it.
+Status MissingValue(std::string_view what);
+
+// The program for a draft that has been simplified.
+Result<Program> WriteProgram(std::shared_ptr<Runtime> runtime, const Draft& draft);
+
+// Sets the fields of `handover` that are for a call. Compiling changes the node's functions.
+Status CompileCallees(const std::shared_ptr<Runtime>& runtime, const Node& call,
+                      Program::Handover& handover);
 
 }  // namespace weir
 

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
+#include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
 
 namespace weir {
@@ -55,7 +56,7 @@ class Scheduler {
       } else {
         last_early_segment = std::max(last_early_segment, group.segment);
       }
-      if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node)) {
+      if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node) && !IsHandover(*node)) {
         WEIR_ASSIGN_OR_RETURN(group.device, Place(*node));
       }
       JoinProducer(*node, group);
@@ -65,7 +66,9 @@ class Scheduler {
     }
     std::erase_if(groups_, [](const NodeGroup& group) { return group.nodes.empty(); });
     FollowRefusals();
-    std::ranges::stable_sort(groups_, {}, &NodeGroup::segment);
+    std::ranges::stable_sort(groups_, {}, [](const NodeGroup& group) {
+      return std::pair(group.segment, !IsHandover(*group.nodes[0]));
+    });
     return std::move(groups_);
   }
 
@@ -106,15 +109,17 @@ class Scheduler {
   NodeGroup Time(const Node& node) const {
     const OpTraits& traits = node.op->traits;
     NodeGroup group{.at_bind = !traits.stateful && !traits.dynamic};
+    const auto comes_first = [&](const Node& other) { return IsHandover(node) && !IsHandover(other); };
     for (const Node* control : node.controls) {
-      group.segment = std::max(group.segment, GroupOf(*control).segment);
+      group.segment = std::max(group.segment, GroupOf(*control).segment + comes_first(*control));
     }
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Node& producer = *node.inputs[i].node;
       const bool known = IsSource(producer) ? producer.op == &kConstOp : GroupOf(producer).at_bind;
       group.at_bind &= known || traits.shape_only;
       if (IsSource(producer)) continue;
-      const bool waits = producer.op->traits.dynamic || (IsShapeInput(node, i) && !known);
+      const bool unbound = producer.op->traits.dynamic || (IsShapeInput(node, i) && !known);
+      const bool waits = comes_first(producer) || (unbound && !IsHandover(producer));
       group.segment = std::max(group.segment, GroupOf(producer).segment + waits);
     }
     return group;
@@ -190,6 +195,10 @@ class Scheduler {
 };
 
 }  // namespace
+
+bool IsHandover(const Node& node) {
+  return node.op->apply != nullptr || node.op->infer == InferControl;
+}
 
 Result<std::vector<NodeGroup>> Schedule(const Draft& draft, Runtime& runtime) {
   return Scheduler(draft, runtime).Run();

@@ -20,6 +20,9 @@ struct NodeGroup {
   bool at_bind = false;
 };
 
+// Whether the node runs before its segment's kernels, on whole tensors. It is a group by itself.
+bool IsHandover(const Node& node);
+
 // All the nodes but constants and placeholders, in the order in which they run.
 Result<std::vector<NodeGroup>> Schedule(const Draft& draft, Runtime& runtime);
 

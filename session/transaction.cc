@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "weir/core/errors.h"
-#include "weir/core/memory.h"
+#include "weir/core/variant.h"
 
 namespace weir {
 
@@ -30,6 +30,9 @@ Status Transaction::Begin(std::span<Tensor> ports, bool& outdated) {
     }
     if (variable.before == kNone) continue;
     if (!value.ok()) {
+      // A branch may yet give it a value, or may not be taken.
+      const Program::ValueInfo& before = program_.values[variable.before];
+      if (before.handed && before.last_reader == kNone && !before.outlives_run) continue;
       return variable.source->Blame(
           Error(StatusCode::kFailedPrecondition,
                 "it has no value: run its initialiser or restore a checkpoint first"));
@@ -54,8 +57,13 @@ Status Transaction::Commit(std::span<Tensor> ports) {
   for (const Program::Variable& variable : program_.variables) {
     if (variable.after == kNone) continue;
     Tensor& value = next(variable);
+    if (!value.ok()) continue;  // It had none, and the branch that assigns one was not taken.
     WEIR_RETURN_IF_ERROR(CheckFits(*variable.source, value, "the value that is assigned"));
-    if (!program_.IsFed(variable.after)) continue;
+    // What a handover gives may be a feed, or a part of one.
+    const bool unchanged = value.data() == variable.cell->data();
+    const bool unknown_owner = program_.values[program_.values[variable.after].root].handed &&
+                               !unchanged && !IsSoleOwner(value);
+    if (!program_.IsFed(variable.after) && !unknown_owner) continue;
     value = value.CopyToHost();
     WEIR_RETURN_IF_ERROR(value.status());
   }

@@ -1,0 +1,15 @@
+#ifndef WEIR_FORMATS_OUTPUT_NAMES_H_
+#define WEIR_FORMATS_OUTPUT_NAMES_H_
+
+#include <string_view>
+#include <vector>
+
+namespace weir {
+
+// Inside one of TensorFlow's functions an output is "node:name:index". These are an op's names, in
+// order. With several, each is one tensor, and a sole name may stand for a list.
+std::vector<std::string_view> OutputNames(std::string_view op);
+
+}  // namespace weir
+
+#endif  // WEIR_FORMATS_OUTPUT_NAMES_H_

@@ -1,0 +1,95 @@
+#include "weir/graph/dataflow_ops.h"
+
+#include "weir/core/errors.h"
+#include "weir/graph/function.h"
+
+namespace weir {
+namespace {
+
+Status CheckPredicate(DType dtype, const Shape& shape) {
+  if (dtype == kBool && shape.CompatibleWith({})) return {};
+  return InvalidArgument("the predicate must be a scalar bool, not ", dtype, shape);
+}
+
+Status InferPredicate(Inference& node) {
+  node.AddOutput(kBool, {});
+  return CheckPredicate(node.dtype(0), node.shape(0));
+}
+
+Status ApplyPredicate(const Params&, std::span<Tensor> inputs, std::span<Tensor> outputs) {
+  outputs[0] = std::move(inputs[0]);
+  return CheckPredicate(outputs[0].dtype(), outputs[0].shape());
+}
+
+Status InferSwitch(Inference& node) {
+  for (int side = 0; side < 2; ++side) node.AddOutput(node.dtype(0), node.shape(0));
+  return CheckPredicate(node.dtype(1), node.shape(1));
+}
+
+Status InferMerge(Inference& node) {
+  Shape shape = node.shape(0);
+  for (int i = 1; i < node.num_inputs(); ++i) shape = EitherShape(shape, node.shape(i));
+  node.AddOutput(node.dtype(0), shape);
+  node.AddOutput(kInt32, {});
+  return {};
+}
+
+// The shape may change from one iteration to the next.
+Status InferEnter(Inference& node) {
+  const bool invariant = node.params<EnterParams>().invariant;
+  node.AddOutput(node.dtype(0), invariant ? node.shape(0) : Shape::UnknownRank());
+  return {};
+}
+
+Params ParseEnter(AttrReader& attrs) {
+  return Params::Of(
+      EnterParams{attrs.Required<std::string>("frame_name"), attrs.Optional("is_constant", false)});
+}
+
+constexpr OpDef Row(std::string_view name, Arity arity, Status (*infer)(Inference&),
+                    Params (*parse)(AttrReader&) = nullptr) {
+  return {.name = name,
+          .arity = arity,
+          .parse = parse,
+          .infer = infer,
+          .no_gradient = "only If and While have one"};
+}
+
+// RoleOf follows this order.
+constexpr OpDef kOps[] = {
+    Row("Switch", 2, InferSwitch),
+    Row("RefSwitch", 2, InferSwitch),
+    Row("Merge", {1, Arity::kUnlimited}, InferMerge),
+    Row("RefMerge", {1, Arity::kUnlimited}, InferMerge),
+    Row("Enter", 1, InferEnter, ParseEnter),
+    Row("RefEnter", 1, InferEnter, ParseEnter),
+    Row("Exit", 1, InferLikeInput),
+    Row("RefExit", 1, InferLikeInput),
+    Row("NextIteration", 1, InferLikeInput),
+    Row("RefNextIteration", 1, InferLikeInput),
+    Row("LoopCond", 1, InferPredicate),
+    Row("ControlTrigger", 0, [](Inference&) { return Status(); }),
+    {.name = "WeirPredicate",
+     .types = {{{"", {kBool}, {0, 0}}}},
+     .infer = InferPredicate,
+     .traits = {.dynamic = true},
+     .apply = ApplyPredicate},
+};
+
+}  // namespace
+
+constinit const OpDef& kPredicateOp = kOps[std::size(kOps) - 1];
+
+std::span<const OpDef> DataflowOps() { return kOps; }
+
+Dataflow RoleOf(const Node& node) {
+  using enum Dataflow;
+  constexpr Dataflow kRoles[] = {kSwitch, kSwitch, kMerge,         kMerge,         kEnter,    kEnter,
+                                 kExit,   kExit,   kNextIteration, kNextIteration, kLoopCond, kControlTrigger};
+  for (size_t i = 0; i < std::size(kRoles); ++i) {
+    if (node.op == &kOps[i]) return kRoles[i];
+  }
+  return kNone;
+}
+
+}  // namespace weir

@@ -1,0 +1,250 @@
+// TensorFlow 1's tensor arrays and stacks. Each is a list behind a handle, which lives for one run.
+// Its ops are stateful, so they keep the order that their "flow" inputs and control edges give them.
+
+#include <map>
+
+#include "weir/ops/families.h"
+#include "weir/ops/list_items.h"
+#include "weir/ops/list_rows.h"
+
+namespace weir {
+namespace {
+
+using Tensors = std::span<Tensor>;
+
+struct ArrayParams {
+  DType dtype;
+  Shape item_shape;
+  bool grows;
+  std::string source;  // Names a gradient.
+};
+
+struct Array final : Buffer {
+  static constexpr std::string_view kName = "a tensor array or a stack";
+
+  TensorList list;
+  bool grows = false;
+
+  // In the array of a gradient, writes to one item add up, and an item that nobody wrote is zeros
+  // like that of the forward array.
+  bool is_gradient = false;
+  std::vector<Shape> forward_shapes;
+  std::map<std::string, Tensor> gradients;
+};
+
+template <bool kNeedsDType>
+Params ParseArray(AttrReader& attrs) {
+  const std::string_view dtype = attrs.op().starts_with("Stack") ? "elem_type" : "dtype";
+  Shape shape = attrs.Optional("element_shape", Shape::UnknownRank());
+  if (attrs.op() == "TensorArrayConcatV3") {
+    shape = Joined({kAny}, attrs.Optional("element_shape_except0", shape));
+  }
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < kAny; })) {
+    attrs.Fail("element_shape", absl::StrCat("has a negative size: ", shape));
+  }
+  return Params::Of(ArrayParams{kNeedsDType ? ParseDType(attrs, dtype, kAllDTypes) : kUnknownDType,
+                                std::move(shape), attrs.Optional("dynamic_size", false),
+                                attrs.Optional<std::string>("source", "")});
+}
+
+Status InferItem(Inference& node) {
+  node.AddOutput(node.params<ArrayParams>().dtype, Shape::UnknownRank());
+  return {};
+}
+
+Status InferGather(Inference& node) {
+  const auto& params = node.params<ArrayParams>();
+  node.AddOutput(params.dtype, Joined({node.shape(1).num_elements()}, params.item_shape));
+  return {};
+}
+
+Status InferConcat(Inference& node) {
+  const auto& params = node.params<ArrayParams>();
+  node.AddOutput(params.dtype, params.item_shape);
+  node.AddOutput(kInt64, {kAny});
+  return {};
+}
+
+// The op gives back its last input: a flow, or the item that it pushes.
+Status InferLast(Inference& node) {
+  node.AddOutput(node.dtype(node.num_inputs() - 1), node.shape(node.num_inputs() - 1));
+  return {};
+}
+
+Status WriteItem(Array& array, int64_t index, Tensor item) {
+  TensorList& list = array.list;
+  if (array.grows && index >= std::ssize(list.items)) WEIR_RETURN_IF_ERROR(Resize(list, index + 1));
+  WEIR_RETURN_IF_ERROR(CheckIndex(list, index));
+  if (list.items[index].ok()) {
+    if (!array.is_gradient) return InvalidArgument("item ", index, " has been written already");
+    WEIR_ASSIGN_OR_RETURN(item, SumOf(list.items[index], item));
+  }
+  return SetItem(list, index, std::move(item));
+}
+
+// Readers find zeros of the right shape even where the items' shapes differ.
+Status FillIn(Array& array, int64_t index) {
+  WEIR_RETURN_IF_ERROR(CheckIndex(array.list, index));
+  Tensor& item = array.list.items[index];
+  if (item.ok() || !array.is_gradient || !array.forward_shapes[index].known()) return {};
+  item = Tensor::Zeros(array.list.dtype, array.forward_shapes[index]);
+  return item.status();
+}
+
+// A flow's value means nothing, so any is as good as another.
+Tensor NewFlow() { return Tensor::Scalar(0.0F); }
+
+Status NewArray(const Params& params, Tensors in, Tensors out) {
+  const auto& [dtype, item_shape, grows, source] = params.as<ArrayParams>();
+  auto array = std::make_shared<Array>();
+  array->list.dtype = dtype;
+  array->list.item_shape = item_shape;
+  array->grows = grows;
+  WEIR_ASSIGN_OR_RETURN(const int64_t length, ReadInteger(in[0]));
+  WEIR_RETURN_IF_ERROR(Resize(array->list, length));
+  out[0] = Box(std::move(array));
+  out[1] = NewFlow();
+  return {};
+}
+
+Status GradientArray(const Params& params, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * forward, Unbox<Array>(in[0]));
+  Tensor& handle = forward->gradients[params.as<ArrayParams>().source];
+  if (!handle.ok()) {
+    auto array = std::make_shared<Array>();
+    array->is_gradient = true;
+    array->list = forward->list;
+    if (++array->list.depth > kDeepestList) return InvalidArgument("gradients are nested too deeply");
+    for (Tensor& item : array->list.items) {
+      array->forward_shapes.push_back(item.ok() ? item.shape() : Shape::UnknownRank());
+      item = Tensor();
+    }
+    handle = Box(std::move(array));
+  }
+  out[0] = handle;
+  out[1] = NewFlow();
+  return {};
+}
+
+Status Write(const Params& /*params*/, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  WEIR_ASSIGN_OR_RETURN(const int64_t index, ReadInteger(in[1]));
+  out[0] = in[3];
+  return WriteItem(*array, index, std::move(in[2]));
+}
+
+Status Scatter(const Params& /*params*/, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  WEIR_ASSIGN_OR_RETURN(auto rows, RowsWithIndices(in[2], in[1]));
+  for (auto& [index, row] : rows) WEIR_RETURN_IF_ERROR(WriteItem(*array, index, std::move(row)));
+  out[0] = in[3];
+  return {};
+}
+
+Status Split(const Params& /*params*/, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, ReadIntegers(in[2]));
+  WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> items, Cut(in[1], lengths));
+  for (int64_t i = 0; Tensor& item : items) WEIR_RETURN_IF_ERROR(WriteItem(*array, i++, std::move(item)));
+  out[0] = in[3];
+  return {};
+}
+
+Status Read(const Params& params, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  WEIR_ASSIGN_OR_RETURN(const int64_t index, ReadInteger(in[1]));
+  WEIR_RETURN_IF_ERROR(FillIn(*array, index));
+  WEIR_ASSIGN_OR_RETURN(
+      out[0], GetItem(array->list, index, params.as<ArrayParams>().dtype, Shape::UnknownRank()));
+  return {};
+}
+
+Status Gather(const Params& params, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<int64_t> indices, ReadIntegers(in[1]));
+  for (const int64_t index : indices) WEIR_RETURN_IF_ERROR(FillIn(*array, index));
+  const auto& wanted = params.as<ArrayParams>();
+  WEIR_ASSIGN_OR_RETURN(out[0], StackItems(array->list, indices, wanted.dtype, wanted.item_shape));
+  return {};
+}
+
+Status Concat(const Params& params, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  for (int64_t i = 0; i < std::ssize(array->list.items); ++i) WEIR_RETURN_IF_ERROR(FillIn(*array, i));
+  const auto& wanted = params.as<ArrayParams>();
+  return ConcatItems(array->list, wanted.dtype, wanted.item_shape, {}, out);
+}
+
+Status Size(const Params& /*params*/, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(const Array* array, Unbox<Array>(in[0]));
+  out[0] = Tensor::Scalar(static_cast<int32_t>(array->list.items.size()));
+  return {};
+}
+
+Status Close(const Params& /*params*/, Tensors in, Tensors /*out*/) {
+  WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
+  return Resize(array->list, 0);
+}
+
+Status NewStack(const Params& params, Tensors /*in*/, Tensors out) {
+  auto stack = std::make_shared<Array>();
+  stack->list.dtype = params.as<ArrayParams>().dtype;
+  stack->grows = true;
+  out[0] = Box(std::move(stack));
+  return {};
+}
+
+Status Push(const Params& /*params*/, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * stack, Unbox<Array>(in[0]));
+  out[0] = in[1];
+  return WriteItem(*stack, std::ssize(stack->list.items), std::move(in[1]));
+}
+
+Status Pop(const Params& params, Tensors in, Tensors out) {
+  WEIR_ASSIGN_OR_RETURN(Array * stack, Unbox<Array>(in[0]));
+  const int64_t top = std::ssize(stack->list.items) - 1;
+  if (top < 0) return InvalidArgument("the stack is empty");
+  WEIR_ASSIGN_OR_RETURN(
+      out[0], GetItem(stack->list, top, params.as<ArrayParams>().dtype, Shape::UnknownRank()));
+  return Resize(stack->list, top);
+}
+
+constexpr OpDef Row(std::string_view name, int arity, std::array<InputTypes, 4> types, Apply apply,
+                    Status (*infer)(Inference&), Params (*parse)(AttrReader&) = nullptr) {
+  return {.name = name,
+          .arity = arity,
+          .types = types,
+          .parse = parse,
+          .infer = infer,
+          .traits = {.dynamic = true, .stateful = true},
+          .no_gradient = "only lists have one",
+          .apply = apply};
+}
+
+constexpr InputTypes kHandle = VariantAt(0);
+constexpr InputTypes kFlow = {"", {kFloat32}, {-1, -1}};
+constexpr InputTypes ValueAt(int input) { return {"T", kAllDTypes, {input, input}}; }
+
+constexpr OpDef kOps[] = {
+    Row("TensorArrayV3", 1, {Int32At(0)}, NewArray, InferScalars<kVariant, kFloat32>, ParseArray<true>),
+    Row("TensorArrayGradV3", 2, {kHandle, kFlow}, GradientArray, InferScalars<kVariant, kFloat32>,
+        ParseArray<false>),
+    Row("TensorArrayWriteV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Write, InferLast),
+    Row("TensorArrayScatterV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Scatter, InferLast),
+    Row("TensorArraySplitV3", 4, {kHandle, ValueAt(1), Int64At(2), kFlow}, Split, InferLast),
+    Row("TensorArrayReadV3", 3, {kHandle, Int32At(1), kFlow}, Read, InferItem, ParseArray<true>),
+    Row("TensorArrayGatherV3", 3, {kHandle, Int32At(1), kFlow}, Gather, InferGather, ParseArray<true>),
+    Row("TensorArrayConcatV3", 2, {kHandle, kFlow}, Concat, InferConcat, ParseArray<true>),
+    Row("TensorArraySizeV3", 2, {kHandle, kFlow}, Size, InferScalars<kInt32>),
+    Row("TensorArrayCloseV3", 1, {kHandle}, Close, InferScalars<>),
+    Row("StackV2", 1, {Int32At(0)}, NewStack, InferScalars<kVariant>, ParseArray<true>),
+    Row("StackPushV2", 2, {kHandle, ValueAt(1)}, Push, InferLast),
+    Row("StackPopV2", 1, {kHandle}, Pop, InferItem, ParseArray<true>),
+    Row("StackCloseV2", 1, {kHandle}, Close, InferScalars<>),
+};
+
+}  // namespace
+
+std::span<const OpDef> TensorArrayOps() { return kOps; }
+
+}  // namespace weir

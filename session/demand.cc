@@ -1,0 +1,183 @@
+#include "weir/session/demand.h"
+
+#include <algorithm>
+
+#include "weir/graph/dataflow_ops.h"
+
+namespace weir {
+
+Value Tapped(const Control& control, const Tap::Step& step) {
+  if (step.function < 0 || step.function >= std::ssize(control.functions)) return {};
+  return GraphAccess::ValueOf(control.functions[step.function]->graph.Find(step.value));
+}
+
+std::unique_ptr<Demand> Demand::Of(const Request& request) {
+  std::unique_ptr<Demand> demand = InPhase(request, Phase::kInference);
+  const auto trains = [](const Node* node) { return IsTrainingStep(*node); };
+  return std::ranges::any_of(demand->nodes_, trains) ? InPhase(request, Phase::kTraining)
+                                                     : std::move(demand);
+}
+
+std::unique_ptr<Demand> Demand::InPhase(const Request& request, Phase phase) {
+  std::unique_ptr<Demand> demand(new Demand(phase));
+  demand->fed_ = Fed(request);
+  Agenda agenda;
+  for (const Node* target : request.targets) demand->AddRoot(target, Need::kWhole, agenda);
+  for (const Value& fetch : request.fetches) demand->AddRoot(fetch.node, fetch.index, agenda);
+  while (!agenda.empty()) {
+    const Need need = agenda.back();
+    agenda.pop_back();
+    need.demand->Meet(*need.node, need.output, agenda);
+  }
+  return demand;
+}
+
+const Demand::Call* Demand::CallOf(const Node& node) const {
+  const auto found = calls_.find(&node);
+  return found == calls_.end() ? nullptr : &found->second;
+}
+
+template <typename Visit>
+void Demand::ForEachNeed(const Node& node, const Visit& visit) const {
+  const auto need = [&](const Node* other, int output) {
+    if (!IsFed(other, output)) visit(other, output);
+  };
+  for (const Node* control : node.controls) need(control, Need::kWhole);
+  const Call* call = CallOf(node);
+  const int first_argument = call ? node.params.as<Control>().first_argument() : 0;
+  const bool by_phase = node.op == &kIfTrainingOp && node.inputs.size() == 2;
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    const Value input = node.inputs[i];
+    if (by_phase && input != InputInPhase(node, phase_)) continue;
+    if (call && i >= first_argument && !call->arguments.contains(i - first_argument)) continue;
+    need(input.node, node.op == &kTapOp ? Need::kRun : input.index);
+  }
+}
+
+void Demand::Needs(const Node& node, std::vector<const Node*>& needed) const {
+  ForEachNeed(node, [&](const Node* other, int) { needed.push_back(other); });
+}
+
+void Demand::FindUnsupported(std::vector<const Node*>& unsupported) const {
+  for (const Node* node : nodes_) {
+    if (node->op == nullptr) unsupported.push_back(node);
+    const Call* call = CallOf(*node);
+    for (size_t i = 0; call != nullptr && i < call->functions.size(); ++i) {
+      if (call->functions[i] != nullptr) call->functions[i]->FindUnsupported(unsupported);
+    }
+  }
+}
+
+bool Demand::IsFed(const Node* node, int output) const {
+  if (output == Need::kRun) return false;
+  return output == Need::kWhole ? fed_.Replaces(*node) : fed_.Has({node, output});
+}
+
+void Demand::AddRoot(const Node* node, int output, Agenda& agenda) {
+  if (IsFed(node, output)) return;
+  roots_.push_back(node);
+  agenda.push_back({this, node, output});
+}
+
+void Demand::Meet(const Node& node, int output, Agenda& agenda) {
+  const Control* control = ControlOf(node);
+  if (met_.insert(&node).second) {
+    nodes_.push_back(&node);
+    if (control != nullptr) OpenCall(node, *control, agenda);
+    ForEachNeed(node, [&](const Node* other, int index) { agenda.push_back({this, other, index}); });
+    if (const auto parameter = parameters_.find(&node); parameter != parameters_.end()) {
+      outer_->NeedArgument(*owner_, parameter->second, agenda);
+    }
+    if (node.op == &kTapOp && node.fault.ok() && node.inputs.size() == 1) {
+      NeedTap(*node.inputs[0].node, node.params.as<Tap>().path, agenda);
+    }
+  }
+  for (int i = 0; control != nullptr && i < control->num_outputs(); ++i) {
+    if (output == i || output == Need::kWhole) NeedOutput(node, i, agenda);
+  }
+}
+
+void Demand::OpenCall(const Node& node, const Control& control, Agenda& agenda) {
+  Call& call = calls_[&node];
+  const int count = static_cast<int>(control.functions.size());
+  const ConstantPtr selector = control.is_loop() ? nullptr : ConstantBehind(node.inputs[0]);
+  if (selector != nullptr && selector->held() != nullptr) {
+    const Result<int> chosen = ChooseBranch(control.kind, count, *selector->held());
+    if (chosen.ok()) call.chosen = *chosen;
+  }
+  call.functions.resize(count);
+  for (int i = 0; i < count; ++i) {
+    if (call.chosen.value_or(i) != i) continue;
+    const Function& function = *control.functions[i];
+    call.functions[i].reset(new Demand(phase_));
+    Demand& inner = *call.functions[i];
+    inner.outer_ = this;
+    inner.owner_ = &node;
+    for (int position = 0; const Value& parameter : function.parameters) {
+      inner.parameters_[parameter.node] = position++;
+    }
+    for (const Node* effect : function.effects) inner.AddRoot(effect, Need::kWhole, agenda);
+  }
+  if (control.is_loop()) {
+    const Value verdict = control.condition().results[0];
+    call.functions[0]->AddRoot(verdict.node, verdict.index, agenda);
+  }
+}
+
+void Demand::NeedOutput(const Node& node, int output, Agenda& agenda) {
+  const auto& control = node.params.as<Control>();
+  Call& call = calls_.at(&node);
+  if (!call.outputs.insert(output).second) return;
+  for (size_t i = control.is_loop() ? 1 : 0; i < call.functions.size(); ++i) {
+    const std::vector<Value>& results = control.functions[i]->results;
+    if (call.functions[i] == nullptr || output >= std::ssize(results)) continue;
+    call.functions[i]->AddRoot(results[output].node, results[output].index, agenda);
+  }
+  if (control.is_loop() && output < std::ssize(node.inputs)) NeedArgument(node, output, agenda);
+}
+
+void Demand::NeedArgument(const Node& node, int argument, Agenda& agenda) {
+  const auto& control = node.params.as<Control>();
+  if (!calls_.at(&node).arguments.insert(argument).second) return;
+  const auto [producer, index] = node.inputs[control.first_argument() + argument];
+  if (!IsFed(producer, index)) agenda.push_back({this, producer, index});
+  if (control.is_loop()) NeedOutput(node, argument, agenda);
+}
+
+// A path that leads nowhere is left for the draft to report.
+void Demand::NeedTap(const Node& node, const Tap::Path& path, Agenda& agenda) {
+  const Control* control = ControlOf(node);
+  if (control == nullptr) return;
+  Meet(node, Need::kRun, agenda);
+  Call& call = calls_.at(&node);
+  const Value value = Tapped(*control, path[0]);
+  if (!call.taps.insert(path).second || value.node == nullptr) return;
+  Demand* inner = call.functions[path[0].function].get();
+  if (inner == nullptr) return;
+  inner->AddRoot(value.node, path.size() == 1 ? value.index : Need::kRun, agenda);
+  if (path.size() > 1) inner->NeedTap(*value.node, {path.begin() + 1, path.end()}, agenda);
+}
+
+ConstantPtr Demand::ConstantBehind(Value value) const {
+  // A longer chain is a cycle.
+  for (int steps = value.node->graph->size(); steps > 0 && !fed_.Has(value); --steps) {
+    const Node& node = *value.node;
+    if (node.op == &kConstOp) return value.constant();
+    if (const auto parameter = parameters_.find(&node); parameter != parameters_.end()) {
+      const auto& control = owner_->params.as<Control>();
+      if (control.is_loop() && !PassesThrough(control.body(), parameter->second)) break;
+      return outer_->ConstantBehind(owner_->inputs[control.first_argument() + parameter->second]);
+    }
+    if (node.op == &kIfTrainingOp && node.inputs.size() == 2) {
+      value = InputInPhase(node, phase_);
+      continue;
+    }
+    const bool forwards = node.op == &kIdentityOp || node.op == &kIdentityNOp ||
+                          node.op == &kPlaceholderWithDefaultOp || node.op == &kPredicateOp;
+    if (!forwards || value.index >= std::ssize(node.inputs)) break;
+    value = node.inputs[value.index];
+  }
+  return nullptr;
+}
+
+}  // namespace weir

@@ -1,0 +1,121 @@
+#include "weir/session/handover.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+#include "weir/core/variant.h"
+
+namespace weir {
+namespace {
+
+Tensor Take(Tensor& tensor) { return std::exchange(tensor, Tensor()); }
+
+}  // namespace
+
+HandoverRunner::HandoverRunner(const Program& program, const Program::Handover& handover)
+    : program_(program),
+      handover_(handover),
+      callees_(handover.callees.size()),
+      inputs_(handover.inputs.size()),
+      outputs_(handover.outputs.size()),
+      moves_(handover.inputs.size()) {
+  if (handover.kind != Control::Kind::kWhile) return;
+  results_.resize(handover.carried.size() + outputs_.size() - inputs_.size());
+  for (const int position : handover.carried) {
+    moves_[position] = program.values[handover.outputs[position]].known.dtype == kVariant;
+  }
+}
+
+Status HandoverRunner::Run(std::span<Tensor> ports) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& [value, last_use, constant] = handover_.inputs[i];
+    if (constant != nullptr) inputs_[i] = *constant;
+    if (value == kNone) continue;
+    const Program::ValueInfo& info = program_.values[value];
+    inputs_[i] = last_use ? Take(ports[info.port]) : ports[info.port];
+    // It may come back as a fetch, through which nobody must change the variable.
+    if (program_.values[info.root].stored) inputs_[i] = TensorAccess::ReadOnly(Take(inputs_[i]));
+  }
+  const Status status = handover_.callees.empty()                  ? Apply()
+                        : handover_.kind == Control::Kind::kWhile ? Loop()
+                                                                  : Branch();
+  for (Tensor& input : inputs_) input = Tensor();
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    Tensor output = Take(outputs_[i]);
+    const int port = program_.values[handover_.outputs[i]].port;
+    if (port != kNone) ports[port] = std::move(output);
+  }
+  return handover_.source->Blame(status);
+}
+
+Status HandoverRunner::Apply() {
+  if (handover_.op != &kHasValueOp && !std::ranges::all_of(inputs_, &Tensor::ok)) {
+    return MissingValue("an input");
+  }
+  return handover_.op->apply(handover_.params, inputs_, outputs_);
+}
+
+template <typename Give>
+Status HandoverRunner::Call(int callee, std::span<Tensor> results, const Give& give) {
+  const auto& [binder, fault, arguments] = handover_.callees[callee];
+  if (binder == nullptr) return fault;
+  std::unique_ptr<Execution>& execution = callees_[callee];
+  if (execution == nullptr) execution = std::make_unique<Execution>(binder);
+  for (int i = 0; i < std::ssize(arguments); ++i) give(arguments[i], execution->argument(i));
+  return execution->Call(results);
+}
+
+Status HandoverRunner::Branch() {
+  if (!inputs_[0].ok()) return MissingValue("the condition");
+  WEIR_ASSIGN_OR_RETURN(const int branch,
+                        ChooseBranch(handover_.kind, static_cast<int>(callees_.size()), inputs_[0]));
+  return Call(branch, outputs_, [&](int position, Tensor& to) { to = Take(inputs_[position]); });
+}
+
+Status HandoverRunner::Loop() {
+  for (size_t i = inputs_.size(); i < outputs_.size(); ++i) {
+    outputs_[i] = Box(std::make_shared<TensorList>());
+  }
+  Result<bool> continues = Continues();
+  while (continues.ok() && *continues) {
+    const Status status = Iterate();
+    continues = status.ok() ? Continues() : status;
+  }
+  for (const int position : handover_.carried) outputs_[position] = Take(inputs_[position]);
+  for (Tensor& spare : results_) spare = Tensor();
+  verdict_ = Tensor();
+  return continues.status();
+}
+
+Result<bool> HandoverRunner::Continues() {
+  WEIR_RETURN_IF_ERROR(
+      Call(0, {&verdict_, 1}, [&](int position, Tensor& to) { to = inputs_[position]; }));
+  WEIR_ASSIGN_OR_RETURN(const int branch, ChooseBranch(Control::Kind::kIf, 2, verdict_));
+  if (!IsSoleOwner(verdict_)) verdict_ = Tensor();
+  return branch == 0;
+}
+
+// A list is moved into the body, which can then change it in place. A tensor stays behind, and its
+// buffer takes the result of the iteration after next.
+Status HandoverRunner::Iterate() {
+  WEIR_RETURN_IF_ERROR(Call(1, results_, [&](int position, Tensor& to) {
+    if (moves_[position]) {
+      to = Take(inputs_[position]);
+    } else {
+      to = inputs_[position];
+    }
+  }));
+  const size_t carried = handover_.carried.size();
+  for (size_t i = carried; i < results_.size(); ++i) {
+    WEIR_ASSIGN_OR_RETURN(TensorList * record,
+                          Unbox<TensorList>(outputs_[inputs_.size() + i - carried]));
+    record->items.push_back(Take(results_[i]));
+  }
+  for (size_t i = 0; i < carried; ++i) std::swap(results_[i], inputs_[handover_.carried[i]]);
+  for (size_t i = 0; i < carried; ++i) {
+    if (results_[i].dtype() == kVariant || !IsSoleOwner(results_[i])) results_[i] = Tensor();
+  }
+  return {};
+}
+
+}  // namespace weir

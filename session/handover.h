@@ -1,0 +1,45 @@
+#ifndef WEIR_SESSION_HANDOVER_H_
+#define WEIR_SESSION_HANDOVER_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "weir/session/execution.h"
+
+namespace weir {
+
+// Runs one handover for an Execution. For a call it has an Execution of each function in turn.
+class HandoverRunner {
+ public:
+  HandoverRunner(const Program& program, const Program::Handover& handover);
+
+  // Takes the inputs from `ports`, and puts the outputs there.
+  Status Run(std::span<Tensor> ports);
+
+ private:
+  Status Apply();
+  Status Branch();
+  Status Loop();
+  Result<bool> Continues();
+  Status Iterate();
+
+  // Gives a callee its arguments, and calls it.
+  template <typename Give>
+  Status Call(int callee, std::span<Tensor> results, const Give& give);
+
+  const Program& program_;
+  const Program::Handover& handover_;
+  std::vector<std::unique_ptr<Execution>> callees_;  // Each is made when it is first called.
+  std::vector<Tensor> inputs_;                       // For a loop, its state.
+  std::vector<Tensor> outputs_;
+
+  // For a loop. Between iterations these two hold the buffers that the next one will write.
+  std::vector<Tensor> results_;
+  Tensor verdict_;
+  std::vector<bool> moves_;  // By position in the state: whether it is a list that is carried.
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_HANDOVER_H_
