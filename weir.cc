@@ -13,9 +13,9 @@
 namespace weir {
 namespace {
 
-constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTransposes,
-                                 SinkTranspose, DropUnitFactor,   FoldPadding,
-                                 FoldAffine,    RecogniseSwish,   ExpandPower};
+constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
+                                 IndexByGather,  DropUnitFactor,   FoldPadding,     FoldAffine,
+                                 RecogniseSwish, ExpandPower};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
 

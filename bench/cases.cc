@@ -5,7 +5,9 @@
 #include <cstring>
 #include <random>
 
+#include "weir/ops/control.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/partition.h"
 
 namespace weir::bench {
@@ -45,6 +47,20 @@ Case Chain() {
   return c;
 }
 
+// The same steps, in a loop that has `steps` of them in its body.
+Case Loop(int steps) {
+  Case c = {.name = "loop/" + std::to_string(1000 / steps) + "x" + std::to_string(steps),
+            .expected = Ramp({})};
+  const Output x = Feed(c, "x", c.expected);
+  const Output count = Feed(c, "count", Tensor::Scalar(1000 / steps));
+  const auto unfinished = [](const std::vector<Output>& state) { return Greater(state[0], 0); };
+  c.fetch = While({count, x}, unfinished, [&](std::vector<Output> state) {
+    for (int i = 0; i < steps; ++i) state[1] = x - state[1];
+    return std::vector{state[0] - 1, state[1]};
+  })[1];
+  return c;
+}
+
 Case AddOne() {
   Case c = {.name = "add_one/4MiB", .expected = Ramp({kMebi}, 2)};
   c.fetch = Feed(c, "x", Ramp({kMebi})) + 1;
@@ -77,6 +93,8 @@ std::vector<Case> Cases() {
           FeedAndFetch("4KiB", 4096),
           FeedAndFetch("4MiB", 4 * kMebi),
           Chain(),
+          Loop(1),
+          Loop(100),
           AddOne(),
           PartitionAndStitch("1M", {kMebi}),
           PartitionAndStitch("16384x256", {16384, 256})};

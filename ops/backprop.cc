@@ -5,6 +5,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
+#include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/ops/axes.h"
@@ -108,6 +109,7 @@ std::vector<Output> Backprop::Run(std::span<const Output> dys) && {
 }
 
 bool Backprop::Follows(const Node& node, int input) const {
+  if (node.op == &kTapOp) return true;  // Whichever output it reads, it depends on the whole call.
   if (!kDifferentiable.contains(node.inputs[input].dtype())) return false;
   if (node.op != &kIfTrainingOp || !options_.phase) return true;
   // Both sides may be one value, which must be followed only once.
@@ -190,7 +192,8 @@ std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Out
     return std::move(either).Run(dys);
   }
   std::vector<Output> dxs = Backprop(ys, xs, {Phase::kTraining, within_rule}).Run(dys);
-  const std::vector<Output> in_inference = Backprop(ys, xs, {Phase::kInference, within_rule}).Run(dys);
+  const std::vector<Output> in_inference =
+      Backprop(ys, xs, {Phase::kInference, within_rule}).Run(dys);
   const NameScope scope(GraphAccess::GraphOf(*GraphAccess::ValueOf(ys[0]).node),
                         within_rule ? "" : "gradients");
   for (size_t i = 0; i < xs.size(); ++i) {

@@ -26,6 +26,10 @@ Edit FoldPadding(const Node& node, const Uses& uses);
 // Depthwise convolution and MatMul fold in the same way.
 Edit FoldAffine(const Node& node, const Uses& uses);
 
+// x[:, i] => Gather(x, i, 1), for an i that a run computes. The slice would be bound anew for each
+// i.
+Edit IndexByGather(const Node& node, const Uses& uses);
+
 // x * 1 => x. TensorFlow writes swish as x * Sigmoid(1 * x).
 Edit DropUnitFactor(const Node& node, const Uses& uses);
 

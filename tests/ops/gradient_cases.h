@@ -35,6 +35,7 @@ inline Tensor Ints(const std::vector<int32_t>& values) {
 
 // Each is in a file whose name starts with gradient_cases.
 std::vector<Case> ArithmeticCases();
+std::vector<Case> ControlCases();
 std::vector<Case> ImageCases();
 std::vector<Case> IndexingCases();
 std::vector<Case> LayerCases();

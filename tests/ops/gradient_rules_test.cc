@@ -14,7 +14,7 @@ const std::vector<Case>& AllCases() {
   static const std::vector<Case> all = [] {
     std::vector<Case> cases;
     for (const auto table :
-         {ArithmeticCases, ImageCases, IndexingCases, LayerCases, MovementCases}) {
+         {ArithmeticCases, ControlCases, ImageCases, IndexingCases, LayerCases, MovementCases}) {
       std::ranges::move(table(), std::back_inserter(cases));
     }
     return cases;
