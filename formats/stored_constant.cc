@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string>
 
-#include "absl/crc/crc32c.h"
+#include "absl/hash/hash.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -20,15 +20,16 @@ Status CheckCount(size_t count, DType dtype, const Shape& shape) {
                          ", but its content has ", count);
 }
 
-// The checksum of some of a file's bytes, which are also copied to `to` unless that is null.
-Result<absl::crc32c_t> ReadAndSum(const InputFile& file, size_t offset, size_t count, char* to) {
+// The checksum of some of a file's bytes, which are also copied to `to` unless that is null. It
+// never leaves the process, so it can be a hash, which is several times faster than a portable CRC.
+Result<size_t> ReadAndSum(const InputFile& file, size_t offset, size_t count, char* to) {
   std::string scratch(to == nullptr ? std::min(count, kPieceBytes) : 0, '\0');
-  absl::crc32c_t checksum{0};
+  size_t checksum = 0;
   for (size_t done = 0; done < count; done += kPieceBytes) {
     char* const piece = to == nullptr ? scratch.data() : to + done;
     const size_t size = std::min(kPieceBytes, count - done);
     WEIR_RETURN_IF_ERROR(file.Read(offset + done, size, piece));
-    checksum = absl::ExtendCrc32c(checksum, {piece, size});
+    checksum = absl::HashOf(checksum, std::string_view(piece, size));
   }
   return checksum;
 }
@@ -54,10 +55,10 @@ Result<ConstantPtr> ConstantInFile(std::shared_ptr<const InputFile> file, size_t
     return ConstantOfBytes(bytes, dtype, shape);
   }
   WEIR_RETURN_IF_ERROR(file->CheckRange(offset, count));
-  WEIR_ASSIGN_OR_RETURN(const absl::crc32c_t checksum, ReadAndSum(*file, offset, count, nullptr));
+  WEIR_ASSIGN_OR_RETURN(const size_t checksum, ReadAndSum(*file, offset, count, nullptr));
   return Constant::FromRecipe(dtype, shape, [=, file = std::move(file)]() -> Result<Tensor> {
     WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-    const Result<absl::crc32c_t> found =
+    const Result<size_t> found =
         ReadAndSum(*file, offset, count, static_cast<char*>(tensor.mutable_data()));
     WEIR_RETURN_IF_ERROR(found.status().WithContext(file->path().native()));
     if (*found == checksum) return tensor;

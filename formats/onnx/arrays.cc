@@ -28,11 +28,6 @@ Tensor Extreme(DType dtype, bool highest) {
   });
 }
 
-bool NoneNegative(const Call& call, const Output& integers) {
-  const std::optional<Ints> known = call.Integers(integers);
-  return known && std::ranges::all_of(*known, [](int64_t number) { return number >= 0; });
-}
-
 }  // namespace
 
 Result<int> KnownRank(const Output& x, int least) {
@@ -63,7 +58,9 @@ Tensor Highest(DType dtype) { return Extreme(dtype, /*highest=*/true); }
 
 Output Saturate(const Output& x, DType dtype) {
   if (!x.ok()) return x;
-  const auto end = [&](Tensor value) { return Cast(Const(GraphOf(x), std::move(value)), x.dtype()); };
+  const auto end = [&](Tensor value) {
+    return Cast(Const(GraphOf(x), std::move(value)), x.dtype());
+  };
   return Cast(Minimum(Maximum(x, end(Lowest(dtype))), end(Highest(dtype))), dtype);
 }
 
@@ -129,6 +126,7 @@ Output Filled(const Call& call, const Output& sizes, const Input& value) {
 }
 
 Output AlongAxis(const Output& vector, int axis, int rank) {
+  if (axis < 0 || axis >= rank) return Output(InvalidArgument("an input has no axis ", axis));
   Ints sizes(rank, 1);
   sizes[axis] = -1;
   return Reshape(vector, sizes);
@@ -165,6 +163,11 @@ Output SliceAlong(const Call& call, const Output& x, int axis, const Output& fir
 Output RepeatAlong(const Call& call, const Output& x, int axis, const Output& times) {
   if (call.Integers(times) == Ints{1}) return x;
   return Gather(x, FloorDiv(Iota(call, Dim(x, axis) * times), times), {axis});
+}
+
+bool NoneNegative(const Call& call, const Output& integers) {
+  const std::optional<Ints> known = call.Integers(integers);
+  return known && std::ranges::all_of(*known, [](int64_t number) { return number >= 0; });
 }
 
 Output FromFront(const Call& call, const Output& indices, const Output& size) {

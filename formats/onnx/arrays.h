@@ -90,6 +90,9 @@ Output SliceAlong(const Call& call, const Output& x, int axis, const Output& fir
 // Each slice along `axis`, `times` over in a row.
 Output RepeatAlong(const Call& call, const Output& x, int axis, const Output& times);
 
+// Whether that is known of a small tensor of integers.
+bool NoneNegative(const Call& call, const Output& integers);
+
 // Indices of which the negative ones count back from `size`, as ones that count from the front.
 Output FromFront(const Call& call, const Output& indices, const Output& size);
 

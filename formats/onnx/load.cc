@@ -9,18 +9,20 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/strip.h"
 #include "weir/formats/onnx/op_table.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
+#include "weir/ops/axes.h"
 #include "weir/ops/reshape.h"
 
 namespace weir::onnx {
 namespace {
 
-// A small file can nest calls so that they expand without end. These stop it.
+// A small file can nest calls so that they expand without end. These bound the time and the memory.
 constexpr int kDeepestNesting = 48;
-constexpr int64_t kMostInnerNodes = 500'000;
+constexpr int64_t kMostInnerStatements = 500'000;
+constexpr int kMostNodes = 2'000'000;
+constexpr size_t kLongestLabel = 256;
 
 // Follows a node's name in the names of the nodes that it is lowered to.
 constexpr std::string_view kSeparator = ">";
@@ -45,9 +47,11 @@ struct Frame {
 };
 
 std::string_view LabelOf(const Statement& statement) {
-  if (!statement.name.empty()) return statement.name;
   const auto named = std::ranges::find_if_not(statement.outputs, &std::string::empty);
-  return named == statement.outputs.end() ? statement.op : *named;
+  const std::string_view label = !statement.name.empty()            ? statement.name
+                                 : named != statement.outputs.end() ? *named
+                                                                    : statement.op;
+  return label.substr(0, kLongestLabel);
 }
 
 Attributes WithoutReferences(const Attributes& given, const Attributes* arguments) {
@@ -63,11 +67,37 @@ Attributes WithoutReferences(const Attributes& given, const Attributes* argument
   return attributes;
 }
 
+Status CheckInputs(const OpRow& row, const Call& call) {
+  if (call.num_inputs() > row.arity.most) {
+    return InvalidArgument("it takes at most ", Counted(row.arity.most, "input"), " but has ",
+                           call.num_inputs());
+  }
+  for (int i = 0; i < std::max(row.arity.least, call.num_inputs()); ++i) {
+    if (i < row.arity.least) WEIR_RETURN_IF_ERROR(call.input(i).status());
+    if (!row.takes_lists && call.input(i).dtype() == kVariant) {
+      return InvalidArgument("its input ", i, " is a sequence or an optional");
+    }
+  }
+  return {};
+}
+
+Status CheckOutputs(const Statement& statement, const Outputs& outputs) {
+  for (size_t i = 0; i < statement.outputs.size(); ++i) {
+    if (statement.outputs[i].empty()) continue;
+    if (i >= outputs.size()) return InvalidArgument("it has no output ", i);
+    WEIR_RETURN_IF_ERROR(outputs[i].status());
+    if (outputs[i].shape().rank() > kMaxRank)
+      return InvalidArgument("its output has more than ", kMaxRank, " axes");
+  }
+  return {};
+}
+
 // While it lives, new nodes are named after a statement, and their errors name it.
 class StatementScope : public Scope {
  public:
   StatementScope(const Graph& graph, std::string_view label, std::string origin) : Scope(graph) {
-    absl::StrAppend(&graph_->scopes.back().prefix, label, kSeparator);
+    std::string& prefix = graph_->scopes.back().prefix;
+    if (prefix.size() <= kLongestLabel) absl::StrAppend(&prefix, label, kSeparator);
     graph_->scopes.back().origin = std::move(origin);
   }
 };
@@ -146,11 +176,11 @@ class Importer {
 
   // The outputs of a subgraph or a function, any of which may be an obstacle.
   Lowered Expand(const Body& body, const std::vector<Output>& arguments, Frame frame) {
-    inner_nodes_ += 1 + std::ssize(body.statements) + std::ssize(body.initializers);
-    if (frame.depth > kDeepestNesting || inner_nodes_ > kMostInnerNodes) {
+    inner_statements_ += 1 + std::ssize(body.statements) + std::ssize(body.initializers);
+    if (frame.depth > kDeepestNesting || inner_statements_ > kMostInnerStatements) {
       fatal_ = InvalidArgument("its functions and subgraphs are recursive, or nest more than ",
-                               kDeepestNesting, " deep, or expand to more than ", kMostInnerNodes,
-                               " nodes");
+                               kDeepestNesting, " deep, or expand to more than ",
+                               kMostInnerStatements, " nodes");
     }
     WEIR_RETURN_IF_ERROR(fatal_);
     if (arguments.size() > body.inputs.size()) {
@@ -174,6 +204,8 @@ class Importer {
   }
 
   void Add(const Statement& statement, Frame& frame) {
+    if (state_.size() > kMostNodes)
+      fatal_ = InvalidArgument("it lowers to more than ", kMostNodes, " nodes");
     if (!fatal_.ok()) return;
     std::vector<Output> inputs;
     Status missing;
@@ -210,11 +242,7 @@ class Importer {
     };
     Lowered lowered = lower();
     Status status = lowered.status();
-    for (size_t i = 0; status.ok() && i < statement.outputs.size(); ++i) {
-      if (statement.outputs[i].empty()) continue;
-      status =
-          i < lowered->size() ? (*lowered)[i].status() : InvalidArgument("it has no output ", i);
-    }
+    if (status.ok()) status = CheckOutputs(statement, *lowered);
     if (status.ok()) return lowered;
     // A builder has named its node and the statement, which the obstacle is going to do.
     const std::string blame = absl::StrCat("(", origin, "): ");
@@ -259,20 +287,6 @@ class Importer {
 
   static Status Blocked() { return {StatusCode::kFailedPrecondition, "it reads an obstacle"}; }
 
-  static Status CheckInputs(const OpRow& row, const Call& call) {
-    if (call.num_inputs() > row.arity.most) {
-      return InvalidArgument("it takes at most ", Counted(row.arity.most, "input"), " but has ",
-                             call.num_inputs());
-    }
-    for (int i = 0; i < std::max(row.arity.least, call.num_inputs()); ++i) {
-      if (i < row.arity.least) WEIR_RETURN_IF_ERROR(call.input(i).status());
-      if (!row.takes_lists && call.input(i).dtype() == kVariant) {
-        return InvalidArgument("its input ", i, " is a sequence or an optional");
-      }
-    }
-    return {};
-  }
-
   // The outputs of a statement that could not be lowered. Where the model declares their types,
   // later nodes are lowered as usual, and so can run if these are fed.
   Outputs Obstruct(const Statement& statement, const Frame& frame, const Status& error,
@@ -287,10 +301,12 @@ class Importer {
       types.push_back({*declared.dtype, declared.shape});
     }
     const int count = static_cast<int>(statement.outputs.size());
-    const bool is_its_output = frame.depth == 0 && count > 0 && label == statement.outputs[0];
+    const bool typed = std::ssize(types) == count;
+    const auto own = std::ranges::find(statement.outputs, label) - statement.outputs.begin();
+    const bool is_its_output = frame.depth == 0 && own < (typed ? std::min(count, 1) : count);
     const Output obstacle = AddObstacle(is_its_output ? std::string(label) : FreeName(label),
                                         statement.op, error, causes);
-    if (std::ssize(types) != count) return Outputs(count, obstacle);
+    if (!typed) return Outputs(count, obstacle);
     Node& node = state_.node(GraphAccess::ValueOf(obstacle).node->id);
     node.outputs = std::move(types);
     node.inferred = true;
@@ -362,7 +378,7 @@ class Importer {
   Context context_;
   GraphState& state_;
   absl::flat_hash_set<std::string_view> reserved_;
-  int64_t inner_nodes_ = 0;
+  int64_t inner_statements_ = 0;
   Status fatal_;
 };
 

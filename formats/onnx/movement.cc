@@ -59,11 +59,12 @@ Lowered LowerSlice(Call& call) {
   if (!starts || !ends) return InvalidArgument("it needs starts and ends");
   const std::optional<Output> listed = call.Setting("axes", 3, kSince);
   const Output axes = listed ? *listed : call.Fold(Iota(call, Dim(*starts, 0)));
-  const Output ones = PerAxis(call, x, 1);
+  Output begin = WithEntries(call, PerAxis(call, x, 0), axes, *starts), steps = PerAxis(call, x, 1);
+  if (call.has(4)) steps = WithEntries(call, steps, axes, call.input(4));
+  // Going backwards from before the first element still takes that one, as it does not in Python.
+  if (!NoneNegative(call, steps)) begin = call.Fold(Maximum(begin, -Dims(x)));
   const Output sliced =
-      StridedSlice(x, WithEntries(call, PerAxis(call, x, 0), axes, *starts),
-                   WithEntries(call, PerAxis(call, x, kEnd), axes, *ends),
-                   call.has(4) ? WithEntries(call, ones, axes, call.input(4)) : ones);
+      StridedSlice(x, begin, WithEntries(call, PerAxis(call, x, kEnd), axes, *ends), steps);
   return Knowing(sliced, Forgetting(call, x, axes));
 }
 
@@ -86,7 +87,9 @@ Lowered LowerSplit(Call& call) {
   }
   if (const std::optional<Ints> known = call.Integers(*sizes))
     return SplitBySizes(x, *known, given_axis);
-  WEIR_ASSIGN_OR_RETURN(const int axis, KnownAxis(x, given_axis));
+  WEIR_ASSIGN_OR_RETURN(const int axis, x.shape().has_rank() || given_axis < 0
+                                            ? KnownAxis(x, given_axis)
+                                            : ResolveAxis(given_axis, kMaxRank));
   const Output ends = Cumsum(*sizes, 0), firsts = ends - *sizes;
   Outputs parts;
   for (int i = 0; i < count; ++i)

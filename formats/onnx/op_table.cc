@@ -12,7 +12,9 @@ const std::map<std::string_view, const OpRow*>& Rows() {
     // clang-format off
     for (const std::span<const OpRow> family : {
              AttentionRows(),
+             ControlRows(),
              ConvolutionRows(),
+             DetectionRows(),
              ElementwiseRows(),
              IndexingRows(),
              MovementRows(),
@@ -25,6 +27,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              ReductionRows(),
              ResizeRows(),
              SamplingRows(),
+             SequenceRows(),
              ShapeRows(),
              SignalRows(),
          }) {

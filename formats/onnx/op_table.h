@@ -22,7 +22,9 @@ struct OpRow {
 inline constexpr int kMany = Arity::kUnlimited;
 
 std::span<const OpRow> AttentionRows();
+std::span<const OpRow> ControlRows();
 std::span<const OpRow> ConvolutionRows();
+std::span<const OpRow> DetectionRows();
 std::span<const OpRow> ElementwiseRows();
 std::span<const OpRow> IndexingRows();
 std::span<const OpRow> MovementRows();
@@ -35,6 +37,7 @@ std::span<const OpRow> RandomRows();
 std::span<const OpRow> ReductionRows();
 std::span<const OpRow> ResizeRows();
 std::span<const OpRow> SamplingRows();
+std::span<const OpRow> SequenceRows();
 std::span<const OpRow> ShapeRows();
 std::span<const OpRow> SignalRows();
 

@@ -177,8 +177,9 @@ Lowered LowerGlobalLpPool(Call& call) {
   return CastTo(Pow(sums, 1 / p), call.input(0).dtype());
 }
 
-// The indices are into the smallest image that pools to the input. A larger one is padded.
 Lowered LowerMaxUnpool(Call& call) {
+  // ONNX's releases disagree on whether the indices are then into that shape.
+  if (call.has(2)) return Unimplemented("with an output_shape");
   const Output x = call.input(0);
   WEIR_ASSIGN_OR_RETURN(const Sliding sliding,
                         Sliding::Of(call, call.Required<Ints>("kernel_shape")));
@@ -186,9 +187,7 @@ Lowered LowerMaxUnpool(Call& call) {
                        sliding.Each(&Sweep::pad_before) - sliding.Each(&Sweep::pad_after);
   const Output shape = Join({Dims(x, 0, 2), sizes});
   const Output zeros = Filled(call, Prod(shape, 0, kKeepDims), Tensor::Zeros(x.dtype(), {}));
-  const Output y =
-      Reshaped(call, TensorScatterUpdate(zeros, ExpandDims(call.input(1), -1), x), shape);
-  return call.has(2) ? PadOrCrop(call, y, shape * 0, call.input(2) - shape, 0) : y;
+  return Reshaped(call, TensorScatterUpdate(zeros, ExpandDims(call.input(1), -1), x), shape);
 }
 
 constexpr OpRow kRows[] = {

@@ -8,7 +8,6 @@
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
 #include "weir/ops/einsum.h"
-#include "weir/ops/matmul.h"
 
 namespace weir::onnx {
 namespace {
@@ -32,8 +31,11 @@ Lowered LowerGemm(Call& call) {
                                          : CastTo(Cast(x, kFloat64) * factor, x.dtype());
   };
   const auto operand = [&](int i) { return Widened(Multipliable(call.input(i))); };
-  Output y =
-      scaled(MatMul(operand(0), operand(1), {call.Flag("transA"), call.Flag("transB")}), alpha);
+  // From opset 29 on, the first factor may have any rank.
+  const Output a = call.opset() < 29 ? Knowing(operand(0), {kAny, kAny}) : operand(0);
+  Output y = scaled(MatrixProduct(a, Knowing(operand(1), {kAny, kAny}),
+                                  {call.Flag("transA"), call.Flag("transB")}),
+                    alpha);
   if (call.has(2) && beta != 0) y = y + scaled(operand(2), beta);
   return CastTo(y, call.input(0).dtype());
 }
@@ -86,11 +88,13 @@ constexpr OpRow kRows[] = {
 
 std::span<const OpRow> ProductRows() { return kRows; }
 
-Output MatrixProduct(const Output& a, const Output& b) {
+Output MatrixProduct(const Output& a, const Output& b, const MatMulOptions& options) {
   const int a_rank = a.shape().rank(), b_rank = b.shape().rank();
-  if (b_rank == 1) return Squeeze(MatrixProduct(a, ExpandDims(b, 1)), {-1});
-  if (a_rank == 1) return Squeeze(MatrixProduct(ExpandDims(a, 0), b), {-2});
-  return a_rank == 2 && b_rank == 2 ? MatMul(a, b) : BatchMatMul(a, b);
+  if (b_rank == 1)
+    return Squeeze(MatrixProduct(a, ExpandDims(b, 1), {options.transpose_a, false}), {-1});
+  if (a_rank == 1)
+    return Squeeze(MatrixProduct(ExpandDims(a, 0), b, {false, options.transpose_b}), {-2});
+  return (a_rank == 2 && b_rank == 2 ? MatMul : BatchMatMul)(a, b, options);
 }
 
 }  // namespace weir::onnx

@@ -4,11 +4,12 @@
 #define WEIR_FORMATS_ONNX_PRODUCTS_H_
 
 #include "weir/formats/onnx/call.h"
+#include "weir/ops/matmul.h"
 
 namespace weir::onnx {
 
 // NumPy's matmul, in which either factor may be a vector.
-Output MatrixProduct(const Output& a, const Output& b);
+Output MatrixProduct(const Output& a, const Output& b, const MatMulOptions& options = {});
 
 // Conv with the call's attributes. `bias` may be Output().
 Result<Output> Convolve(Call& call, const Output& x, const Output& filter, const Output& bias);

@@ -124,7 +124,7 @@ Result<Output> Places(const Call& call, const Settings& settings, const Stretch&
   const Output i = Real(Iota(call, count)), centred = (i + 0.5) / scale - 0.5;
   const Output several = Greater(count, 1), steps = Real(count) - 1;
   const std::string& alignment = settings.alignment;
-  if (alignment == "half_pixel") return centred;
+  if (alignment == "half_pixel" || (alignment == "half_pixel_symmetric" && whole)) return centred;
   if (alignment == "asymmetric") return i / scale;
   if (alignment == "pytorch_half_pixel") return Select(several, centred, 0);
   if (alignment == "tf_half_pixel_for_nn") return (i + 0.5) / scale;

@@ -135,6 +135,7 @@ def movement() -> Iterator[str]:
     yield case("Expand", reals(3, 1), [2, 1, 2])
     yield case("Tile", m, [2, 1])
     yield case("Slice", x, [-1, 0], [-(2**63), 2**63 - 1], [-2, 0], [-2, 1])
+    yield case("Slice", m, [-9], [-99], [1], [-1])
     yield case("Slice", m, opset=9, starts=[1], ends=[99], axes=[1])
     yield case("Split", reals(7), outputs=3, num_outputs=3)
     yield case("Split", m, [1, 2], outputs=2, axis=1)
@@ -198,6 +199,7 @@ def products() -> Iterator[str]:
     for a, b in (((2, 1, 3), (3, 2)), ((3,), (2, 3, 1)), ((2, 3), (3,))):
         yield case("MatMul", reals(*a), reals(*b))
     yield case("Gemm", reals(3, 2), reals(2, 3), reals(2), transA=1, transB=1, alpha=2.0, beta=0.5)
+    yield case("Gemm", reals(2, 3, 1), reals(2, 3), opset=29, transA=1, transB=1)
     yield case("Einsum", reals(2, 3), reals(3, 2), reals(2, 2), equation="ij, jk, kl")
     x, line, volume = reals(1, 4, 3, 4), reals(2, 2, 5), reals(1, 1, 2, 3, 3)
     yield case("Conv", x, reals(2, 2, 2, 2), reals(2), group=2, pads=[1, 0, 0, 2], strides=[2, 1])
@@ -230,6 +232,9 @@ def resampling() -> Iterator[str]:
     for mode, alignment in itertools.product(["nearest", "linear", "cubic"], alignments):
         settings: dict[str, Any] = {"mode": mode, "coordinate_transformation_mode": alignment}
         yield case("Resize", x, None, None, sizes, **settings)
+    settings = {"coordinate_transformation_mode": "half_pixel_symmetric"}
+    yield case("Resize", x, None, scales, mode="linear", **settings)
+    yield case("Resize", x, None, None, [1, 1, 1, 9], note="reference", nearest_mode="floor", **settings)
     for rounding in ("round_prefer_ceil", "floor", "ceil"):
         yield case("Resize", x, None, scales, nearest_mode=rounding)
     yield case("Resize", x, None, scales, mode="linear", antialias=1, note="reference")
@@ -247,7 +252,11 @@ def resampling() -> Iterator[str]:
     regions = f32([[0, 0, 3, 2], [0.5, 1, 5, 1.5]])
     yield case("RoiAlign", x, regions, [0, 0], output_width=2)
     yield case("RoiAlign", x, regions, [0, 0], opset=10, mode="max", sampling_ratio=2)
+    boxes = f32([[[1, 1, 2, 2], [1.2, 1, 2, 2], [5, 5, 1, 1]]])
+    scores, limits = f32([[[0.5, 0.9, 0.3], [0.8, 0.1, 0.2]]]), [[5], f32([0.5]), f32([0.25])]
+    yield case("NonMaxSuppression", boxes, scores, *limits, center_point_box=1)
     yield from each("BlackmanWindow HammingWindow HannWindow", np.int64(5), periodic=0)
+    yield case("HammingWindow", np.int64(4), opset=29)
     yield case("DFT", reals(1, 4, 2), np.int64(3), inverse=1)
     yield case("DFT", reals(1, 3, 2, 1), np.int64(4), opset=17, onesided=1)
     yield case("STFT", reals(1, 9, 1), np.int64(2), positive(4))
@@ -272,6 +281,7 @@ def attention() -> Iterator[str]:
     query, keys, values = reals(1, 2, 2, 2), reals(1, 1, 3, 2), reals(1, 1, 3, 2)
     mask, past = [[True, False, True], [False] * 3], [reals(1, 1, 1, 2), reals(1, 1, 1, 2)]
     judge: dict[str, Any] = {"opset": 25, "note": "reference"}
+    yield case("Attention", query, keys, values, left_window_size=-1, **judge)
     yield case("Attention", query, keys, values, mask, softcap=2.0, **judge)
     yield case("Attention", query, keys, values, None, *past, outputs=4, is_causal=1, **judge)
     yield case("Attention", query, keys, values, reals(2, 2), None, None, [2], **judge)
@@ -281,6 +291,9 @@ def attention() -> Iterator[str]:
     tables = [reals(3, 2), reals(3, 2), [[2, 0]]]
     yield case("RotaryEmbedding", reals(1, 1, 2, 4), *tables, opset=23, interleaved=1)
     yield case("RotaryEmbedding", reals(1, 1, 2, 6), *tables, opset=23, rotary_embedding_dim=4)
+    gates = [reals(1, 1, 2, 2), -positive(1, 3, 2), positive(1, 3, 1)]
+    yield case("LinearAttention", *packed, *gates, opset=29, outputs=3, **heads)
+    yield case("LinearAttention", *packed, opset=27, outputs=2, update_rule="linear", **heads)
     layer = [reals(1, 2, 3), reals(2, 1, 2), reals(2), reals(1, 2, 2)]
     yield case("CausalConvWithState", *layer, opset=29, outputs=2, dilation=2, activation="silu")
 
