@@ -24,6 +24,8 @@ constexpr OtherFormat kOtherFormats[] = {
      "it is a zip archive. If it is a .keras file, load it in Keras and call model.export(folder) "
      "to get a SavedModel. Otherwise unpack it, or export the model that it holds."},
     {4, "TFL3", "it is a TensorFlow Lite model. Load the SavedModel that it was converted from."},
+    {0, "\x08\x01\x12",
+     "it is a SavedModel's saved_model.pb, which has no weights. Load its folder by its path."},
     {0, "\x1f\x8b", "it is gzipped. Unpack it first."},
 };
 
@@ -34,6 +36,9 @@ Status CheckNoOtherFormat(std::string_view start) {
   }
   return CheckNotLfsPointer(start);
 }
+
+// An ONNX model starts with its version, a field that no GraphDef has.
+bool StartsLikeOnnx(std::string_view start) { return start.starts_with('\x08'); }
 
 Result<Graph> LoadFolder(const fs::path& folder, const LoadOptions& options, const OpTable& ops) {
   std::error_code error;
@@ -64,7 +69,8 @@ Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const Op
     return InvalidArgument("it has no signature '", options.signature,
                            "': only a SavedModel has signatures");
   }
-  if (HasExtension(path, ".onnx")) return onnx::LoadFile(file, ops, backend);
+  if (HasExtension(path, ".onnx") || StartsLikeOnnx(start))
+    return onnx::LoadFile(file, ops, backend);
   return LoadGraphDef(file, ops);
 }
 
@@ -78,7 +84,9 @@ Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const 
 
 Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const OpTable& ops,
                          const Backend& backend) {
-  if (format != GraphFormat::kOnnx) return ParseGraphDef(bytes, format, ops);
+  WEIR_RETURN_IF_ERROR(CheckNoOtherFormat(bytes).WithContext("The model's bytes"));
+  if (format != GraphFormat::kOnnx && !StartsLikeOnnx(bytes))
+    return ParseGraphDef(bytes, format, ops);
   Result<Graph> graph = onnx::LoadBytes(bytes, ops, backend);
   return graph.ok() ? std::move(graph) : graph.status().WithContext("The model's bytes");
 }

@@ -63,6 +63,7 @@ Result<Tensor> SumOfLists(const Tensor& a, const Tensor& b) {
                            Counted(second->items.size(), "item"));
   }
   auto sum = std::make_shared<TensorList>(*first);
+  WEIR_ASSIGN_OR_RETURN(sum->item_shape, Merge(first->item_shape, second->item_shape));
   sum->depth = std::max(first->depth, second->depth);
   for (size_t i = 0; i < sum->items.size(); ++i) {
     if (!second->items[i].ok()) continue;
@@ -95,7 +96,8 @@ Result<Shape> ReadPartialShape(const Tensor& tensor) {
                                             : static_cast<const int64_t*>(sizes.data())[i]);
   }
   if (sizes.shape().rank() == 0 && shape[0] == kAny) return Shape::UnknownRank();
-  if (sizes.shape() == Shape{shape.rank()} && std::ranges::all_of(shape, [](int64_t size) { return size >= kAny; })) {
+  if (sizes.shape() == Shape{shape.rank()} &&
+      std::ranges::all_of(shape, [](int64_t size) { return size >= kAny; })) {
     return shape;
   }
   return InvalidArgument("the items' shape must be -1 or a list of sizes, not ", sizes.ToString());
@@ -120,7 +122,8 @@ Status Resize(TensorList& list, int64_t length) {
 
 Status SetItem(TensorList& list, int64_t index, Tensor item) {
   WEIR_RETURN_IF_ERROR(CheckIndex(list, index));
-  if (list.dtype != kUnknownDType) WEIR_RETURN_IF_ERROR(CheckType(item, list.dtype, list.item_shape));
+  if (list.dtype != kUnknownDType)
+    WEIR_RETURN_IF_ERROR(CheckType(item, list.dtype, list.item_shape));
   if (item.dtype() == kVariant) {
     WEIR_ASSIGN_OR_RETURN(const TensorList* inner, Unbox<TensorList>(item));
     if (inner->depth >= kDeepestList) return InvalidArgument("lists are nested too deeply");

@@ -1,5 +1,6 @@
 // TensorFlow 1's tensor arrays and stacks. Each is a list behind a handle, which lives for one run.
-// Its ops are stateful, so they keep the order that their "flow" inputs and control edges give them.
+// Its ops are stateful, so they keep the order that their "flow" inputs and control edges give
+// them.
 
 #include <map>
 
@@ -34,7 +35,6 @@ struct Array final : Buffer {
 
 template <bool kNeedsDType>
 Params ParseArray(AttrReader& attrs) {
-  const std::string_view dtype = attrs.op().starts_with("Stack") ? "elem_type" : "dtype";
   Shape shape = attrs.Optional("element_shape", Shape::UnknownRank());
   if (attrs.op() == "TensorArrayConcatV3") {
     shape = Joined({kAny}, attrs.Optional("element_shape_except0", shape));
@@ -42,13 +42,22 @@ Params ParseArray(AttrReader& attrs) {
   if (std::ranges::any_of(shape, [](int64_t size) { return size < kAny; })) {
     attrs.Fail("element_shape", absl::StrCat("has a negative size: ", shape));
   }
-  return Params::Of(ArrayParams{kNeedsDType ? ParseDType(attrs, dtype, kAllDTypes) : kUnknownDType,
-                                std::move(shape), attrs.Optional("dynamic_size", false),
-                                attrs.Optional<std::string>("source", "")});
+  return Params::Of(ArrayParams{
+      kNeedsDType ? ParseDType(attrs, "dtype", kAllDTypes) : kUnknownDType, std::move(shape),
+      attrs.Optional("dynamic_size", false), attrs.Optional<std::string>("source", "")});
+}
+
+// A stack may hold the handles of arrays, whose dtype in a file is one that Weir does not have.
+Params ParseStack(AttrReader& attrs) {
+  const auto type = attrs.all().find("elem_type");
+  const bool handles =
+      type != attrs.all().end() && std::holds_alternative<OpaqueAttr>(type->second);
+  return Params::Of(ArrayParams{handles ? kVariant : ParseDType(attrs, "elem_type", kAllDTypes)});
 }
 
 Status InferItem(Inference& node) {
-  node.AddOutput(node.params<ArrayParams>().dtype, Shape::UnknownRank());
+  const DType dtype = node.params<ArrayParams>().dtype;
+  node.AddOutput(dtype, dtype == kVariant ? Shape() : Shape::UnknownRank());
   return {};
 }
 
@@ -114,7 +123,8 @@ Status GradientArray(const Params& params, Tensors in, Tensors out) {
     auto array = std::make_shared<Array>();
     array->is_gradient = true;
     array->list = forward->list;
-    if (++array->list.depth > kDeepestList) return InvalidArgument("gradients are nested too deeply");
+    if (++array->list.depth > kDeepestList)
+      return InvalidArgument("gradients are nested too deeply");
     for (Tensor& item : array->list.items) {
       array->forward_shapes.push_back(item.ok() ? item.shape() : Shape::UnknownRank());
       item = Tensor();
@@ -145,7 +155,8 @@ Status Split(const Params& /*params*/, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
   WEIR_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, ReadIntegers(in[2]));
   WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> items, Cut(in[1], lengths));
-  for (int64_t i = 0; Tensor& item : items) WEIR_RETURN_IF_ERROR(WriteItem(*array, i++, std::move(item)));
+  for (int64_t i = 0; Tensor& item : items)
+    WEIR_RETURN_IF_ERROR(WriteItem(*array, i++, std::move(item)));
   out[0] = in[3];
   return {};
 }
@@ -170,7 +181,8 @@ Status Gather(const Params& params, Tensors in, Tensors out) {
 
 Status Concat(const Params& params, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
-  for (int64_t i = 0; i < std::ssize(array->list.items); ++i) WEIR_RETURN_IF_ERROR(FillIn(*array, i));
+  for (int64_t i = 0; i < std::ssize(array->list.items); ++i)
+    WEIR_RETURN_IF_ERROR(FillIn(*array, i));
   const auto& wanted = params.as<ArrayParams>();
   return ConcatItems(array->list, wanted.dtype, wanted.item_shape, {}, out);
 }
@@ -197,7 +209,14 @@ Status NewStack(const Params& params, Tensors /*in*/, Tensors out) {
 Status Push(const Params& /*params*/, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(Array * stack, Unbox<Array>(in[0]));
   out[0] = in[1];
-  return WriteItem(*stack, std::ssize(stack->list.items), std::move(in[1]));
+  if (in[1].dtype() != kVariant) return WriteItem(*stack, std::ssize(stack->list.items), in[1]);
+  // What holds handles is held by nothing, so there is no cycle that would never be freed.
+  WEIR_ASSIGN_OR_RETURN(const Array* array, Unbox<Array>(in[1]));
+  if (array->list.dtype == kVariant || stack->list.dtype != kVariant) {
+    return InvalidArgument("only a stack of handles takes one, and only that of a tensor array");
+  }
+  stack->list.items.push_back(in[1]);
+  return {};
 }
 
 Status Pop(const Params& params, Tensors in, Tensors out) {
@@ -226,20 +245,22 @@ constexpr InputTypes kFlow = {"", {kFloat32}, {-1, -1}};
 constexpr InputTypes ValueAt(int input) { return {"T", kAllDTypes, {input, input}}; }
 
 constexpr OpDef kOps[] = {
-    Row("TensorArrayV3", 1, {Int32At(0)}, NewArray, InferScalars<kVariant, kFloat32>, ParseArray<true>),
+    Row("TensorArrayV3", 1, {Int32At(0)}, NewArray, InferScalars<kVariant, kFloat32>,
+        ParseArray<true>),
     Row("TensorArrayGradV3", 2, {kHandle, kFlow}, GradientArray, InferScalars<kVariant, kFloat32>,
         ParseArray<false>),
     Row("TensorArrayWriteV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Write, InferLast),
     Row("TensorArrayScatterV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Scatter, InferLast),
     Row("TensorArraySplitV3", 4, {kHandle, ValueAt(1), Int64At(2), kFlow}, Split, InferLast),
     Row("TensorArrayReadV3", 3, {kHandle, Int32At(1), kFlow}, Read, InferItem, ParseArray<true>),
-    Row("TensorArrayGatherV3", 3, {kHandle, Int32At(1), kFlow}, Gather, InferGather, ParseArray<true>),
+    Row("TensorArrayGatherV3", 3, {kHandle, Int32At(1), kFlow}, Gather, InferGather,
+        ParseArray<true>),
     Row("TensorArrayConcatV3", 2, {kHandle, kFlow}, Concat, InferConcat, ParseArray<true>),
     Row("TensorArraySizeV3", 2, {kHandle, kFlow}, Size, InferScalars<kInt32>),
     Row("TensorArrayCloseV3", 1, {kHandle}, Close, InferScalars<>),
-    Row("StackV2", 1, {Int32At(0)}, NewStack, InferScalars<kVariant>, ParseArray<true>),
-    Row("StackPushV2", 2, {kHandle, ValueAt(1)}, Push, InferLast),
-    Row("StackPopV2", 1, {kHandle}, Pop, InferItem, ParseArray<true>),
+    Row("StackV2", 1, {Int32At(0)}, NewStack, InferScalars<kVariant>, ParseStack),
+    Row("StackPushV2", 2, {kHandle, {"T", kAllValues, {1, 1}}}, Push, InferLast),
+    Row("StackPopV2", 1, {kHandle}, Pop, InferItem, ParseStack),
     Row("StackCloseV2", 1, {kHandle}, Close, InferScalars<>),
 };
 

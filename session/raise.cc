@@ -29,7 +29,8 @@ struct Place {
 
   Node& Add(Node node) const { return GraphAccess::State(function->graph)->Add(std::move(node)); }
   Node& Add(const Node& source, const OpDef& op) const {
-    return Add({.name = source.name, .op_name = std::string(op.name), .op = &op, .source = &source});
+    return Add(
+        {.name = source.name, .op_name = std::string(op.name), .op = &op, .source = &source});
   }
 };
 
@@ -58,8 +59,7 @@ bool IsWithin(const Place* inner, const Place* outer) {
 
 class Raiser {
  public:
-  Raiser(const Regions& regions, const Fed& fed)
-      : regions_(regions), fed_(fed) {}
+  Raiser(const Regions& regions, const Fed& fed) : regions_(regions), fed_(fed) {}
 
   Result<Raised> Run(const Request& request) && {
     Raised raised{root_.function->graph};
@@ -106,9 +106,9 @@ class Raiser {
     for (auto level = region.begin(); level != region.end(); ++level) {
       const auto loop = std::find_if(level, region.end(), [](auto& next) { return next.loop; });
       Unit& unit = UnitIn(*place, *level, loop == region.end() ? stage : loop->loop->stage);
-      place = level->loop == nullptr               ? &unit.Branch(level->side)
+      place = level->loop == nullptr                 ? &unit.Branch(level->side)
               : IsWithin(&reader, unit.parts.data()) ? unit.parts.data()
-                                                   : &unit.Body();
+                                                     : &unit.Body();
     }
     return *place;
   }
@@ -176,9 +176,9 @@ class Raiser {
 
   void Wait(Node& reader, Place& place, const Node& control) {
     const Dataflow role = RoleOf(control);
-    const bool done_already =
-        role == Dataflow::kLoopCond || IsLoopMerge(control) || IsLoopSwitch(control) ||
-        (role == Dataflow::kEnter && !control.params.as<EnterParams>().invariant);
+    const bool done_already = role == Dataflow::kLoopCond || IsLoopMerge(control) ||
+                              IsLoopSwitch(control) ||
+                              (role == Dataflow::kEnter && !EntersInvariant(control));
     if (done_already || fed_.Replaces(control)) return;
     pending_.emplace_back([this, &reader, &place, &control, role] {
       auto [from, value] = role == Dataflow::kNone ? LocatePlain({&control}, place)
@@ -208,7 +208,7 @@ class Raiser {
         return {&part, {part.function->parameters[position].node, value.index}};
       }
       if (role != Dataflow::kSwitch && role != Dataflow::kEnter) return LocatePlain(value, place);
-      if (role == Dataflow::kEnter ? !node.params.as<EnterParams>().invariant
+      if (role == Dataflow::kEnter ? !EntersInvariant(node)
                                    : IsLoopSwitch(node) && value.index == 0) {
         Fail(node, InvalidArgument("it is read by ", reader.Describe(), ", which is not its ",
                                    role == Dataflow::kEnter ? "Merge" : "Exit"));
@@ -238,7 +238,8 @@ class Raiser {
     const Node& merge = *value.node;
     const int stage = regions_.StageOf(merge) + 1;
     Unit& unit = UnitIn(Home(regions_.OfNode(merge), stage, reader), choice.level, stage);
-    const auto [output, added] = unit.outputs.emplace(value, unit.parts[0].function->results.size());
+    const auto [output, added] =
+        unit.outputs.emplace(value, unit.parts[0].function->results.size());
     for (int i = 0; added && i < 2; ++i) {
       Place& branch = unit.Branch(choice.level.side == (i == 0));
       const int input = choice.inputs[i];

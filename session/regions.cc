@@ -52,9 +52,15 @@ Status CheckForm(const Node& node) {
 }  // namespace
 
 bool IsLoopMerge(const Node& node) {
-  const auto has = [&](Dataflow role) { return std::ranges::count(node.inputs, role, RoleOfValue); };
+  const auto has = [&](Dataflow role) {
+    return std::ranges::count(node.inputs, role, RoleOfValue);
+  };
   return RoleOf(node) == Dataflow::kMerge && node.inputs.size() == 2 && has(Dataflow::kEnter) &&
          has(Dataflow::kNextIteration);
+}
+
+bool EntersInvariant(const Node& node) {
+  return RoleOf(node) == Dataflow::kEnter && node.params.as<EnterParams>().invariant;
 }
 
 bool IsLoopSwitch(const Node& node) {
@@ -65,8 +71,7 @@ const Node& InputOfLoopMerge(const Node& merge, Dataflow role) {
   return *std::ranges::find(merge.inputs, role, RoleOfValue)->node;
 }
 
-Result<Regions> Regions::Of(std::span<const Node* const> nodes,
-                            const Fed& fed) {
+Result<Regions> Regions::Of(std::span<const Node* const> nodes, const Fed& fed) {
   Regions regions(fed);
   for (const Node* node : nodes) {
     Facts& facts = regions.facts_[node];
@@ -161,8 +166,8 @@ Status Regions::Locate(const Node& node) {
     loop->condition = &node;
   } else if (role == Dataflow::kExit) {
     const auto [fork, side] = node.inputs[0];
-    if (loop == nullptr || side != 0 || RoleOf(*fork) != Dataflow::kSwitch || !IsLoopSwitch(*fork) ||
-        !IsLoopMerge(*fork->inputs[0].node)) {
+    if (loop == nullptr || side != 0 || RoleOf(*fork) != Dataflow::kSwitch ||
+        !IsLoopSwitch(*fork) || !IsLoopMerge(*fork->inputs[0].node)) {
       return InvalidArgument("it must read the false side of the Switch after a loop's Merge");
     }
     facts.loop = loop;
@@ -183,8 +188,9 @@ Status Regions::LocateMerge(const Node& merge, Region& region) {
   }
   for (int first = 0; first < 2 && merge.inputs.size() == 2; ++first) {
     const Region a = OfValue(merge.inputs[first]), b = OfValue(merge.inputs[1 - first]);
-    const auto parts = std::ranges::find_if(
-        a, [&](const Level& level) { return !Contains(b, level) && Contains(b, level.Opposite()); });
+    const auto parts = std::ranges::find_if(a, [&](const Level& level) {
+      return !Contains(b, level) && Contains(b, level.Opposite());
+    });
     if (parts == a.end() || InnermostLoop(a) != InnermostLoop(b)) continue;
     choices_[&merge] = {*parts, {first, 1 - first}};
     std::ranges::copy_if(a, std::back_inserter(region),
@@ -216,14 +222,14 @@ void Regions::PassStageBack(const Node& node) {
   }
 }
 
-// Graphs pass one predicate through many Identity and Switch nodes.
+// Graphs pass one predicate through many Identity, Switch and Enter nodes.
 Value Regions::PredicateOf(const Node& fork) const {
   Value value = fork.inputs[1];
   while (!fed_->Has(value)) {
     const Node& node = *value.node;
-    const bool forwards = RoleOf(node) == Dataflow::kSwitch
-                              ? !IsLoopSwitch(node)
-                              : node.op == &kIdentityOp && node.inputs.size() == 1;
+    const bool forwards = (RoleOf(node) == Dataflow::kSwitch && !IsLoopSwitch(node)) ||
+                          EntersInvariant(node) ||
+                          (node.op == &kIdentityOp && node.inputs.size() == 1);
     if (!forwards) break;
     // Two reads of a variable may differ.
     const Node& before = *node.inputs[0].node;

@@ -41,9 +41,10 @@ struct DataflowLoop {
   int stage = 0;
 };
 
-// The nodes under one predicate cannot all be one If, as some may need what others gave to the world
-// outside. So each has a stage: the most times that a path from it to a result leaves a branch. The
-// nodes of one stage are one If, and higher stages run first. Each loop counts its stages anew.
+// The nodes under one predicate cannot all be one If, as some may need what others gave to the
+// world outside. So each has a stage: the most times that a path from it to a result leaves a
+// branch. The nodes of one stage are one If, and higher stages run first. Each loop counts its
+// stages anew.
 class Regions {
  public:
   // A Merge of the two sides of a predicate.
@@ -88,6 +89,9 @@ class Regions {
 // Whether it is the Merge at the head of a loop, or the Switch that follows one.
 bool IsLoopMerge(const Node& node);
 bool IsLoopSwitch(const Node& node);
+
+// Whether it is an Enter whose value is the same in every iteration.
+bool EntersInvariant(const Node& node);
 
 // The input of a loop's Merge that has this role: its Enter or its NextIteration.
 const Node& InputOfLoopMerge(const Node& merge, Dataflow role);
