@@ -24,6 +24,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              ProductRows(),
              QuantizationRows(),
              RandomRows(),
+             RecurrentRows(),
              ReductionRows(),
              ResizeRows(),
              SamplingRows(),

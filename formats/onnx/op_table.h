@@ -34,6 +34,7 @@ std::span<const OpRow> PoolingRows();
 std::span<const OpRow> ProductRows();
 std::span<const OpRow> QuantizationRows();
 std::span<const OpRow> RandomRows();
+std::span<const OpRow> RecurrentRows();
 std::span<const OpRow> ReductionRows();
 std::span<const OpRow> ResizeRows();
 std::span<const OpRow> SamplingRows();

@@ -61,6 +61,7 @@ struct Strip {
   TileEpilogue epilogue;
   Strided<float> c;
   int64_t tiles;
+  uintptr_t share;  // The bytes of a row of a panel that each tile fetches ahead.
 };
 
 template <typename Piece, typename V>
@@ -132,7 +133,7 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
   constexpr bool kFetches = kRows > kTileRows / 2;
   const int64_t panel_stride = strip.b.panel_stride, row_stride = strip.b.row_stride;
   const float* b = strip.b.data;
-  const uintptr_t step = (kPanelWidth * sizeof(float) + strip.tiles - 1) / strip.tiles;
+  const uintptr_t step = strip.share;
   uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + kPanels * panel_stride * sizeof(float) +
                     tile * step * a.columns.size();
 
@@ -188,7 +189,8 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyTiles(const Strip& strip, int64_t tile, in
 void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c) {
   const int64_t rows = std::ssize(a.rows);
   const int64_t most_vectors = kSums / std::clamp<int64_t>(rows, 1, kTileRows);
-  Strip strip{a, b, epilogue, c, (rows + kTileRows - 1) / kTileRows};
+  const int64_t tiles = std::max<int64_t>((rows + kTileRows - 1) / kTileRows, 1);
+  Strip strip{a, b, epilogue, c, tiles, (kPanelWidth * sizeof(float) + tiles - 1) / tiles};
   for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
     strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
     strip.c.data = c.data + first;
@@ -196,9 +198,9 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
     if (epilogue.term.data != nullptr) strip.epilogue.term.data = epilogue.term.data + first;
 
     const int64_t width = std::min(b.columns - first, most_vectors * kLanes);
-    const auto multiply = [&](int64_t vectors, auto* tiles) {
+    const auto multiply = [&](int64_t vectors, auto* multiply_tiles) {
       strip.b.columns = std::min(width, vectors * kLanes);
-      tiles(strip, 0, 0);
+      multiply_tiles(strip, 0, 0);
     };
     if (width >= 8 * kLanes) {
       multiply(8, MultiplyTiles<8>);

@@ -298,10 +298,27 @@ def attention() -> Iterator[str]:
     yield case("CausalConvWithState", *layer, opset=29, outputs=2, dilation=2, activation="silu")
 
 
+def recurrent() -> Iterator[str]:
+    def layer(gates: int, directions: int) -> list[Any]:
+        shapes = [(2 * gates, 3), (2 * gates, 2), (4 * gates,)]
+        return [reals(3, 2, 3), *(reals(directions, *shape) / 2 for shape in shapes)]
+
+    both: dict[str, Any] = {"hidden_size": 2, "direction": "bidirectional"}
+    lengths, states = np.int32([2, 3]), [reals(2, 2, 2), reals(2, 2, 2)]
+    yield case("LSTM", *layer(4, 2), lengths, *states, reals(2, 6), outputs=3, clip=0.8, **both)
+    yield case("LSTM", *layer(4, 1)[:3], outputs=3, hidden_size=2, input_forget=1)
+    yield case("LSTM", *layer(4, 1), outputs=2, hidden_size=2, layout=1, note="reference")
+    yield case("GRU", *layer(3, 2), np.int32([0, 2]), states[0], outputs=2, **both)
+    yield case("GRU", *layer(3, 1), hidden_size=2, direction="reverse", linear_before_reset=1)
+    numbers: dict[str, Any] = {"activation_alpha": [0.3], "activation_beta": [0.6]}
+    yield case("GRU", *layer(3, 1), hidden_size=2, activations=["HardSigmoid", "Tanh"], **numbers)
+    yield case("RNN", *layer(1, 2), lengths, outputs=2, activations=["Relu", "Softsign"], **both)
+
+
 def main() -> None:
     onnxruntime.set_default_logger_severity(3)
     families = [elementwise, movement, indexing, reductions, products, resampling, quantised]
-    lines = [line for family in [*families, attention] for line in family()]
+    lines = [line for family in [*families, attention, recurrent] for line in family()]
     Path(__file__).with_name("cases.txt").write_text("".join(lines))
 
 
