@@ -54,7 +54,7 @@ struct RecurrenceInputs {
   // Optional: an LSTM's peepholes, [3 * hidden], or the bias of a GRU's candidate, [hidden].
   Output extra;
   // Optional: the int32 steps of each sequence. After those its results are zero and its state
-  // stays.
+  // stays. As in ONNX Runtime, a length of zero gives a last state of zero.
   Output lengths;
   // An LSTM's cells, [batch, hidden], or the weights of a GRU's candidate, [hidden, hidden].
   Output own;

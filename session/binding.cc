@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/errors.h"
@@ -10,10 +11,19 @@ namespace weir {
 namespace {
 
 constexpr size_t kBindingsPerSegment = 32;
-constexpr size_t kKernelsPerInstruction = 64;
+constexpr size_t kKernelsPerGroup = 64;
 
 using Slot = Binding::Slot;
 using Step = Binding::Step;
+
+// Those among some instructions that need a kernel.
+int CountGroups(const Program& program, int begin, int end) {
+  int count = 0;
+  for (int i = begin; i < end; i = program.instructions[i].group_end) {
+    count += !program.instructions[i].at_bind && !program.instructions[i].op->traits.view;
+  }
+  return count;
+}
 
 // Binds one segment, an instruction at a time.
 class SegmentBinder {
@@ -22,11 +32,17 @@ class SegmentBinder {
       : program_(program), runtime_(*program.runtime), kernels_(kernels) {}
 
   Result<Binding> Bind(const Program::Segment& segment, std::span<const Tensor> ports) && {
+    const int size = segment.end - segment.begin;
+    operands_.reserve(size + segment.incoming.size());
+    const int steps = CountGroups(program_, segment.begin, segment.end);
+    storage_.reserve(2 * steps);
+    binding_.slots.reserve(2 * steps);
+    binding_.steps.reserve(steps);
     for (const Program::Incoming& incoming : segment.incoming) {
       WEIR_RETURN_IF_ERROR(AddIncoming(incoming, ports));
     }
     for (int i = segment.begin; i < segment.end; ++i) {
-      WEIR_RETURN_IF_ERROR(Blame(i, Infer(program_.instructions[i])));
+      WEIR_RETURN_IF_ERROR(Blame(i, Derive(program_.instructions[i])));
     }
     for (int i = segment.begin; i < segment.end;) {
       const Result<int> taken = AddSteps(i);
@@ -119,36 +135,72 @@ class SegmentBinder {
     return {};
   }
 
-  Status Infer(const Program::Instruction& instruction) {
+  // Works out what is known of the instruction's outputs.
+  Status Derive(const Program::Instruction& instruction) {
+    const auto record = [&](auto&& outputs) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        operands_[instruction.outputs[i]] = std::move(outputs[i]);
+      }
+      return Status();
+    };
+    if (!instruction.at_bind) {
+      WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs, Infer(instruction));
+      return record(outputs);
+    }
+    // Each layer of a network repeats the same arithmetic on the same shapes. It is done once, so
+    // equal results are one Constant, and an address stands for a value.
+    key_.clear();
+    AppendToKey(key_, instruction.kind);
+    for (const int value : instruction.inputs) {
+      const Operand& input = OperandOf(value);
+      if (instruction.op->traits.shape_only) {
+        AppendToKey(key_, input.shape.rank());
+        AppendToKey(key_, input.shape.sizes());
+      } else {
+        AppendToKey(key_, reinterpret_cast<intptr_t>(input.constant.get()));
+      }
+    }
+    const auto [entry, added] = evaluated_.try_emplace(key_);
+    if (added) {
+      WEIR_ASSIGN_OR_RETURN(entry->second, Evaluate(instruction));
+    }
+    return record(std::as_const(entry->second));
+  }
+
+  // It leaves the instruction's inputs in `inputs_`.
+  Result<std::vector<Operand>> Infer(const Program::Instruction& instruction) {
     const OpDef& op = *instruction.op;
     const int count = static_cast<int>(instruction.inputs.size());
-    std::vector<Operand> inputs;
-    inputs.reserve(count);
+    inputs_.clear();
     for (int i = 0; i < count; ++i) {
-      Operand& input = inputs.emplace_back(OperandOf(instruction.inputs[i]));
+      Operand& input = inputs_.emplace_back(OperandOf(instruction.inputs[i]));
       if (!op.shape_inputs.contains(i, count) || input.constant->held()) continue;
       WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, input.constant->Load());
       input.constant = Constant::Of(*value);
       operands_[instruction.inputs[i]] = input;
     }
     WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs,
-                          weir::Infer(op, instruction.params, inputs));
-    if (!op.traits.dynamic) {
+                          weir::Infer(op, instruction.params, inputs_));
+    for (const Operand& output : outputs) {
       // This is where a product of sizes that overflowed, and so became unknown, comes to light.
-      for (const Operand& output : outputs) {
-        WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
-      }
+      if (op.traits.dynamic || output.shape.known()) continue;
+      WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
     }
-    if (instruction.at_bind) {
-      WEIR_ASSIGN_OR_RETURN(
-          std::vector<ConstantPtr> constants,
-          Evaluate(runtime_.device(kCpu), op, instruction.params, std::move(inputs), outputs));
-      for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = std::move(constants[i]);
+    return outputs;
+  }
+
+  Result<std::vector<Operand>> Evaluate(const Program::Instruction& instruction) {
+    WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs, Infer(instruction));
+    for (const int value : instruction.inputs) {
+      const ConstantPtr& source = program_.values[value].known.constant;
+      if (source == nullptr || source->held() || instruction.op->traits.shape_only) continue;
+      WEIR_ASSIGN_OR_RETURN(binding_.sources.emplace_back(), source->Load());
     }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      operands_[instruction.outputs[i]] = std::move(outputs[i]);
-    }
-    return {};
+    WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants,
+                          weir::Evaluate(runtime_.device(kCpu), *instruction.op, instruction.params,
+                                         inputs_, outputs));
+    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = std::move(constants[i]);
+    return outputs;
   }
 
   // Binds as much of the group that goes on from instruction `first` as one kernel will take, and
@@ -157,7 +209,7 @@ class SegmentBinder {
     const Program::Instruction& instruction = program_.instructions[first];
     if (instruction.at_bind || instruction.op->traits.view) return 1;
     for (int count = instruction.group_end - first;; --count) {
-      Fused fused = Fuse(first, count);
+      const Fused& fused = Fuse(first, count);
       Step step{.kind = instruction.op->traits.dynamic ? Step::Kind::kMeasuredKernel
                                                        : Step::Kind::kKernel,
                 .device = instruction.device,
@@ -181,39 +233,46 @@ class SegmentBinder {
     return traits.stateful || traits.dynamic;
   }
 
-  Fused Fuse(int first, int count) {
+  // The result lasts until the next call.
+  const Fused& Fuse(int first, int count) {
     const auto members = std::span(program_.instructions).subspan(first, count);
-    std::vector<int> made;
-    Fused fused;
+    auto& [problem, inputs] = fused_;
+    inputs.clear();
+    made_.clear();
     for (const Program::Instruction& member : members) {
       for (const int input : member.inputs) {
-        if (std::ranges::count(made, input) == 0) fused.inputs.push_back(input);
+        if (std::ranges::count(made_, input) == 0) inputs.push_back(input);
       }
-      made.insert(made.end(), member.outputs.begin(), member.outputs.end());
+      made_.insert(made_.end(), member.outputs.begin(), member.outputs.end());
     }
 
-    Problem& problem = fused.problem;
     problem.counter = members[0].counter;
-    problem.num_inputs = static_cast<int>(fused.inputs.size());
-    for (const int value : fused.inputs) problem.operands.push_back(OperandOf(value));
-    for (const int value : made) problem.operands.push_back(OperandOf(value));
+    problem.num_inputs = static_cast<int>(inputs.size());
+    problem.operands.clear();
+    for (const int value : inputs) problem.operands.push_back(OperandOf(value));
+    for (const int value : made_) problem.operands.push_back(OperandOf(value));
+    problem.operations.resize(count);
     int next_input = 0;
     int next_made = problem.num_inputs;
-    for (const Program::Instruction& member : members) {
-      Operation& operation = problem.operations.emplace_back(member.op->name, member.params);
-      for (const int input : member.inputs) {
-        const auto found = std::ranges::find(made, input);
+    for (int i = 0; i < count; ++i) {
+      Operation& operation = problem.operations[i];
+      operation.op = members[i].op->name;
+      operation.params = members[i].params;
+      operation.inputs.clear();
+      for (const int input : members[i].inputs) {
+        const auto found = std::ranges::find(made_, input);
         operation.inputs.push_back(
-            found == made.end() ? next_input++
-                                : problem.num_inputs + static_cast<int>(found - made.begin()));
+            found == made_.end() ? next_input++
+                                 : problem.num_inputs + static_cast<int>(found - made_.begin()));
       }
-      operation.outputs.resize(member.outputs.size());
+      operation.outputs.resize(members[i].outputs.size());
       for (int& output : operation.outputs) output = next_made++;
     }
+    problem.expiring.clear();
     for (int i = 0; i < problem.num_inputs; ++i) {
-      if (Expires(fused.inputs, i, first + count - 1)) problem.expiring.push_back(i);
+      if (Expires(inputs, i, first + count - 1)) problem.expiring.push_back(i);
     }
-    return fused;
+    return fused_;
   }
 
   // The slot of an input of the step that ends with instruction `last`, if nothing else will read
@@ -245,16 +304,16 @@ class SegmentBinder {
   // Null if the device does not take this group whole.
   Result<PreparedKernel> KernelFor(const Fused& fused, int first) {
     const Problem& problem = fused.problem;
-    std::string key;
-    AppendToKey(key, {{first, std::ssize(problem.operations)}});
+    key_.clear();
+    AppendToKey(key_, {{first, std::ssize(problem.operations)}});
     for (int i = 0; i < problem.num_inputs; ++i) {
       const Operand& input = problem.input(i);
-      AppendToKey(key, {{input.shape.rank(), std::ranges::count(problem.expiring, i)}});
-      AppendToKey(key, input.shape.sizes());
+      AppendToKey(key_, {{input.shape.rank(), std::ranges::count(problem.expiring, i)}});
+      AppendToKey(key_, input.shape.sizes());
       const bool same_in_every_binding = program_.values[fused.inputs[i]].known.constant != nullptr;
-      if (input.constant && !same_in_every_binding) input.constant->AppendIdentity(key);
+      if (input.constant && !same_in_every_binding) input.constant->AppendIdentity(key_);
     }
-    return kernels_.Get(key, [&]() -> Result<PreparedKernel> {
+    return kernels_.Get(key_, [&]() -> Result<PreparedKernel> {
       Result<PreparedKernel> kernel =
           Prepare(*runtime_.device(program_.instructions[first].device), problem);
       return kernel.ok() || problem.operations.size() == 1 ? kernel : PreparedKernel();
@@ -360,6 +419,14 @@ class SegmentBinder {
   bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
   absl::flat_hash_map<int, Operand> operands_;  // By value.
   absl::flat_hash_map<int, Storage> storage_;   // By root.
+  // The outputs of what has been evaluated. They keep alive the constants that the keys point to.
+  absl::flat_hash_map<std::string, std::vector<Operand>> evaluated_;
+
+  // These are reused from one instruction to the next, which saves most of Bind's allocations.
+  std::string key_;
+  std::vector<Operand> inputs_;
+  std::vector<int> made_;
+  Fused fused_;
 };
 
 }  // namespace
@@ -367,7 +434,8 @@ class SegmentBinder {
 Binder::Binder(Program program)
     : program_(std::move(program)),
       bindings_(kBindingsPerSegment * program_.segments.size()),
-      kernels_(kKernelsPerInstruction * program_.instructions.size()) {}
+      kernels_(kKernelsPerGroup *
+               CountGroups(program_, 0, static_cast<int>(program_.instructions.size()))) {}
 
 void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const {
   key.clear();

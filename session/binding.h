@@ -69,6 +69,8 @@ struct Binding {
   std::vector<Slot> slots;
   std::vector<Step> steps;
   std::vector<Export> exports;
+  // The large constants that Bind computed from. The next binding then need not load them again.
+  std::vector<std::shared_ptr<const Tensor>> sources;
   PerDevice<size_t> arena_bytes;
   bool uses_gpu = false;
 };

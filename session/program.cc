@@ -135,6 +135,11 @@ class ProgramWriter {
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
     if (op.traits.stateful) instruction.counter = store().CounterOf(node.source->name);
+    if (group.at_bind) {
+      std::string identity = node.op_name + "(";
+      AppendIdentity(node.attrs, identity);
+      instruction.kind = kinds_.emplace(std::move(identity), kinds_.size()).first->second;
+    }
     const int count = static_cast<int>(node.inputs.size());
     for (int i = 0; i < count; ++i) {
       const int value = instruction.inputs.emplace_back(Number(node.inputs[i]));
@@ -190,6 +195,7 @@ class ProgramWriter {
   }
 
   Program& program_;
+  absl::flat_hash_map<std::string, int> kinds_;
   absl::flat_hash_map<Value, int> numbers_;
   std::vector<int> made_in_;       // By value: its segment, or kNone if no segment exports it.
   std::vector<int> last_segment_;  // By value: kNone for a fetch, which outlasts them all.

@@ -45,6 +45,7 @@ struct Program {
     bool at_bind;
     int group_end;                // One past the last instruction of its fused group.
     StoreState::Counter counter;  // If it is stateful.
+    int kind = kNone;  // If it is at Bind: a number that it shares with the same op and attributes.
   };
 
   // A function of an If, a Case or a While, as a program of its own.

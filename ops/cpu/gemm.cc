@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/gemm.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -20,6 +21,13 @@ constexpr int64_t kBlockColumns = 256;
 
 // Bringing an element of a factor into a core's cache costs about this many multiply-adds.
 constexpr int64_t kCostOfLoad = 16;
+
+// The offsets along a dense row, which most products would otherwise make for themselves.
+constexpr auto kInOrder = [] {
+  std::array<int32_t, kBlockDepth> offsets{};
+  std::iota(offsets.begin(), offsets.end(), 0);
+  return offsets;
+}();
 
 int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
@@ -75,7 +83,7 @@ Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool)
   const auto [down, across] =
       CopiesA() ? std::array<int64_t, 2>{depth_.longest(), 1} : geometry.a_strides;
   row_offsets_ = OffsetsOf({{std::min(kBlockRows, rows_.longest()), down}});
-  depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
+  if (across != 1) depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
 }
 
 // Of the grids that give each thread as many tasks, it takes the one whose tasks cost least.
@@ -171,8 +179,8 @@ Indexed Gemm::BlockOfA(const float* a, Range rows, Range depth, float* scratch) 
     FindCopyLoop(kFloat32, outer, inner)(a, copy, outer, inner);
     a = copy;
   }
-  return {a, std::span(row_offsets_).first(rows.size()),
-          std::span(depth_offsets_).first(depth.size())};
+  const int32_t* offsets = depth_offsets_.empty() ? kInOrder.data() : depth_offsets_.data();
+  return {a, std::span(row_offsets_).first(rows.size()), {offsets, offsets + depth.size()}};
 }
 
 Panels Gemm::BlockOfB(const GemmOperands& operands, Range depth, Range columns,

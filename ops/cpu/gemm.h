@@ -88,8 +88,8 @@ class Gemm {
   WorkSplit tasks_;
 
   Cut depth_;
-  std::vector<int32_t> row_offsets_;  // Of a block of the first factor.
-  std::vector<int32_t> depth_offsets_;
+  std::vector<int32_t> row_offsets_;    // Of a block of the first factor.
+  std::vector<int32_t> depth_offsets_;  // Empty if its rows are dense.
 };
 
 }  // namespace weir::cpu

@@ -126,14 +126,17 @@ class RecurrenceKernel final : public Kernel {
   }
 
   Status Run(const KernelArgs& args) const override {
+    const bool has_cells = params_.cell == Cell::kLstm;
+    std::copy_n(args.input<T>(kState), batch_ * hidden_, args.output<T>(1));
+    if (has_cells) std::copy_n(args.input<T>(kOwn), batch_ * hidden_, args.output<T>(2));
     for (int64_t row = 0; has_lengths_ && row < batch_; ++row) {
       const int32_t length = args.input<int32_t>(kLengths)[row];
-      if (length >= 0 && length <= steps_) continue;
-      return InvalidArgument("lengths[", row, "] is ", length, ", not in [0, ", steps_, "]");
-    }
-    std::copy_n(args.input<T>(kState), batch_ * hidden_, args.output<T>(1));
-    if (params_.cell == Cell::kLstm) {
-      std::copy_n(args.input<T>(kOwn), batch_ * hidden_, args.output<T>(2));
+      if (length < 0 || length > steps_) {
+        return InvalidArgument("lengths[", row, "] is ", length, ", not in [0, ", steps_, "]");
+      }
+      if (length > 0) continue;
+      std::fill_n(args.output<T>(1) + row * hidden_, hidden_, 0);
+      if (has_cells) std::fill_n(args.output<T>(2) + row * hidden_, hidden_, 0);
     }
     for (int64_t i = 0; i < steps_; ++i) RunStep(args, params_.reverse ? steps_ - 1 - i : i);
     return {};

@@ -261,8 +261,8 @@ std::vector<int32_t> OffsetsOf(std::initializer_list<Steps> loops) {
   // From the innermost loop outwards, each step repeats all that is filled in so far.
   int64_t filled = 1;
   for (const auto [count, stride] : std::views::reverse(loops)) {
-    for (int64_t i = 1; i < count; ++i) {
-      for (int64_t j = 0; j < filled; ++j) {
+    for (int64_t j = 0; j < filled; ++j) {
+      for (int64_t i = 1; i < count; ++i) {
         offsets[i * filled + j] = static_cast<int32_t>(offsets[j] + i * stride);
       }
     }

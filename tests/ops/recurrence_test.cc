@@ -97,6 +97,7 @@ struct Layer {
     for (int64_t row = 0; row < batch; ++row) {
       const auto length =
           lengths.num_elements() == 0 ? steps : static_cast<int64_t>(At(lengths, {row}));
+      if (length == 0 && lengths.num_elements() != 0) h[row] = c[row] = Units(hidden);
       for (int64_t i = 0; i < length; ++i) {
         const int64_t step = options.reverse ? length - 1 - i : i;
         Step(step, row, h[row], c[row]);
