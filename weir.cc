@@ -15,7 +15,7 @@ namespace {
 
 constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
                                  IndexByGather,  DropUnitFactor,   FoldPadding,     FoldAffine,
-                                 RecogniseSwish, ExpandPower};
+                                 RecogniseSwish, ExpandPower,      InlineOwnSizes};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
 

@@ -11,6 +11,7 @@
 #include "weir/ops/families.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/own_sizes.h"
 
 namespace weir {
 namespace {
@@ -24,13 +25,7 @@ int64_t PositiveProduct(const Shape& shape) {
   return positive.num_elements();
 }
 
-Result<Shape> ReshapedShape(const Inference& node) {
-  // Old graphs give a single size as a scalar.
-  const Shape list = node.shape(1).rank() == 0 ? Shape{1} : node.shape(1);
-  WEIR_ASSIGN_OR_RETURN(const int rank, CheckPerAxis("the new shape", list, kAny));
-  if (node.value(1) == nullptr) return Shape::UnknownSizes(rank);
-
-  const std::vector<int64_t> sizes = ToIntegers(*node.value(1));
+Result<Shape> Fitted(const Shape& input, std::span<const int64_t> sizes) {
   const auto fail = [&](const auto&... problem) {
     return InvalidArgument("the new shape ", ListToString(sizes), " ", problem...);
   };
@@ -42,7 +37,6 @@ Result<Shape> ReshapedShape(const Inference& node) {
   const int64_t product = PositiveProduct(shape);
   if (product == kAny) return fail("is too large");
 
-  const Shape& input = node.shape(0);
   if (!input.known()) return shape;
   if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
     // Beside a zero any size would fit. TensorFlow then matches the sizes that are not zero.
@@ -54,6 +48,36 @@ Result<Shape> ReshapedShape(const Inference& node) {
     return fail("does not fit ", Counted(input.num_elements(), "element"));
   }
   return shape;
+}
+
+Result<Shape> ReshapedShape(const Inference& node) {
+  // Old graphs give a single size as a scalar.
+  const Shape list = node.shape(1).rank() == 0 ? Shape{1} : node.shape(1);
+  WEIR_ASSIGN_OR_RETURN(const int rank, CheckPerAxis("the new shape", list, kAny));
+  if (node.value(1) == nullptr) return Shape::UnknownSizes(rank);
+  return Fitted(node.shape(0), ToIntegers(*node.value(1)));
+}
+
+Params ParseOwnSizes(AttrReader& attrs) {
+  const auto numbers = attrs.Required<std::vector<int64_t>>("numbers");
+  const auto is_axis = attrs.Required<std::vector<int64_t>>("is_axis");
+  if (is_axis.size() != numbers.size()) attrs.Fail("is_axis", "must be as long as 'numbers'");
+  std::vector<NewSize> sizes(std::min(numbers.size(), is_axis.size()));
+  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = {numbers[i], is_axis[i] != 0};
+  return Params::Of(std::move(sizes));
+}
+
+Result<Shape> ShapeByOwnSizes(const Inference& node) {
+  const Shape& input = node.shape(0);
+  Shape sizes;
+  for (const auto [number, is_axis] : node.params<std::vector<NewSize>>()) {
+    if (is_axis && (number < 0 || number >= input.rank())) {
+      return InvalidArgument("the input has no axis ", number);
+    }
+    if (number < kAny) return InvalidArgument("the new shape has a size below -1");
+    sizes.push_back(is_axis ? input[static_cast<int>(number)] : number);
+  }
+  return input.known() ? Fitted(input, sizes.sizes()) : sizes;
 }
 
 Params ParseSqueeze(AttrReader& attrs) {
@@ -177,6 +201,11 @@ constexpr OpDef kOps[] = {
      .shape_inputs = {1, 1},
      .traits = {.view = true},
      .gradient = ReshapeGradient},
+    {.name = "_ReshapeByOwnSizes",
+     .types = {kAnyInput},
+     .parse = ParseOwnSizes,
+     .infer = InferWithShape<ShapeByOwnSizes>,
+     .traits = {.view = true}},
     {.name = "Squeeze",
      .types = {kAnyInput},
      .parse = ParseSqueeze,
@@ -261,6 +290,15 @@ consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
 std::span<const OpDef> ReshapeOps() { return kOps; }
 
 Output Reshape(const Input& x, const Input& shape) { return AddNode(Op("Reshape"), {x, shape}); }
+
+Output ReshapeByOwnSizes(const Input& x, std::span<const NewSize> sizes) {
+  std::vector<int64_t> numbers, is_axis;
+  for (const NewSize& size : sizes) {
+    numbers.push_back(size.number);
+    is_axis.push_back(size.is_axis);
+  }
+  return AddNode(Op("_ReshapeByOwnSizes"), {x}, {{"numbers", numbers}, {"is_axis", is_axis}});
+}
 
 Output Squeeze(const Input& x, const std::vector<int64_t>& axes) {
   return AddNode(Op("Squeeze"), {x}, {{"squeeze_dims", axes}});

@@ -104,7 +104,7 @@ class SegmentBinder {
   }
 
   void AddStep(Step step) {
-    for (const std::vector<int>* slots : {&step.inputs, &step.outputs}) {
+    for (const Step::Slots* slots : {&step.inputs, &step.outputs}) {
       for (const int slot : *slots) {
         if (slot == kNone) continue;
         int& last_step = binding_.slots[slot].last_step;

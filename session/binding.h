@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "weir/session/lru_cache.h"
 #include "weir/session/program.h"
 
@@ -45,11 +46,12 @@ struct Binding {
 
   struct Step {
     enum class Kind : uint8_t { kKernel, kMeasuredKernel, kUpload, kDownload, kWait };
+    using Slots = absl::InlinedVector<int, 4>;
 
     Kind kind;
     DeviceType device = kGpu;
-    std::vector<int> inputs;  // Slots, with kNone for an input that the kernel does not read.
-    std::vector<int> outputs;
+    Slots inputs;  // With kNone for an input that the kernel does not read.
+    Slots outputs;
     int scratch = kNone;
     PreparedKernel kernel;
     int first_instruction = 0;

@@ -39,6 +39,7 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   for (const Step& step : steps) num_addresses += step.inputs.size() + step.outputs.size();
   addresses_.reserve(num_addresses);
   patches_.reserve(num_addresses);
+  calls_.reserve(steps.size());
 
   const auto fixed_address = [&](int slot) -> void* {
     if (slot == kNone) return nullptr;
@@ -72,7 +73,7 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
     if (call.kernel != nullptr) {
       Result<std::unique_ptr<KernelState>> state = call.kernel->NewState();
       if (!state.ok()) return Blame(i, state.status());
-      call.args.state = states_.emplace_back(std::move(*state)).get();
+      if (*state != nullptr) call.args.state = states_.emplace_back(std::move(*state)).get();
     }
     Stretch& stretch = stretches_.back();
     stretch.end = i + 1;
@@ -181,7 +182,7 @@ Status Frame::RunOrReplay(Stretch& stretch) {
 
 Status Frame::RunMeasured(int step, std::span<Tensor> outputs) {
   const auto& [kernel, args] = calls_[step];
-  const std::vector<int>& slots = binding_->steps[step].outputs;
+  const Step::Slots& slots = binding_->steps[step].outputs;
   measured_.clear();
   for (const int slot : slots) measured_.push_back(binding_->slots[slot].shape);
   WEIR_RETURN_IF_ERROR(kernel->Measure(args, measured_));

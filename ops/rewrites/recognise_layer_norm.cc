@@ -15,7 +15,6 @@ namespace {
 
 // What `value` is the mean of, along the last axis, which it keeps.
 std::optional<Value> Averaged(Value value) {
-  if (value.node->Is("StopGradient")) value = value.node->inputs[0];
   const Node& mean = *value.node;
   if (!mean.Is("Mean") || !mean.params.as<ReduceOptions>().keep_dims) return std::nullopt;
   const std::optional<std::vector<int64_t>> axes = IntegersOf(mean.inputs[1]);

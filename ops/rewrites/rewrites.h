@@ -39,6 +39,10 @@ Edit RecogniseSwish(const Node& node, const Uses& uses);
 // Pow(x, 2) => Square(x), and Pow(x, 3) => Square(x) * x.
 Edit ExpandPower(const Node& node, const Uses& uses);
 
+// Reshape(x, [Shape(x)[0], 12, -1]) => one op with those sizes as attributes. Exporters write that
+// arithmetic for every reshape with a symbolic size, and each Bind would have to evaluate it.
+Edit InlineOwnSizes(const Node& node, const Uses& uses);
+
 // These three make the ops of transformer.h, which only the CPU runs.
 
 // x * (1 + Erf(x / sqrt(2))) / 2 => Gelu(x), and likewise the forms with Erfc and with Tanh.

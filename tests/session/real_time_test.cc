@@ -1,4 +1,4 @@
-// This program replaces operator new and pthread_mutex_lock, to count their calls.
+// This program replaces malloc, its kin and pthread_mutex_lock, to count their calls.
 
 #include <dlfcn.h>
 #include <linux/seccomp.h>
@@ -7,24 +7,47 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
+#include <cstddef>
 #include <cstdlib>
 #include <filesystem>
 
+#include "weir/ops/recurrence.h"
 #include "weir/tests/testing.h"
 
 namespace {
 
-std::atomic<int> news;
+std::atomic<int> mallocs;
 std::atomic<int> locks;
 
 }  // namespace
 
-void* operator new(size_t bytes) {
-  ++news;
-  return std::malloc(bytes);
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+void* __libc_calloc(size_t count, size_t size);
+void* __libc_memalign(size_t alignment, size_t bytes);
+void* __libc_realloc(void* data, size_t bytes);
+
+void* aligned_alloc(size_t alignment, size_t bytes) {
+  ++mallocs;
+  return __libc_memalign(alignment, bytes);
 }
-void operator delete(void* data) noexcept { std::free(data); }
-void operator delete(void* data, size_t /*bytes*/) noexcept { std::free(data); }
+void* malloc(size_t bytes) { return aligned_alloc(alignof(std::max_align_t), bytes); }
+int posix_memalign(void** data, size_t alignment, size_t bytes) {
+  *data = aligned_alloc(alignment, bytes);
+  return *data == nullptr ? ENOMEM : 0;
+}
+void* calloc(size_t count, size_t size) {
+  ++mallocs;
+  return __libc_calloc(count, size);
+}
+void* realloc(void* data, size_t bytes) {
+  ++mallocs;
+  return __libc_realloc(data, bytes);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) {
   ++locks;
@@ -52,9 +75,9 @@ TEST_F(RealTime, AWarmPlanWithTheCallersOutputsAllocatesNothing) {
   const Plan plan = Compile(2);
   ASSERT_THAT(plan.Run(inputs, outputs), IsOk());
   const Counters before = ReadCounters();
-  news = 0;
+  mallocs = 0;
   const Status status = plan.Run(inputs, outputs);
-  EXPECT_EQ(news.load(), 0);
+  EXPECT_EQ(mallocs.load(), 0);
   EXPECT_EQ((ReadCounters() - before).allocations, 0);
   EXPECT_THAT(status, IsOk());
 }
@@ -62,11 +85,52 @@ TEST_F(RealTime, AWarmPlanWithTheCallersOutputsAllocatesNothing) {
 TEST_F(RealTime, EvenTheFirstRunOfARunnerAllocatesNothingAndTakesNoLock) {
   const Plan plan = Compile(1);
   Runner runner = Must(plan.Bind({inputs[0].shape()}));
-  ASSERT_GT(std::min(news.exchange(0), locks.exchange(0)), 0) << "the counting does not work";
+  ASSERT_GT(std::min(mallocs.exchange(0), locks.exchange(0)), 0) << "the counting does not work";
   const Status status = runner.Run(inputs, outputs);
-  EXPECT_EQ(std::pair(news.load(), locks.load()), std::pair(0, 0));
+  EXPECT_EQ(std::pair(mallocs.load(), locks.load()), std::pair(0, 0));
   EXPECT_THAT(status, IsOk());
   EXPECT_TRUE(Close(outputs[0], Must(plan.Run(inputs))[0]));
+}
+
+// An LSTM, a GRU and a dense layer, with their states in one tensor as PyTorch exports them.
+TEST_F(RealTime, AStreamWithItsStateFedBackAllocatesNothingAndTakesNoLock) {
+  constexpr int64_t kHidden = 64;
+  const Output frames = Placeholder(graph, "frames", kFloat32, {kAny, 1, kHidden});
+  const Output before = Placeholder(graph, "state", kFloat32, {3, 1, kHidden});
+  const std::vector<Output> state = Unstack(before, 3);
+  const auto weights = [&](int64_t gates) {
+    return Const(graph, RandomFloats({gates * kHidden, kHidden})) / 8;
+  };
+  const auto dense = [&](const Output& input, int64_t gates) {
+    return BatchMatMul(input, weights(gates), {.transpose_b = true}) +
+           RandomFloats({gates * kHidden});
+  };
+  const std::vector<Output> lstm = Recurrence(
+      Cell::kLstm,
+      {.gates = dense(frames, 4), .weights = weights(4), .state = state[0], .own = state[1]});
+  const std::vector<Output> gru = Recurrence(
+      Cell::kGru,
+      {.gates = dense(lstm[0], 3), .weights = weights(2), .state = state[2], .own = weights(1)});
+  const Plan plan = Must(Session(graph, {.threads = 1})
+                             .Compile({{frames, before},
+                                       {Tanh(dense(gru[0], 1)), Stack({lstm[1], lstm[2], gru[1]})}}));
+
+  constexpr int64_t kFrames = 5;
+  const Tensor all = RandomFloats({kFrames, 1, kHidden});
+  inputs = {Tensor(), RandomFloats(before.shape())};
+  const std::vector<Tensor> at_once = Must(plan.Run({all, inputs[1]}));
+  outputs = {Tensor::Zeros(kFloat32, {1, 1, kHidden}), Tensor::Zeros(kFloat32, before.shape())};
+  Runner runner = Must(plan.Bind({outputs[0].shape(), before.shape()}));
+  mallocs = locks = 0;
+  bool ok = true;
+  for (int64_t i = 0; i < kFrames; ++i) {
+    inputs[0] = Tensor::Borrow(static_cast<const float*>(all.data()) + i * kHidden, {1, 1, kHidden});
+    ok &= runner.Run(inputs, outputs).ok();
+    std::swap(inputs[1], outputs[1]);
+  }
+  EXPECT_EQ(std::pair(mallocs.load(), locks.load()), std::pair(0, 0));
+  EXPECT_TRUE(ok);
+  EXPECT_TRUE(Close(inputs[1], at_once[1]));
 }
 
 TEST_F(RealTime, ARunnerMakesNoSystemCall) {

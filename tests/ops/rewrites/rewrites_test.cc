@@ -131,6 +131,29 @@ TEST_F(Rewriting, TransposesMerge) {
               ElementsAre("Neg"));
 }
 
+TEST_F(Rewriting, AReshapeByItsInputsOwnSizesNeedsNoArithmetic) {
+  const Output sum = Conv(x) + RandomFloats({8}), sizes = ShapeOf(sum);
+  const auto last = StridedSlice(sizes, {-1}, {0}, {1}, {.shrink_axis_mask = 1});
+  const Output batch = ExpandDims(Gather(sizes, 0), 0);
+  // Only once the sizes are seen through is the last one known, which layer norm needs for a scale.
+  for (const Output& shape :
+       {Concat({batch, Tensor::Of({-1, 8}, {2})}, 0), Stack({Gather(sizes, 0), -1, last})}) {
+    const Output y = Reshape(sum, shape);
+    EXPECT_THAT(Steps({y * Rsqrt(Mean(y * y, {-1}, {.keep_dims = true}) + 1) * RandomFloats({8})}),
+                ElementsAre("Conv2D+BiasAdd", "_LayerNorm"));
+  }
+  const Session session(graph);
+  EXPECT_THAT(session.Run({{x, feed}}, {Reshape(sum, Concat({batch, batch}, 0))}),
+              FailsWith("[2,2] does not fit 1024 elements"));
+  EXPECT_THAT(session.Run({{x, feed}}, {Reshape(sum, Stack({Gather(sizes, 4), -1}))}),
+              FailsWith("4"));
+}
+
+TEST_F(Rewriting, SmallWholePowersAreProducts) {
+  EXPECT_THAT(Steps({Pow(x, 2), Pow(x, 2.5)}), ElementsAre("Square", "Pow"));
+  EXPECT_THAT(Steps({Pow(x, 3)}), ElementsAre("Square+Mul"));
+}
+
 TEST_F(Rewriting, EqualNodesMergeAndNearlyEqualOnesDoNot) {
   EXPECT_THAT(Steps({(x + 1) * (x + 1)}), ElementsAre("AddV2", "Mul"));
   EXPECT_THAT(Steps({LeakyRelu(x, {0.1F}), LeakyRelu(x, {0.2F})}),
