@@ -94,6 +94,30 @@ TEST_F(Running, ShapeArithmeticIsDoneAtBind) {
   }
 }
 
+TEST_F(Running, ArithmeticOnShapesThatOnlyLooksAlikeIsKeptApart) {
+  const Output twice = Concat({x, x}, 0);
+  const auto slice = [](const Output& of, int64_t begin_mask) {
+    return StridedSlice(Concat({ShapeOf(of), ShapeOf(of) + 1}, 0), {1}, {2}, {1}, {begin_mask});
+  };
+  const auto fetched =
+      Must(session.Run({{x, Floats({1, 2, 3})}}, {slice(x, 0), slice(Neg(x), 0), slice(Neg(x), 1),
+                                                  slice(twice, 0), ShapeOf(Neg(x), kInt64)}));
+  EXPECT_THAT(Elements<int32_t>(fetched[0]), ElementsAre(4));
+  EXPECT_THAT(Elements<int32_t>(fetched[1]), ElementsAre(4));
+  EXPECT_THAT(Elements<int32_t>(fetched[2]), ElementsAre(3, 4));
+  EXPECT_THAT(Elements<int32_t>(fetched[3]), ElementsAre(7));
+  EXPECT_THAT(Elements<int64_t>(fetched[4]), ElementsAre(3));
+}
+
+TEST_F(Running, ALargeConstantThatBindReadsIsNotMadeAgainForEachShape) {
+  const Output table = Range(Const(graph, 0.0F), 100'000, 1);
+  const Plan plan = Must(session.Compile({{x}, {x + Slice(table, {0}, ShapeOf(x))}}));
+  Must(plan.Run({Floats({1})}));
+  const Counters before = ReadCounters();
+  EXPECT_THAT(Elements(Must(plan.Run({Floats({1, 1, 1})}))[0]), ElementsAre(1, 2, 3));
+  EXPECT_LT((ReadCounters() - before).bytes_allocated, 100'000);
+}
+
 TEST_F(Running, ShapesMayDependOnValuesSeveralTimesOver) {
   const Output ids = Placeholder(graph, "ids", kInt32, {kAny});
   const Output kept = DynamicPartition(x, ids, 2)[1];
