@@ -13,9 +13,10 @@
 namespace weir {
 namespace {
 
-constexpr Rewrite kRewrites[] = {WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
-                                 IndexByGather,  DropUnitFactor,   FoldPadding,     FoldAffine,
-                                 RecogniseSwish, ExpandPower,      InlineOwnSizes};
+constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTransposes,
+                                 SinkTranspose, IndexByGather,    DropUnitFactor,
+                                 FoldPadding,   FoldAffine,       RecogniseSwish,
+                                 ExpandPower,   InlineOwnSizes,   RecogniseChannelShuffle};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
 

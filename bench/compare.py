@@ -136,7 +136,9 @@ def report_onnx_models(best: dict[Path, dict[str, Any]]) -> None:
         rows = []
         for model, turns in best.items():
             weir, peer = (turns[engine][figure] for engine in ONNX_ENGINES)
-            rows.append([model.name, f"{weir:.1f}", f"{peer:.1f}", judged(peer / weir, weir <= peer)])
+            rows.append(
+                [model.name, f"{weir:.1f}", f"{peer:.1f}", judged(peer / weir, weir <= peer)]
+            )
         peer_name = f"ONNX Runtime {turns['ONNX Runtime']['version']}"
         print_table([title, "Weir", peer_name, "Its over Weir's (target: 1)"], rows)
     errors = [[model.name, f"{turns['Weir']['error']:.1e}"] for model, turns in best.items()]

@@ -17,7 +17,7 @@ inline constexpr std::string_view kUsage = R"(Usage:
   weir bench MODEL [OPTION]...    Time a model. Feeds that are not given are random.
   weir inspect MODEL [OPTION]...  List a model's inputs, likely outputs and ops.
 
-MODEL is a TensorFlow GraphDef, in a .pb or a .pbtxt file, or the folder of a SavedModel.
+MODEL is an .onnx file, a TensorFlow GraphDef in a .pb or a .pbtxt file, or a SavedModel's folder.
 
 Options:
   --feed NAME=FILE.npy     Give a tensor its value. NAME is "node" or "node:1".

@@ -16,6 +16,10 @@ Edit MoveChannelsLast(const Node& node, const Uses& uses);
 // f(ToNchw(x)) => ToNchw(f(x)), so that the transpose meets the next layer's and they cancel.
 Edit SinkTranspose(const Node& node, const Uses& uses);
 
+// ShuffleNet's Reshape(Transpose(Reshape(x))) of an NCHW image => a Gather of its channels, which
+// SinkTranspose can see through.
+Edit RecogniseChannelShuffle(const Node& node, const Uses& uses);
+
 // Transpose(Transpose(x, p), q) => one transpose, or none.
 Edit MergeTransposes(const Node& node, const Uses& uses);
 

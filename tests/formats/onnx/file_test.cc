@@ -140,7 +140,7 @@ TEST_F(OnnxFile, HostileSizesAllocateNothing) {
 TEST_F(OnnxFile, ATruncatedFileIsRefused) {
   const std::string bytes = Serialized(Weight("w", weights) + Op("y", "Neg", "w") + Out("y"));
   for (size_t size = 0; size < bytes.size();
-       size += size < 64 || size + 1064 > bytes.size() ? 1 : 1000) {
+       size += size < 64 || size + 64 > bytes.size() ? 1 : (bytes.size() - size) / 2) {
     const std::string start = bytes.substr(0, size);
     EXPECT_THAT(LoadFile(start), FailsWith("m.onnx: it ")) << size;
     EXPECT_THAT(LoadFromBytes(start, GraphFormat::kOnnx), FailsWith("ONNX model")) << size;

@@ -16,6 +16,7 @@ import onnxruntime
 from google.protobuf import text_format
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 RANDOM = np.random.default_rng(1)
 OPSET = 22
@@ -52,7 +53,7 @@ def answers(model: Any, by_reference: bool) -> Any:
     if not by_reference:
         try:
             return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {})
-        except Exception as error:  # It lacks the newest ops, and some dtypes.
+        except (errors.Fail, errors.NotImplemented) as error:  # It lacks the newest ops.
             print(f"Using the reference for {model.graph.node[0].op_type}: {str(error)[:150]}")
     return ReferenceEvaluator(model).run(None, {})
 
@@ -234,7 +235,9 @@ def resampling() -> Iterator[str]:
         yield case("Resize", x, None, None, sizes, **settings)
     settings = {"coordinate_transformation_mode": "half_pixel_symmetric"}
     yield case("Resize", x, None, scales, mode="linear", **settings)
-    yield case("Resize", x, None, None, [1, 1, 1, 9], note="reference", nearest_mode="floor", **settings)
+    yield case(
+        "Resize", x, None, None, [1, 1, 1, 9], note="reference", nearest_mode="floor", **settings
+    )
     for rounding in ("round_prefer_ceil", "floor", "ceil"):
         yield case("Resize", x, None, scales, nearest_mode=rounding)
     yield case("Resize", x, None, scales, mode="linear", antialias=1, note="reference")

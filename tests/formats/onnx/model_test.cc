@@ -44,6 +44,13 @@ TEST(OnnxModel, ValuesKeepTheirNamesAndTheirOrder) {
   EXPECT_THAT(SaveToBytes(loaded, GraphFormat::kOnnx), FailsWith("does not write"));
 }
 
+TEST(OnnxModel, HasGradients) {
+  const Graph graph = Must(
+      Loaded(X() + Weight("w", Pair()) + Op("p", "Mul", "x w") + Op("y", "ReduceSumSquare", "p")));
+  const std::vector<Output> gradients = Gradients({graph.Find("y")}, {graph.Find("w")});
+  EXPECT_THAT(Elements(Must(Fetch(graph, gradients))[0]), ElementsAre(2, -16));  // 2 x^2 w
+}
+
 TEST(OnnxModel, ShapeArithmeticKeepsWhatIsKnownAndNeedsNoSecondSegment) {
   const Graph graph = Must(Loaded(
       In("x", kFloat32, "batch length 6") + Ints("zero", {0}) + Ints("one", {1}) +

@@ -124,6 +124,18 @@ TEST_F(Rewriting, AnNchwNetworkIsTransposedOnceOnTheWayIn) {
                           "Mean"));
 }
 
+TEST_F(Rewriting, TransposesSinkThroughOpsThatMoveElements) {
+  const ConvOptions nchw = {.padding = kSame, .format = kNCHW};
+  const Output groups = Reshape(Conv(x, nchw), {-1, 2, 4, 8, 8});
+  const Output shuffled = Reshape(Transpose(groups, {0, 2, 1, 3, 4}), {-1, 8, 8, 8});
+  const Output mirrored = MirrorPad(shuffled, {{0, 0}, {0, 0}, {2, 0}, {1, 3}});
+  const Output cropped = Slice(mirrored, {0, 0, 1, 2}, {-1, -1, 8, 9});
+  const std::vector<Output> parts = SplitBySizes(cropped, {3, 5}, -3);
+  const Output thinned = StridedSlice(parts[1], {0, 1, 0, 0}, {9, 4, 9, 9}, {1, 1, 1, 1});
+  const Output halves = Split(thinned * Max(parts[0], 1, {.keep_dims = true}), 2, 2)[1];
+  EXPECT_THAT(Steps({Sum(halves, {-1, -2})}), testing::Contains("Transpose").Times(1));
+}
+
 TEST_F(Rewriting, TransposesMerge) {
   EXPECT_THAT(Steps({Transpose(Transpose(x, {1, 2, 0, 3}), {0, 3, 2, 1})}),
               ElementsAre("Transpose"));
