@@ -5,7 +5,9 @@
 #include "weir/built_in.h"
 #include "weir/formats/load.h"
 #include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/limits.h"
 #include "weir/ops/families.h"
+#include "weir/ops/flops.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/rewrites/rewrites.h"
 #include "weir/ops/user_op_table.h"
@@ -103,7 +105,14 @@ const OpTable& BuiltInOps() {
   return *ops;
 }
 
-Backend BuiltInBackend() { return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin, kCpuRewrites}; }
+Backend BuiltInBackend() {
+  return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin, kCpuRewrites, CountFlops};
+}
+
+MachineLimits MeasureLimits(int threads) {
+  const std::shared_ptr<ThreadPool> pool = PoolFor(threads);
+  return {pool->threads(), cpu::MeasureFlopsPerSecond(*pool), cpu::MeasureBytesPerSecond(*pool)};
+}
 
 Session::Session(const Graph& graph, const SessionOptions& options)
     : Session(MakeSession(graph, options, BuiltInBackend())) {}

@@ -11,6 +11,7 @@
 #include "weir/formats/events.h"
 #include "weir/formats/model.h"
 #include "weir/formats/npy.h"
+#include "weir/formats/trace.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/phase.h"
 #include "weir/graph/variable.h"

@@ -4,13 +4,12 @@
 #include <cmath>
 #include <tuple>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
-#include "utf8_validity.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/formats/json.h"
 
 namespace weir {
 namespace {
@@ -69,17 +68,6 @@ Result<Entry> ParseEntry(const std::string& name, const Json& json) {
   }
   return Entry{name, named->dtype, shape, static_cast<size_t>(offsets[0]),
                static_cast<size_t>(offsets[1])};
-}
-
-Result<std::string> Quoted(const std::string& text) {
-  Json json;
-  json.set_string_value(text);
-  std::string quoted;
-  if (utf8_range::IsStructurallyValid(text) &&
-      google::protobuf::json::MessageToJsonString(json, &quoted).ok()) {
-    return quoted;
-  }
-  return InvalidArgument("'", absl::CHexEscape(text), "' is not UTF-8");
 }
 
 }  // namespace

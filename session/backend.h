@@ -23,7 +23,12 @@ struct Backend {
   // These make ops that only the CPU runs. They come after the others, for a node that is bound
   // for it.
   std::span<const Rewrite> cpu_rewrites;
+  // For profiles.
+  double (*count_flops)(const Problem& problem) = [](const Problem&) { return 0.0; };
 };
+
+// The pool for a value of SessionOptions::threads. One that is out of range gives a single thread.
+std::shared_ptr<ThreadPool> PoolFor(int threads);
 
 Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend);
 

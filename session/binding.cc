@@ -28,8 +28,8 @@ int CountGroups(const Program& program, int begin, int end) {
 // Binds one segment, an instruction at a time.
 class SegmentBinder {
  public:
-  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels)
-      : program_(program), runtime_(*program.runtime), kernels_(kernels) {}
+  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels, bool with_costs)
+      : program_(program), runtime_(*program.runtime), kernels_(kernels), with_costs_(with_costs) {}
 
   Result<Binding> Bind(const Program::Segment& segment, std::span<const Tensor> ports) && {
     const int size = segment.end - segment.begin;
@@ -221,9 +221,20 @@ class SegmentBinder {
       }
       WEIR_ASSIGN_OR_RETURN(step.kernel, KernelFor(fused, first));
       if (step.kernel.kernel == nullptr) continue;
+      if (with_costs_) step.cost = CostOf(fused.problem);
       WEIR_RETURN_IF_ERROR(AddKernelStep(std::move(step), fused.inputs));
       return count;
     }
+  }
+
+  Step::Cost CostOf(const Problem& problem) const {
+    Step::Cost cost{runtime_.backend().count_flops(problem)};
+    const auto add = [&](const Operand& operand) {
+      if (operand.shape.known()) cost.bytes += operand.shape.num_elements() * SizeOf(operand.dtype);
+    };
+    for (int i = 0; i < problem.num_inputs; ++i) add(problem.input(i));
+    for (int i = 0; i < problem.num_outputs(); ++i) add(problem.output(i));
+    return cost;
   }
 
   static bool HasWork(const Problem& problem, const OpTraits& traits) {
@@ -415,6 +426,7 @@ class SegmentBinder {
   const Program& program_;
   Runtime& runtime_;
   LruCache<PreparedKernel>& kernels_;
+  const bool with_costs_;
   Binding binding_;
   bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
   absl::flat_hash_map<int, Operand> operands_;  // By value.
@@ -442,20 +454,24 @@ void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& ke
   AppendToKey(key, segment);
   for (const auto& [value, read] : program_.segments[segment].incoming) {
     const Tensor& tensor = ports[program_.values[value].port];
-    AppendToKey(key, int64_t{tensor.shape().rank()} << 16 | static_cast<int64_t>(tensor.dtype()) << 8 |
- static_cast<int64_t>(tensor.device()));
+    AppendToKey(key, int64_t{tensor.shape().rank()} << 16 |
+                         static_cast<int64_t>(tensor.dtype()) << 8 |
+                         static_cast<int64_t>(tensor.device()));
     AppendToKey(key, tensor.shape().sizes());
-    if (read && tensor.ok()) key.append(static_cast<const char*>(tensor.data()), tensor.num_bytes());
+    if (read && tensor.ok())
+      key.append(static_cast<const char*>(tensor.data()), tensor.num_bytes());
   }
 }
 
 Result<std::shared_ptr<const Binding>> Binder::Bind(int segment, std::span<const Tensor> ports,
-                                                    std::string_view key) {
-  return bindings_.Get(key, [&]() -> Result<std::shared_ptr<const Binding>> {
+                                                    std::string_view key, bool with_costs) {
+  const auto make = [&]() -> Result<std::shared_ptr<const Binding>> {
     WEIR_ASSIGN_OR_RETURN(
-        Binding binding, SegmentBinder(program_, kernels_).Bind(program_.segments[segment], ports));
+        Binding binding,
+        SegmentBinder(program_, kernels_, with_costs).Bind(program_.segments[segment], ports));
     return std::make_shared<const Binding>(std::move(binding));
-  });
+  };
+  return with_costs ? make() : bindings_.Get(key, make);
 }
 
 }  // namespace weir

@@ -47,6 +47,10 @@ struct Binding {
   struct Step {
     enum class Kind : uint8_t { kKernel, kMeasuredKernel, kUpload, kDownload, kWait };
     using Slots = absl::InlinedVector<int, 4>;
+    struct Cost {
+      double flops = 0;
+      double bytes = 0;
+    };
 
     Kind kind;
     DeviceType device = kGpu;
@@ -58,6 +62,7 @@ struct Binding {
     int num_instructions = 0;
     // Output 0, if it takes over an input's slot, whose dtype and shape may differ.
     std::optional<Operand> in_place;
+    Cost cost;  // Only in a binding that is for a profile.
   };
 
   // A value that leaves the segment. The shape is not known for a measured slot.
@@ -89,7 +94,7 @@ class Binder {
   void MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const;
 
   Result<std::shared_ptr<const Binding>> Bind(int segment, std::span<const Tensor> ports,
-                                              std::string_view key);
+                                              std::string_view key, bool with_costs);
 
  private:
   const Program program_;
@@ -100,6 +105,9 @@ class Binder {
 
 // Gives each arena slot an offset, so that slots in use at the same time do not overlap.
 void LayOutArena(Binding& binding, DeviceType device, size_t alignment);
+
+// "Conv2D+BiasAdd".
+std::string OpsOf(std::span<const Program::Instruction> instructions);
 
 // The segment's steps, a line each. Without a binding, its instructions.
 std::string DescribeSegment(const Program& program, int segment, const Binding* binding);

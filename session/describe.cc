@@ -20,11 +20,7 @@ std::string DescribeSlot(const Slot& slot) {
 }
 
 std::string DescribeInstructions(std::span<const Program::Instruction> instructions) {
-  const auto format = [](std::string* out, const Program::Instruction& instruction) {
-    absl::StrAppend(out, instruction.op->name);
-  };
-  return absl::StrCat(absl::StrJoin(instructions, "+", format), " '",
-                      instructions.back().source->name, "'");
+  return absl::StrCat(OpsOf(instructions), " '", instructions.back().source->name, "'");
 }
 
 std::string DescribeStep(const Program& program, const Binding& binding, const Step& step) {
@@ -62,6 +58,12 @@ std::string DescribeCallees(std::span<const Program::Callee> callees) {
 }
 
 }  // namespace
+
+std::string OpsOf(std::span<const Program::Instruction> instructions) {
+  return absl::StrJoin(instructions, "+", [](std::string* out, const auto& instruction) {
+    absl::StrAppend(out, instruction.op->name);
+  });
+}
 
 std::string DescribeSegment(const Program& program, int segment, const Binding* binding) {
   std::string text = absl::StrCat("segment ", segment, ": ");

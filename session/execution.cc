@@ -16,14 +16,15 @@ constexpr size_t kFramesPerSegment = 8;
 
 }  // namespace
 
-Execution::Execution(std::shared_ptr<Binder> binder)
+Execution::Execution(std::shared_ptr<Binder> binder, Profiler* profiler)
     : binder_(std::move(binder)),
       program_(binder_->program()),
+      profiler_(profiler),
       ports_(program_.num_ports),
       frames_(program_.segments.size()) {
   for (const Program::Segment& segment : program_.segments) {
     for (const Program::Handover& handover : segment.handovers) {
-      handovers_.emplace_back(program_, handover);
+      handovers_.emplace_back(program_, handover, profiler);
     }
   }
 }
@@ -174,7 +175,8 @@ Status Execution::Deliver(std::span<Tensor> outputs) {
     return ports_[program_.values[program_.fetches[i]].port];
   };
   for (int i = 0; i < std::ssize(outputs); ++i) {
-    if (!result(i).ok()) return MissingValue(absl::StrCat("the fetch '", program_.fetch_names[i], "'"));
+    if (!result(i).ok())
+      return MissingValue(absl::StrCat("the fetch '", program_.fetch_names[i], "'"));
     WEIR_RETURN_IF_ERROR(CheckOutputShape(i, outputs[i], result(i).shape()));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -215,14 +217,14 @@ Result<Frame*> Execution::FrameFor(int segment) {
   }
 
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Binding> binding,
-                        binder_->Bind(segment, ports_, key_));
+                        binder_->Bind(segment, ports_, key_, /*with_costs=*/profiler_ != nullptr));
   WEIR_RETURN_IF_ERROR(Reserve(*binding));
   PerDevice<std::byte*> arenas;
   for (const DeviceType device : {kCpu, kGpu}) {
     arenas[device] = static_cast<std::byte*>(arenas_[device].mutable_data());
   }
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Frame> frame,
-                        Frame::Make(program_, std::move(binding), arenas, queue_.get()));
+                        Frame::Make(program_, std::move(binding), arenas, queue_.get(), profiler_));
   if (frames.size() == kFramesPerSegment) frames.pop_back();
   return frames.insert(frames.begin(), {key_, std::move(frame)})->frame.get();
 }

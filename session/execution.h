@@ -16,10 +16,11 @@ class HandoverRunner;
 // warm one needs nothing from the rest of the session.
 class Execution {
  public:
-  explicit Execution(std::shared_ptr<Binder> binder);
+  explicit Execution(std::shared_ptr<Binder> binder, Profiler* profiler = nullptr);
   ~Execution();
 
   const Program& program() const { return program_; }
+  const std::shared_ptr<Binder>& binder() const { return binder_; }
 
   // Whether Run or Prepare has failed, having done nothing, because a folded variable has changed.
   bool outdated() const { return outdated_; }
@@ -59,13 +60,14 @@ class Execution {
 
   const std::shared_ptr<Binder> binder_;
   const Program& program_;
+  Profiler* const profiler_;
   std::vector<Tensor> ports_;  // Empty tensors between runs.
   std::string key_;
   bool outdated_ = false;
   PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
   std::unique_ptr<Queue> queue_;
   std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.
-  std::vector<HandoverRunner> handovers_;  // Those of all the segments, in order.
+  std::vector<HandoverRunner> handovers_;        // Those of all the segments, in order.
 };
 
 }  // namespace weir

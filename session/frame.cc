@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
+#include "weir/session/profiler.h"
 
 namespace weir {
 namespace {
@@ -17,10 +18,21 @@ constexpr size_t kMostReplays = 4;
 
 Result<std::unique_ptr<Frame>> Frame::Make(const Program& program,
                                            std::shared_ptr<const Binding> binding,
-                                           const PerDevice<std::byte*>& arenas, Queue* queue) {
+                                           const PerDevice<std::byte*>& arenas, Queue* queue,
+                                           Profiler* profiler) {
   std::unique_ptr<Frame> frame(new Frame(program, std::move(binding), queue));
   WEIR_RETURN_IF_ERROR(frame->Resolve(arenas));
+  if (profiler != nullptr) frame->TimeWith(*profiler);
   return frame;
+}
+
+void Frame::TimeWith(Profiler& profiler) {
+  for (size_t i = 0; i < calls_.size(); ++i) {
+    if (calls_[i].kernel == nullptr) continue;
+    calls_[i].kernel =
+        timed_kernels_.emplace_back(profiler.Timed(program_, binding_->steps[i])).get();
+  }
+  for (Stretch& stretch : stretches_) stretch.recordable = false;
 }
 
 Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {

@@ -10,12 +10,15 @@
 
 namespace weir {
 
+class Profiler;
+
 // A binding with its addresses filled in for particular arenas. One thread runs it at a time.
 class Frame {
  public:
   static Result<std::unique_ptr<Frame>> Make(const Program& program,
                                              std::shared_ptr<const Binding> binding,
-                                             const PerDevice<std::byte*>& arenas, Queue* queue);
+                                             const PerDevice<std::byte*>& arenas, Queue* queue,
+                                             Profiler* profiler);
 
   const Binding& binding() const { return *binding_; }
 
@@ -56,6 +59,7 @@ class Frame {
       : program_(program), binding_(std::move(binding)), queue_(queue) {}
 
   Status Resolve(const PerDevice<std::byte*>& arenas);
+  void TimeWith(Profiler& profiler);
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
   Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs);
   Status RunStretch(Stretch& stretch, std::span<Tensor> outputs);
@@ -72,6 +76,7 @@ class Frame {
   std::vector<Patch> patches_;
   std::vector<std::unique_ptr<KernelState>> states_;
   std::vector<Call> calls_;  // By step.
+  std::vector<std::unique_ptr<Kernel>> timed_kernels_;
   std::vector<Stretch> stretches_;
   std::vector<Shape> measured_;
 

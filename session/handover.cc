@@ -4,6 +4,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/core/variant.h"
+#include "weir/session/profiler.h"
 
 namespace weir {
 namespace {
@@ -12,9 +13,11 @@ Tensor Take(Tensor& tensor) { return std::exchange(tensor, Tensor()); }
 
 }  // namespace
 
-HandoverRunner::HandoverRunner(const Program& program, const Program::Handover& handover)
+HandoverRunner::HandoverRunner(const Program& program, const Program::Handover& handover,
+                               Profiler* profiler)
     : program_(program),
       handover_(handover),
+      profiler_(profiler),
       callees_(handover.callees.size()),
       inputs_(handover.inputs.size()),
       outputs_(handover.outputs.size()),
@@ -36,7 +39,7 @@ Status HandoverRunner::Run(std::span<Tensor> ports) {
     // It may come back as a fetch, through which nobody must change the variable.
     if (program_.values[info.root].stored) inputs_[i] = TensorAccess::ReadOnly(Take(inputs_[i]));
   }
-  const Status status = handover_.callees.empty()                  ? Apply()
+  const Status status = handover_.callees.empty()                 ? Apply()
                         : handover_.kind == Control::Kind::kWhile ? Loop()
                                                                   : Branch();
   for (Tensor& input : inputs_) input = Tensor();
@@ -52,7 +55,11 @@ Status HandoverRunner::Apply() {
   if (handover_.op != &kHasValueOp && !std::ranges::all_of(inputs_, &Tensor::ok)) {
     return MissingValue("an input");
   }
-  return handover_.op->apply(handover_.params, inputs_, outputs_);
+  if (profiler_ == nullptr) return handover_.op->apply(handover_.params, inputs_, outputs_);
+  const Profiler::Clock::time_point start = Profiler::Clock::now();
+  Status status = handover_.op->apply(handover_.params, inputs_, outputs_);
+  profiler_->Record(handover_, start);
+  return status;
 }
 
 template <typename Give>
@@ -60,15 +67,16 @@ Status HandoverRunner::Call(int callee, std::span<Tensor> results, const Give& g
   const auto& [binder, fault, arguments] = handover_.callees[callee];
   if (binder == nullptr) return fault;
   std::unique_ptr<Execution>& execution = callees_[callee];
-  if (execution == nullptr) execution = std::make_unique<Execution>(binder);
+  if (execution == nullptr) execution = std::make_unique<Execution>(binder, profiler_);
   for (int i = 0; i < std::ssize(arguments); ++i) give(arguments[i], execution->argument(i));
   return execution->Call(results);
 }
 
 Status HandoverRunner::Branch() {
   if (!inputs_[0].ok()) return MissingValue("the condition");
-  WEIR_ASSIGN_OR_RETURN(const int branch,
-                        ChooseBranch(handover_.kind, static_cast<int>(callees_.size()), inputs_[0]));
+  WEIR_ASSIGN_OR_RETURN(
+      const int branch,
+      ChooseBranch(handover_.kind, static_cast<int>(callees_.size()), inputs_[0]));
   return Call(branch, outputs_, [&](int position, Tensor& to) { to = Take(inputs_[position]); });
 }
 

@@ -12,7 +12,7 @@ namespace weir {
 // Runs one handover for an Execution. For a call it has an Execution of each function in turn.
 class HandoverRunner {
  public:
-  HandoverRunner(const Program& program, const Program::Handover& handover);
+  HandoverRunner(const Program& program, const Program::Handover& handover, Profiler* profiler);
 
   // Takes the inputs from `ports`, and puts the outputs there.
   Status Run(std::span<Tensor> ports);
@@ -30,6 +30,7 @@ class HandoverRunner {
 
   const Program& program_;
   const Program::Handover& handover_;
+  Profiler* const profiler_;
   std::vector<std::unique_ptr<Execution>> callees_;  // Each is made when it is first called.
   std::vector<Tensor> inputs_;                       // For a loop, its state.
   std::vector<Tensor> outputs_;

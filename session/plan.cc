@@ -4,6 +4,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/session/plan_state.h"
+#include "weir/session/profiler.h"
 
 namespace weir {
 namespace {
@@ -20,6 +21,21 @@ std::vector<Shape> FetchShapes(const Program& program, const Binding* binding,
     if (bound != binding->exports.end()) shape = bound->shape;
   }
   return shapes;
+}
+
+Result<RunProfile> ProfileRuns(Execution& plain, std::span<const Tensor> inputs, int runs) {
+  Profiler profiler;
+  Execution timed(plain.binder(), &profiler);
+  for (int run = 0; run <= runs; ++run) {
+    std::vector<Tensor> outputs(plain.program().fetches.size());
+    profiler.BeginRun();
+    const Status status = timed.Run(inputs, outputs);
+    // That fails in the same way, having done nothing, and so has the plan compiled again.
+    if (timed.outdated()) return plain.Run(inputs, outputs);
+    WEIR_RETURN_IF_ERROR(status);
+    profiler.EndRun();
+  }
+  return std::move(profiler).Finish();
 }
 
 }  // namespace
@@ -67,6 +83,15 @@ Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
   }
   state_->GiveBack(std::move(execution));
   return text;
+}
+
+Result<RunProfile> Plan::Profile(std::span<const Tensor> inputs, int runs) const {
+  if (runs < 1) return InvalidArgument("a profile needs at least 1 run, not ", runs);
+  std::unique_ptr<Execution> plain = state_->Take();
+  Result<RunProfile> profile = state_->WhileOutdated(
+      plain, [&](Execution& current) { return ProfileRuns(current, inputs, runs); });
+  state_->GiveBack(std::move(plain));
+  return profile;
 }
 
 Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}

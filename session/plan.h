@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weir/core/tensor.h"
+#include "weir/session/profile.h"
 
 namespace weir {
 
@@ -40,6 +41,10 @@ class Plan {
 
   // The steps for host feeds of these shapes, with their devices, kernels and memory.
   Result<std::string> Describe(const std::vector<Shape>& shapes) const;
+
+  // Runs the plan once to warm up and then `runs` times, and times each step. These are real runs,
+  // with all their effects. A GPU is waited for after each step. No other run is slowed.
+  Result<RunProfile> Profile(std::span<const Tensor> inputs, int runs = 10) const;
 
  private:
   friend class Session;

@@ -12,12 +12,12 @@ constexpr int kMostThreads = 1024;
 constexpr size_t kIdleHostBytes = size_t{256} << 20;
 constexpr size_t kIdleGpuBytes = size_t{2} << 30;
 
+}  // namespace
+
 std::shared_ptr<ThreadPool> PoolFor(int threads) {
   if (threads == 0) return ThreadPool::Shared(ThreadPool::AvailableCores());
   return ThreadPool::Shared(0 < threads && threads <= kMostThreads ? threads : 1);
 }
-
-}  // namespace
 
 Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend backend)
     : graph_(graph),

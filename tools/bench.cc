@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
+#include "weir/formats/trace.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/job.h"
 
@@ -57,7 +58,7 @@ double HeapMiB() {
 }  // namespace
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
-  constexpr int kWarmUpRuns = 2, kLeastRuns = 5;
+  constexpr int kWarmUpRuns = 2, kLeastRuns = 5, kMostProfiledRuns = 200;
   constexpr double kWarmUpMs = 200, kTimedMs = 2000;
 
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
@@ -90,7 +91,11 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
         median, times.front(), times.back(), Counted(times.size(), "run"), first_run, heap,
         PeakMemoryMiB());
   }
-  return {};
+  if (!line.profile && line.trace.empty()) return {};
+  const int runs = std::min(static_cast<int>(times.size()), kMostProfiledRuns);
+  WEIR_ASSIGN_OR_RETURN(const RunProfile profile, plan.Profile(job.inputs, runs));
+  if (line.profile) out << "\n" << profile.ToString(MeasureLimits(line.session.threads));
+  return line.trace.empty() ? Status() : SaveTrace(profile, line.trace);
 }
 
 }  // namespace weir::cli

@@ -55,6 +55,9 @@ constexpr Option kOptions[] = {
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
      Command::kBench},
     {"--json", "", [](auto, auto& line) { return line.json = true; }, Command::kBench},
+    {"--profile", "", [](auto, auto& line) { return line.profile = true; }, Command::kBench},
+    {"--trace", "a file", [](auto value, auto& line) { return !(line.trace = value).empty(); },
+     Command::kBench},
     {"--plan", "", [](auto, auto& line) { return line.plan = true; }, Command::kInspect},
 };
 
@@ -103,6 +106,7 @@ Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) 
     }
   }
   if (line.model.empty()) return InvalidArgument("no model was given");
+  if (line.json && line.profile) return InvalidArgument("--json and --profile do not go together");
   return line;
 }
 

@@ -29,6 +29,8 @@ Options:
   --precision P            How a GPU multiplies float32: full (the default), tf32 or bf16.
   --runs N                 bench: the runs to time. The default fills two seconds.
   --json                   bench: print one JSON object.
+  --profile                bench: print each step's time beside this machine's limits.
+  --trace FILE             bench: save the steps of one run, for Perfetto.
   --plan                   inspect: print the compiled steps too.
 )";
 
@@ -50,6 +52,8 @@ struct CommandLine {
   SessionOptions session;
   std::optional<int> runs;
   bool json = false;
+  bool profile = false;
+  std::string trace;
   bool plan = false;
 
   // An option's value is the next word, or follows '='.

@@ -1,0 +1,54 @@
+#include "weir/ops/flops.h"
+
+#include "weir/ops/product.h"
+#include "weir/ops/recurrence.h"
+#include "weir/ops/transformer.h"
+#include "weir/ops/window_ops.h"
+
+namespace weir {
+namespace {
+
+double Elements(const Operand& operand) {
+  return static_cast<double>(operand.shape.num_elements());
+}
+
+double LastSize(const Shape& shape) { return static_cast<double>(shape[shape.rank() - 1]); }
+
+double MultiplyAdds(const Problem& problem) {
+  const std::string_view op = problem.op();
+  if (const WindowSignature* signature = SignatureOf(op); signature && signature->has_filter()) {
+    const WindowGeometry g = GeometryOf(problem);
+    if (g.groups == 0) return 0;
+    const int64_t depth = g.taps() * (g.in_channels / g.groups);
+    return static_cast<double>(g.batch * g.out_pixels() * g.out_channels) *
+           static_cast<double>(depth);
+  }
+  if (op == "MatMul" || op.starts_with("BatchMatMul")) {
+    return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
+  }
+  if (op == "_Attention") {
+    const auto& axes = problem.params<AttentionParams>().input_axes;
+    const Shape keys = Permuted(problem.input(1).shape, axes[1]);
+    return (Elements(problem.input(0)) + Elements(problem.output(0))) * LastSize(keys);
+  }
+  if (op == "WeirRnn" || op == "WeirGru" || op == "WeirLstm") {
+    return Elements(problem.input(RecurrenceInputs::kGates)) * LastSize(problem.output(0).shape);
+  }
+  return 0;
+}
+
+}  // namespace
+
+double CountFlops(const Problem& problem) {
+  double count = 0;
+  for (const Operation& operation : problem.operations) {
+    std::vector<Operand> inputs, outputs;
+    for (const int input : operation.inputs) inputs.push_back(problem.operands[input]);
+    for (const int output : operation.outputs) outputs.push_back(problem.operands[output]);
+    count +=
+        2 * MultiplyAdds(Problem::Of(operation.op, operation.params, std::move(inputs), outputs));
+  }
+  return count;
+}
+
+}  // namespace weir
