@@ -66,7 +66,7 @@ def compare_streams(folder: Path, python: Path, peer: str, rounds: int) -> None:
 
 def compare_lengths(folder: Path, model: Path, peer: str, threads: int, rounds: int) -> None:
     engines = {"Weir": [], "ONNX Runtime": [peer]}
-    calls = defaultdict(list)
+    calls: dict[str, list[Any]] = defaultdict(list)
     for name, flags in list(engines.items()) * rounds:
         result = folder / f"{name}.npy"
         calls[name] += turn("lengths", model, result, f"--threads={threads}", *flags)["calls"]

@@ -4,10 +4,11 @@
 //   onnx_bench stream FOLDER     A recurrent model from make_recurrent_models.py, a frame at a
 //   time. onnx_bench lengths MODEL     A BERT model, on a new sequence length in each call.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -107,12 +108,9 @@ Status Stream(const std::filesystem::path& folder) {
 }
 
 double ResidentMiB() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status && word != "VmRSS:") status >> word;
-  double kib = 0;
-  status >> kib;
-  return kib / 1024;
+  double mapped_pages = 0, resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * getpagesize() / (1 << 20);
 }
 
 // Each length is timed the first time that the engine sees it, and then warm.

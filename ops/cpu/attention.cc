@@ -134,8 +134,8 @@ class AttentionKernel final : public Kernel {
       epilogue.term = {scores.data, scores.row_stride};
     }
     const std::span in_order(in_order_);
-    loops_.multiply({queries, std::span(query_rows_).first(rows), in_order.first(depth_)}, keys,
-                    epilogue, scores);
+    loops_.multiply({queries, std::span(query_rows_).first(rows), in_order.first(depth_), true},
+                    keys, epilogue, scores);
 
     // Keys that count for nothing make each row a whole number of vectors.
     for (int64_t i = 0; i < rows; ++i) {
@@ -146,7 +146,7 @@ class AttentionKernel final : public Kernel {
 
     Strided<float> result = output_.At(args.output<float>(0), sizes_, head);
     result.data += first * result.row_stride;
-    loops_.multiply({scores.data, std::span(score_rows_).first(rows), in_order.first(keys_)},
+    loops_.multiply({scores.data, std::span(score_rows_).first(rows), in_order.first(keys_), true},
                     values, {}, result);
   }
 

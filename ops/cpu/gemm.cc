@@ -179,8 +179,9 @@ Indexed Gemm::BlockOfA(const float* a, Range rows, Range depth, float* scratch) 
     FindCopyLoop(kFloat32, outer, inner)(a, copy, outer, inner);
     a = copy;
   }
-  const int32_t* offsets = depth_offsets_.empty() ? kInOrder.data() : depth_offsets_.data();
-  return {a, std::span(row_offsets_).first(rows.size()), {offsets, offsets + depth.size()}};
+  const bool dense = depth_offsets_.empty();
+  const int32_t* offsets = dense ? kInOrder.data() : depth_offsets_.data();
+  return {a, std::span(row_offsets_).first(rows.size()), {offsets, offsets + depth.size()}, dense};
 }
 
 Panels Gemm::BlockOfB(const GemmOperands& operands, Range depth, Range columns,

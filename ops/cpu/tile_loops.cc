@@ -60,57 +60,51 @@ struct Strip {
   Panels b;
   TileEpilogue epilogue;
   Strided<float> c;
+  bool clamps;
   int64_t tiles;
   uintptr_t share;  // The bytes of a row of a panel that each tile fetches ahead.
 };
 
-template <typename Piece, typename V>
-HWY_INLINE V Clamp(Piece piece, V x, const TileEpilogue& epilogue) {
-  const V low = hn::Set(piece, epilogue.low), high = hn::Set(piece, epilogue.high);
-  return hn::IfThenElse(x < low, low, hn::IfThenElse(x > high, high, x));
-}
-
-// Masked stores are slow on AMD's processors, so rows that end within a vector go by the stack.
-HWY_NOINLINE void FinishRagged(const Strip& strip, const float* sums, int64_t first, int rows) {
-  const TileEpilogue epilogue = strip.epilogue;
-  const Strided<const float> term = epilogue.term;
-  const Strided<float> c = strip.c;
-  ForEachPiece<float>(strip.b.columns, [&](auto piece, size_t j) HWY_ATTR {
-    for (int64_t i = first; i < first + rows; ++i) {
-      auto sum = hn::LoadU(piece, sums + (i - first) * kPanelWidth + j);
-      if (epilogue.bias != nullptr) sum += hn::LoadU(piece, epilogue.bias + j);
-      if (term.data != nullptr) sum += hn::LoadU(piece, term.data + i * term.row_stride + j);
-      hn::StoreU(Clamp(piece, sum, epilogue), piece, c.data + i * c.row_stride + j);
-    }
-  });
-}
-
-// Finishes a whole tile. Each test is made once, so that an absent part costs nothing.
-template <int kRows, int kVectors>
-HWY_INLINE void FinishWhole(const Strip& strip, hn::Vec<D> (&sums)[kRows][kVectors],
-                            int64_t first) {
+// Applies the epilogue to the sums of the result from row `first` and column `left` on, and stores
+// them. Each test is made once, so that an absent part costs nothing.
+template <typename Piece, int kRows, int kVectors>
+HWY_INLINE void Finish(Piece piece, hn::Vec<Piece> (&sums)[kRows][kVectors], const Strip& strip,
+                       int64_t first, int64_t left) {
+  using V = hn::Vec<Piece>;
   const auto each = [&](const auto& apply) HWY_ATTR {
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) apply(sums[i][v], first + i, v * kLanes);
+      for (int v = 0; v < kVectors; ++v) apply(sums[i][v], first + i, left + v * kLanes);
     }
   };
-  const TileEpilogue epilogue = strip.epilogue;
-  const Strided<float> c = strip.c;
-  if (epilogue.bias != nullptr) {
-    each([&](hn::Vec<D>& sum, int64_t, int64_t j)
-             HWY_ATTR { sum += hn::LoadU(d, epilogue.bias + j); });
+  const TileEpilogue& epilogue = strip.epilogue;
+  if (const float* bias = epilogue.bias) {
+    each([&](V& sum, int64_t, int64_t j) HWY_ATTR { sum += hn::LoadU(piece, bias + j); });
   }
   if (const Strided<const float> term = epilogue.term; term.data != nullptr) {
-    each([&](hn::Vec<D>& sum, int64_t i, int64_t j)
-             HWY_ATTR { sum += hn::LoadU(d, term.data + i * term.row_stride + j); });
+    each([&](V& sum, int64_t i, int64_t j)
+             HWY_ATTR { sum += hn::LoadU(piece, term.data + i * term.row_stride + j); });
   }
-  if (epilogue.low != -TileEpilogue::kUnbounded || epilogue.high != TileEpilogue::kUnbounded) {
-    each([&](hn::Vec<D>& sum, int64_t, int64_t) HWY_ATTR { sum = Clamp(d, sum, epilogue); });
+  if (strip.clamps) {
+    const V low = hn::Set(piece, epilogue.low), high = hn::Set(piece, epilogue.high);
+    each([&](V& sum, int64_t, int64_t) HWY_ATTR {
+      sum = hn::IfThenElse(sum < low, low, hn::IfThenElse(sum > high, high, sum));
+    });
   }
-  each([&](hn::Vec<D>& sum, int64_t i, int64_t j)
-           HWY_ATTR { hn::StoreU(sum, d, c.data + i * c.row_stride + j); });
+  each([&, c = strip.c](V& sum, int64_t i, int64_t j)
+           HWY_ATTR { hn::StoreU(sum, piece, c.data + i * c.row_stride + j); });
+}
+
+// Masked stores are slow on AMD's processors, so rows that end within a vector go by the stack.
+template <int kRows>
+HWY_NOINLINE HWY_FLATTEN void FinishRagged(const Strip& strip, const float* rows, int64_t first) {
+  ForEachPiece<float>(strip.b.columns, [&](auto piece, size_t j) HWY_ATTR {
+    hn::Vec<decltype(piece)> sums[kRows][1];
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) sums[i][0] = hn::LoadU(piece, rows + i * kPanelWidth + j);
+    Finish(piece, sums, strip, first, j);
+  });
 }
 
 // Does tile number `tile`, whose kRows rows start at `first`. The sums stay in registers only if
@@ -127,37 +121,44 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
 
-  // Weights come from memory, and only the first tile would wait for them. So each tile fetches its
-  // share of the next strip. A low tile is the only one, and leaves that to the processor.
   constexpr int kPanels = (kVectors + 1) / 2;
-  constexpr bool kFetches = kRows > kTileRows / 2;
   const int64_t panel_stride = strip.b.panel_stride, row_stride = strip.b.row_stride;
   const float* b = strip.b.data;
-  const uintptr_t step = strip.share;
-  uintptr_t ahead = reinterpret_cast<uintptr_t>(b) + kPanels * panel_stride * sizeof(float) +
-                    tile * step * a.columns.size();
-
-#pragma GCC unroll 2
-  for (const int32_t column : a.columns) {
-    const auto element = [&](int i) HWY_ATTR { return hn::Set(d, rows[i][column]); };
-    const auto factor = [&](int v) HWY_ATTR {
-      return hn::LoadU(d, b + v / 2 * panel_stride + v % 2 * kLanes);
-    };
-    // The shorter side of the tile stays in registers, and the longer passes through one.
+  // Adds the products of one column of `a` and the next row of `b`. The shorter side of the tile
+  // stays in registers, and the longer passes through one.
+  const auto add_products = [&](int64_t column) HWY_ATTR {
     constexpr bool kWide = kVectors > kRows;
 #pragma GCC unroll 24
     for (int n = 0; n < kRows * kVectors; ++n) {
       const int i = kWide ? n % kRows : n / kVectors, v = kWide ? n / kRows : n % kVectors;
-      sums[i][v] = hn::MulAdd(element(i), factor(v), sums[i][v]);
+      const auto factor = hn::LoadU(d, b + v / 2 * panel_stride + v % 2 * kLanes);
+      sums[i][v] = hn::MulAdd(hn::Set(d, rows[i][column]), factor, sums[i][v]);
     }
-#pragma GCC unroll 4
-    for (int p = 0; kFetches && p < kPanels; ++p) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
-      __builtin_prefetch(reinterpret_cast<void*>(ahead + p * panel_stride * sizeof(float)), 0, 2);
-    }
-    ahead += step;
     b += row_stride;
+  };
+
+  // Dense rows need no table, which saves a sixth of the instructions. Weights come from memory,
+  // and only the first tile would wait for them, so each fetches its share of the next strip. A low
+  // tile is the only one, and is bound by its loads.
+  const int64_t depth = std::ssize(a.columns);
+  int64_t k = 0;
+  if (kRows > kTileRows / 2 && a.dense) {
+    const uintptr_t step = 2 * strip.share, panel_bytes = panel_stride * sizeof(float);
+    uintptr_t ahead =
+        reinterpret_cast<uintptr_t>(b) + kPanels * panel_bytes + tile * strip.share * depth;
+#pragma GCC unroll 2
+    for (; k + 2 <= depth; k += 2, ahead += step) {
+#pragma GCC unroll 4
+      for (int p = 0; p < kPanels; ++p) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
+        __builtin_prefetch(reinterpret_cast<void*>(ahead + p * panel_bytes), 0, 2);
+      }
+      add_products(k);
+      add_products(k + 1);
+    }
   }
+#pragma GCC unroll 2
+  for (const int32_t column : a.columns.subspan(k)) add_products(column);
 
   if constexpr (kPanels == 1) {
     if (strip.b.columns != kVectors * kLanes) {
@@ -167,10 +168,10 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
         const int i = n / kVectors, v = n % kVectors;
         hn::Store(sums[i][v], d, ragged + i * kPanelWidth + v * kLanes);
       }
-      return FinishRagged(strip, ragged, first, kRows);
+      return FinishRagged<kRows>(strip, ragged, first);
     }
   }
-  FinishWhole<kRows, kVectors>(strip, sums, first);
+  Finish(d, sums, strip, first, 0);
 }
 
 // Does the tiles from `tile` on, whose rows start at `first`. They have at most kRows rows and are
@@ -190,7 +191,10 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
   const int64_t rows = std::ssize(a.rows);
   const int64_t most_vectors = kSums / std::clamp<int64_t>(rows, 1, kTileRows);
   const int64_t tiles = std::max<int64_t>((rows + kTileRows - 1) / kTileRows, 1);
-  Strip strip{a, b, epilogue, c, tiles, (kPanelWidth * sizeof(float) + tiles - 1) / tiles};
+  const uintptr_t share = (kPanelWidth * sizeof(float) + tiles - 1) / tiles;
+  const bool clamps =
+      epilogue.low != -TileEpilogue::kUnbounded || epilogue.high != TileEpilogue::kUnbounded;
+  Strip strip{a, b, epilogue, c, clamps, tiles};
   for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
     strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
     strip.c.data = c.data + first;
@@ -200,6 +204,7 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
     const int64_t width = std::min(b.columns - first, most_vectors * kLanes);
     const auto multiply = [&](int64_t vectors, auto* multiply_tiles) {
       strip.b.columns = std::min(width, vectors * kLanes);
+      strip.share = first + strip.b.columns < b.columns ? share : 0;
       multiply_tiles(strip, 0, 0);
     };
     if (width >= 8 * kLanes) {

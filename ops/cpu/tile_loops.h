@@ -26,6 +26,7 @@ struct Indexed {
   const float* data;
   std::span<const int32_t> rows;
   std::span<const int32_t> columns;
+  bool dense = false;  // Whether columns[k] is k, which is faster.
 };
 
 // The offsets that nested loops reach, in order. The outermost loop comes first.

@@ -228,7 +228,7 @@ class Convolution final : public WinogradKernel {
       for (int p = 0; p < kPoints; ++p) {
         Prefetch(next, p);
         Prefetch(results, p);
-        loops_.multiply({patches + p * from_.channels, TilesOf(block), channels_},
+        loops_.multiply({patches + p * from_.channels, TilesOf(block), channels_, true},
                         PanelsAt(filter_.In(args, p)),
                         {.bias = p == WinogradLoops::kPointOfOnes ? Bias(args) : nullptr},
                         {products + p * to_.channels, to_.tile_stride()});
