@@ -1,5 +1,5 @@
-// Recurrent layers. They are unrolled, so the number of time steps is part of the graph. The
-// formulas and the order of the gates are PyTorch's.
+// Recurrent layers. They are unrolled if the number of time steps is known, and are a While if it
+// is kAny. The formulas and the order of the gates are PyTorch's.
 
 #ifndef WEIR_NN_RECURRENT_H_
 #define WEIR_NN_RECURRENT_H_
@@ -48,7 +48,9 @@ class Recurrent : public Layer {
   int64_t units() const { return units_; }
 
  private:
-  Output Unroll(const Output& x, State& state);
+  Output Apply(const Output& x, State& state);
+  Output Unroll(const Output& shares, const Output& recurrent, int64_t steps, State& state);
+  Output Loop(const Output& shares, const Output& recurrent, State& state);
 
   int64_t units_;
   RecurrentOptions options_;

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <map>
 #include <ostream>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
-#include "weir/graph/node.h"
+#include "weir/graph/control_ops.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/job.h"
 
@@ -34,8 +35,24 @@ Rows Describe(const std::vector<Output>& tensors) {
   return rows;
 }
 
+// With those of the functions, each counted once.
+std::vector<const Node*> AllNodes(const Graph& graph) {
+  std::vector<const Node*> nodes = GraphAccess::State(graph)->nodes();
+  std::erase_if(nodes, [](const Node* node) { return node->body != 0; });
+  std::set<const Function*> seen;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Control* control = ControlOf(*nodes[i]);
+    for (size_t j = 0; control != nullptr && j < control->functions.size(); ++j) {
+      const Function& function = *control->functions[j];
+      if (!seen.insert(&function).second) continue;
+      std::ranges::copy(GraphAccess::State(function.graph)->nodes(), std::back_inserter(nodes));
+    }
+  }
+  return nodes;
+}
+
 void PrintOps(const Graph& graph, std::ostream& out) {
-  const std::vector<const Node*> nodes = GraphAccess::State(graph)->nodes();
+  const std::vector<const Node*> nodes = AllNodes(graph);
   std::map<std::string, std::vector<const Node*>> by_op;
   for (const Node* node : nodes) by_op[node->op_name].push_back(node);
   Rows counts, unsupported;

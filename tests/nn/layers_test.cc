@@ -98,6 +98,22 @@ TEST_F(LayersTest, LstmGoesOnFromAGivenState) {
                 AreNear({-0.181518, -0.0963244, -0.137703, -0.0899918, -0.128886, -0.119757}));
 }
 
+TEST_F(LayersTest, ARecurrentLayerOfUnknownLengthIsTheUnrolledOne) {
+  const Output x = In({2, 4, 3});
+  const Output open = PlaceholderWithDefault(graph_, "open", x, {kAny, kAny, 3});
+  Gru gru("gru", 2);
+  Lstm lstm("lstm", 3);
+  const auto results = [&](const Output& input) {
+    const Sequence y = lstm(gru(input).outputs);
+    EXPECT_EQ(y.outputs.shape()[2], 3);
+    std::vector<Output> all = Gradients({y.outputs, y.state[1]}, TrainableVariables(graph_));
+    all.push_back(y.outputs);
+    return Must(session_.Run({{open, Wave({2, 4, 3}, -1)}}, all));
+  };
+  const std::vector<Tensor> looped = results(open), unrolled = results(x);
+  for (size_t i = 0; i < looped.size(); ++i) EXPECT_TRUE(Close(looped[i], unrolled[i])) << i;
+}
+
 TEST_F(LayersTest, Attention) {
   EXPECT_THAT(WithWaves(Attention("attention", 4, 2)(In({1, 3, 2}))),
               AreNear({0.474095, 0.50883, 0.304254, -0.0434176, 0.473923, 0.508715, 0.304251,

@@ -85,6 +85,23 @@ TEST_F(CliTest, InspectNamesUnsupportedOps) {
   EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  2 nodes, such as 'a'\n"));
 }
 
+TEST_F(CliTest, InspectLooksIntoFunctions) {
+  std::ofstream("inner.pbtxt") << R"(
+      node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }
+      node { name: 'case' op: 'Case' input: 'p'
+             attr { key: 'branches' value { list { func { name: 'f' } } } } }
+      library { function { signature { name: 'f' } node_def { name: 'a' op: 'FFT' } } })";
+  EXPECT_EQ(Weir({"inspect", "inner.pbtxt"}), 0) << err_;
+  EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  1 node: 'a'\n"));
+}
+
+TEST_F(CliTest, BenchProfilesAndTraces) {
+  ASSERT_EQ(Weir({"bench", "model.pb", "--runs=2", "--profile", "--trace", "t.json"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(ContainsRegex("limits on [0-9]+ threads?: [0-9.]+ GFLOPS"),
+                          HasSubstr("[weir:unary]")));
+  EXPECT_GT(std::filesystem::file_size("t.json"), 100);
+}
+
 using Case = std::pair<std::vector<std::string_view>, std::string>;
 
 TEST_F(CliTest, ABadModelOrInputExitsWithOne) {
@@ -114,6 +131,7 @@ TEST_F(CliTest, BadUsageExitsWithTwo) {
       {{"run", "model.pb", "--threads", "0"}, "above 0"},
       {{"run", "model.pb", "--device", "tpu"}, "cpu or gpu"},
       {{"bench", "model.pb", "--json=no"}, "takes no value"},
+      {{"bench", "model.pb", "--json", "--profile"}, "do not go together"},
   };
   for (const auto& [words, message] : cases) {
     EXPECT_EQ(Weir(words), 2) << message;
