@@ -138,7 +138,7 @@ Lowered LowerIf(Call& call) {
       return results.ok() ? *results : Outputs(Output(results.status()));
     };
   };
-  const Outputs outputs = If(condition, branch(then_body, first), branch(else_body, second));
+  Outputs outputs = If(condition, branch(then_body, first), branch(else_body, second));
   WEIR_RETURN_IF_ERROR(first.status());
   WEIR_RETURN_IF_ERROR(second.status());
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -117,7 +117,8 @@ class Importer {
     state_.scopes.back().origin = file_;
     Enter(body, frame);
     for (const Declaration& input : body.inputs) {
-      if (!frame.values.contains(input.name)) frame.values[input.name] = AddInput(input);
+      if (frame.values.contains(input.name)) continue;
+      WEIR_RETURN_IF_ERROR((frame.values[input.name] = AddInput(input)).status());
     }
     for (const Statement& statement : body.statements) Add(statement, frame);
     state_.scopes.back().origin.clear();
@@ -134,6 +135,7 @@ class Importer {
  private:
   Status ReserveNames(const Body& body) {
     std::vector<std::string_view> names;
+    names.reserve(body.initializers.size());
     for (const Initializer& initializer : body.initializers) names.push_back(initializer.name);
     // Old files list their initialisers among the inputs too.
     const absl::flat_hash_set<std::string_view> initialized(names.begin(), names.end());

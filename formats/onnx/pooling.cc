@@ -133,14 +133,26 @@ Lowered LowerMaxPool(Call& call) {
   return outputs;
 }
 
-// The mean with zeros in the margins, over the share of each window that counts.
+// Whether the margins are known to be those of Weir's kSame.
+bool PadsAsSame(const Call& call, const Pooling& pooling) {
+  const Sliding same{pooling.sliding.axes, Sliding::Rule::kSameUpper};
+  const auto [before, after] = same.Padding(call, Dims(pooling.image, 1, -1));
+  const std::optional<Ints> known = call.Integers(Join({before, after}));
+  return known && known == call.Integers(Join({pooling.margins.before, pooling.margins.after}));
+}
+
+// In general it is the mean with zeros in the margins, over the share of each window that counts.
 Lowered LowerAveragePool(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const Pooling pooling, PoolingOf(call));
   const auto& [sliding, given, padding, margins] = pooling;
+  const bool counts_padding = call.Flag("count_include_pad");
+  if (!counts_padding && HasKernel(sliding, given.dtype()) && PadsAsSame(call, pooling)) {
+    return ToNchw(ByKernel(call, "AvgPool", given, {sliding.axes, /*same=*/true}), pooling.rank());
+  }
   const Output image = Widened(given), none = call.Vector(Ints(sliding.num_axes(), 0));
   WEIR_ASSIGN_OR_RETURN(Output means,
                         Pool(call, "AvgPool", PadImage(call, image, margins, 0), sliding));
-  const Margins counted = call.Flag("count_include_pad") ? padding : Margins{none, none};
+  const Margins counted = counts_padding ? padding : Margins{none, none};
   const Margins others = {margins.before - counted.before, margins.after - counted.after};
   if (call.Integers(Maximum(Maximum(others.before, others.after), 0)) != call.Integers(none)) {
     const Output one = call.Scalar(1), sizes = Dims(image, 1, -1) + counted.before + counted.after;

@@ -37,7 +37,7 @@ Lowered Random(Call& call) {
 
 Lowered LowerDropout(Call& call) {
   for (const std::string_view name : {"ratio", "seed", "is_test"}) call.Ignore(name);
-  const Output x = call.input(0);
+  Output x = call.input(0);
   const auto is_zero = [&](int input) { return call.Reals(call.input(input)) == std::vector{0.0}; };
   if (call.has(2) && !is_zero(2) && !is_zero(1)) return Unimplemented("that may be training");
   if (!call.wants(1)) return x;

@@ -114,7 +114,7 @@ Result<Output> LossOf(Call& call, const Output& scores) {
   const int last = scores.shape().rank() - 1;
   const Output weights = call.has(2) ? Select(counts, Gather(Widened(call.input(2)), labels), 0)
                                      : Cast(counts, scores.dtype());
-  const Output losses = Select(counts, -Gather(scores, labels, {last, last}) * weights, 0);
+  Output losses = Select(counts, -Gather(scores, labels, {last, last}) * weights, 0);
   const std::string reduction = call.String("reduction", "mean");
   const Ints axes = Consecutive(0, last);
   if (reduction == "none") return losses;

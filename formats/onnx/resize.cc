@@ -121,7 +121,8 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
 // The place in the input of each element of the output.
 Result<Output> Places(const Call& call, const Settings& settings, const Stretch& stretch) {
   const auto& [axis, old_size, scale, count, first, last, whole] = stretch;
-  const Output i = Real(Iota(call, count)), centred = (i + 0.5) / scale - 0.5;
+  const Output i = Real(Iota(call, count));
+  Output centred = (i + 0.5) / scale - 0.5;
   const Output several = Greater(count, 1), steps = Real(count) - 1;
   const std::string& alignment = settings.alignment;
   if (alignment == "half_pixel" || (alignment == "half_pixel_symmetric" && whole)) return centred;

@@ -125,7 +125,8 @@ Lowered LowerRoiAlign(Call& call) {
   Taps taps[2];
   Output samples[2];
   for (const int axis : {0, 1}) {
-    const Output first = edges[1 - axis], given = edges[3 - axis] - first;
+    const Output& first = edges[1 - axis];
+    const Output given = edges[3 - axis] - first;
     const Output extent = centred ? given : Maximum(given, 1);
     samples[axis] = ratio > 0 ? Cast(call.Scalar(ratio), x.dtype()) : Ceil(extent / bins[axis]);
     taps[axis] = RegionTaps(call, first, extent, samples[axis], bins[axis], Dim(x, axis + 2));

@@ -44,8 +44,8 @@ Lowered Tabulate(const Call& call, const Output& count,
                  absl::FunctionRef<Output(const Output&)> item) {
   if (const std::optional<Ints> known = call.Integers(count);
       known && known->front() > 0 && known->front() <= kMostKnownItems) {
-    std::vector<Output> items;
-    for (int64_t i = 0; i < known->front(); ++i) items.push_back(item(call.Scalar(i)));
+    std::vector<Output> items(known->front());
+    for (int64_t i = 0; i < known->front(); ++i) items[i] = item(call.Scalar(i));
     WEIR_RETURN_IF_ERROR(items.front().status());
     return ListOf(call, items.front().dtype(), items);
   }
@@ -106,7 +106,7 @@ Lowered LowerSequenceInsert(Call& call) {
     grown.items->insert(grown.items->begin() + *place.known, item);
     if (call.has(2)) return ListOf(call, grown.dtype, *grown.items);
   }
-  const Output longer = Described(call, TensorListPushBack(list, item), grown);
+  Output longer = Described(call, TensorListPushBack(list, item), grown);
   if (!call.has(2)) return longer;
   return Tabulate(call, place.length + 1, [&](const Output& i) {
     return Item(

@@ -92,9 +92,9 @@ Output WithZerosResolved(const Call& call, const Output& x, const Output& sizes)
     return Select(Equal(sizes, 0), old, sizes);
   }
   if (std::ranges::count(*elements, std::optional<int64_t>(0), &Integer::value) == 0) return sizes;
-  std::vector<Output> resolved;
+  std::vector<Output> resolved(elements->size());
   for (int i = 0; i < std::ssize(*elements); ++i) {
-    resolved.push_back((*elements)[i].value == 0 ? Dim(x, i) : call.Fold(At(sizes, i)));
+    resolved[i] = (*elements)[i].value == 0 ? Dim(x, i) : call.Fold(At(sizes, i));
   }
   return Stack(resolved);
 }

@@ -128,6 +128,8 @@ TEST_F(OnnxFile, HostileSizesAllocateNothing) {
   EXPECT_THAT(load("dims: [1000000, 1000000] float_data: 1"), FailsWith("but has 1 element"));
   EXPECT_THAT(load("dims: [1000000, 1000000] raw_data: 'abcd'"), FailsWith("its content has 4"));
   EXPECT_THAT(load("dims: [4294967296, 4294967296, 4]"), FailsWith("the tensor 'w'"));
+  EXPECT_THAT(LoadFile(Serialized(In("x", kFloat32, "4294967296 4294967296") + Out("x"))),
+              FailsWith("'x'"));
   EXPECT_THAT(load("dims: -1"), FailsWith("negative"));
   EXPECT_THAT(
       LoadFile(Serialized(

@@ -221,6 +221,7 @@ def products() -> Iterator[str]:
     yield case("AveragePool", x, pads=[1, 0, 1, 0], count_include_pad=1, **ceiling)
     yield from each("AveragePool MaxPool", line, kernel_shape=[2], dilations=[2], pads=[1, 1])
     yield from each("AveragePool MaxPool", volume, kernel_shape=[2, 2, 2], auto_pad="SAME_LOWER")
+    yield case("AveragePool", x, kernel_shape=[3, 2], pads=[1, 0, 1, 1])
     yield case("MaxPool", x, outputs=2, kernel_shape=[2, 2], pads=[1, 0, 0, 0], strides=[2, 2])
     yield case("MaxPool", x, outputs=2, kernel_shape=[2, 3], storage_order=1)
     yield from each("GlobalAveragePool GlobalLpPool GlobalMaxPool", x, opset=13)
