@@ -24,7 +24,9 @@ constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, Recognise
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
 
+template <bool kWinograd>
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
+  const std::span<const CpuKernels> none;
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
       AttentionKernels(),
@@ -54,10 +56,17 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       TiledConvolutionKernels(),
       UpdateKernels(),
       UserKernels(),
-      WinogradKernels(),
+      kWinograd ? WinogradKernels() : none,
+      kWinograd ? PackedWinogradKernels() : none,
       ReferenceKernels(),  // Last, as they are the slowest.
   });
   // clang-format on
+}
+
+Backend BackendFor(const SessionOptions& options) {
+  Backend backend = BuiltInBackend();
+  if (options.direct_convolution) backend.make_cpu = MakeCpu<false>;
+  return backend;
 }
 
 }  // namespace
@@ -106,7 +115,7 @@ const OpTable& BuiltInOps() {
 }
 
 Backend BuiltInBackend() {
-  return {kRewrites, kFusions, MakeCpu, OpenCudaPlugin, kCpuRewrites, CountFlops};
+  return {kRewrites, kFusions, MakeCpu<true>, OpenCudaPlugin, kCpuRewrites, CountFlops};
 }
 
 MachineLimits MeasureLimits(int threads) {
@@ -115,7 +124,7 @@ MachineLimits MeasureLimits(int threads) {
 }
 
 Session::Session(const Graph& graph, const SessionOptions& options)
-    : Session(MakeSession(graph, options, BuiltInBackend())) {}
+    : Session(MakeSession(graph, options, BackendFor(options))) {}
 
 Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
 

@@ -36,6 +36,10 @@ struct SessionOptions {
   Precision precision = Precision::kFull;
   // Where its variables live, to share them with other sessions. By default it has a new store.
   std::optional<VariableStore> store;
+  // Whether the CPU forms every product of a convolution. Otherwise it may use Winograd's
+  // algorithm, which is faster, but has larger weights and an error of about 1e-5 of the largest
+  // result.
+  bool direct_convolution = false;
 };
 
 // A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".

@@ -51,6 +51,8 @@ constexpr Option kOptions[] = {
                                                   : Precision::kFull;
        return value == "full" || line.session.precision != Precision::kFull;
      }},
+    {"--direct-convolution", "",
+     [](auto, auto& line) { return line.session.direct_convolution = true; }},
     {"--runs", "a number above 0",
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
      Command::kBench},

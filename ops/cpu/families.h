@@ -21,6 +21,7 @@ std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> LayerNormKernels();
 std::span<const CpuKernels> MaxPoolKernels();
 std::span<const CpuKernels> OnednnKernels();
+std::span<const CpuKernels> PackedWinogradKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
 std::span<const CpuKernels> PositionalKernels();

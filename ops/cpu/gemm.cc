@@ -19,17 +19,12 @@ constexpr int64_t kBlockDepth = 512;
 constexpr int64_t kBlockRows = 132;
 constexpr int64_t kBlockColumns = 256;
 
-// Bringing an element of a factor into a core's cache costs about this many multiply-adds.
-constexpr int64_t kCostOfLoad = 16;
-
 // The offsets along a dense row, which most products would otherwise make for themselves.
 constexpr auto kInOrder = [] {
   std::array<int32_t, kBlockDepth> offsets{};
   std::iota(offsets.begin(), offsets.end(), 0);
   return offsets;
 }();
-
-int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 template <typename T>
 Strided<T> From(Strided<T> matrix, int64_t row, int64_t column) {
@@ -54,20 +49,6 @@ void Activate(const GemmOperands& operands, Strided<float> c, int64_t rows, int6
 
 }  // namespace
 
-Gemm::Cut Gemm::Cut::AtMost(int64_t most, int64_t length, int64_t unit) {
-  return {length, unit, Ceiling(Ceiling(length, unit), most / unit)};
-}
-
-Gemm::Range Gemm::Cut::operator[](int64_t part) const {
-  if (parts == 1) return {0, length};
-  const int64_t units = Ceiling(length, unit);
-  return {units * part / parts * unit, std::min(length, units * (part + 1) / parts * unit)};
-}
-
-int64_t Gemm::Cut::longest() const {
-  return std::min(length, Ceiling(Ceiling(length, unit), parts) * unit);
-}
-
 bool Gemm::Takes(const ProductGeometry& geometry) {
   return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
          std::ranges::max(geometry.a_strides) <= std::numeric_limits<int32_t>::max() / kBlockDepth;
@@ -76,37 +57,22 @@ bool Gemm::Takes(const ProductGeometry& geometry) {
 Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool)
     : geometry_(geometry),
       pool_(pool),
-      rows_{geometry.rows, 1},
-      columns_{geometry.columns, loops_.panel_width},
+      grid_{{geometry.rows, 1}, {geometry.columns, loops_.panel_width}},
       depth_(Cut::AtMost(kBlockDepth, geometry.depth, 1)) {
   ShareOut(matrices);
   const auto [down, across] =
       CopiesA() ? std::array<int64_t, 2>{depth_.longest(), 1} : geometry.a_strides;
-  row_offsets_ = OffsetsOf({{std::min(kBlockRows, rows_.longest()), down}});
+  row_offsets_ = OffsetsOf({{std::min(kBlockRows, grid_.rows.longest()), down}});
   if (across != 1) depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
 }
 
-// Of the grids that give each thread as many tasks, it takes the one whose tasks cost least.
+// Unless there are many matrices, they are cut so that each thread gets as many tasks.
 void Gemm::ShareOut(int64_t matrices) {
-  const auto cost = [](const Cut& rows, const Cut& columns) {
-    return (rows.longest() + kCostOfLoad) *
-           (std::max(columns.longest(), columns.unit) + kCostOfLoad);
-  };
-  const double work = static_cast<double>(matrices * cost(rows_, columns_)) * geometry_.depth;
+  const double work = static_cast<double>(matrices * grid_.TaskCost()) * geometry_.depth;
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(work / (4 * kGrainWork), 1, pool_.threads()));
-  const int64_t wanted = matrices >= 8 * threads ? 1 : threads / std::gcd(matrices, threads);
-  const int64_t panels = Ceiling(geometry_.columns, columns_.unit);
-  for (int64_t parts = 1; parts <= std::min(wanted, geometry_.rows); ++parts) {
-    const Cut rows{rows_.length, rows_.unit, parts};
-    const Cut columns{columns_.length, columns_.unit, std::min(wanted / parts, panels)};
-    if (cost(rows, columns) < cost(rows_, columns_)) {
-      rows_ = rows;
-      columns_ = columns;
-    }
-  }
-  const int64_t tasks = matrices * rows_.parts * columns_.parts;
-  tasks_ = WorkSplit(pool_, tasks, tasks / threads);
+  if (matrices < 8 * threads) grid_ = grid_.SharedAmong(threads / std::gcd(matrices, threads));
+  tasks_ = WorkSplit(pool_, matrices * grid_.tasks(), matrices * grid_.tasks() / threads);
 }
 
 Result<bool> Gemm::Pack(const Constant& b) {
@@ -128,7 +94,7 @@ Result<bool> Gemm::Pack(const Constant& b) {
     split.Run(pool_, [&](int, int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t matrix = i / bands.parts;
-        const Range band = bands[i % bands.parts];
+        const Stretch band = bands[i % bands.parts];
         const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
         Panels to = loops_.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
         to.data += matrix * size + band.begin * to.row_stride;
@@ -150,18 +116,18 @@ bool Gemm::ByDots() const {
 
 // A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
 bool Gemm::CopiesA() const {
-  return geometry_.a_strides[1] > 16 && geometry_.depth > 64 && columns_.longest() >= 64;
+  return geometry_.a_strides[1] > 16 && geometry_.depth > 64 && grid_.columns.longest() >= 64;
 }
 
 // Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
 bool Gemm::PacksB() const {
   if (packed_ != nullptr || ByDots()) return false;
-  const bool readable = geometry_.b_strides[1] == 1 && geometry_.columns % columns_.unit == 0;
-  return !readable || (rows_.longest() > 6 && geometry_.depth * geometry_.columns > 4096);
+  const bool readable = geometry_.b_strides[1] == 1 && geometry_.columns % grid_.columns.unit == 0;
+  return !readable || (grid_.rows.longest() > 6 && geometry_.depth * geometry_.columns > 4096);
 }
 
 int64_t Gemm::ScratchForB() const {
-  const int64_t columns = std::min(kBlockColumns, columns_.longest());
+  const int64_t columns = std::min(kBlockColumns, grid_.columns.longest());
   return PacksB() ? loops_.PackedSize(depth_.longest(), columns) : 0;
 }
 
@@ -170,7 +136,7 @@ int64_t Gemm::ScratchFloats() const {
          (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), depth_.longest()) : 0);
 }
 
-Indexed Gemm::BlockOfA(const float* a, Range rows, Range depth, float* scratch) const {
+Indexed Gemm::BlockOfA(const float* a, Stretch rows, Stretch depth, float* scratch) const {
   const auto [down, across] = geometry_.a_strides;
   a += rows.begin * down + depth.begin * across;
   if (CopiesA()) {
@@ -184,7 +150,7 @@ Indexed Gemm::BlockOfA(const float* a, Range rows, Range depth, float* scratch) 
   return {a, std::span(row_offsets_).first(rows.size()), {offsets, offsets + depth.size()}, dense};
 }
 
-Panels Gemm::BlockOfB(const GemmOperands& operands, Range depth, Range columns,
+Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
                       float* scratch) const {
   const int64_t width = loops_.panel_width;
   if (packed_ != nullptr) {
@@ -204,7 +170,7 @@ Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
           geometry_.b_strides[0], geometry_.b_strides[1]};
 }
 
-void Gemm::RunDots(const GemmOperands& operands, Range rows, Range columns) const {
+void Gemm::RunDots(const GemmOperands& operands, Stretch rows, Stretch columns) const {
   const Strided<float> c = From(operands.c, rows.begin, columns.begin);
   loops_.dots(From<const float>({operands.a, geometry_.a_strides[0]}, rows.begin, 0),
               From(MatrixOfB(operands), 0, columns.begin),
@@ -213,14 +179,15 @@ void Gemm::RunDots(const GemmOperands& operands, Range rows, Range columns) cons
   Activate(operands, c, rows.size(), columns.size());
 }
 
-void Gemm::RunTiles(const GemmOperands& operands, Range rows, Range columns, float* scratch) const {
+void Gemm::RunTiles(const GemmOperands& operands, Stretch rows, Stretch columns,
+                    float* scratch) const {
   const Cut bands = Cut::AtMost(kBlockRows, rows.size(), 6);
   for (int64_t left = columns.begin; left < columns.end; left += kBlockColumns) {
-    const Range block{left, std::min(left + kBlockColumns, columns.end)};
+    const Stretch block{left, std::min(left + kBlockColumns, columns.end)};
     for (int64_t k = 0; k < depth_.parts; ++k) {
       const Panels b = BlockOfB(operands, depth_[k], block, scratch);
       for (int64_t i = 0; i < bands.parts; ++i) {
-        const Range band{rows.begin + bands[i].begin, rows.begin + bands[i].end};
+        const Stretch band{rows.begin + bands[i].begin, rows.begin + bands[i].end};
         const Strided<float> c = From(operands.c, band.begin, left);
 
         // The first block of the sum adds the terms, which may be in `c`, and the last one clamps.
@@ -237,12 +204,12 @@ void Gemm::RunTiles(const GemmOperands& operands, Range rows, Range columns, flo
 }
 
 void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch) const {
-  const int64_t per_matrix = rows_.parts * columns_.parts;
+  const int64_t per_matrix = grid_.tasks();
   tasks_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
     float* own = static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats());
     for (int64_t task = begin; task < end; ++task) {
       const int64_t cell = task % per_matrix;
-      const Range rows = rows_[cell / columns_.parts], columns = columns_[cell % columns_.parts];
+      const Stretch rows = grid_.RowsOf(cell), columns = grid_.ColumnsOf(cell);
       if (ByDots()) {
         RunDots(operands(task / per_matrix), rows, columns);
       } else {

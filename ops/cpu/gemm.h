@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "weir/core/constant.h"
 #include "weir/core/thread_pool.h"
+#include "weir/ops/cpu/cut.h"
 #include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/tile_loops.h"
 #include "weir/ops/product.h"
@@ -46,24 +47,6 @@ class Gemm {
   void Run(absl::FunctionRef<GemmOperands(int64_t matrix)> operands, void* scratch) const;
 
  private:
-  struct Range {
-    int64_t size() const { return end - begin; }
-
-    int64_t begin;
-    int64_t end;
-  };
-
-  // A division of a length into near-equal ranges, which start at multiples of `unit`.
-  struct Cut {
-    static Cut AtMost(int64_t most, int64_t length, int64_t unit);
-    Range operator[](int64_t part) const;
-    int64_t longest() const;
-
-    int64_t length;
-    int64_t unit;
-    int64_t parts = 1;
-  };
-
   void ShareOut(int64_t matrices);
   bool ByDots() const;
   bool CopiesA() const;
@@ -71,20 +54,19 @@ class Gemm {
   int64_t ScratchForB() const;
   int64_t ScratchFloats() const;
 
-  Indexed BlockOfA(const float* a, Range rows, Range depth, float* scratch) const;
-  Panels BlockOfB(const GemmOperands& operands, Range depth, Range columns, float* scratch) const;
+  Indexed BlockOfA(const float* a, Stretch rows, Stretch depth, float* scratch) const;
+  Panels BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
+                  float* scratch) const;
   Strided<const float> MatrixOfB(const GemmOperands& operands) const;
-  void RunDots(const GemmOperands& operands, Range rows, Range columns) const;
-  void RunTiles(const GemmOperands& operands, Range rows, Range columns, float* scratch) const;
+  void RunDots(const GemmOperands& operands, Stretch rows, Stretch columns) const;
+  void RunTiles(const GemmOperands& operands, Stretch rows, Stretch columns, float* scratch) const;
 
   const ProductGeometry geometry_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
   std::shared_ptr<const Tensor> packed_;
 
-  // A task is one range of the rows and one of the columns of one matrix.
-  Cut rows_;
-  Cut columns_;
+  Grid grid_;  // Of each matrix.
   WorkSplit tasks_;
 
   Cut depth_;

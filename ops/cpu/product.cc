@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cpu/activation_steps.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/gemm.h"
 #include "weir/ops/epilogue.h"
@@ -30,13 +31,8 @@ class ProductKernel final : public Kernel {
         epilogue_(epilogue),
         shapes_{problem.input(0).shape, problem.input(1).shape, problem.output(0).shape},
         gemm_(geometry, shapes_[2].num_elements() / (geometry.rows * geometry.columns), pool) {
-    if (epilogue.activation == Activation::kRelu || epilogue.activation == Activation::kRelu6) {
-      common_.epilogue.low = 0;
-      if (epilogue.activation == Activation::kRelu6) common_.epilogue.high = 6;
-    } else if (epilogue.activation != Activation::kNone) {
-      common_.activation = FindUnaryLoop(problem.operations.back().op, kFloat32);
-      common_.alpha = epilogue.alpha;
-    }
+    const auto [low, high, loop, alpha] = ActivationSteps::Of(problem, epilogue);
+    common_ = {.epilogue = {.low = low, .high = high}, .activation = loop, .alpha = alpha};
     if (epilogue.residual && std::ranges::count(problem.expiring, *epilogue.residual) != 0) {
       needs_.overwritten_input = epilogue.residual;
     }

@@ -204,7 +204,7 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
     const int64_t width = std::min(b.columns - first, most_vectors * kLanes);
     const auto multiply = [&](int64_t vectors, auto* multiply_tiles) {
       strip.b.columns = std::min(width, vectors * kLanes);
-      strip.share = first + strip.b.columns < b.columns ? share : 0;
+      strip.share = b.more_follow || first + strip.b.columns < b.columns ? share : 0;
       multiply_tiles(strip, 0, 0);
     };
     if (width >= 8 * kLanes) {

@@ -43,6 +43,7 @@ struct Panels {
   int64_t columns;
   int64_t panel_stride;
   int64_t row_stride;
+  bool more_follow = false;  // Whether what lies after the last panel will be read next.
 };
 
 // What is done to a product while it is in registers: clamp(product + bias + term, low, high).

@@ -1,6 +1,6 @@
 // What the convolution kernels that are built on TileLoops share.
 //
-// They pack their weights on each run, which costs little while those are small. So they suit
+// Most pack their weights on each run, which costs little while those are small. So they suit
 // training, in which oneDNN has to reorder the weights too.
 
 #ifndef WEIR_OPS_CPU_TILED_KERNEL_H_
@@ -52,9 +52,9 @@ class TiledKernel : public Kernel {
   const WindowGeometry geometry_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
+  const Epilogue epilogue_;
 
  private:
-  Epilogue epilogue_;
   UnaryLoop activation_ = nullptr;
 };
 

@@ -293,18 +293,8 @@ class FilterGradient final : public WinogradKernel {
   Buffer sums_;
 };
 
-bool SuitsWinograd(const WindowGeometry& geometry) {
-  // With these limits a block's points can be indexed by 32 bits.
-  const auto suits = [](const Sweep& axis, int64_t channels) {
-    return axis.size == WinogradLoops::kFilterSide && axis.stride == 1 && axis.dilation == 1 &&
-           std::max(axis.input, axis.output) <= 1024 && channels % kUnit == 0 && channels <= 4096;
-  };
-  return suits(geometry.height, geometry.in_channels) &&
-         suits(geometry.width, geometry.out_channels);
-}
-
 // The tiles must lie mostly on the image, and each thread must have enough of them to pay for
-// transforming the filter. A constant filter stays with oneDNN, which packs it only once.
+// transforming the filter. A constant filter is for packed_winograd.cc.
 bool IsFaster(const Problem& problem, const WindowGeometry& geometry, int threads) {
   const int64_t tiles = TilesAlong(geometry.height.output) * TilesAlong(geometry.width.output);
   const bool is_training = problem.op() == "Conv2DBackpropFilter" || !problem.input(1).constant;
@@ -315,7 +305,9 @@ bool IsFaster(const Problem& problem, const WindowGeometry& geometry, int thread
 template <typename K>
 void OfferWinograd(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const WindowGeometry geometry = GeometryOf(problem);
+  constexpr int64_t kLongestLine = 1024;  // A block has at least a whole row of tiles.
   if (!K::Takes(problem) || !SuitsWinograd(geometry)) return;
+  if (std::max(geometry.width.input, geometry.width.output) > kLongestLine) return;
   Offer<K>(problem, pool, candidates);
   if (IsFaster(problem, geometry, pool.threads())) PreferLast(candidates);
 }

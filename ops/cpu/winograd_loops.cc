@@ -1,5 +1,6 @@
 #include "weir/ops/cpu/winograd_loops.h"
 
+#include <algorithm>
 #include <array>
 
 #include "weir/ops/cpu/simd_targets.h"
@@ -39,6 +40,11 @@ constexpr Matrix<6, 4> kTile = {{{1,  0, 0,  0},
                                  {1,  2, 4,  8},
                                  {1, -2, 4, -8},
                                  {0,  0, 0,  1}}};
+
+// Likewise for F(2x2, 3x3), at the points 0, 1, -1 and infinity.
+constexpr Matrix<4, 4> kSmallPatch = {{{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}}};
+constexpr Matrix<4, 3> kSmallFilter = {{{1, 0, 0}, {.5, .5, .5}, {.5, -.5, .5}, {0, 0, 1}}};
+constexpr Matrix<4, 2> kSmallTile = {{{1, 0}, {1, 1}, {1, -1}, {0, 1}}};
 // clang-format on
 
 // The sum of weight(i) * terms[i]. Once it is unrolled, the weights of 0 and of 1 cost nothing.
@@ -93,20 +99,47 @@ HWY_FLATTEN void ToPoints(const float* const* pixels, int64_t count, float* poin
   }
 }
 
+// Hands each vector of each pixel to store(pixel, channel, y), and returns whether all were finite.
 template <const auto& kMatrix>
-HWY_FLATTEN bool FromPoints(const float* points, int64_t stride, int64_t count,
-                            float* const* pixels) {
+HWY_INLINE bool TransformBack(const float* points, int64_t stride, int64_t count,
+                              const auto& store) {
   Vector total = hn::Zero(d);
   for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
     Transform<kMatrix[0].size(), kMatrix.size()>(
         [](int pixel, int point) { return kMatrix[point][pixel]; },
         [&](int point) HWY_ATTR { return hn::LoadU(d, points + point * stride + c); },
         [&](int pixel, Vector y) HWY_ATTR {
-          hn::StoreU(y, d, pixels[pixel] + c);
+          store(pixel, c, y);
           total = hn::Add(total, y);
         });
   }
   return hn::AllTrue(d, hn::IsFinite(total));
+}
+
+template <const auto& kMatrix>
+HWY_FLATTEN bool FromPoints(const float* points, int64_t stride, int64_t count,
+                            float* const* pixels) {
+  return TransformBack<kMatrix>(points, stride, count,
+                                [&](int pixel, int64_t c, Vector y)
+                                    HWY_ATTR { hn::StoreU(y, d, pixels[pixel] + c); });
+}
+
+template <const auto& kMatrix>
+HWY_FLATTEN bool ToResults(const float* points, int64_t stride, int64_t count,
+                           const ResultTile& tile) {
+  const Vector low = hn::Set(d, tile.low), high = hn::Set(d, tile.high);
+  const bool adds = tile.adds;
+  return TransformBack<kMatrix>(
+      points, stride, count, [&](int pixel, int64_t c, Vector y) HWY_ATTR {
+        if (adds) y += hn::LoadU(d, tile.terms[pixel] + c);
+        hn::StoreU(hn::IfThenElse(y < low, low, hn::IfThenElse(y > high, high, y)), d,
+                   tile.pixels[pixel] + c);
+      });
+}
+
+ForwardTransforms ForwardTransformsOf(int tile_side) {
+  if (tile_side == 2) return {ToPoints<kSmallPatch>, ToPoints<kSmallFilter>, ToResults<kSmallTile>};
+  return {ToPoints<kPatch>, ToPoints<kFilter>, ToResults<kTile>};
 }
 
 WinogradLoops WinogradLoopsOf() {
@@ -122,6 +155,21 @@ HWY_AFTER_NAMESPACE();
 namespace weir::cpu {
 
 HWY_EXPORT(WinogradLoopsOf);
+HWY_EXPORT(ForwardTransformsOf);
+
+bool SuitsWinograd(const WindowGeometry& geometry) {
+  // With this limit on the channels, a block's points can be indexed by 32 bits.
+  const auto suits = [](const Sweep& axis, int64_t channels) {
+    return axis.size == WinogradLoops::kFilterSide && axis.stride == 1 && axis.dilation == 1 &&
+           channels % WinogradLoops::kChannelUnit == 0 && channels <= 4096;
+  };
+  return suits(geometry.height, geometry.in_channels) &&
+         suits(geometry.width, geometry.out_channels);
+}
+
+ForwardTransforms FindForwardTransforms(int tile_side) {
+  return HWY_DYNAMIC_DISPATCH(ForwardTransformsOf)(tile_side);
+}
 
 WinogradLoops FindWinogradLoops() { return HWY_DYNAMIC_DISPATCH(WinogradLoopsOf)(); }
 

@@ -6,7 +6,10 @@
 #ifndef WEIR_OPS_CPU_WINOGRAD_LOOPS_H_
 #define WEIR_OPS_CPU_WINOGRAD_LOOPS_H_
 
+#include <array>
 #include <cstdint>
+
+#include "weir/ops/window.h"
 
 namespace weir::cpu {
 
@@ -35,6 +38,30 @@ struct WinogradLoops {
 };
 
 WinogradLoops FindWinogradLoops();
+
+// Whether the filter, the strides and the channels are as the transforms need them.
+bool SuitsWinograd(const WindowGeometry& geometry);
+
+// Where a tile of results goes, as clamp(result + term, low, high). NaN stays.
+struct ResultTile {
+  static constexpr int kMostPixels = WinogradLoops::kTileSide * WinogradLoops::kTileSide;
+
+  bool adds;  // Whether there are terms.
+  float low;
+  float high;
+  std::array<float*, kMostPixels> pixels;
+  std::array<const float*, kMostPixels> terms;
+};
+
+// For inference, which has F(2x2, 3x3) too. That has 16 points, and so much smaller weights.
+struct ForwardTransforms {
+  WinogradLoops::ToPoints from_patch;
+  WinogradLoops::ToPoints from_filter;
+  // Returns whether all the results were finite before the terms and the bounds.
+  bool (*to_results)(const float* points, int64_t stride, int64_t count, const ResultTile& tile);
+};
+
+ForwardTransforms FindForwardTransforms(int tile_side);  // 2 or 4.
 
 }  // namespace weir::cpu
 

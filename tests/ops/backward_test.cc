@@ -120,6 +120,32 @@ TEST_F(BackwardPass, SmallFiltersWithManyChannelsFollowTheSameDefinition) {
   EXPECT_TRUE(Convolves(Scene({4, 3, 1, 1, 0, 0}, {3, 3, 1, 1, 2, 0}), kFloat32, 29, 1, 32, 16));
 }
 
+// The tiles overhang, and the channels make a whole group and a part of one.
+TEST_F(BackwardPass, AConstantFilterTakesItsEpilogueAndNeitherHidesNorSpreadsNan) {
+  const Output x = Unfed({kAny, kAny, kAny, 80});
+  const Output filter = In(Random(kFloat32, {3, 3, 80, 80}, -0.1, 0.1));
+  const Output bias = In(RandomFloats({80}));
+  for (const auto activation : {Relu6, Tanh, StopGradient}) {
+    const Output y = activation(Conv2D(x, filter, {.padding = kSame}) + bias + x);
+    const Plan direct = Must(Session(graph_, {.direct_convolution = true}).Compile({{x}, {y}}));
+    for (const auto& [shape, kernel, threads] : {std::tuple(Shape{1, 5, 6, 80}, "winograd_2x2", 1),
+                                                 {{1, 6, 5, 80}, "winograd_2x2", 16},
+                                                 {{3, 18, 15, 80}, "winograd_4x4", 1},
+                                                 {{3, 15, 18, 80}, "winograd_4x4", 3},
+                                                 {{1, 30, 31, 80}, "winograd_4x4", 64}}) {
+      const Plan plan = Must(Session(graph_, {.threads = threads}).Compile({{x}, {y}}));
+      EXPECT_THAT(Must(plan.Describe({shape})), testing::HasSubstr(kernel));
+      EXPECT_THAT(Must(direct.Describe({shape})), testing::Not(testing::HasSubstr("winograd")));
+      for (const float odd : {0.5F, NAN, -INFINITY}) {
+        Tensor images = RandomFloats(shape);
+        Must(images.mutable_view<float>())(0, 4, 2, 3) = odd;
+        EXPECT_TRUE(Close(Must(plan.Run({images}))[0], Must(direct.Run({images}))[0]))
+            << shape << " with " << odd;
+      }
+    }
+  }
+}
+
 // The filter is fed, as it changes in training. float64 has only the reference kernels.
 TEST_F(BackwardPass, OwnConvolutionsTakeTheirEpilogueAndNeitherHideNorSpreadNan) {
   for (const auto& [channels, kernel] : {std::pair(10, "weir:tiles"), {16, "weir:winograd"}}) {

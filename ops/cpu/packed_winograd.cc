@@ -1,0 +1,275 @@
+// Convolution with a constant 3x3 filter, by Winograd's F(4x4, 3x3) or F(2x2, 3x3). The filter is
+// transformed once. A thread transforms a block of patches, and then for a few output channels at a
+// time multiplies at each point and transforms back, so that the products never leave the cache.
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/ops/cpu/activation_steps.h"
+#include "weir/ops/cpu/cut.h"
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/tiled_kernel.h"
+#include "weir/ops/cpu/winograd_loops.h"
+
+namespace weir::cpu {
+namespace {
+
+constexpr int kTaps = WinogradLoops::kFilterSide * WinogradLoops::kFilterSide;
+constexpr int64_t kGroup = 64;  // The output channels that are done together.
+// Enough to pay for reading the filter. The speed hardly changes from 18 to 54.
+constexpr int64_t kBlockTiles = 36;
+// A spare line after each point keeps the points from falling into the same sets of the cache.
+constexpr int64_t kSpare = WinogradLoops::kChannelUnit;
+
+// The tiles of a whole batch of results, in row-major order.
+struct Tiling {
+  Tiling(const WindowGeometry& geometry, int tile_side)
+      : side(tile_side),
+        points(int64_t{side + 2} * (side + 2)),
+        down(Ceiling(geometry.height.output, side)),
+        across(Ceiling(geometry.width.output, side)),
+        count(geometry.batch * down * across) {}
+
+  int side;
+  int64_t points;
+  int64_t down;
+  int64_t across;
+  int64_t count;
+};
+
+class PackedWinograd final : public TiledKernel {
+ public:
+  PackedWinograd(const Problem& problem, ThreadPool& pool, int side)
+      : TiledKernel(problem, pool),
+        problem_(problem),
+        activation_steps_(ActivationSteps::Of(problem, epilogue_)),
+        tiling_(geometry_, side),
+        transforms_(FindForwardTransforms(side)),
+        depth_(geometry_.in_channels),
+        columns_(geometry_.out_channels),
+        grid_(Grid{{tiling_.count, 1}, {columns_, kGroup}}.SharedAmong(
+            Split(tiling_.count * columns_, tiling_.points * depth_).parts())),
+        block_(std::min(kBlockTiles, grid_.rows.longest())),
+        tiles_(OffsetsOf({{block_, depth_}})),
+        channels_(OffsetsOf({{depth_, 1}})),
+        patch_stride_(block_ * depth_ + kSpare),
+        product_stride_(block_ * kGroup + kSpare),
+        patches_(Reserve(tiling_.points * patch_stride_, static_cast<int>(grid_.tasks()))),
+        products_(Reserve(tiling_.points * product_stride_, static_cast<int>(grid_.tasks()))),
+        discarded_(Reserve(kGroup, static_cast<int>(grid_.tasks()))),
+        zeros_(std::max(depth_, kGroup)) {
+    needs_.unread_inputs = {1};
+  }
+
+  Status Prepare() {
+    const std::string key = absl::StrCat("winograd ", tiling_.side, " ", loops_.panel_width);
+    WEIR_ASSIGN_OR_RETURN(filter_, problem_.input(1).constant->Derived(
+                                       key, [&](const Tensor& taps) { return Transform(taps); }));
+    return {};
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    std::atomic<bool> finite = true;
+    pool_.ParallelFor(static_cast<int>(grid_.tasks()), [&](int task) {
+      const Stretch tiles = grid_.RowsOf(task), columns = grid_.ColumnsOf(task);
+      const Cut blocks = Cut::AtMost(kBlockTiles, tiles.size(), 6);
+      for (int64_t i = 0; i < blocks.parts; ++i) {
+        const Stretch block{tiles.begin + blocks[i].begin, tiles.begin + blocks[i].end};
+        TransformPatches(args, task, block);
+        for (int64_t first = columns.begin; first < columns.end; first += kGroup) {
+          Multiply(args, task, block.size(), first);
+          if (!WriteTiles(args, task, block, first)) finite = false;
+        }
+      }
+    });
+    return finite ? Status() : RunDirectly(args);
+  }
+
+ private:
+  int64_t WidthFrom(int64_t first) const { return std::min(kGroup, columns_ - first); }
+
+  // The filter lies in the order in which it is read: by group of channels, and then by point.
+  int64_t PointStride(int64_t first) const {
+    return loops_.PackedSize(depth_, WidthFrom(first)) + kSpare;
+  }
+  int64_t GroupOffset(int64_t first) const {
+    return first / kGroup * tiling_.points * PointStride(0);
+  }
+
+  Result<Tensor> Transform(const Tensor& filter) const {
+    const int64_t groups = Ceiling(columns_, kGroup), last = (groups - 1) * kGroup;
+    const int64_t size = GroupOffset(last) + tiling_.points * PointStride(last);
+    WEIR_ASSIGN_OR_RETURN(Tensor packed, Allocate(HostMemory(), kFloat32, {size}));
+    const int64_t width = loops_.panel_width;
+    const WorkSplit split = SplitByBytes(pool_, Ceiling(columns_, width),
+                                         tiling_.points * depth_ * width * sizeof(float));
+    split.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      for (int64_t left = begin * width; left < end * width; left += width) {
+        const int64_t first = left / kGroup * kGroup;
+        float* panel = static_cast<float*>(packed.mutable_data()) + GroupOffset(first) +
+                       (left - first) * depth_;
+        for (int64_t row = 0; row < depth_; ++row) {
+          std::array<const float*, kTaps> taps;
+          for (int tap = 0; tap < kTaps; ++tap) {
+            taps[tap] =
+                static_cast<const float*>(filter.data()) + (tap * depth_ + row) * columns_ + left;
+          }
+          transforms_.from_filter(taps.data(), std::min(width, columns_ - left),
+                                  panel + row * width, PointStride(first));
+        }
+      }
+    });
+    return packed;
+  }
+
+  // Calls visit(i, pixel) for each cell of a square of `side` cells in the images, or in the
+  // results, of one tile. The pixel is counted through the batch, and is negative off the image.
+  void ForEachCell(int64_t tile, bool of_images, const auto& visit) const {
+    const Sweep &rows = geometry_.height, &columns = geometry_.width;
+    const int side = tiling_.side + (of_images ? 2 : 0);
+    const int64_t height = of_images ? rows.input : rows.output;
+    const int64_t width = of_images ? columns.input : columns.output;
+    const int64_t line = tile / tiling_.across, first_row = line / tiling_.down * height;
+    const int64_t top = line % tiling_.down * tiling_.side - (of_images ? rows.pad_before : 0);
+    const int64_t left =
+        tile % tiling_.across * tiling_.side - (of_images ? columns.pad_before : 0);
+    int i = 0;
+    for (int64_t y = top; y < top + side; ++y) {
+      const int64_t limit = 0 <= y && y < height ? width : 0;
+      for (int64_t x = left; x < left + side; ++x) {
+        visit(i++, 0 <= x && x < limit ? (first_row + y) * width + x : -1);
+      }
+    }
+  }
+
+  void TransformPatches(const KernelArgs& args, int task, Stretch block) const {
+    std::array<const float*, WinogradLoops::kPoints> cells;
+    float* points = patches_.In(args, task);
+    for (int64_t tile = block.begin; tile < block.end; ++tile, points += depth_) {
+      ForEachCell(tile, /*of_images=*/true, [&](int i, int64_t pixel) {
+        cells[i] = pixel < 0 ? zeros_.data() : args.input<float>(0) + pixel * depth_;
+      });
+      transforms_.from_patch(cells.data(), depth_, points, patch_stride_);
+    }
+  }
+
+  void Multiply(const KernelArgs& args, int task, int64_t tiles, int64_t first) const {
+    auto* weights = const_cast<float*>(static_cast<const float*>(filter_->data()));
+    Panels panels = loops_.PanelsAt(weights + GroupOffset(first), depth_, WidthFrom(first));
+    panels.more_follow = true;
+    for (int64_t p = 0; p < tiling_.points; ++p, panels.data += PointStride(first)) {
+      // What is added at the point (1, 1) goes to a whole tile.
+      const bool biased = p == tiling_.side + 3 && Bias(args) != nullptr;
+      loops_.multiply(
+          {patches_.In(args, task) + p * patch_stride_, std::span(tiles_).first(tiles), channels_,
+           /*dense=*/true},
+          panels, {.bias = biased ? Bias(args) + first : nullptr},
+          {products_.In(args, task) + p * product_stride_, kGroup});
+    }
+  }
+
+  // Returns whether all the sums were finite.
+  bool WriteTiles(const KernelArgs& args, int task, Stretch block, int64_t first) const {
+    const float* residual = epilogue_.residual ? args.input<float>(*epilogue_.residual) : nullptr;
+    const float* points = products_.In(args, task);
+    bool finite = true;
+    for (int64_t tile = block.begin; tile < block.end; ++tile, points += kGroup) {
+      ResultTile to{.adds = residual != nullptr,
+                    .low = activation_steps_.low,
+                    .high = activation_steps_.high};
+      ForEachCell(tile, /*of_images=*/false, [&](int i, int64_t pixel) {
+        const int64_t at = pixel * columns_ + first;
+        to.pixels[i] = pixel < 0 ? discarded_.In(args, task) : args.output<float>(0) + at;
+        if (to.adds) to.terms[i] = pixel < 0 ? zeros_.data() : residual + at;
+      });
+      finite &= transforms_.to_results(points, product_stride_, WidthFrom(first), to);
+      for (int i = 0; activation_steps_.loop != nullptr && i < tiling_.side * tiling_.side; ++i) {
+        activation_steps_.loop(to.pixels[i], to.pixels[i], WidthFrom(first),
+                               activation_steps_.alpha);
+      }
+    }
+    return finite;
+  }
+
+  // The transforms spread a NaN or an infinity over its whole tile. That is rare, so nothing is
+  // prepared for it, and the filter is not kept in a second form.
+  Status RunDirectly(const KernelArgs& args) const {
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> filter,
+                          problem_.input(1).constant->Load());
+    const std::unique_ptr<Kernel> direct = MakeDirectConvolution(problem_, pool_);
+    const Shape bytes{static_cast<int64_t>(direct->needs().scratch_bytes)};
+    WEIR_ASSIGN_OR_RETURN(Tensor scratch, Allocate(HostMemory(), kUInt8, bytes));
+    std::vector<const void*> inputs(args.inputs, args.inputs + problem_.num_inputs);
+    inputs[1] = filter->data();
+    return direct->Run({inputs.data(), args.outputs, scratch.mutable_data()});
+  }
+
+  const Problem problem_;
+  const ActivationSteps activation_steps_;
+  const Tiling tiling_;
+  const ForwardTransforms transforms_;
+  const int64_t depth_;    // The channels of the images.
+  const int64_t columns_;  // Those of the results.
+  const Grid grid_;        // Tiles by output channels.
+  const int64_t block_;    // The most tiles in one.
+  const std::vector<int32_t> tiles_;
+  const std::vector<int32_t> channels_;
+  const int64_t patch_stride_;  // From one point to the next.
+  const int64_t product_stride_;
+  const Buffer patches_;
+  const Buffer products_;
+  const Buffer discarded_;
+  const std::vector<float> zeros_;
+  std::shared_ptr<const Tensor> filter_;
+};
+
+// Costs are in multiply-adds for each pair of channels. A weight comes from memory, partly while
+// others are used, and a transform costs about as much as a few more channels on its other side.
+constexpr double kCostOfWeight = 8;
+constexpr double kCostOfTransform = 12;
+
+double CostOf(const WindowGeometry& geometry, int side) {
+  const Tiling tiling(geometry, side);
+  const double transforms = kCostOfTransform / static_cast<double>(geometry.in_channels) +
+                            kCostOfTransform / static_cast<double>(geometry.out_channels);
+  return static_cast<double>(tiling.points) *
+         (static_cast<double>(tiling.count) * (1 + transforms) + kCostOfWeight);
+}
+
+void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  if (!problem.input(1).constant || !TiledKernel::Takes(problem)) return;
+  const WindowGeometry geometry = GeometryOf(problem);
+  if (!SuitsWinograd(geometry)) return;
+  // It must be clearly faster, to be worth its larger weights and its rounding.
+  double least =
+      0.8 * kTaps * (static_cast<double>(geometry.batch * geometry.out_pixels()) + kCostOfWeight);
+  for (const int side : {2, 4}) {
+    candidates.push_back({absl::StrCat("weir:winograd_", side, "x", side),
+                          [&, side]() -> Result<std::unique_ptr<Kernel>> {
+                            auto kernel = std::make_unique<PackedWinograd>(problem, pool, side);
+                            WEIR_RETURN_IF_ERROR(kernel->Prepare());
+                            return kernel;
+                          }});
+    if (const double cost = CostOf(geometry, side); cost < least) {
+      least = cost;
+      PreferLast(candidates);
+    }
+  }
+}
+
+constexpr CpuKernels kRows[] = {{"Conv2D", OfferPacked, true}};
+
+}  // namespace
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> PackedWinogradKernels() { return cpu::kRows; }
+
+}  // namespace weir
