@@ -27,6 +27,7 @@ Options:
   --device cpu|gpu         Where to run. The default is cpu.
   --threads N              The default is one for each core.
   --precision P            How a GPU multiplies float32: full (the default), tf32 or bf16.
+  --direct-convolution     Do without Winograd's algorithm, which is faster but rounds more.
   --runs N                 bench: the runs to time. The default fills two seconds.
   --json                   bench: print one JSON object.
   --profile                bench: print each step's time beside this machine's limits.

@@ -128,8 +128,8 @@ TEST_F(BackwardPass, AConstantFilterTakesItsEpilogueAndNeitherHidesNorSpreadsNan
   for (const auto activation : {Relu6, Tanh, StopGradient}) {
     const Output y = activation(Conv2D(x, filter, {.padding = kSame}) + bias + x);
     const Plan direct = Must(Session(graph_, {.direct_convolution = true}).Compile({{x}, {y}}));
-    for (const auto& [shape, kernel, threads] : {std::tuple(Shape{1, 5, 6, 80}, "winograd_2x2", 1),
-                                                 {{1, 6, 5, 80}, "winograd_2x2", 16},
+    for (const auto& [shape, kernel, threads] : {std::tuple(Shape{1, 8, 8, 80}, "winograd_2x2", 1),
+                                                 {{1, 8, 8, 80}, "winograd_2x2", 16},
                                                  {{3, 18, 15, 80}, "winograd_4x4", 1},
                                                  {{3, 15, 18, 80}, "winograd_4x4", 3},
                                                  {{1, 30, 31, 80}, "winograd_4x4", 64}}) {
