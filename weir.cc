@@ -22,7 +22,7 @@ constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTranspose
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
 
-constexpr Fusion kFusions[] = {FuseEpilogue, FuseElementwise};
+constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
 
 template <bool kWinograd>
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
@@ -32,6 +32,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       AttentionKernels(),
       BatchNormKernels(),
       IdleKernels(),  // First, as they do no work.
+      BottleneckKernels(),  // Before oneDNN's.
       CheckKernels(),
       CombineRowsKernels(),
       CopyKernels(),

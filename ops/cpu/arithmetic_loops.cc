@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "ops/cpu/arithmetic_loops.cc"
 #include "hwy/foreach_target.h"
 #include "weir/ops/cpu/formula-inl.h"
+#include "weir/ops/cpu/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
@@ -35,11 +36,6 @@ struct Unary {
 template <typename D, typename V>
 HWY_INLINE V Rectified(D d, V x) {
   return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x);  // NaN stays.
-}
-
-template <typename D, typename V>
-HWY_INLINE V OverOnePlusExpMinus(D d, V numerator, V x) {
-  return numerator / (hn::Set(d, 1) + Exponential(d, hn::Neg(x)));
 }
 
 // Highway's own takes only finite numbers above zero. The square root is right for the others but
@@ -68,6 +64,31 @@ HWY_INLINE V Polynomial(D d, V x, float highest, Rest... rest) {
   V sum = hn::Set(d, highest);
   ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
   return sum;
+}
+
+// For float32 this takes half the instructions of Highway's exponential, as next to 1 nothing is
+// lost by a power of 2 that cannot be denormal. The polynomial is a minimax fit to exp, within
+// 1e-7.
+template <typename D, typename V>
+HWY_INLINE V OverOnePlusExpMinus(D d, V numerator, V x) {
+  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
+    // Adding this rounds to an integer, and leaves it in the low bits with the bias of an exponent.
+    const V shifter = hn::Set(d, 0x1.8p23F + 127);
+    const V t = ClampKeepingNan(hn::Neg(x), hn::Set(d, -87), hn::Set(d, 89));
+    const V shifted = hn::MulAdd(t, hn::Set(d, std::numbers::log2e_v<float>), shifter);
+    const V n = shifted - shifter;
+    constexpr float kLogHead = 0x1.63p-1F;  // Its product with n is exact.
+    constexpr float kLogTail = std::numbers::ln2 - kLogHead;
+    const V rest =
+        hn::NegMulAdd(n, hn::Set(d, kLogTail), hn::NegMulAdd(n, hn::Set(d, kLogHead), t));
+    const V power =
+        hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted)));
+    const V fraction = Polynomial(d, rest, 0.00829028375F, 0.0418980987F, 0.166676376F,
+                                  0.499991483F, 0.999999707F, 1.0F);
+    return numerator / hn::MulAdd(fraction, power, hn::Set(d, 1));
+  } else {
+    return numerator / (hn::Set(d, 1) + Exponential(d, hn::Neg(x)));
+  }
 }
 
 // The chance that a standard normal number is above |x|, to within 2e-7 / (1 + |x|). The polynomial

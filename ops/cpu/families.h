@@ -11,6 +11,7 @@ namespace weir {
 
 std::span<const CpuKernels> AttentionKernels();
 std::span<const CpuKernels> BatchNormKernels();
+std::span<const CpuKernels> BottleneckKernels();
 std::span<const CpuKernels> CheckKernels();
 std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();

@@ -49,6 +49,44 @@ void Activate(const GemmOperands& operands, Strided<float> c, int64_t rows, int6
 
 }  // namespace
 
+bool IsPointwise(const WindowGeometry& geometry) {
+  const auto plain = [](const Sweep& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.output == axis.input;
+  };
+  return geometry.groups == 1 && plain(geometry.height) && plain(geometry.width);
+}
+
+ProductGeometry PointwiseProduct(const WindowGeometry& geometry) {
+  const int64_t depth = geometry.in_channels, columns = geometry.out_channels;
+  return {geometry.batch * geometry.out_pixels(), depth, columns, {depth, 1}, {columns, 1}};
+}
+
+Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
+                                                 ThreadPool& pool) {
+  // A band of rows at a time, so that each line of the source is read once.
+  constexpr int64_t kBandRows = 64;
+  const TileLoops loops = FindTileLoops();
+  const int64_t depth = geometry.depth, columns = geometry.columns;
+  const int64_t down = geometry.b_strides[0], across = geometry.b_strides[1];
+  const int64_t matrices = b.shape().num_elements() / (depth * columns);
+  const int64_t size = loops.PackedSize(depth, columns), bands = Ceiling(depth, kBandRows);
+  const std::string key = absl::StrCat("panels ", loops.panel_width, " ", depth, " ", across);
+  return b.Derived(key, [&](const Tensor& value) {
+    Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
+    if (!packed.ok()) return packed;
+    SplitByBytes(pool, matrices * bands, size / bands).Run(pool, [&](int, int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t matrix = i / bands, first = i % bands * kBandRows;
+        const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
+        Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
+        to.data += matrix * size + first * to.row_stride;
+        loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
+      }
+    });
+    return packed;
+  });
+}
+
 bool Gemm::Takes(const ProductGeometry& geometry) {
   return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
          std::ranges::max(geometry.a_strides) <= std::numeric_limits<int32_t>::max() / kBlockDepth;
@@ -82,28 +120,7 @@ Result<bool> Gemm::Pack(const Constant& b) {
   if (columns == 1 && ByDots()) return false;
   if (size > 2 * depth * columns && matrices * size * sizeof(float) > kGrainBytes) return false;
 
-  const auto [row_stride, column_stride] = geometry_.b_strides;
-  const std::string key =
-      absl::StrCat("panels ", loops_.panel_width, " ", depth, " ", column_stride);
-  const auto pack = [&, down = row_stride, across = column_stride](const Tensor& value) {
-    Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
-    if (!packed.ok()) return packed;
-    // A band of rows at a time, so that each line of the source is read once.
-    const Cut bands = Cut::AtMost(64, depth, 1);
-    const WorkSplit split = SplitByBytes(pool_, matrices * bands.parts, size / bands.parts);
-    split.Run(pool_, [&](int, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t matrix = i / bands.parts;
-        const Stretch band = bands[i % bands.parts];
-        const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
-        Panels to = loops_.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
-        to.data += matrix * size + band.begin * to.row_stride;
-        loops_.pack({from + band.begin * down, down, across}, band.size(), to);
-      }
-    });
-    return packed;
-  };
-  WEIR_ASSIGN_OR_RETURN(packed_, b.Derived(key, pack));
+  WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, geometry_, pool_));
   return true;
 }
 

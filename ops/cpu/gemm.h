@@ -15,6 +15,7 @@
 #include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/tile_loops.h"
 #include "weir/ops/product.h"
+#include "weir/ops/window.h"
 
 namespace weir::cpu {
 
@@ -28,6 +29,14 @@ struct GemmOperands {
   UnaryLoop activation = nullptr;
   float alpha = 0;
 };
+
+// Whether a convolution is one product of its pixels and its filter, and that product.
+bool IsPointwise(const WindowGeometry& geometry);
+ProductGeometry PointwiseProduct(const WindowGeometry& geometry);
+
+// The matrices of `b` as panels, in a form that all who ask share. It has a row for each.
+Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
+                                                 ThreadPool& pool);
 
 // A batch of products with its work split fixed. Making one takes about a microsecond. The bits of
 // the result do not depend on the number of threads, nor with packed weights on the other rows.

@@ -1,4 +1,4 @@
-// MatMul and BatchMatMul in float32, with their epilogues, on Weir's own Gemm.
+// MatMul, BatchMatMul and 1x1 convolution in float32, with their epilogues, on Weir's own Gemm.
 
 #include <algorithm>
 #include <memory>
@@ -14,6 +14,7 @@ namespace {
 
 // A batch that shares its second factor is one product with more rows, if those follow each other.
 ProductGeometry Flattened(const Problem& problem) {
+  if (problem.op() == "Conv2D") return PointwiseProduct(GeometryOf(problem));
   ProductGeometry geometry = ProductOf(problem);
   const auto& [rows, depth, columns, a_strides, b_strides] = geometry;
   if (problem.input(1).shape.num_elements() == depth * columns &&
@@ -92,9 +93,16 @@ void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidat
        }});
 }
 
+void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  if (problem.input(1).constant != nullptr && IsPointwise(GeometryOf(problem))) {
+    OfferProduct(problem, pool, candidates);
+  }
+}
+
 constexpr CpuKernels kRows[] = {
     {"BatchMatMul", OfferProduct, true},
     {"BatchMatMulV2", OfferProduct, true},
+    {"Conv2D", OfferPointwise, true},
     {"MatMul", OfferProduct, true},
 };
 

@@ -1,4 +1,4 @@
-// The sum of a formula over a row. Highway includes this once for each target.
+// Pieces of the kernels that add up products. Highway includes this once for each target.
 
 #if defined(WEIR_OPS_CPU_SUM_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef WEIR_OPS_CPU_SUM_INL_H_
@@ -31,6 +31,12 @@ HWY_INLINE T SumOver(size_t count, const Term& term) {
   T sum = hn::ReduceSum(d, (a + b) + (c + e));
   for (; i < count; ++i) sum += hn::GetLane(term(hn::CappedTag<T, 1>(), i));
   return sum;
+}
+
+// NaN stays, because x86's minimum and maximum give their second operand if either is NaN.
+template <typename V>
+HWY_INLINE V ClampKeepingNan(V x, V low, V high) {
+  return hn::Min(high, hn::Max(low, x));
 }
 
 }  // namespace weir::cpu::HWY_NAMESPACE

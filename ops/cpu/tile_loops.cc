@@ -89,7 +89,7 @@ HWY_INLINE void Finish(Piece piece, hn::Vec<Piece> (&sums)[kRows][kVectors], con
   if (strip.clamps) {
     const V low = hn::Set(piece, epilogue.low), high = hn::Set(piece, epilogue.high);
     each([&](V& sum, int64_t, int64_t) HWY_ATTR {
-      sum = hn::IfThenElse(sum < low, low, hn::IfThenElse(sum > high, high, sum));
+      sum = ClampKeepingNan(sum, low, high);
     });
   }
   each([&, c = strip.c](V& sum, int64_t i, int64_t j)

@@ -5,6 +5,7 @@
 namespace weir {
 
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next) {
+  group = FromLastLinear(group);
   const Node& first = *group.front();
   const bool has_epilogue =
       IsLinear(first) || first.Is("Conv3D") || first.Is("BatchMatMul") || first.Is("BatchMatMulV2");

@@ -2,6 +2,12 @@
 
 namespace weir {
 
+std::span<const Node* const> FromLastLinear(std::span<const Node* const> group) {
+  size_t first = group.size() - 1;
+  while (first > 0 && !IsLinear(*group[first])) --first;
+  return group.subspan(first);
+}
+
 std::optional<std::vector<int64_t>> IntegersOf(Value value) {
   const Tensor* held = value.constant() ? value.constant()->held() : nullptr;
   if (held == nullptr) return std::nullopt;

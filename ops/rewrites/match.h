@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "weir/graph/node.h"
@@ -17,6 +18,9 @@ inline bool IsConv(const Node& node) {
 
 // Whether it multiplies its first input by weights, which are its second.
 inline bool IsLinear(const Node& node) { return IsConv(node) || node.Is("MatMul"); }
+
+// The end of a group, from the last node that IsLinear, or else all of it.
+std::span<const Node* const> FromLastLinear(std::span<const Node* const> group);
 
 // The elements of a constant of indices.
 std::optional<std::vector<int64_t>> IntegersOf(Value value);

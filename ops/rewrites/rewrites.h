@@ -62,6 +62,9 @@ Edit RecogniseAttention(const Node& node, const Uses& uses);
 // Groups a convolution or a matrix product with the additions and the activation after it.
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next);
 
+// Groups a depthwise convolution with the 1x1 convolutions before and after it, as in MobileNet.
+bool FuseBottleneck(std::span<const Node* const> group, const Node& next);
+
 // Groups a chain of elementwise ops, so that it makes one pass over memory.
 bool FuseElementwise(std::span<const Node* const> group, const Node& next);
 

@@ -1,0 +1,32 @@
+// The microkernel of depthwise convolution, for the best instruction set of this machine.
+
+#ifndef WEIR_OPS_CPU_DEPTHWISE_LOOPS_H_
+#define WEIR_OPS_CPU_DEPTHWISE_LOOPS_H_
+
+#include <cstdint>
+#include <span>
+
+#include "weir/ops/cpu/tile_loops.h"
+#include "weir/ops/window.h"
+
+namespace weir::cpu {
+
+// One row of results, for some of the channels. A stride is from one pixel, or tap, to the next.
+struct DepthwiseRow {
+  std::span<const float* const> rows;  // Those of the image under the filter, without padding.
+  int64_t row_stride;
+  Strided<const float> taps;  // From the first that is on rows[0].
+  int64_t channels;
+  TileEpilogue epilogue;  // It has no term.
+  Strided<float> results;
+};
+
+using DepthwiseLoop = void (*)(const DepthwiseRow& row, const Sweep& width);
+
+// Null unless the filter is 3 or 5 wide, with a stride of 1 or 2 and no dilation, and `channels`
+// fill whole vectors. The loop then takes any number of whole vectors.
+DepthwiseLoop FindDepthwiseLoop(const Sweep& width, int64_t channels);
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_DEPTHWISE_LOOPS_H_

@@ -1,0 +1,26 @@
+#include "weir/ops/rewrites/match.h"
+#include "weir/ops/rewrites/rewrites.h"
+
+namespace weir {
+namespace {
+
+bool IsDepthwise(const Node& node) {
+  return node.Is("DepthwiseConv2dNative") && node.inputs[1].constant() != nullptr;
+}
+
+bool IsOneByOne(const Node& node) {
+  if (!node.Is("Conv2D") || node.inputs[1].constant() == nullptr) return false;
+  const Shape& filter = node.inputs[1].shape();
+  return filter[0] == 1 && filter[1] == 1;
+}
+
+}  // namespace
+
+bool FuseBottleneck(std::span<const Node* const> group, const Node& next) {
+  if (!IsConv(*group.front()) || !IsConv(next) || next.inputs[0].node != group.back()) return false;
+  const Node& latest = *FromLastLinear(group).front();
+  return IsDepthwise(next) ? &latest == group.front() && IsOneByOne(latest)
+                           : IsOneByOne(next) && IsDepthwise(latest);
+}
+
+}  // namespace weir
