@@ -30,9 +30,11 @@ Output FloatOrZero(const Call& call, int input) {
 Lowered LowerQuantizeLinear(Call& call) {
   const Output x = call.input(0);
   call.Ignore("saturate");  // It concerns only floats of 8 bits.
-  WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("output_dtype", call.has(2) ? call.input(2).dtype() : kUInt8));
+  WEIR_ASSIGN_OR_RETURN(const DType dtype,
+                        call.Type("output_dtype", call.has(2) ? call.input(2).dtype() : kUInt8));
   const DType of_scale = call.input(1).dtype();
-  WEIR_ASSIGN_OR_RETURN(const DType precision, call.Type("precision", kFloats.contains(of_scale) ? of_scale : kFloat32));
+  WEIR_ASSIGN_OR_RETURN(const DType precision,
+                        call.Type("precision", kFloats.contains(of_scale) ? of_scale : kFloat32));
   WEIR_ASSIGN_OR_RETURN(const Output scale, LinedUp(call, x, CastTo(call.input(1), precision)));
   WEIR_ASSIGN_OR_RETURN(const Output zero, LinedUp(call, x, FloatOrZero(call, 2)));
   return Quantized(CastTo(x, precision) / scale, zero, dtype);
@@ -76,8 +78,9 @@ Output ExactProduct(const Output& a, const Output& b) {
   Output sum;
   for (int64_t first = 0; first < depth; first += kExactDepth) {
     const int64_t end = first + kExactDepth < depth ? first + kExactDepth : kEnd;
-    const Output part = Cast(MatrixProduct(SliceAlong(a, a_rank - 1, first, end),
-                                           SliceAlong(b, b_rank - 2, first, end)), kInt32);
+    const Output part = Cast(
+        MatrixProduct(SliceAlong(a, a_rank - 1, first, end), SliceAlong(b, b_rank - 2, first, end)),
+        kInt32);
     sum = first == 0 ? part : sum + part;
   }
   return sum;
@@ -98,14 +101,16 @@ Output Requantized(const Call& call, const Output& sums, const Output& scales) {
 }
 
 Lowered LowerQLinearMatMul(Call& call) {
-  return Requantized(call, IntegerProduct(call, 0, 2, 3, 5), PerRow(FloatOrZero(call, 1)) * FloatOrZero(call, 4));
+  return Requantized(call, IntegerProduct(call, 0, 2, 3, 5),
+                     PerRow(FloatOrZero(call, 1)) * FloatOrZero(call, 4));
 }
 
 Result<Output> IntegerConvolution(Call& call, int x_zero, int filter, int filter_zero, DType dtype,
                                   const Output& bias) {
   WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(call.input(filter), 3));
   const Output x = FloatOrZero(call, 0) - AsScalar(FloatOrZero(call, x_zero));
-  const Output taps = FloatOrZero(call, filter) - AlongAxis(FloatOrZero(call, filter_zero), 0, rank);
+  const Output taps =
+      FloatOrZero(call, filter) - AlongAxis(FloatOrZero(call, filter_zero), 0, rank);
   return Convolve(call, CastTo(x, dtype), CastTo(taps, dtype), bias);
 }
 
