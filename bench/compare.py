@@ -22,15 +22,28 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-ENGINES = ("Weir", "TensorFlow", "OpenVINO")
-ONNX_ENGINES = ("Weir", "ONNX Runtime")
+ENGINES = ("Weir", "TensorFlow", "ONNX Runtime", "OpenVINO")
 LARGEST_ERROR = 1e-3  # As a part of the largest logit.
+
+# How many times faster than its fastest peer Weir is meant to be, if more than once.
+LEADS = {
+    "vgg16": 1.7,
+    "resnet18": 1.4,
+    "resnet50": 1.2,
+    "mobilenetv2": 1.15,
+    "efficientnetb0": 1.15,
+    "inceptionv3": 1.1,
+    "encoder": 1.05,
+}
+MEAN_LEAD = 1.3
 
 # Weir's benchmark, and how many times faster than libtensorflow it is meant to be.
 SPEED_UPS = {
     **{f"plan/feed_fetch/{size}": 40 for size in ("4B", "4KiB", "4MiB")},
     **{f"session/feed_fetch/{size}": 15 for size in ("4B", "4KiB", "4MiB")},
     "plan/chain/1000": 10,
+    "plan/loop/1000x1": 10,
+    "plan/loop/10x100": 10,
     "plan/partition_stitch/1M": 2,
     "plan/partition_stitch/16384x256": 2,
 }
@@ -83,13 +96,18 @@ def judged(ratio: float, met: bool) -> str:
     return f"{ratio:.2f}x" + ("" if met else " (missed)")
 
 
+def model_file(model: Path) -> Path:
+    return model / ("frozen.pb" if (model / "frozen.pb").exists() else "model.onnx")
+
+
 def time_models(
-    models: list[Path], engines: tuple[str, ...], python: Path, threads: int, rounds: int
+    models: list[Path], python: Path, threads: int, rounds: int
 ) -> dict[Path, dict[str, Any]]:
     """For each model and engine, the lowest value of each figure."""
     best: dict[Path, dict[str, Any]] = defaultdict(dict)
     for model in models:
-        for engine in engines * rounds:
+        unable = "TensorFlow" if model_file(model).suffix == ".onnx" else "ONNX Runtime"
+        for engine in [engine for engine in ENGINES if engine != unable] * rounds:
             turn = json.loads(
                 output_of(python, ROOT / "bench/time_model.py", engine, model, threads)
             )
@@ -101,48 +119,35 @@ def time_models(
     return best
 
 
-def report_models(best: dict[Path, dict[str, Any]]) -> None:
-    rows, leads = [], []
+def report_speed(best: dict[Path, dict[str, Any]]) -> None:
+    rows, leads, versions = [], [], {}
     for model, turns in best.items():
-        weir, tensorflow, openvino = (turns[engine]["median_ms"] for engine in ENGINES)
-        leads.append(openvino / weir)
-        heap = turns["Weir"]["heap_mb"] * 2**20 / (model / "frozen.pb").stat().st_size
-        rows.append(
-            [
-                model.name,
-                *(f"{ms:.2f}" for ms in (weir, tensorflow, openvino)),
-                judged(tensorflow / weir, weir < tensorflow),
-                f"{leads[-1]:.2f}x",
-                f"{turns['Weir']['error']:.1e}",
-                f"{turns['Weir']['first_run_ms']:.0f}",
-                f"{heap:.2f}x",
-            ]
-        )
-    times = [f"{engine} {turns[engine].get('version', '')}".strip() + ", ms" for engine in ENGINES]
-    ratios = ["Speed over TensorFlow (target: 1)", "Speed over OpenVINO"]
-    others = ["Error", "First run, ms", "Heap over weights (target for ResNet-50: 1.5)"]
-    print_table(["Model", *times, *ratios, *others], rows)
+        times = {engine: turn["median_ms"] for engine, turn in turns.items()}
+        versions |= {engine: turn.get("version", "") for engine, turn in turns.items()}
+        leads.append(min(ms for engine, ms in times.items() if engine != "Weir") / times["Weir"])
+        target = LEADS.get(model.name.lower().replace("_", ""), 1)
+        cells = [f"{times[engine]:.1f}" if engine in times else "" for engine in ENGINES]
+        lead = judged(leads[-1], leads[-1] >= target)
+        rows.append([model.name, *cells, lead, f"{target}x", f"{turns['Weir']['error']:.1e}"])
+    names = [f"{engine} {versions.get(engine, '')}".strip() + ", ms" for engine in ENGINES]
+    print_table(["Model", *names, "Speed over the fastest", "Target", "Weir's error"], rows)
     mean = statistics.geometric_mean(leads)
-    print(f"Geometric mean of the speed over OpenVINO (target: 0.9): {judged(mean, mean >= 0.9)}\n")
+    print(f"Geometric mean (target: {MEAN_LEAD}): {judged(mean, mean >= MEAN_LEAD)}\n")
 
 
-def report_onnx_models(best: dict[Path, dict[str, Any]]) -> None:
-    titles = {
-        "median_ms": "A warm run, ms",
-        "start_ms": "Loading and the first run, ms",
-        "peak_rss_mb": "Peak memory, MiB",
-    }
-    for figure, title in titles.items():
-        rows = []
-        for model, turns in best.items():
-            weir, peer = (turns[engine][figure] for engine in ONNX_ENGINES)
-            rows.append(
-                [model.name, f"{weir:.1f}", f"{peer:.1f}", judged(peer / weir, weir <= peer)]
-            )
-        peer_name = f"ONNX Runtime {turns['ONNX Runtime']['version']}"
-        print_table([title, "Weir", peer_name, "Its over Weir's (target: 1)"], rows)
-    errors = [[model.name, f"{turns['Weir']['error']:.1e}"] for model, turns in best.items()]
-    print_table(["Model", "Weir's error"], errors)
+def report_start(best: dict[Path, dict[str, Any]]) -> None:
+    rows = []
+    for model, turns in best.items():
+        weir, peer = turns["Weir"], turns.get("ONNX Runtime")
+        cells = [
+            f"{weir[figure]:.0f}" + (f", {peer[figure]:.0f}" if peer else "")
+            for figure in ("start_ms", "peak_rss_mb")
+        ]
+        heap = weir["heap_mb"] * 2**20 / model_file(model).stat().st_size
+        rows.append([model.name, *cells, f"{heap:.2f}x"])
+    both = "(Weir, ONNX Runtime)"
+    figures = [f"Loading and the first run, ms {both}", f"Peak memory, MiB {both}"]
+    print_table(["Model", *figures, "Weir's heap over the file's size"], rows)
 
 
 def time_small_graphs(libtensorflow: Path, threads: int, rounds: int) -> dict[str, float]:
@@ -189,24 +194,17 @@ def main() -> None:
     parser.add_argument("--libtensorflow", type=Path, help="a libtensorflow.so to use")
     args = parser.parse_args()
 
-    def models_with(file: str) -> list[Path]:
-        paths = sorted(args.models.resolve().glob(f"*/{file}")) if args.models else []
-        return [path.parent for path in paths if not args.only or path.parent.name in args.only]
-
-    frozen = models_with("frozen.pb")
-    onnx = [model for model in models_with("model.onnx") if model not in frozen]
-    if args.models and not frozen and not onnx:
+    folders = sorted(args.models.resolve().iterdir()) if args.models else []
+    models = [m for m in folders if model_file(m).exists() and m.name in (args.only or [m.name])]
+    if args.models and not models:
         parser.error(f"{args.models} has no such models")
 
     output_of(ROOT / "bazelw", "build", "//tools:weir", *([] if args.only else ["//bench/..."]))
     print_conditions(args.threads, args.rounds)
-    for models, engines, report in (
-        (frozen, ENGINES, report_models),
-        (onnx, ONNX_ENGINES, report_onnx_models),
-    ):
-        if models:
-            python = args.python or install_python_peers()
-            report(time_models(models, engines, python, args.threads, args.rounds))
+    if models:
+        best = time_models(models, args.python or install_python_peers(), args.threads, args.rounds)
+        report_speed(best)
+        report_start(best)
     if not args.only:
         libtensorflow = args.libtensorflow or install_libtensorflow()
         report_small_graphs(time_small_graphs(libtensorflow, args.threads, args.rounds))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from compare import model_file
 
 # The same as `weir bench` uses.
 WARM_UP_RUNS, WARM_UP_SECONDS = 2, 0.2
@@ -37,10 +38,6 @@ def measure(run: Callable[[], object], version: str) -> Outcome:
     time_runs(run, WARM_UP_RUNS, WARM_UP_SECONDS)
     median = statistics.median(time_runs(run, LEAST_RUNS, TIMED_SECONDS))
     return {"median_ms": 1000 * median, "version": version}, logits
-
-
-def model_file(model: Path) -> Path:
-    return model / ("frozen.pb" if (model / "frozen.pb").exists() else "model.onnx")
 
 
 def memory_mib(field: str) -> float:
