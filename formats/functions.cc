@@ -108,7 +108,8 @@ class Inliner {
     std::vector<std::string_view> names = OutputNames(node.op);
     if (const Definition* callee = library_.Find(node.op)) {
       names.clear();
-      for (const auto& result : callee->message->signature().output_arg()) names.push_back(result.name());
+      for (const auto& result : callee->message->signature().output_arg())
+        names.push_back(result.name());
     }
     const auto found = std::ranges::find(names, output);
     return found == names.end() ? 0 : static_cast<int>(found - names.begin());
@@ -146,7 +147,8 @@ class Inliner {
       const size_t before = library_.nodes_left;
       for (auto& [name, attr] : node.attrs) WEIR_RETURN_IF_ERROR(ImportFunctions(attr));
       // The compiler goes through a loop's body twice if its shapes change.
-      if (node.op.ends_with("While")) WEIR_RETURN_IF_ERROR(library_.Spend(before - library_.nodes_left));
+      if (node.op.ends_with("While"))
+        WEIR_RETURN_IF_ERROR(library_.Spend(before - library_.nodes_left));
     }
     nodes_.push_back(std::move(node));
     return {};
@@ -172,7 +174,8 @@ class Inliner {
   // A function that cannot be used stays opaque, which is an error only for a run that needs it.
   Status ImportFunctions(Attr& attr) {
     const proto::AttrValue value = Undecoded(attr);
-    std::vector<proto::NameAttrList> references(value.list().func().begin(), value.list().func().end());
+    std::vector<proto::NameAttrList> references(value.list().func().begin(),
+                                                value.list().func().end());
     if (value.has_func()) references.push_back(value.func());
     std::vector<FunctionPtr> functions;
     for (const proto::NameAttrList& reference : references) {
@@ -198,7 +201,8 @@ class Inliner {
       WEIR_RETURN_IF_ERROR(library_.Spend(definition->size));
     } else {
       const size_t before = library_.nodes_left;
-      WEIR_ASSIGN_OR_RETURN(definition->imported, Inliner(library_).Instantiate(*definition, reference));
+      WEIR_ASSIGN_OR_RETURN(definition->imported,
+                            Inliner(library_).Instantiate(*definition, reference));
       definition->size = before - library_.nodes_left;
     }
     return definition->imported;

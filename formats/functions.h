@@ -13,7 +13,7 @@ namespace weir {
 // Each If, Case and While is given its functions, in which calls are inlined too.
 Result<std::vector<NodeRecord>> InlineCalls(std::vector<NodeRecord> nodes,
                                             const proto::FunctionDefLibrary& message,
- const OpTable& ops, std::string_view origin);
+                                            const OpTable& ops, std::string_view origin);
 
 }  // namespace weir
 

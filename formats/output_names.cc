@@ -35,7 +35,9 @@ constexpr std::pair<std::string_view, std::string_view> kNames[] = {
     {"out idx", "ListDiff"},
     {"output value_index", "Merge RefMerge"},
     {"output_false output_true", "RefSwitch Switch"},
-    {"output_handle", "TensorListFromTensor TensorListPushBack TensorListResize TensorListScatterIntoExistingList TensorListScatterV2 TensorListSetItem TensorListSplit"},
+    {"output_handle",
+     "TensorListFromTensor TensorListPushBack TensorListResize TensorListScatterIntoExistingList "
+     "TensorListScatterV2 TensorListSetItem TensorListSplit"},
     {"output_handle tensor", "TensorListPopBack"},
     {"output_ref", "Assign AssignAdd AssignSub ScatterAdd ScatterSub ScatterUpdate"},
     {"outputs", "DynamicPartition"},
@@ -57,14 +59,25 @@ constexpr std::pair<std::string_view, std::string_view> kNames[] = {
     {"value lengths", "TensorArrayConcatV3"},
     {"values", "TensorListGather"},
     {"values indices", "TopKV2"},
-    {"x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4", "FusedBatchNormGrad FusedBatchNormGradV2"},
-    {"x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5", "FusedBatchNormGradV3"},
-    {"y", "Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Erf Erfc Exp Expm1 Floor InvertPermutation IsFinite IsInf IsNan Log Log1p LogicalNot Neg OnesLike Reciprocal Rint Round Rsqrt Sigmoid Sign Sin Sinh Sqrt Square Tan Tanh Transpose ZerosLike"},
-    {"y batch_mean batch_variance reserve_space_1 reserve_space_2", "FusedBatchNorm FusedBatchNormV2"},
-    {"y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3", "FusedBatchNormV3"},
+    {"x_backprop scale_backprop offset_backprop reserve_space_3 reserve_space_4",
+     "FusedBatchNormGrad FusedBatchNormGradV2"},
+    {"x_backprop scale_backprop offset_backprop reserve_space_4 reserve_space_5",
+     "FusedBatchNormGradV3"},
+    {"y",
+     "Abs Acos Acosh Asin Asinh Atan Atanh Cast Ceil Cos Cosh Erf Erfc Exp Expm1 Floor "
+     "InvertPermutation IsFinite IsInf IsNan Log Log1p LogicalNot Neg OnesLike Reciprocal Rint "
+     "Round Rsqrt Sigmoid Sign Sin Sinh Sqrt Square Tan Tanh Transpose ZerosLike"},
+    {"y batch_mean batch_variance reserve_space_1 reserve_space_2",
+     "FusedBatchNorm FusedBatchNormV2"},
+    {"y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3",
+     "FusedBatchNormV3"},
     {"y idx", "Unique"},
     {"y idx count", "UniqueWithCounts"},
-    {"z", "Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan Equal FloorDiv FloorMod Greater GreaterEqual LeftShift Less LessEqual LogicalAnd LogicalOr Maximum Minimum Mod Mul MulNoNan NotEqual Pow RealDiv ReciprocalGrad RightShift RsqrtGrad SigmoidGrad SqrtGrad SquaredDifference Sub TanhGrad TruncateDiv TruncateMod Xdivy Xlogy"},
+    {"z",
+     "Add AddV2 Atan2 BitwiseAnd BitwiseOr BitwiseXor Div DivNoNan Equal FloorDiv FloorMod Greater "
+     "GreaterEqual LeftShift Less LessEqual LogicalAnd LogicalOr Maximum Minimum Mod Mul MulNoNan "
+     "NotEqual Pow RealDiv ReciprocalGrad RightShift RsqrtGrad SigmoidGrad SqrtGrad "
+     "SquaredDifference Sub TanhGrad TruncateDiv TruncateMod Xdivy Xlogy"},
 };
 
 }  // namespace

@@ -221,8 +221,8 @@ Result<Graph> LoadSavedModel(const std::filesystem::path& folder, std::string_vi
   const std::vector<std::string> set_up = SetUpNodes(*meta);
   std::vector<std::string> roots = set_up;
   for (const auto& [name, tensor] : signature.outputs()) roots.push_back(tensor.name());
-  WEIR_ASSIGN_OR_RETURN(
-      records, InlineCalls(NodeList(std::move(records)).TakeNeededBy(roots), message.library(), ops, kSavedModelFile));
+  WEIR_ASSIGN_OR_RETURN(records, InlineCalls(NodeList(std::move(records)).TakeNeededBy(roots),
+                                             message.library(), ops, kSavedModelFile));
 
   NodeList nodes(std::move(records));
   for (const std::string& node : set_up) GiveInitialValues(nodes, node);

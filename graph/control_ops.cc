@@ -60,7 +60,8 @@ Result<std::vector<Operand>> InferBranches(const Control& control,
   const Operand& selector = inputs[0];
   if (control.kind == Kind::kCase &&
       (selector.dtype != kInt32 || !selector.shape.CompatibleWith({}))) {
-    return InvalidArgument("the index must be a scalar int32, not ", selector.dtype, selector.shape);
+    return InvalidArgument("the index must be a scalar int32, not ", selector.dtype,
+                           selector.shape);
   }
 
   std::optional<std::vector<Operand>> outputs;
@@ -182,9 +183,9 @@ Status InferControl(Inference& node) {
     const Tensor* value = node.value(i);
     inputs.push_back({node.dtype(i), node.shape(i), value ? Constant::Of(*value) : nullptr});
   }
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Operand> outputs,
-                        control.is_loop() ? StateOf(control, std::move(inputs))
-                                          : InferBranches(control, inputs));
+  WEIR_ASSIGN_OR_RETURN(
+      const std::vector<Operand> outputs,
+      control.is_loop() ? StateOf(control, std::move(inputs)) : InferBranches(control, inputs));
   for (const Operand& output : outputs) node.AddOutput(output.dtype, output.shape);
   for (int i = 0; i < control.recorded; ++i) node.AddOutput(kVariant, {});
   return {};
@@ -214,7 +215,9 @@ Attrs ControlAttrs(const Control& control, std::span<const Value> inputs) {
   if (control.kind == Kind::kCase) {
     attrs["branches"] = functions;
   } else {
-    attrs.insert({{"Tcond", inputs[0].dtype()}, {"then_branch", functions[0]}, {"else_branch", functions[1]}});
+    attrs.insert({{"Tcond", inputs[0].dtype()},
+                  {"then_branch", functions[0]},
+                  {"else_branch", functions[1]}});
   }
   return attrs;
 }

@@ -59,15 +59,16 @@ void SetControl(Node& node, Control control);
 // Which of `count` functions a selector picks. A loop's condition counts as an If's.
 Result<int> ChooseBranch(Control::Kind kind, int count, const Tensor& selector);
 
-// Makes the value at `position` of a loop's state cover `next` too, and says whether that changed it.
+// Makes the value at `position` of a loop's state cover `next` too, and says whether that changed
+// it.
 Result<bool> Widen(Operand& state, const Operand& next, int position);
 
 // What is known of a loop's state in every iteration.
 Result<std::vector<Operand>> StateOf(const Control& loop, std::vector<Operand> initial);
 
 // A tap gives a value from inside the If, Case or While whose output it reads, for a gradient. From
-// a branch that is the value itself, if the branch was taken, and from a loop it is a list. Each step
-// of the path goes one function deeper.
+// a branch that is the value itself, if the branch was taken, and from a loop it is a list. Each
+// step of the path goes one function deeper.
 struct Tap {
   struct Step {
     int function;

@@ -84,8 +84,9 @@ std::span<const OpDef> DataflowOps() { return kOps; }
 
 Dataflow RoleOf(const Node& node) {
   using enum Dataflow;
-  constexpr Dataflow kRoles[] = {kSwitch, kSwitch, kMerge,         kMerge,         kEnter,    kEnter,
-                                 kExit,   kExit,   kNextIteration, kNextIteration, kLoopCond, kControlTrigger};
+  constexpr Dataflow kRoles[] = {kSwitch,        kSwitch,        kMerge,    kMerge,
+                                 kEnter,         kEnter,         kExit,     kExit,
+                                 kNextIteration, kNextIteration, kLoopCond, kControlTrigger};
   for (size_t i = 0; i < std::size(kRoles); ++i) {
     if (node.op == &kOps[i]) return kRoles[i];
   }

@@ -53,7 +53,8 @@ class Backprop {
   absl::flat_hash_set<const Node*> written_;  // Variables whose writes the new nodes may see.
 };
 
-// A sweep for each phase that matters. It gives Output() for an x that no gradient reaches in either.
+// A sweep for each phase that matters. It gives Output() for an x that no gradient reaches in
+// either.
 std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
                                  std::span<const Output> xs, bool within_rule = false);
 

@@ -37,16 +37,19 @@ std::vector<Output> AddCall(const OpDef& op, Control::Kind kind, std::span<const
   for (const Value& value : values) inputs.emplace_back(value.output());
 
   const NameScope scope(*options.graph, "");
-  std::ranges::copy(controls, std::back_inserter(GraphAccess::State(*options.graph)->scopes.back().controls));
+  std::ranges::copy(controls,
+                    std::back_inserter(GraphAccess::State(*options.graph)->scopes.back().controls));
   const Output first = AddNode(op, inputs, ControlAttrs({kind, functions}, values), options);
   return first.ok() ? AllOutputs(first, static_cast<int>(count)) : Failures(count, first);
 }
 
 std::vector<Output> AddBranches(const OpDef& op, Control::Kind kind, const Output& selector,
                                 std::span<const Branch> branches, std::source_location here) {
-  const bool has_branches = !branches.empty() && std::ranges::all_of(branches, &Branch::operator bool);
+  const bool has_branches =
+      !branches.empty() && std::ranges::all_of(branches, &Branch::operator bool);
   // The caller expects as many outputs as a branch has.
-  if (!selector.ok()) return Failures(has_branches ? branches[0]().size() : 0, Output(selector.status()));
+  if (!selector.ok())
+    return Failures(has_branches ? branches[0]().size() : 0, Output(selector.status()));
   const Graph graph = GraphOf(selector);
   const NodeOptions options{.graph = &graph, .here = here};
   if (!has_branches) return {FailNode(op, InvalidArgument("a branch is missing"), options)};
@@ -78,7 +81,8 @@ Result<std::vector<Output>> KeepShapes(std::vector<Output> next, std::span<const
     const Result<Shape> shape = Merge(next[i].shape(), state[i].shape());
     if (!shape.ok()) {
       return InvalidArgument("value ", i, " of the state is ", state[i].shape(), " but becomes ",
-                             next[i].shape(), ". WhileOptions::shapes says which sizes may change.");
+                             next[i].shape(),
+                             ". WhileOptions::shapes says which sizes may change.");
     }
     if (*shape != next[i].shape()) next[i] = EnsureShape(next[i], *shape);
   }
@@ -89,8 +93,8 @@ Result<std::vector<Output>> KeepShapes(std::vector<Output> next, std::span<const
 
 std::span<const OpDef> ControlOps() { return kOps; }
 
-std::vector<Output> If(const Output& condition, const Branch& then_branch, const Branch& else_branch,
-                       std::source_location here) {
+std::vector<Output> If(const Output& condition, const Branch& then_branch,
+                       const Branch& else_branch, std::source_location here) {
   return AddBranches(OpNamed(kOps, "If"), Control::Kind::kIf, condition,
                      std::array{then_branch, else_branch}, here);
 }
@@ -133,7 +137,8 @@ std::vector<Output> While(const std::vector<Output>& initial, const LoopConditio
     BodyScope scope(graph, is_body ? "body" : "condition");
     std::vector<Output> state;
     state.reserve(count);
-    for (size_t i = 0; i < count; ++i) state.push_back(scope.AddParameter(start[i].dtype(), shapes[i]));
+    for (size_t i = 0; i < count; ++i)
+      state.push_back(scope.AddParameter(start[i].dtype(), shapes[i]));
     const Result<std::vector<Output>> results =
         is_body ? KeepShapes(body(state), state) : std::vector{condition(state)};
     if (!results.ok()) return fail(results.status());

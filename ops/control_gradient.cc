@@ -1,6 +1,6 @@
-// The gradient of an If is an If, and that of a While is a While that runs backwards. Neither computes
-// a forward value again: each that a rule reads is tapped from the forward node, so a random number
-// is the same on the way back.
+// The gradient of an If is an If, and that of a While is a While that runs backwards. Neither
+// computes a forward value again: each that a rule reads is tapped from the forward node, so a
+// random number is the same on the way back.
 
 #include <algorithm>
 
@@ -49,7 +49,8 @@ Result<bool> IsChanged(std::span<const Node* const> nodes, Value parameter) {
   for (const Node* node : nodes) {
     std::vector<const Node*> needed;
     InputsAndControls(*node, needed);
-    const bool after = std::ranges::any_of(needed, [&](auto* other) { return changed.contains(other); });
+    const bool after =
+        std::ranges::any_of(needed, [&](auto* other) { return changed.contains(other); });
     const bool writes = Changes(*node, parameter);
     if (after || writes) changed.insert(node);
     const bool only_reads = node->op == &kIdentityOp || node->Is("ReadVariableOp");
@@ -61,8 +62,8 @@ Result<bool> IsChanged(std::span<const Node* const> nodes, Value parameter) {
   return !changed.empty();
 }
 
-// A copy of one forward function, inside the backward one, for the rules to work on. In the end each
-// value that they read from it is replaced by a tap, and nothing needs the copy.
+// A copy of one forward function, inside the backward one, for the rules to work on. In the end
+// each value that they read from it is replaced by a tap, and nothing needs the copy.
 class Mirror {
  public:
   // It is made outside the backward function.
@@ -76,8 +77,8 @@ class Mirror {
   // The number of a loop's iterations.
   Output Count() const { return TensorListLength(AddTap({{function_, ""}}, {kVariant})); }
 
-  // From the gradients of the results to those of the `wanted` arguments, with Output() for zero. For
-  // a loop they are those of one iteration.
+  // From the gradients of the results to those of the `wanted` arguments, with Output() for zero.
+  // For a loop they are those of one iteration.
   std::vector<Output> Differentiate(std::span<const Output> dys, const std::vector<int>& wanted,
                                     const Output& iteration = {}) {
     const Function& function = *control_.functions[function_];
@@ -114,8 +115,8 @@ class Mirror {
       const bool carried = control_.is_loop() && !PassesThrough(function, i);
       const bool changes = written || carried;
       // A loop's outputs have the shapes that its state has in every iteration.
-      const Output like = carried ? Value{&forward_, i}.output()
-                                  : forward_.input(control_.first_argument() + i);
+      const Output like =
+          carried ? Value{&forward_, i}.output() : forward_.input(control_.first_argument() + i);
       WEIR_RETURN_IF_ERROR(Add(*parameter.node, changes ? StandIn(like) : Identity(like), changes));
       ++i;
     }
@@ -141,7 +142,8 @@ class Mirror {
     return AddNode(kTapOp, {Value{&forward_}.output()}, TapAttrs({std::move(path), result}));
   }
 
-  // The path to a forward value. The gradient of a nested call has taps of its own, which go deeper.
+  // The path to a forward value. The gradient of a nested call has taps of its own, which go
+  // deeper.
   Tap::Path PathTo(Value value) const {
     const bool nested = value.node->op == &kTapOp && !originals_.contains(value.node);
     const auto original = originals_.find(nested ? value.node->inputs[0].node : value.node);
@@ -246,9 +248,8 @@ std::vector<Output> BranchGradient(const Backward& op) {
   std::vector<Branch> branches;
   branches.reserve(control.functions.size());
   for (int i = 0; i < std::ssize(control.functions); ++i) {
-    branches.emplace_back([&, mirror = Mirror(op.node(), i)]() mutable {
-      return mirror.Differentiate(dys, wanted);
-    });
+    branches.emplace_back(
+        [&, mirror = Mirror(op.node(), i)]() mutable { return mirror.Differentiate(dys, wanted); });
   }
   const std::vector<Output> results = control.kind == Control::Kind::kIf
                                           ? If(op.x(0), branches[0], branches[1])
@@ -258,8 +259,8 @@ std::vector<Output> BranchGradient(const Backward& op) {
   return gradients;
 }
 
-// The backward state is the number of iterations left, and then a gradient for each active value. For
-// one that the forward loop only hands on, such as a weight, that is a sum over the iterations.
+// The backward state is the number of iterations left, and then a gradient for each active value.
+// For one that the forward loop only hands on, such as a weight, that is a sum over the iterations.
 std::vector<Output> LoopGradient(const Backward& op) {
   const Function& body = op.params<Control>().body();
   const std::vector<int> active = ActiveState(op, body);

@@ -1,5 +1,5 @@
-// What lists, tensor arrays and stacks do with their items as a run goes. Items may be on any device,
-// and only what joins or adds them is done on the host.
+// What lists, tensor arrays and stacks do with their items as a run goes. Items may be on any
+// device, and only what joins or adds them is done on the host.
 
 #ifndef WEIR_OPS_LIST_ITEMS_H_
 #define WEIR_OPS_LIST_ITEMS_H_
@@ -47,7 +47,8 @@ Result<std::vector<Tensor>> Unstacked(const Tensor& x);
 Result<std::vector<Tensor>> Cut(const Tensor& x, std::span<const int64_t> lengths);
 
 // The slices of `x` along its first axis, each with its element of `indices`.
-Result<std::vector<std::pair<int64_t, Tensor>>> RowsWithIndices(const Tensor& x, const Tensor& indices);
+Result<std::vector<std::pair<int64_t, Tensor>>> RowsWithIndices(const Tensor& x,
+                                                                const Tensor& indices);
 
 // These go into lists, and take what is not set as zero.
 Result<Tensor> SumOf(const Tensor& a, const Tensor& b);

@@ -94,7 +94,8 @@ Status PopBack(const Params& params, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(TensorList * list, TakeList(in, out));
   if (list->items.empty()) return InvalidArgument("the list is empty");
   WEIR_ASSIGN_OR_RETURN(const Shape shape, ReadPartialShape(in[1]));
-  WEIR_ASSIGN_OR_RETURN(out[1], GetItem(*list, std::ssize(list->items) - 1, DTypeOf(params), shape));
+  WEIR_ASSIGN_OR_RETURN(out[1],
+                        GetItem(*list, std::ssize(list->items) - 1, DTypeOf(params), shape));
   list->items.pop_back();
   return {};
 }

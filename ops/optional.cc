@@ -23,14 +23,16 @@ Params ParseParts(AttrReader& attrs) {
 }
 
 Status InferParts(Inference& node) {
-  for (const Operand& part : node.params<std::vector<Operand>>()) node.AddOutput(part.dtype, part.shape);
+  for (const Operand& part : node.params<std::vector<Operand>>())
+    node.AddOutput(part.dtype, part.shape);
   return {};
 }
 
 Status FromValue(const Params& /*params*/, Tensors in, Tensors out) {
   auto optional = std::make_shared<TensorList>();
   optional->items.resize(in.size());
-  for (int i = 0; i < std::ssize(in); ++i) WEIR_RETURN_IF_ERROR(SetItem(*optional, i, std::move(in[i])));
+  for (int i = 0; i < std::ssize(in); ++i)
+    WEIR_RETURN_IF_ERROR(SetItem(*optional, i, std::move(in[i])));
   out[0] = Box(std::move(optional));
   return {};
 }

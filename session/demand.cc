@@ -84,7 +84,8 @@ void Demand::Meet(const Node& node, int output, Agenda& agenda) {
   if (met_.insert(&node).second) {
     nodes_.push_back(&node);
     if (control != nullptr) OpenCall(node, *control, agenda);
-    ForEachNeed(node, [&](const Node* other, int index) { agenda.push_back({this, other, index}); });
+    ForEachNeed(node,
+                [&](const Node* other, int index) { agenda.push_back({this, other, index}); });
     if (const auto parameter = parameters_.find(&node); parameter != parameters_.end()) {
       outer_->NeedArgument(*owner_, parameter->second, agenda);
     }

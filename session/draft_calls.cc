@@ -35,9 +35,9 @@ Status Drafter::VisitCall(const Node& source, const Demand::Call& call) {
                             ? histories_[*variable].back()
                             : CopyOf(source.inputs[control.first_argument() + position], source));
   }
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Value> results,
-                        call.chosen ? Splice(*drafted.functions[0], arguments)
-                                    : AddCall(source, drafted, arguments));
+  WEIR_ASSIGN_OR_RETURN(
+      const std::vector<Value> results,
+      call.chosen ? Splice(*drafted.functions[0], arguments) : AddCall(source, drafted, arguments));
 
   std::map<int, Value>& outputs = outputs_[&source];
   auto next = results.begin();
@@ -163,8 +163,8 @@ Result<Drafter::DraftedCall> Drafter::DraftLoop(const Node& source, const Demand
     }
     widened = false;
     for (size_t i = 0; i < arguments.size(); ++i) {
-      WEIR_ASSIGN_OR_RETURN(const bool changed, Widen(arguments[i].type, results[i].operand(),
-                                                      arguments[i].position));
+      WEIR_ASSIGN_OR_RETURN(const bool changed,
+                            Widen(arguments[i].type, results[i].operand(), arguments[i].position));
       widened |= changed;
     }
   }
@@ -181,7 +181,8 @@ Result<Drafter::DraftedCall> Drafter::DraftLoop(const Node& source, const Demand
     if (body->Writes(i)) drafted.written.push_back(i);
   }
   WEIR_ASSIGN_OR_RETURN(const Value verdict, condition->ResultFor(loop.condition().results[0]));
-  drafted.stateful = condition->draft_.last_effect != nullptr || body->draft_.last_effect != nullptr;
+  drafted.stateful =
+      condition->draft_.last_effect != nullptr || body->draft_.last_effect != nullptr;
   drafted.functions = {condition->Close(loop.condition(), {verdict}),
                        body->Close(loop.body(), std::move(results))};
   return drafted;
@@ -205,7 +206,8 @@ Result<std::vector<Value>> Drafter::AddCall(const Node& source, const DraftedCal
   return outputs;
 }
 
-// The branch that a constant chooses joins its caller, where its nodes can be fused with the others.
+// The branch that a constant chooses joins its caller, where its nodes can be fused with the
+// others.
 Result<std::vector<Value>> Drafter::Splice(const Function& branch,
                                            std::span<const Value> arguments) {
   absl::flat_hash_map<Value, Value> copies;

@@ -1,5 +1,5 @@
-// The inside of MakeDraft. draft.cc has its work on plain nodes, and draft_calls.cc that on If, Case
-// and While.
+// The inside of MakeDraft. draft.cc has its work on plain nodes, and draft_calls.cc that on If,
+// Case and While.
 
 #ifndef WEIR_SESSION_DRAFTER_H_
 #define WEIR_SESSION_DRAFTER_H_

@@ -96,7 +96,8 @@ Result<FunctionPtr> Publish(const Function& draft) {
     if (copies.contains(node)) continue;
     WEIR_RETURN_IF_ERROR(Publish(*node, graph.UniqueName(node->name), graph, copies));
   }
-  for (const auto& [node, index] : draft.results) function->results.push_back({copies.at(node), index});
+  for (const auto& [node, index] : draft.results)
+    function->results.push_back({copies.at(node), index});
   for (const Node* effect : draft.effects) function->effects.push_back(copies.at(effect));
   return function;
 }

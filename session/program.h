@@ -72,7 +72,8 @@ struct Program {
     // For a call.
     Control::Kind kind = Control::Kind::kIf;
     std::vector<Callee> callees;
-    std::vector<int> carried;  // The positions in a loop's state that its body's fetches begin with.
+    std::vector<int>
+        carried;  // The positions in a loop's state that its body's fetches begin with.
   };
 
   struct Incoming {

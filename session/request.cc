@@ -27,9 +27,9 @@ Result<Operand> TypeOfFeed(Value value) {
   if (node.op == &kPlaceholderOp) WEIR_RETURN_IF_ERROR(node.Blame(node.fault));
   const DType dtype = node.inferred ? value.dtype() : DTypeForReaders(value);
   if (kAllDTypes.contains(dtype)) return Operand{dtype, value.shape()};
-  return node.Blame(InvalidArgument("it cannot be fed, as it ", dtype == kVariant
-                                                                    ? "is a list"
-                                                                    : "has no output of a known dtype"));
+  return node.Blame(
+      InvalidArgument("it cannot be fed, as it ",
+                      dtype == kVariant ? "is a list" : "has no output of a known dtype"));
 }
 
 bool Fed::Replaces(const Node& node) const {

@@ -56,7 +56,8 @@ class Scheduler {
       } else {
         last_early_segment = std::max(last_early_segment, group.segment);
       }
-      if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node) && !IsHandover(*node)) {
+      if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node) &&
+          !IsHandover(*node)) {
         WEIR_ASSIGN_OR_RETURN(group.device, Place(*node));
       }
       JoinProducer(*node, group);
@@ -109,7 +110,9 @@ class Scheduler {
   NodeGroup Time(const Node& node) const {
     const OpTraits& traits = node.op->traits;
     NodeGroup group{.at_bind = !traits.stateful && !traits.dynamic};
-    const auto comes_first = [&](const Node& other) { return IsHandover(node) && !IsHandover(other); };
+    const auto comes_first = [&](const Node& other) {
+      return IsHandover(node) && !IsHandover(other);
+    };
     for (const Node* control : node.controls) {
       group.segment = std::max(group.segment, GroupOf(*control).segment + comes_first(*control));
     }

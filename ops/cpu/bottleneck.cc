@@ -1,6 +1,6 @@
-// A depthwise convolution, with the 1x1 convolution that expands its input and the one that projects
-// its result, if there are any. It goes by bands of rows and slices of channels, so the wide images
-// between the three are never in memory.
+// A depthwise convolution, with the 1x1 convolution that expands its input and the one that
+// projects its result, if there are any. It goes by bands of rows and slices of channels, so the
+// wide images between the three are never in memory.
 
 #include <algorithm>
 #include <array>
@@ -77,7 +77,8 @@ std::optional<Stages> StagesOf(const Problem& problem) {
     return operation.op == "Conv2D" || operation.op == "DepthwiseConv2dNative";
   };
   std::array<std::optional<Stage>, 3> stages;
-  for (auto first = problem.operations.begin(), end = first; end != problem.operations.end(); first = end) {
+  for (auto first = problem.operations.begin(), end = first; end != problem.operations.end();
+       first = end) {
     end = std::find_if(first + 1, problem.operations.end(), convolves);
     const int place = first->op != "Conv2D" ? 1 : stages[1] ? 2 : 0;
     if (stages[place] || !(stages[place] = StageOf(problem, {first, end}))) return std::nullopt;
@@ -129,8 +130,8 @@ class BottleneckKernel final : public Kernel {
     split_ = WorkSplit(pool, tasks, Ceiling(kGrainWork, work));
 
     ring_floats_ = stages.expand ? ring_rows_ * width_.input * slice_ : 0;
-    part_floats_ = ring_floats_ + (stages.project ? band_pixels * channels_
-                                                  : width_.output * slice_);
+    part_floats_ =
+        ring_floats_ + (stages.project ? band_pixels * channels_ : width_.output * slice_);
     needs_.scratch_bytes = split_.parts() * part_floats_ * sizeof(float);
   }
 
@@ -175,7 +176,8 @@ class BottleneckKernel final : public Kernel {
 
   int64_t SliceWidth() const {
     const int64_t pixels = std::min(height_.input, kLowestBand + 1) * width_.input;
-    const int64_t panels = stages_.expand ? kRingFloats / (pixels * loops_.panel_width) : kMostPanels;
+    const int64_t panels =
+        stages_.expand ? kRingFloats / (pixels * loops_.panel_width) : kMostPanels;
     return std::clamp<int64_t>(panels, 1, kMostPanels) * loops_.panel_width;
   }
 
@@ -191,12 +193,13 @@ class BottleneckKernel final : public Kernel {
   Panels PanelsOf(const Tensor& packed, int64_t depth, int64_t first, int64_t columns) const {
     auto* data = const_cast<float*>(static_cast<const float*>(packed.data()));
     Panels panels = loops_.PanelsAt(data + first * depth, depth, columns);
-    panels.more_follow = (first + columns) * depth + loops_.PackedSize(depth, 1) <= packed.num_elements();
+    panels.more_follow =
+        (first + columns) * depth + loops_.PackedSize(depth, 1) <= packed.num_elements();
     return panels;
   }
 
-  // Puts the rows [begin, end) of one slice of the expanded image into the ring, whose first row was
-  // row `origin`.
+  // Puts the rows [begin, end) of one slice of the expanded image into the ring, whose first row
+  // was row `origin`.
   void Expand(const KernelArgs& args, int64_t image, int64_t begin, int64_t end, int64_t origin,
               int64_t channel, int64_t count, float* ring) const {
     const Stage& stage = *stages_.expand;
@@ -204,7 +207,8 @@ class BottleneckKernel final : public Kernel {
     for (int64_t rows = 0; begin < end; begin += rows) {
       const int64_t slot = (begin - origin) % ring_rows_;
       rows = std::min(end - begin, ring_rows_ - slot);
-      const float* from = args.input<float>(0) + (image * height_.input + begin) * width_.input * depth;
+      const float* from =
+          args.input<float>(0) + (image * height_.input + begin) * width_.input * depth;
       float* to = ring + slot * width_.input * count;
       loops_.multiply({from, std::span(expand_rows_).first(rows * width_.input),
                        std::span(in_order_).first(depth), true},
@@ -227,7 +231,8 @@ class BottleneckKernel final : public Kernel {
                      .channels = count,
                      .epilogue = stage.EpilogueFrom(args, channel)};
     for (int64_t y = band.begin, expanded = origin; y < band.end; ++y) {
-      const int64_t top = clamped(height_.cell(y, 0)), bottom = clamped(height_.cell(y, height_.size));
+      const int64_t top = clamped(height_.cell(y, 0)),
+                    bottom = clamped(height_.cell(y, height_.size));
       if (stages_.expand && expanded < bottom) {
         const int64_t end = std::min(top + ring_rows_, limit);
         Expand(args, band.image, std::exchange(expanded, end), end, origin, channel, count, ring);
@@ -258,7 +263,8 @@ class BottleneckKernel final : public Kernel {
     // An activation's loop takes values that follow one another.
     float* row = ring + ring_floats_;
     Convolve(
-        args, band, channel, ring, [&](int64_t, int64_t count) { return Strided<float>{row, count}; },
+        args, band, channel, ring,
+        [&](int64_t, int64_t count) { return Strided<float>{row, count}; },
         [&](int64_t y, int64_t count) {
           stages_.depthwise.Activate(row, width_.output * count);
           const Loop pixels{width_.output, {count, channels_}}, lanes{count, {1, 1}};
@@ -270,7 +276,8 @@ class BottleneckKernel final : public Kernel {
     float* wide = ring + ring_floats_;
     for (int64_t channel = 0; channel < channels_; channel += slice_) {
       const auto in_wide = [&](int64_t y, int64_t /*count*/) {
-        return Strided<float>{wide + (y - band.begin) * width_.output * channels_ + channel, channels_};
+        return Strided<float>{wide + (y - band.begin) * width_.output * channels_ + channel,
+                              channels_};
       };
       Convolve(args, band, channel, ring, in_wide, [](int64_t, int64_t) {});
     }
@@ -289,9 +296,9 @@ class BottleneckKernel final : public Kernel {
         epilogue.term = {args.input<float>(*stage.epilogue.residual) + offset, outputs};
       }
       float* to = args.output<float>(0) + offset;
-      loops_.multiply(
-          {from, std::span(project_rows_).first(count), std::span(in_order_).first(channels_), true},
-          PanelsOf(*project_, channels_, 0, outputs), epilogue, {to, outputs});
+      loops_.multiply({from, std::span(project_rows_).first(count),
+                       std::span(in_order_).first(channels_), true},
+                      PanelsOf(*project_, channels_, 0, outputs), epilogue, {to, outputs});
       stage.Activate(to, count * outputs);
     }
   }
@@ -323,7 +330,8 @@ class BottleneckKernel final : public Kernel {
 void OfferBottleneck(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Stages> stages = StagesOf(problem);
   if (!stages) return;
-  if (stages->project && !BottleneckKernel::CanProject(stages->depthwise.geometry, pool.threads())) return;
+  if (stages->project && !BottleneckKernel::CanProject(stages->depthwise.geometry, pool.threads()))
+    return;
   candidates.push_back({"weir:bottleneck", [&, stages]() -> Result<std::unique_ptr<Kernel>> {
                           auto kernel = std::make_unique<BottleneckKernel>(*stages, pool);
                           WEIR_RETURN_IF_ERROR(kernel->Pack(problem));

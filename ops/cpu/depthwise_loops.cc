@@ -37,7 +37,8 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int6
   for (const float* pixels : row.rows) {
     Vector taps[kTaps];
 #pragma GCC unroll 5
-    for (Vector& tap : taps) tap = hn::LoadU(d, std::exchange(weights, weights + row.taps.row_stride));
+    for (Vector& tap : taps)
+      tap = hn::LoadU(d, std::exchange(weights, weights + row.taps.row_stride));
     int64_t offset = left * stride + channel;
 #pragma GCC unroll 17
     for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, offset += stride) {
@@ -55,7 +56,8 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int6
   float* results = row.results.data + first * to_next + channel;
 #pragma GCC unroll 7
   for (int i = 0; i < kPixels; ++i) {
-    if (!kAtEdge || i < count) hn::StoreU(ClampKeepingNan(sums[i], low, high), d, results + i * to_next);
+    if (!kAtEdge || i < count)
+      hn::StoreU(ClampKeepingNan(sums[i], low, high), d, results + i * to_next);
   }
 }
 

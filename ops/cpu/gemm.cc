@@ -74,15 +74,16 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
   return b.Derived(key, [&](const Tensor& value) {
     Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
     if (!packed.ok()) return packed;
-    SplitByBytes(pool, matrices * bands, size / bands).Run(pool, [&](int, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const int64_t matrix = i / bands, first = i % bands * kBandRows;
-        const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
-        Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
-        to.data += matrix * size + first * to.row_stride;
-        loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
-      }
-    });
+    SplitByBytes(pool, matrices * bands, size / bands)
+        .Run(pool, [&](int, int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t matrix = i / bands, first = i % bands * kBandRows;
+            const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
+            Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
+            to.data += matrix * size + first * to.row_stride;
+            loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
+          }
+        });
     return packed;
   });
 }

@@ -88,9 +88,7 @@ HWY_INLINE void Finish(Piece piece, hn::Vec<Piece> (&sums)[kRows][kVectors], con
   }
   if (strip.clamps) {
     const V low = hn::Set(piece, epilogue.low), high = hn::Set(piece, epilogue.high);
-    each([&](V& sum, int64_t, int64_t) HWY_ATTR {
-      sum = ClampKeepingNan(sum, low, high);
-    });
+    each([&](V& sum, int64_t, int64_t) HWY_ATTR { sum = ClampKeepingNan(sum, low, high); });
   }
   each([&, c = strip.c](V& sum, int64_t i, int64_t j)
            HWY_ATTR { hn::StoreU(sum, piece, c.data + i * c.row_stride + j); });

@@ -111,9 +111,10 @@ TEST_F(RealTime, AStreamWithItsStateFedBackAllocatesNothingAndTakesNoLock) {
   const std::vector<Output> gru = Recurrence(
       Cell::kGru,
       {.gates = dense(lstm[0], 3), .weights = weights(2), .state = state[2], .own = weights(1)});
-  const Plan plan = Must(Session(graph, {.threads = 1})
-                             .Compile({{frames, before},
-                                       {Tanh(dense(gru[0], 1)), Stack({lstm[1], lstm[2], gru[1]})}}));
+  const Plan plan =
+      Must(Session(graph, {.threads = 1})
+               .Compile({{frames, before},
+                         {Tanh(dense(gru[0], 1)), Stack({lstm[1], lstm[2], gru[1]})}}));
 
   constexpr int64_t kFrames = 5;
   const Tensor all = RandomFloats({kFrames, 1, kHidden});
@@ -124,7 +125,8 @@ TEST_F(RealTime, AStreamWithItsStateFedBackAllocatesNothingAndTakesNoLock) {
   mallocs = locks = 0;
   bool ok = true;
   for (int64_t i = 0; i < kFrames; ++i) {
-    inputs[0] = Tensor::Borrow(static_cast<const float*>(all.data()) + i * kHidden, {1, 1, kHidden});
+    inputs[0] =
+        Tensor::Borrow(static_cast<const float*>(all.data()) + i * kHidden, {1, 1, kHidden});
     ok &= runner.Run(inputs, outputs).ok();
     std::swap(inputs[1], outputs[1]);
   }
