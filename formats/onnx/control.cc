@@ -6,6 +6,8 @@
 
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
+#include "weir/graph/function.h"
+#include "weir/ops/check.h"
 #include "weir/ops/control.h"
 #include "weir/ops/gather.h"
 
@@ -96,7 +98,7 @@ class LoopBuilder {
         return InvalidArgument("its body turns ", initial_[i].dtype(), " into ", value.dtype());
       }
       const Invariant old = carried_[i];
-      carried_[i].shape = Either(old.shape, value.shape());
+      carried_[i].shape = EitherShape(old.shape, value.shape());
       if (value.dtype() == kVariant) {
         WEIR_ASSIGN_OR_RETURN(const Sequence sequence, SequenceOf(call_, value));
         carried_[i].sequence = Either(old.sequence, sequence);
@@ -123,6 +125,19 @@ class LoopBuilder {
   Status status_;
 };
 
+// The other branch cannot work with these shapes, as may happen in a loop's first iteration. That
+// is an error only if it is taken.
+Lowered OnlyBranch(Call& call, const Body& body, const Output& taken, const Status& other) {
+  if (other.code() != StatusCode::kInvalidArgument) return other;
+  const ControlScope checked(call.graph(),
+                             {Assert(taken, {Tensor::Scalar(std::string(other.message()))})});
+  WEIR_ASSIGN_OR_RETURN(Outputs results, call.Inline(body, {}));
+  for (Output& result : results) {
+    if (result.dtype() != kVariant) result = Identity(result);
+  }
+  return results;
+}
+
 Lowered LowerIf(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const Body* then_body, call.Subgraph("then_branch"));
   WEIR_ASSIGN_OR_RETURN(const Body* else_body, call.Subgraph("else_branch"));
@@ -139,8 +154,8 @@ Lowered LowerIf(Call& call) {
     };
   };
   Outputs outputs = If(condition, branch(then_body, first), branch(else_body, second));
-  WEIR_RETURN_IF_ERROR(first.status());
-  WEIR_RETURN_IF_ERROR(second.status());
+  if (!first.ok()) return OnlyBranch(call, *else_body, LogicalNot(condition), first.status());
+  if (!second.ok()) return OnlyBranch(call, *then_body, condition, second.status());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].dtype() != kVariant) continue;
     WEIR_ASSIGN_OR_RETURN(const Sequence a, SequenceOf(call, (*first)[i]));
@@ -250,18 +265,9 @@ Result<Sequence> SequenceOf(const Call& call, const Output& list) {
   return InvalidArgument("it needs a sequence, not a tensor of ", list.dtype());
 }
 
-Shape Either(const Shape& a, const Shape& b) {
-  if (a.rank() != b.rank()) return Shape::UnknownRank();
-  Shape shape = a;
-  for (int axis = 0; axis < a.rank(); ++axis) {
-    if (a[axis] != b[axis]) shape.set(axis, kAny);
-  }
-  return shape;
-}
-
 Sequence Either(const Sequence& a, const Sequence& b) {
   return {.dtype = a.dtype,
-          .shape = a.shape && b.shape ? Either(*a.shape, *b.shape)
+          .shape = a.shape && b.shape ? EitherShape(*a.shape, *b.shape)
                    : a.shape          ? a.shape
                                       : b.shape,
           .optional = a.optional};
@@ -280,7 +286,15 @@ Lowered Iterate(
 
 Output Stacked(const Call& call, const Output& list) {
   const Result<Sequence> sequence = SequenceOf(call, list);
-  return sequence.ok() ? TensorListStack(list, ItemTypeOf(*sequence)) : Output(sequence.status());
+  if (!sequence.ok()) return Output(sequence.status());
+  const ItemType type = ItemTypeOf(*sequence);
+  if (type.shape.known()) return TensorListStack(list, type);
+  // With no items, the sizes that they would have had are 0.
+  Shape none{0};
+  for (const int64_t size : type.shape) none.push_back(std::max<int64_t>(size, 0));
+  return If(
+      TensorListLength(list), [&] { return std::vector{TensorListStack(list, type)}; },
+      [&] { return std::vector{Const(call.graph(), Tensor::Zeros(type.dtype, none))}; })[0];
 }
 
 }  // namespace weir::onnx

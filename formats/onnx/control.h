@@ -19,7 +19,6 @@ Output Described(const Call& call, const Output& list, Sequence sequence);
 Result<Sequence> SequenceOf(const Call& call, const Output& list);
 
 // What holds for a value that is either of these.
-Shape Either(const Shape& a, const Shape& b);
 Sequence Either(const Sequence& a, const Sequence& b);
 
 ItemType ItemTypeOf(const Sequence& sequence);

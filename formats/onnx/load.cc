@@ -12,6 +12,7 @@
 #include "weir/formats/onnx/op_table.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/order.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/reshape.h"
 
@@ -261,9 +262,11 @@ class Importer {
     absl::flat_hash_set<const Body*> visited;
     const auto inliner = [&](const Body& body, const std::vector<Output>& arguments) -> Lowered {
       visited.insert(&body);
+      const int first_new = state_.size();
       WEIR_ASSIGN_OR_RETURN(
           Outputs outputs,
           Expand(body, arguments, {&frame, frame.arguments, frame.opset, frame.depth + 1}));
+      WEIR_RETURN_IF_ERROR(OwnFault(outputs, first_new));
       std::ranges::copy_if(outputs, std::back_inserter(causes), IsObstacle);
       if (std::ranges::any_of(outputs, IsObstacle)) return Blocked();
       return outputs;
@@ -285,6 +288,24 @@ class Importer {
       std::ignore = inliner(**body, std::vector((*body)->inputs.size(), obstacle));
     }
     return Blocked();
+  }
+
+  // What is wrong with a subgraph's nodes, from `first` on, if nothing else obstructs its outputs.
+  static Status OwnFault(const Outputs& outputs, int first) {
+    const auto add_obstacle = [](const Output& value, std::vector<const Node*>& nodes) {
+      if (IsObstacle(value)) nodes.push_back(GraphAccess::ValueOf(value).node);
+    };
+    std::vector<const Node*> roots;
+    for (const Output& output : outputs) add_obstacle(output, roots);
+    const Order order = PostOrder(roots, [&](const Node& node, std::vector<const Node*>& needed) {
+      for (const Value& input : node.inputs) add_obstacle(input.output(), needed);
+    });
+    Status fault;
+    for (const Node* node : order.nodes) {
+      if (node->op == nullptr || node->id < first) return {};
+      if (fault.ok()) fault = node->Blame(node->fault);
+    }
+    return fault;
   }
 
   static Status Blocked() { return {StatusCode::kFailedPrecondition, "it reads an obstacle"}; }

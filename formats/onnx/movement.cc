@@ -5,6 +5,7 @@
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
 #include "weir/ops/blocks.h"
+#include "weir/ops/check.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/image_format.h"
 #include "weir/ops/positional.h"
@@ -91,6 +92,9 @@ Lowered LowerSplit(Call& call) {
                                             ? KnownAxis(x, given_axis)
                                             : ResolveAxis(given_axis, kMaxRank));
   const Output ends = Cumsum(*sizes, 0), firsts = ends - *sizes;
+  const Output fits =
+      LogicalAnd(Equal(At(ends, count - 1), Dim(x, axis)), All(GreaterEqual(*sizes, 0), 0));
+  const ControlScope checked(call.graph(), {Assert(fits, {*sizes})});
   Outputs parts;
   for (int i = 0; i < count; ++i)
     parts.push_back(SliceAlong(call, x, axis, At(firsts, i), At(ends, i)));

@@ -118,21 +118,26 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
   return stretches;
 }
 
-// The place in the input of each element of the output.
+// The place in the input of each element of the output. The nearest cell is found in float32, as a
+// scale is: in float64, 1 / float(1 / 3) would fall short of 3.
 Result<Output> Places(const Call& call, const Settings& settings, const Stretch& stretch) {
-  const auto& [axis, old_size, scale, count, first, last, whole] = stretch;
-  const Output i = Real(Iota(call, count));
+  const auto real = [&](const Output& x) {
+    return CastTo(x, settings.mode == "nearest" ? kFloat32 : kFloat64);
+  };
+  const Output old_size = real(stretch.old_size), scale = real(stretch.scale);
+  const Output count = real(stretch.count), i = real(Iota(call, stretch.count));
   Output centred = (i + 0.5) / scale - 0.5;
-  const Output several = Greater(count, 1), steps = Real(count) - 1;
+  const Output several = Greater(count, 1), steps = count - 1;
   const std::string& alignment = settings.alignment;
-  if (alignment == "half_pixel" || (alignment == "half_pixel_symmetric" && whole)) return centred;
+  if (alignment == "half_pixel" || (alignment == "half_pixel_symmetric" && stretch.whole))
+    return centred;
   if (alignment == "asymmetric") return i / scale;
   if (alignment == "pytorch_half_pixel") return Select(several, centred, 0);
   if (alignment == "tf_half_pixel_for_nn") return (i + 0.5) / scale;
   if (alignment == "align_corners") return Select(several, i * (old_size - 1) / steps, 0);
-  if (alignment == "half_pixel_symmetric") return centred + (old_size - Real(count) / scale) / 2;
+  if (alignment == "half_pixel_symmetric") return centred + (old_size - count / scale) / 2;
   if (!settings.crops()) return Unimplemented("with the coordinates '", alignment, "'");
-  const Output extent = (last - first) * (old_size - 1);
+  const Output first = real(stretch.first), extent = (real(stretch.last) - first) * (old_size - 1);
   return first * (old_size - 1) + Select(several, i * extent / steps, extent / 2);
 }
 
@@ -201,7 +206,8 @@ Result<Output> ByAxes(const Call& call, const Settings& settings, std::vector<St
   if (is_image) x = ToNhwc(x, rank);
   for (Stretch& stretch : stretches) {
     stretch.axis -= is_image;
-    WEIR_ASSIGN_OR_RETURN(const Output places, Places(call, settings, stretch));
+    WEIR_ASSIGN_OR_RETURN(const Output narrow, Places(call, settings, stretch));
+    const Output places = Real(narrow);
     if (nearest) {
       WEIR_ASSIGN_OR_RETURN(const Output cells, NearestCells(settings, places));
       x = Gather(x, Clamped(cells, stretch), {stretch.axis});

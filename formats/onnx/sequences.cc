@@ -4,6 +4,7 @@
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/control.h"
 #include "weir/formats/onnx/op_table.h"
+#include "weir/ops/check.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/scan.h"
 
@@ -77,6 +78,13 @@ Result<Place> PlaceOf(const Call& call, int input, int reach) {
   return Place{sequence, length, index, known->front()};
 }
 
+// New nodes fail unless the position is at most `length + reach`.
+ControlScope Within(const Call& call, const Place& place, int reach) {
+  const Output valid =
+      LogicalAnd(GreaterEqual(place.index, 0), LessEqual(place.index, place.length + reach));
+  return {call.graph(), {Assert(valid, {place.index, place.length})}};
+}
+
 Lowered LowerSequenceEmpty(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("dtype", kFloat32));
   return ListOf(call, dtype, {});
@@ -108,6 +116,7 @@ Lowered LowerSequenceInsert(Call& call) {
   }
   Output longer = Described(call, TensorListPushBack(list, item), grown);
   if (!call.has(2)) return longer;
+  const ControlScope checked = Within(call, place, 0);
   return Tabulate(call, place.length + 1, [&](const Output& i) {
     return Item(
         longer, grown,
@@ -121,6 +130,7 @@ Lowered LowerSequenceErase(Call& call) {
     place.sequence.items->erase(place.sequence.items->begin() + *place.known);
     return ListOf(call, place.sequence.dtype, *place.sequence.items);
   }
+  const ControlScope checked = Within(call, place, -1);
   return Tabulate(call, place.length - 1, [&](const Output& i) {
     return Item(call.input(0), place.sequence, i + Cast(GreaterEqual(i, place.index), kInt64));
   });

@@ -86,6 +86,44 @@ TEST(OnnxControl, ALoopsStateMayGrow) {
   EXPECT_THAT(Elements<int64_t>(Results(text, {{"count", Count(3)}})[0]), ElementsAre(0, 1, 2, 3));
 }
 
+TEST(OnnxControl, ALoopWithNoIterationsCollectsNothingOfAnySize) {
+  const std::string body = Parameters({"i", "go"}) + Op("item", "Neg", "x") + Out("go item");
+  const std::string text = In("count", kInt64, "") + In("x", kFloat32, "n 1") +
+                           Op("y", "Loop", "count -", GraphAttr("body", body)) + Out("y");
+  const Tensor x = Floats({1, 2}).Reshaped({2, 1});
+  EXPECT_EQ(Results(text, {{"count", Count(0)}, {"x", x}})[0].shape(), Shape({0, 0, 1}));
+  EXPECT_THAT(Elements(Results(text, {{"count", Count(1)}, {"x", x}})[0]), ElementsAre(-1, -2));
+}
+
+TEST(OnnxControl, ABranchThatCannotWorkFailsOnlyIfItIsTaken) {
+  const Session session(Must(
+      Loaded(In("c", kBool, "") + In("x", kFloat32, "2") + Weight("w", Floats({1, 2, 3})) +
+             Out("y") + Op("y", "If", "c", Branches(Op("t", "Add", "x w") + Out("t"), Out("x"))))));
+  const auto run = [&](bool c) {
+    return session.Run({{"c", Tensor::Scalar(c)}, {"x", Floats({1, 2})}}, {"y"});
+  };
+  EXPECT_THAT(Elements(Must(run(false))[0]), ElementsAre(1, 2));
+  EXPECT_THAT(run(true), FailsWith("Assert"));
+}
+
+TEST(OnnxControl, SizesAndPositionsThatAreFedAreChecked) {
+  const Session session(
+      Must(Loaded(In("x", kFloat32, "3") + In("sizes", kInt64, "2") + In("place", kInt64, "") +
+                  Op("a b", "Split", "x sizes") + Op("both", "SequenceConstruct", "x x") +
+                  Op("rest", "SequenceErase", "both place") +
+                  Op("y", "ConcatFromSequence", "rest", Attr("axis", 0)))));
+  const auto run = [&](const char* fetch, int64_t size) {
+    return session.Run({{"x", Floats({1, 2, 3})},
+                        {"sizes", Tensor::Of<int64_t>({1, size}, {2})},
+                        {"place", Count(size)}},
+                       {fetch});
+  };
+  EXPECT_THAT(Elements(Must(run("b", 2))[0]), ElementsAre(2, 3));
+  EXPECT_THAT(run("b", 1), FailsWith("Assert"));
+  EXPECT_THAT(Elements(Must(run("y", 1))[0]), ElementsAre(1, 2, 3));
+  EXPECT_THAT(run("y", 2), FailsWith("Assert"));
+}
+
 TEST(OnnxControl, LoopsNest) {
   const std::string inner = Parameters({"j", "go2", "s"}) + Op("t", "Add", "s i") + Out("go2 t");
   const std::string outer = Parameters({"i", "go", "sum"}) +

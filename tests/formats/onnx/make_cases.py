@@ -241,6 +241,9 @@ def resampling() -> Iterator[str]:
     )
     for rounding in ("round_prefer_ceil", "floor", "ceil"):
         yield case("Resize", x, None, scales, nearest_mode=rounding)
+    settings = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    yield case("Resize", f32([[list(range(12))]]), None, f32([1, 1, 1 / 3]), **settings)
+    yield case("Resize", f32([[list(range(28))]]), None, None, [1, 1, 36], **settings)
     yield case("Resize", x, None, scales, mode="linear", antialias=1, note="reference")
     yield case("Resize", x, None, scales, mode="cubic", exclude_outside=1, cubic_coeff_a=-0.5)
     yield case("Resize", x, None, None, [2, 2], axes=[3, 2], keep_aspect_ratio_policy="not_smaller")
