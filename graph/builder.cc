@@ -49,7 +49,8 @@ class NodeBuilder {
       : graph_(graph), scope_(graph.scopes.back()) {
     node_.op = &op;
     node_.op_name = op.name;
-    node_.origin = scope_.origin.empty() ? std::move(origin) : scope_.origin;
+    node_.origin = std::move(origin);
+    if (!scope_.origin.empty()) node_.origin = scope_.origin;
     node_.body = scope_.body;
     if (const Node* replaced = scope_.replacing) {
       node_.name = replaced->name;

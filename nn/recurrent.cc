@@ -44,7 +44,7 @@ Output Recurrent::Apply(const Output& x, State& state) {
   const Output bias = Weight("bias", x.dtype(), {width}, BiasInitializer());
 
   // The input's share of all the steps is one product, with the time outermost.
-  const Output shares = BiasAdd(MatMul(AsRows(Transpose(x, {1, 0, 2})), kernel), bias);
+  Output shares = BiasAdd(MatMul(AsRows(Transpose(x, {1, 0, 2})), kernel), bias);
   if (!shares.ok()) return shares;
   if (shape[1] != kAny) return Unroll(shares, recurrent, shape[1], state);
   const Output by_step = Reshape(shares, Stack({SizeAlong(x, 1), SizeAlong(x, 0), width}));

@@ -129,6 +129,7 @@ TEST(Load, SaysWhatOtherFilesAreAndTakesTextAsEditorsSaveIt) {
   EXPECT_THAT(load("a.h5", "\x89HDF\r\n"), FailsWith("HDF5 file. Load it in Keras"));
   EXPECT_THAT(load("a.keras", "PK\3\4"), FailsWith("If it is a .keras file"));
   EXPECT_THAT(load("a.tflite", "\x1c\0\0\0TFL3"s), FailsWith("TensorFlow Lite"));
+  EXPECT_THAT(LoadFromBytes("\x08\x01\x12"), FailsWith("Load its folder"));
   EXPECT_THAT(load("a.pb", "version https://git-lfs.example/spec/v1\n"),
               FailsWith("Git LFS pointer"));
   EXPECT_THAT(
