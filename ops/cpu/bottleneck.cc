@@ -81,7 +81,9 @@ std::optional<Stages> StagesOf(const Problem& problem) {
        first = end) {
     end = std::find_if(first + 1, problem.operations.end(), convolves);
     const int place = first->op != "Conv2D" ? 1 : stages[1] ? 2 : 0;
-    if (stages[place] || !(stages[place] = StageOf(problem, {first, end}))) return std::nullopt;
+    if (stages[place]) return std::nullopt;
+    stages[place] = StageOf(problem, {first, end});
+    if (!stages[place]) return std::nullopt;
     const Stage& stage = *stages[place];
     if ((place != 1 && !IsPointwise(stage.geometry)) || (place != 2 && stage.epilogue.residual)) {
       return std::nullopt;
