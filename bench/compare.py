@@ -120,7 +120,8 @@ def time_models(
 
 
 def report_speed(best: dict[Path, dict[str, Any]]) -> None:
-    rows, leads, versions = [], [], {}
+    rows, leads = [], []
+    versions: dict[str, str] = {}
     for model, turns in best.items():
         times = {engine: turn["median_ms"] for engine, turn in turns.items()}
         versions |= {engine: turn.get("version", "") for engine, turn in turns.items()}

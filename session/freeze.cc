@@ -119,7 +119,7 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   for (const Node* node : draft.Order()) {
     if (copies.contains(node)) continue;
     std::string name = state.UniqueName(node->name);
-    while (reserved.contains(name)) name = state.UniqueName(name + "/value");
+    while (reserved.contains(name)) name = state.UniqueName(absl::StrCat(name, "/value"));
     WEIR_RETURN_IF_ERROR(Publish(*node, std::move(name), state, copies));
   }
 
