@@ -54,10 +54,11 @@ Case Loop(int steps) {
   const Output x = Feed(c, "x", c.expected);
   const Output count = Feed(c, "count", Tensor::Scalar(1000 / steps));
   const auto unfinished = [](const std::vector<Output>& state) { return Greater(state[0], 0); };
-  c.fetch = While({count, x}, unfinished, [&](std::vector<Output> state) {
+  const std::vector<Output> last = While({count, x}, unfinished, [&](std::vector<Output> state) {
     for (int i = 0; i < steps; ++i) state[1] = x - state[1];
     return std::vector{state[0] - 1, state[1]};
-  })[1];
+  });
+  c.fetch = Identity(last[1]);
   return c;
 }
 
