@@ -40,6 +40,11 @@ std::vector<DType> DTypesOf(std::span<const Value> values) {
   return dtypes;
 }
 
+Status CheckIndex(DType dtype, const Shape& shape) {
+  if (dtype == kInt32 && shape.CompatibleWith({})) return {};
+  return InvalidArgument("the index must be a scalar int32, not ", dtype, shape);
+}
+
 bool IsTrue(const Tensor& condition) {
   if (condition.shape().rank() != 0) return condition.num_elements() != 0;
   return VisitDType(condition.dtype(), [&]<typename T>(std::type_identity<T>) {
@@ -58,11 +63,7 @@ bool IsTrue(const Tensor& condition) {
 Result<std::vector<Operand>> InferBranches(const Control& control,
                                            std::span<const Operand> inputs) {
   const Operand& selector = inputs[0];
-  if (control.kind == Kind::kCase &&
-      (selector.dtype != kInt32 || !selector.shape.CompatibleWith({}))) {
-    return InvalidArgument("the index must be a scalar int32, not ", selector.dtype,
-                           selector.shape);
-  }
+  if (control.kind == Kind::kCase) WEIR_RETURN_IF_ERROR(CheckIndex(selector.dtype, selector.shape));
 
   std::optional<std::vector<Operand>> outputs;
   Status error;
@@ -234,10 +235,7 @@ Result<int> ChooseBranch(Kind kind, int count, const Tensor& selector) {
     return copy.ok() ? ChooseBranch(kind, count, copy) : copy.status();
   }
   if (kind != Kind::kCase) return IsTrue(selector) ? 0 : 1;
-  if (selector.dtype() != kInt32 || selector.shape().rank() != 0) {
-    return InvalidArgument("the index must be a scalar int32, not ", selector.dtype(),
-                           selector.shape());
-  }
+  WEIR_RETURN_IF_ERROR(CheckIndex(selector.dtype(), selector.shape()));
   const int32_t index = *static_cast<const int32_t*>(selector.data());
   return index >= 0 && index < count ? index : count - 1;
 }

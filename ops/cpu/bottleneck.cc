@@ -8,6 +8,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/ops/cpu/activation_steps.h"
+#include "weir/ops/cpu/cut.h"
 #include "weir/ops/cpu/depthwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/gemm.h"
@@ -112,13 +113,13 @@ class BottleneckKernel final : public Kernel {
         slices_(Ceiling(channels_, slice_)),
         ring_rows_(std::max(kRingFloats / (width_.input * slice_), height_.size + 1)) {
     const int64_t batch = stages.depthwise.geometry.batch;
-    bands_ = Ceiling(height_.output, kBandRows);
+    bands_ = Cut::AtMost(kBandRows, height_.output, 1);
     // A band that is projected is one task, so each thread should get as many.
-    while (stages.project && batch * bands_ % pool.threads() != 0 &&
-           height_.output / (bands_ + 1) >= kLowestBand) {
-      ++bands_;
+    while (stages.project && batch * bands_.parts % pool.threads() != 0 &&
+           height_.output / (bands_.parts + 1) >= kLowestBand) {
+      ++bands_.parts;
     }
-    const int64_t band_pixels = Ceiling(height_.output, bands_) * width_.output;
+    const int64_t band_pixels = bands_.longest() * width_.output;
     int64_t depth = height_.size * width_.size;
     if (stages.expand) {
       const int64_t inputs = stages.expand->geometry.in_channels;
@@ -127,7 +128,7 @@ class BottleneckKernel final : public Kernel {
     }
     if (stages.project) project_rows_ = OffsetsOf({{kProjectedPixels, channels_}});
     in_order_ = OffsetsOf({{std::max(channels_, depth), 1}});
-    const int64_t tasks = batch * bands_ * (stages.project ? 1 : slices_);
+    const int64_t tasks = batch * bands_.parts * (stages.project ? 1 : slices_);
     const int64_t work = band_pixels * depth * (stages.project ? channels_ : slice_);
     split_ = WorkSplit(pool, tasks, Ceiling(kGrainWork, work));
 
@@ -184,8 +185,8 @@ class BottleneckKernel final : public Kernel {
   }
 
   Band BandAt(int64_t number) const {
-    const int64_t band = number % bands_;
-    return {number / bands_, height_.output * band / bands_, height_.output * (band + 1) / bands_};
+    const Stretch rows = bands_[number % bands_.parts];
+    return {number / bands_.parts, rows.begin, rows.end};
   }
 
   int64_t FirstPixel(const Band& band) const {
@@ -286,10 +287,10 @@ class BottleneckKernel final : public Kernel {
 
     const Stage& stage = *stages_.project;
     const int64_t outputs = stage.geometry.out_channels;
-    const int64_t pixels = (band.end - band.begin) * width_.output;
-    const int64_t blocks = Ceiling(pixels, kProjectedPixels);
-    for (int64_t block = 0; block < blocks; ++block) {
-      const int64_t first = pixels * block / blocks, count = pixels * (block + 1) / blocks - first;
+    const Cut blocks = Cut::AtMost(kProjectedPixels, (band.end - band.begin) * width_.output, 1);
+    for (int64_t block = 0; block < blocks.parts; ++block) {
+      const Stretch pixels = blocks[block];
+      const int64_t first = pixels.begin, count = pixels.size();
       const int64_t offset = (FirstPixel(band) + first) * outputs;
       float* from = wide + first * channels_;
       stages_.depthwise.Activate(from, count * channels_);
@@ -315,7 +316,7 @@ class BottleneckKernel final : public Kernel {
   const int64_t slice_;  // The channels that go through the first two stages together.
   const int64_t slices_;
   const int64_t ring_rows_;
-  int64_t bands_;  // In each image.
+  Cut bands_;  // Of the rows of each image.
   WorkSplit split_;
 
   // Each thread's scratch is a ring of expanded rows, and then depthwise results.
