@@ -10,6 +10,7 @@
 namespace weir {
 
 std::span<const CpuKernels> AttentionKernels();
+std::span<const CpuKernels> AveragePoolKernels();
 std::span<const CpuKernels> BatchNormKernels();
 std::span<const CpuKernels> BottleneckKernels();
 std::span<const CpuKernels> CheckKernels();
@@ -22,6 +23,7 @@ std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> LayerNormKernels();
 std::span<const CpuKernels> MaxPoolKernels();
 std::span<const CpuKernels> OnednnKernels();
+std::span<const CpuKernels> PackedConvolutionKernels();
 std::span<const CpuKernels> PackedWinogradKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
@@ -30,6 +32,7 @@ std::span<const CpuKernels> ProductKernels();
 std::span<const CpuKernels> RandomKernels();
 std::span<const CpuKernels> RecurrenceKernels();
 std::span<const CpuKernels> ReduceKernels();
+std::span<const CpuKernels> ReducedProductKernels();
 std::span<const CpuKernels> ReferenceKernels();
 std::span<const CpuKernels> ScanKernels();
 std::span<const CpuKernels> SearchKernels();
