@@ -13,11 +13,17 @@ struct NamedActivation {
 };
 
 constexpr NamedActivation kActivations[] = {
-    {"Relu", Activation::kRelu},           {"Relu6", Activation::kRelu6},
-    {"LeakyRelu", Activation::kLeakyRelu}, {"Elu", Activation::kElu},
-    {"Sigmoid", Activation::kSigmoid},     {"Tanh", Activation::kTanh},
-    {"_Swish", Activation::kSwish},        {"_Gelu", Activation::kGelu},
+    {"Relu", Activation::kRelu},
+    {"Relu6", Activation::kRelu6},
+    {"LeakyRelu", Activation::kLeakyRelu},
+    {"Elu", Activation::kElu},
+    {"Sigmoid", Activation::kSigmoid},
+    {"Tanh", Activation::kTanh},
+    {"_Swish", Activation::kSwish},
+    {"_Gelu", Activation::kGelu},
     {"_GeluTanh", Activation::kGeluTanh},
+    {"_HardSigmoid", Activation::kHardSigmoid},
+    {"_HardSwish", Activation::kHardSwish},
 };
 
 // Takes an addition to `result` into the epilogue, if its other term is a bias or a residual.

@@ -21,7 +21,9 @@ enum class Activation : uint8_t {
   kTanh,
   kSwish,
   kGelu,
-  kGeluTanh
+  kGeluTanh,
+  kHardSigmoid,
+  kHardSwish
 };
 
 // kNone for an op that is none of them.
