@@ -5,8 +5,8 @@ MODELS has a folder for each model. It holds frozen.pb or model.onnx, which is f
 fetched at `logits`, an input.npy, and the logits.npy that every engine must reproduce.
 
 The peers are installed once, outside the build: TensorFlow, ONNX Runtime and OpenVINO from PyPI, and
-libtensorflow from conda-forge. Each turn is a process of its own, and each figure is the best of the
-rounds.
+libtensorflow from conda-forge. Each engine keeps the model loaded in a process of its own, and they
+take short turns. A speed is the median of the rounds' ratios, so a machine's drift cancels.
 """
 
 import argparse
@@ -16,16 +16,26 @@ import re
 import statistics
 import subprocess
 import sys
-from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from chart import Bar, bar_chart
+from turns import Resident, speed_ratios, take_turns
 
 ROOT = Path(__file__).resolve().parent.parent
-ENGINES = ("Weir", "TensorFlow", "ONNX Runtime", "OpenVINO")
+NAMES = {
+    "weir": "Weir",
+    "tensorflow": "TensorFlow",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
+PEERS = list(NAMES)[1:]
+READERS = {".pb": ("tensorflow", "openvino"), ".onnx": ("onnxruntime", "openvino")}
 LARGEST_ERROR = 1e-3  # As a part of the largest logit.
 
-# How many times faster than its fastest peer Weir is meant to be, if more than once.
+# How many times faster than its fastest peer Weir is meant to be, at batch 1 on 2 threads.
 LEADS = {
     "vgg16": 1.7,
     "resnet18": 1.4,
@@ -81,9 +91,12 @@ def install_pytorch() -> Path:
     return Path(prefix, "bin/python")
 
 
+def cpu_name() -> str:
+    return str(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0])
+
+
 def print_conditions(threads: int, rounds: int) -> None:
-    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    print(f"{cpu}, {threads} threads, the best of {rounds} rounds.\n")
+    print(f"{cpu_name()}, {threads} threads, the best of {rounds} rounds.\n")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -100,55 +113,131 @@ def model_file(model: Path) -> Path:
     return model / ("frozen.pb" if (model / "frozen.pb").exists() else "model.onnx")
 
 
-def time_models(
-    models: list[Path], python: Path, threads: int, rounds: int
-) -> dict[Path, dict[str, Any]]:
-    """For each model and engine, the lowest value of each figure."""
-    best: dict[Path, dict[str, Any]] = defaultdict(dict)
-    for model in models:
-        unable = "TensorFlow" if model_file(model).suffix == ".onnx" else "ONNX Runtime"
-        for engine in [engine for engine in ENGINES if engine != unable] * rounds:
-            turn = json.loads(
-                output_of(python, ROOT / "bench/time_model.py", engine, model, threads)
-            )
-            print(f"{model.name} on {engine}: {turn['median_ms']:.2f} ms", file=sys.stderr)
-            if not turn["error"] <= LARGEST_ERROR:
-                sys.exit(f"{engine} gets {model.name} wrong, by {turn['error']:.2g} of its range")
-            earlier = best[model].get(engine, turn)
-            best[model][engine] = {name: min(turn[name], earlier[name]) for name in turn}
-    return best
+def peers_for(model: Path, args: argparse.Namespace) -> list[str]:
+    """Of the peers, only ONNX Runtime is timed with callers that share a session."""
+    able = [peer for peer in READERS[model_file(model).suffix] if peer in args.peers]
+    return [peer for peer in able if args.callers == 1 or peer == "onnxruntime"]
 
 
-def report_speed(best: dict[Path, dict[str, Any]]) -> None:
-    rows, leads = [], []
-    versions: dict[str, str] = {}
-    for model, turns in best.items():
-        times = {engine: turn["median_ms"] for engine, turn in turns.items()}
-        versions |= {engine: turn.get("version", "") for engine, turn in turns.items()}
-        leads.append(min(ms for engine, ms in times.items() if engine != "Weir") / times["Weir"])
-        target = LEADS.get(model.name.lower().replace("_", ""), 1)
-        cells = [f"{times[engine]:.1f}" if engine in times else "" for engine in ENGINES]
-        lead = judged(leads[-1], leads[-1] >= target)
-        rows.append([model.name, *cells, lead, f"{target}x", f"{turns['Weir']['error']:.1e}"])
-    names = [f"{engine} {versions.get(engine, '')}".strip() + ", ms" for engine in ENGINES]
-    print_table(["Model", *names, "Speed over the fastest", "Target", "Weir's error"], rows)
-    mean = statistics.geometric_mean(leads)
-    print(f"Geometric mean (target: {MEAN_LEAD}): {judged(mean, mean >= MEAN_LEAD)}\n")
+@dataclass
+class Race:
+    """One model's engines, after their turns."""
+
+    model: Path
+    engines: dict[str, Resident]
+    target: float
+
+    def ratios(self) -> list[float]:
+        """Weir's speed in each round, over that of the peer that it leads by least."""
+        weir, *peers = self.engines.values()
+        return min((speed_ratios(weir, peer) for peer in peers), key=statistics.median)
+
+    def lead(self) -> float:
+        return statistics.median(self.ratios())
+
+    def middle_half(self) -> tuple[float, float]:
+        ratios = sorted(self.ratios())
+        return ratios[len(ratios) // 4], ratios[-1 - len(ratios) // 4]
 
 
-def report_start(best: dict[Path, dict[str, Any]]) -> None:
+def start_engine(engine: str, model: Path, args: argparse.Namespace) -> Resident:
+    program = (
+        [ROOT / "bazel-bin/bench/time_model"]
+        if engine == "weir"
+        else [args.python, ROOT / "bench/time_model.py", engine]
+    )
+    command = [*program, model_file(model), args.threads, args.callers]
+    earlier = []
+    for _ in range(args.starts - 1 if engine in ("weir", "onnxruntime") else 0):
+        with Resident(command) as resident:
+            earlier.append(resident.figures["start_ms"])
+    resident = Resident(command)
+    resident.figures["start_ms"] = min([resident.figures["start_ms"], *earlier])
+    return resident
+
+
+def time_model(model: Path, args: argparse.Namespace) -> Race:
+    model_file(model).read_bytes()  # So that the first engine does not wait for the disk.
+    with ExitStack() as stack:
+        engines = {}
+        for name in ("weir", *peers_for(model, args)):
+            engines[name] = stack.enter_context(start_engine(name, model, args))
+            if not (error := engines[name].figures["error"]) <= LARGEST_ERROR:
+                sys.exit(f"{NAMES[name]} gets {model.name} wrong, by {error:.2g} of its range")
+        take_turns(list(engines.values()), args.callers, args.rounds, args.seconds)
+    has_lead = (engines["weir"].figures["batch"], args.threads, args.callers) == (1, 2, 1)
+    target = LEADS.get(model.name.lower().replace("_", ""), 1) if has_lead else 1
+    race = Race(model, engines, target)
+    times = ", ".join(f"{NAMES[name]} {e.median_ms():.2f} ms" for name, e in engines.items())
+    rounds = len(race.ratios())
+    print(f"{model.name}: {race.lead():.2f}x in {rounds} rounds ({times})", file=sys.stderr)
+    return race
+
+
+def conditions_of(races: list[Race], args: argparse.Namespace) -> str:
+    batches = sorted({race.engines["weir"].figures["batch"] for race in races})
+    threads = "1 thread" if args.threads == 1 else f"{args.threads} threads"
+    callers = f", {args.callers} callers sharing a session" if args.callers > 1 else ""
+    return f"{cpu_name()}, batch {' or '.join(map(str, batches))}, {threads}{callers}"
+
+
+def mean_of(races: list[Race]) -> Bar:
+    """Its target holds only where the models' own do."""
+    target = MEAN_LEAD if any(race.target > 1 for race in races) else 1
+    return Bar("Geometric mean", statistics.geometric_mean(race.lead() for race in races), target)
+
+
+def report_speed(races: list[Race], callers: int) -> None:
+    """One caller's figure is the time of a run, and that of several is their throughput."""
+    versions = {n: e.figures.get("version", "") for race in races for n, e in race.engines.items()}
+    engines = [name for name in NAMES if name in versions]
     rows = []
-    for model, turns in best.items():
-        weir, peer = turns["Weir"], turns.get("ONNX Runtime")
+    for race in races:
+        times = {name: engine.median_ms() for name, engine in race.engines.items()}
+        figures = {name: f"{ms if callers == 1 else 1000 / ms:.1f}" for name, ms in times.items()}
+        rows.append(
+            [
+                race.model.name,
+                *(figures.get(name, "") for name in engines),
+                judged(race.lead(), race.lead() >= race.target),
+                "{:.2f} to {:.2f}".format(*race.middle_half()),
+                f"{race.target}x",
+                f"{race.engines['weir'].figures['error']:.1e}",
+            ]
+        )
+    unit = "ms" if callers == 1 else "runs/s"
+    names = [f"{NAMES[name]} {versions[name]}".strip() + f", {unit}" for name in engines]
+    speed = ["Speed over the fastest", "Middle half of the rounds", "Target"]
+    print_table(["Model", *names, *speed, "Weir's error"], rows)
+    mean = mean_of(races)
+    print(f"{mean.label} (target: {mean.target}): {judged(mean.value, mean.value >= mean.target)}")
+    print()
+
+
+def report_start(races: list[Race]) -> None:
+    rows = []
+    for race in races:
+        weir, peer = race.engines["weir"].figures, race.engines.get("onnxruntime")
         cells = [
-            f"{weir[figure]:.0f}" + (f", {peer[figure]:.0f}" if peer else "")
+            f"{weir[figure]:.0f}" + (f", {peer.figures[figure]:.0f}" if peer else "")
             for figure in ("start_ms", "peak_rss_mb")
         ]
-        heap = weir["heap_mb"] * 2**20 / model_file(model).stat().st_size
-        rows.append([model.name, *cells, f"{heap:.2f}x"])
+        heap = weir["heap_mb"] * 2**20 / model_file(race.model).stat().st_size
+        rows.append([race.model.name, *cells, f"{heap:.2f}x"])
     both = "(Weir, ONNX Runtime)"
     figures = [f"Loading and the first run, ms {both}", f"Peak memory, MiB {both}"]
     print_table(["Model", *figures, "Weir's heap over the file's size"], rows)
+
+
+def chart_of(races: list[Race], conditions: str) -> str:
+    formats = {".pb": "GraphDef", ".onnx": "ONNX"}
+    bars = [
+        Bar(f"{r.model.name} ({formats[model_file(r.model).suffix]})", r.lead(), r.target)
+        for r in sorted(races, key=Race.lead, reverse=True)
+    ]
+    peers = [NAMES[peer] for peer in PEERS if any(peer in race.engines for race in races)]
+    title = f"Weir's speed over {'the fastest of ' if peers[1:] else ''}{', '.join(peers)}"
+    return bar_chart(title, conditions, bars, mean_of(races))
 
 
 def time_small_graphs(libtensorflow: Path, threads: int, rounds: int) -> dict[str, float]:
@@ -189,25 +278,41 @@ def main() -> None:
     )
     parser.add_argument("models", nargs="?", type=Path, metavar="MODELS")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="time just these models")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--callers", type=int, default=1, help="threads that share one session")
+    parser.add_argument("--seconds", type=float, default=12, help="of turns, for each model")
+    parser.add_argument("--rounds", type=int, default=3, help="at least this many")
+    parser.add_argument("--starts", type=int, default=1, help="report the quickest of this many")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the models' speeds")
+    parser.add_argument("--no-small-graphs", action="store_true", help="time only the models")
     parser.add_argument("--python", type=Path, help="one that has the peers already")
     parser.add_argument("--libtensorflow", type=Path, help="a libtensorflow.so to use")
     args = parser.parse_args()
+    if min(args.threads, args.callers, args.rounds, args.starts) < 1:
+        parser.error("--threads, --callers, --rounds and --starts must be at least 1")
 
     folders = sorted(args.models.resolve().iterdir()) if args.models else []
     models = [m for m in folders if model_file(m).exists() and m.name in (args.only or [m.name])]
+    models = [model for model in models if peers_for(model, args)]
     if args.models and not models:
-        parser.error(f"{args.models} has no such models")
+        parser.error(f"{args.models} has no such models that these peers can run")
 
-    output_of(ROOT / "bazelw", "build", "//tools:weir", *([] if args.only else ["//bench/..."]))
-    print_conditions(args.threads, args.rounds)
+    small_graphs = not (args.only or args.no_small_graphs)
+    programs = ["time_model", *(["weir_bench", "libtensorflow_bench"] if small_graphs else [])]
+    output_of(ROOT / "bazelw", "build", *(f"//bench:{program}" for program in programs))
     if models:
-        best = time_models(models, args.python or install_python_peers(), args.threads, args.rounds)
-        report_speed(best)
-        report_start(best)
-    if not args.only:
+        args.python = args.python or install_python_peers()
+        races = [time_model(model, args) for model in models]
+        conditions = conditions_of(races, args)
+        print(f"{conditions}.\n")
+        report_speed(races, args.callers)
+        report_start(races)
+        if args.chart:
+            args.chart.write_text(chart_of(races, conditions))
+    if small_graphs:
         libtensorflow = args.libtensorflow or install_libtensorflow()
+        print_conditions(args.threads, args.rounds)
         report_small_graphs(time_small_graphs(libtensorflow, args.threads, args.rounds))
 
 

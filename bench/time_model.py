@@ -1,26 +1,20 @@
-"""Times one model on one engine, and prints a JSON object. compare.py runs this for each turn."""
+"""Keeps one model loaded on one peer, and times it in the turns that turns.py asks for."""
 
 import argparse
 import json
 import os
 import re
-import statistics
-import subprocess
-import tempfile
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from compare import model_file
 
-# The same as `weir bench` uses.
-WARM_UP_RUNS, WARM_UP_SECONDS = 2, 0.2
-LEAST_RUNS, TIMED_SECONDS = 5, 2.0
-
-# What an engine measured, and the logits that it computed.
-Outcome = tuple[dict[str, Any], Any]
+# A peer's version, and a function that loads the model and gives one that computes its logits.
+Peer = tuple[str, Callable[[], Callable[[], Any]]]
 
 
 def time_runs(run: Callable[[], object], least_runs: int, seconds: float) -> list[float]:
@@ -33,99 +27,89 @@ def time_runs(run: Callable[[], object], least_runs: int, seconds: float) -> lis
     return times
 
 
-def measure(run: Callable[[], object], version: str) -> Outcome:
-    logits = np.array(run())
-    time_runs(run, WARM_UP_RUNS, WARM_UP_SECONDS)
-    median = statistics.median(time_runs(run, LEAST_RUNS, TIMED_SECONDS))
-    return {"median_ms": 1000 * median, "version": version}, logits
-
-
 def memory_mib(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def on_weir(model: Path, threads: int) -> Outcome:
-    """Its time to start and its memory are those of the whole process."""
-    weir = Path(__file__).resolve().parent.parent / "bazel-bin/tools/weir"
-    with tempfile.TemporaryDirectory() as folder:
-        logits = Path(folder, "logits.npy")
-        files = [f"--feed=input={model / 'input.npy'}", f"--fetch=logits={logits}"]
-        job = [str(model_file(model)), *files, f"--threads={threads}"]
-        [start] = time_runs(lambda: subprocess.check_call([weir, "run", *job]), 1, 0)
-        figures = json.loads(subprocess.check_output([weir, "bench", *job, "--json"]))
-        return figures | {"start_ms": 1000 * start}, np.load(logits)
-
-
-def on_onnx_runtime(model: Path, threads: int) -> Outcome:
-    """Its time to start and its memory leave out what Python and the imports have taken."""
+def onnx_runtime(model: Path, images: Any, threads: int) -> Peer:
     import onnxruntime
 
-    feeds = {"input": np.load(model / "input.npy")}
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    imported, start = memory_mib("VmRSS"), time.perf_counter()
-    session = onnxruntime.InferenceSession(model_file(model), options, ["CPUExecutionProvider"])
-    session.run(["logits"], feeds)
-    start_ms = 1000 * (time.perf_counter() - start)
-    figures, logits = measure(lambda: session.run(["logits"], feeds)[0], onnxruntime.__version__)
-    return figures | {"start_ms": start_ms, "peak_rss_mb": memory_mib("VmHWM") - imported}, logits
+    def load() -> Callable[[], Any]:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return lambda: session.run(["logits"], {"input": images})[0]
+
+    return onnxruntime.__version__, load
 
 
-def on_tensorflow(model: Path, threads: int) -> Outcome:
+def tensorflow(model: Path, images: Any, threads: int) -> Peer:
     """With oneDNN, a fixed input shape and a callable, which are its best settings."""
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPP_MIN_LOG_LEVEL="3")
     import tensorflow.compat.v1 as tf
     from tensorflow import __version__
 
-    images = np.load(model / "input.npy")
-    with tf.Graph().as_default() as graph:
-        feed = tf.placeholder(images.dtype, images.shape)
-        graph_def = tf.GraphDef.FromString((model / "frozen.pb").read_bytes())
-        [logits] = tf.import_graph_def(graph_def, {"input:0": feed}, ["logits:0"])
-    config = tf.ConfigProto(intra_op_parallelism_threads=threads, inter_op_parallelism_threads=1)
-    call = tf.Session(graph=graph, config=config).make_callable(logits, [feed])
-    return measure(lambda: call(images), __version__)
+    def load() -> Callable[[], Any]:
+        with tf.Graph().as_default() as graph:
+            feed = tf.placeholder(images.dtype, images.shape)
+            graph_def = tf.GraphDef.FromString(model.read_bytes())
+            [logits] = tf.import_graph_def(graph_def, {"input:0": feed}, ["logits:0"])
+        config = tf.ConfigProto(
+            intra_op_parallelism_threads=threads, inter_op_parallelism_threads=1
+        )
+        call = tf.Session(graph=graph, config=config).make_callable(logits, [feed])
+        return lambda: call(images)
+
+    return __version__, load
 
 
-def on_openvino(model: Path, threads: int) -> Outcome:
+def openvino(model: Path, images: Any, threads: int) -> Peer:
     """With the latency hint, a fixed input shape, and no copy of the input or the output."""
-    import openvino
+    from openvino import Core, __version__
 
-    images = np.load(model / "input.npy")
-    core = openvino.Core()
-    network = core.read_model(model_file(model))
-    network.reshape(list(images.shape))
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # Or it takes bfloat16 where the CPU has it.
-        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
-    }
-    request = core.compile_model(network, "CPU", settings).create_infer_request()
-    return measure(
-        lambda: request.infer([images], share_inputs=True, share_outputs=True)[0],
-        openvino.__version__.partition("-")[0],
-    )
+    def load() -> Callable[[], Any]:
+        core = Core()
+        network = core.read_model(model)
+        network.reshape(list(images.shape))
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",  # Or it takes bfloat16 where the CPU has it.
+            "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
+        }
+        request = core.compile_model(network, "CPU", settings).create_infer_request()
+        return lambda: request.infer([images], share_inputs=True, share_outputs=True)[0]
+
+    return __version__.partition("-")[0], load
 
 
-ENGINES = {
-    "Weir": on_weir,
-    "TensorFlow": on_tensorflow,
-    "ONNX Runtime": on_onnx_runtime,
-    "OpenVINO": on_openvino,
-}
+PEERS = {"tensorflow": tensorflow, "onnxruntime": onnx_runtime, "openvino": openvino}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("engine", choices=ENGINES)
+    parser.add_argument("peer", choices=PEERS)
     parser.add_argument("model", type=Path)
     parser.add_argument("threads", type=int)
+    parser.add_argument("callers", type=int)
     args = parser.parse_args()
-    figures, logits = ENGINES[args.engine](args.model, args.threads)
-    expected = np.load(args.model / "logits.npy")
-    figures["error"] = float(np.abs(logits - expected).max() / np.abs(expected).max())
-    print(json.dumps(figures))
+    images, expected = (np.load(args.model.with_name(f"{n}.npy")) for n in ("input", "logits"))
+    version, load = PEERS[args.peer](args.model, images, args.threads)
+
+    # The time to start and the memory leave out what Python and the imports have taken.
+    imported, start = memory_mib("VmRSS"), time.perf_counter()
+    run = load()
+    logits = run()
+    start_ms = 1000 * (time.perf_counter() - start)
+    error = float(np.abs(logits - expected).max() / np.abs(expected).max())
+    print(json.dumps({"version": version, "start_ms": start_ms, "error": error}), flush=True)
+
+    with ThreadPoolExecutor(args.callers) as others:
+        for seconds in map(float, sys.stdin):
+            turns = [others.submit(time_runs, run, 1, seconds) for _ in range(1, args.callers)]
+            times = [time_runs(run, 1, seconds), *(turn.result() for turn in turns)]
+            peak = memory_mib("VmHWM") - imported
+            print(json.dumps({"times": times, "peak_rss_mb": peak}), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from time_model import LEAST_RUNS, TIMED_SECONDS, WARM_UP_RUNS, WARM_UP_SECONDS, time_runs
+from time_model import time_runs
+
+WARM_UP_RUNS, WARM_UP_SECONDS = 2, 0.2
+LEAST_RUNS, TIMED_SECONDS = 5, 2.0
 
 CHECKED_STEPS = 10
 ADAM_RATE, BETAS, ADAM_EPSILON = 0.001, (0.9, 0.999), 1e-8

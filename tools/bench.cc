@@ -1,8 +1,5 @@
-#include <malloc.h>
-
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -12,6 +9,7 @@
 #include "weir/formats/trace.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/job.h"
+#include "weir/tools/memory_use.h"
 
 namespace weir::cli {
 namespace {
@@ -34,25 +32,6 @@ Result<std::vector<double>> Time(const Plan& plan, const Job& job, int runs, dou
     times.push_back(MillisecondsSince(start));
   }
   return times;
-}
-
-// Not from getrusage, whose peak survives exec and so may be that of the parent process.
-double PeakMemoryMiB() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status && word != "VmHWM:") status >> word;
-  double kib = 0;
-  status >> kib;
-  return kib / 1024;
-}
-
-// What malloc has handed out and not got back. Its counters have 32 bits, so they end at 4 GiB.
-double HeapMiB() {
-  const struct mallinfo heap = mallinfo();
-  const auto bytes = [](int counter) {
-    return static_cast<double>(static_cast<unsigned>(counter));
-  };
-  return (bytes(heap.uordblks) + bytes(heap.hblkhd)) / (1 << 20);
 }
 
 }  // namespace
