@@ -22,7 +22,7 @@ constexpr NamedActivation kActivations[] = {
     {"_Swish", Activation::kSwish},
     {"_Gelu", Activation::kGelu},
     {"_GeluTanh", Activation::kGeluTanh},
-    {"_HardSigmoid", Activation::kHardSigmoid},
+    {"_Saturate", Activation::kSaturate},
     {"_HardSwish", Activation::kHardSwish},
 };
 

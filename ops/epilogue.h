@@ -22,7 +22,7 @@ enum class Activation : uint8_t {
   kSwish,
   kGelu,
   kGeluTanh,
-  kHardSigmoid,
+  kSaturate,
   kHardSwish
 };
 

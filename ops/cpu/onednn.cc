@@ -93,8 +93,8 @@ void AppendActivation(const Epilogue& epilogue, dnnl::post_ops& steps) {
     case Activation::kSwish:     return steps.append_eltwise(eltwise_swish, 1, 0);
     case Activation::kGelu:      return steps.append_eltwise(eltwise_gelu_erf, 0, 0);
     case Activation::kGeluTanh:  return steps.append_eltwise(eltwise_gelu_tanh, 0, 0);
-    case Activation::kHardSigmoid: return steps.append_eltwise(eltwise_hardsigmoid, 1 / 6.F, 0.5F);
-    case Activation::kHardSwish:   return steps.append_eltwise(eltwise_hardswish, 1 / 6.F, 0.5F);
+    case Activation::kSaturate:  return steps.append_eltwise(eltwise_clip, 0, 1);
+    case Activation::kHardSwish: return steps.append_eltwise(eltwise_hardswish, 1 / 6.F, 0.5F);
   }
   // clang-format on
 }
