@@ -20,10 +20,26 @@ namespace {
 constexpr std::chrono::microseconds kSpinTime(500);
 constexpr int kSpinsPerCheck = 64;
 
+// A worker that has no core looks again after this long. Each look interrupts a caller for some
+// microseconds, and callers would pay more than that to wake it.
+constexpr std::chrono::milliseconds kRestTime(2);
+
 // The bits of MXCSR that record exceptions. The others control rounding and denormals.
 constexpr uint32_t kExceptionFlags = 0x3F;
 
 constinit thread_local bool in_task = false;
+
+// All pools share the process's cores, and so do the callers that found a pool busy and are running
+// their loops alone. A single caller writes neither number.
+alignas(64) constinit std::atomic<int> process_cores = 1;
+constinit std::atomic<int> lone_callers = 0;
+
+// Whether lone callers have left a core for this lane's worker. One that took turns on a core would
+// keep a whole loop waiting for the task that it had claimed. The last lanes give way first.
+bool HasCore(int lane, int threads) {
+  const int cores = std::max(process_cores.load(std::memory_order_relaxed), threads);
+  return lane + lone_callers.load(std::memory_order_relaxed) < cores;
+}
 
 uint32_t FloatMode() { return _mm_getcsr() & ~kExceptionFlags; }
 
@@ -76,6 +92,7 @@ std::shared_ptr<ThreadPool> ThreadPool::Shared(int threads) {
 }
 
 ThreadPool::ThreadPool(int threads) : lanes_(std::max(threads, 1)) {
+  if (threads > 1) process_cores = AvailableCores();
   for (int lane = 1; lane < threads; ++lane) {
     try {
       workers_.emplace_back([this, lane] { Work(lane); });
@@ -96,8 +113,11 @@ bool ThreadPool::InTask() { return in_task; }
 
 void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
   const bool nested = std::exchange(in_task, true);
-  if (count <= 1 || workers_.empty() || nested || busy_.exchange(true, std::memory_order_acquire)) {
+  const bool shared = count > 1 && !workers_.empty() && !nested;
+  if (!shared || busy_.exchange(true, std::memory_order_acquire)) {
+    if (shared) lone_callers.fetch_add(1, std::memory_order_relaxed);
     for (int i = 0; i < count; ++i) task(i);
+    if (shared) lone_callers.fetch_sub(1, std::memory_order_relaxed);
     in_task = nested;
     return;
   }
@@ -153,7 +173,10 @@ uint32_t ThreadPool::AwaitLoopAfter(uint32_t seen) {
 
 void ThreadPool::Work(int lane) {
   in_task = true;
-  for (uint32_t loop = AwaitLoopAfter(0); !stopping_; loop = AwaitLoopAfter(loop)) Drain(lane);
+  for (uint32_t loop = AwaitLoopAfter(0); !stopping_; loop = AwaitLoopAfter(loop)) {
+    while (!HasCore(lane, threads()) && !stopping_) std::this_thread::sleep_for(kRestTime);
+    Drain(lane);
+  }
 }
 
 FlushDenormals::FlushDenormals(bool enable) : enabled_(enable) {

@@ -38,6 +38,28 @@ TEST(ThreadPool, ACallerFinishesWhileEveryWorkerIsStuckInAnothersLoop) {
   EXPECT_EQ(sum, 10);
 }
 
+TEST(ThreadPool, WorkersComeBackOnceCallersNoLongerFillTheCores) {
+  const int threads = std::max(ThreadPool::AvailableCores(), 2);
+  ThreadPool pool(threads);
+  std::atomic<int> runs = 0;
+  {
+    std::vector<std::jthread> callers(threads + 1);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int loop = 0; loop < 100; ++loop) {
+          pool.ParallelFor(3, [&](int) {
+            ++runs;
+            std::this_thread::yield();
+          });
+        }
+      });
+    }
+  }
+  EXPECT_EQ(runs, (threads + 1) * 100 * 3);
+  std::latch all(threads);  // The loop ends only if every worker takes a task.
+  pool.ParallelFor(threads, [&](int) { all.arrive_and_wait(); });
+}
+
 TEST(ThreadPool, LoopsNest) {
   ThreadPool pool(3);
   std::atomic<int> runs = 0;
