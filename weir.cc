@@ -116,7 +116,8 @@ const OpTable& BuiltInOps() {
 }
 
 Backend BuiltInBackend() {
-  return {kRewrites, kFusions, MakeCpu<true>, OpenCudaPlugin, kCpuRewrites, CountFlops};
+  return {kRewrites,    kFusions,   MakeCpu<true>, OpenCudaPlugin,
+          kCpuRewrites, CountFlops, CountRounds};
 }
 
 MachineLimits MeasureLimits(int threads) {

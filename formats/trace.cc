@@ -1,5 +1,7 @@
 #include "weir/formats/trace.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
@@ -25,10 +27,11 @@ Result<std::string> Format(const RunProfile& profile) {
   std::string json = R"({"displayTimeUnit":"ns","traceEvents":[)";
   for (const char* separator = "\n"; const auto& [step, start, seconds] : profile.calls) {
     if (step < 0 || step >= std::ssize(fields)) return InvalidArgument("there is no step ", step);
-    // "X" is an event with a duration. Times are in microseconds.
-    absl::StrAppendFormat(&json, R"(%s{"ph":"X","pid":1,"tid":1,"ts":%.3f,"dur":%.3f,%s})",
-                          std::exchange(separator, ",\n"), start * 1e6, seconds * 1e6,
-                          fields[step]);
+    // "X" is an event with a duration. Times are in microseconds. Those on one track must nest, so
+    // each branch has its own.
+    absl::StrAppendFormat(&json, R"(%s{"ph":"X","pid":1,"tid":%d,"ts":%.3f,"dur":%.3f,%s})",
+                          std::exchange(separator, ",\n"), std::max(profile.steps[step].branch, 1),
+                          start * 1e6, seconds * 1e6, fields[step]);
   }
   return json + "\n]}\n";
 }

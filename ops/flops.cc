@@ -1,5 +1,7 @@
 #include "weir/ops/flops.h"
 
+#include <algorithm>
+
 #include "weir/ops/product.h"
 #include "weir/ops/recurrence.h"
 #include "weir/ops/transformer.h"
@@ -13,6 +15,10 @@ double Elements(const Operand& operand) {
 }
 
 double LastSize(const Shape& shape) { return static_cast<double>(shape[shape.rank() - 1]); }
+
+bool IsRecurrence(std::string_view op) {
+  return op == "WeirRnn" || op == "WeirGru" || op == "WeirLstm";
+}
 
 double MultiplyAdds(const Problem& problem) {
   const std::string_view op = problem.op();
@@ -31,7 +37,7 @@ double MultiplyAdds(const Problem& problem) {
     const Shape keys = Permuted(problem.input(1).shape, axes[1]);
     return (Elements(problem.input(0)) + Elements(problem.output(0))) * LastSize(keys);
   }
-  if (op == "WeirRnn" || op == "WeirGru" || op == "WeirLstm") {
+  if (IsRecurrence(op)) {
     return Elements(problem.input(RecurrenceInputs::kGates)) * LastSize(problem.output(0).shape);
   }
   return 0;
@@ -49,6 +55,12 @@ double CountFlops(const Problem& problem) {
         2 * MultiplyAdds(Problem::Of(operation.op, operation.params, std::move(inputs), outputs));
   }
   return count;
+}
+
+double CountRounds(const Problem& problem) {
+  if (!IsRecurrence(problem.op())) return 1;
+  return static_cast<double>(
+      std::max<int64_t>(problem.input(RecurrenceInputs::kGates).shape[0], 1));
 }
 
 }  // namespace weir

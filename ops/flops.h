@@ -8,6 +8,9 @@ namespace weir {
 // Twice the multiply-adds of the convolutions and matrix products in a problem, done directly.
 double CountFlops(const Problem& problem);
 
+// The steps of a recurrence, each of which needs the one before. Any other problem has 1.
+double CountRounds(const Problem& problem);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_FLOPS_H_

@@ -23,8 +23,11 @@ struct Backend {
   // These make ops that only the CPU runs. They come after the others, for a node that is bound
   // for it.
   std::span<const Rewrite> cpu_rewrites;
-  // For profiles.
+  // These two are for profiles, and for deciding which branches run side by side.
   double (*count_flops)(const Problem& problem) = [](const Problem&) { return 0.0; };
+  // How many parts of the work must follow one another, so that threads can share only one at a
+  // time.
+  double (*count_rounds)(const Problem& problem) = [](const Problem&) { return 1.0; };
 };
 
 // The pool for a value of SessionOptions::threads. One that is out of range gives a single thread.

@@ -6,6 +6,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/errors.h"
+#include "weir/session/forks.h"
+#include "weir/session/fused.h"
+#include "weir/session/operands.h"
 
 namespace weir {
 namespace {
@@ -28,12 +31,16 @@ int CountGroups(const Program& program, int begin, int end) {
 // Binds one segment, an instruction at a time.
 class SegmentBinder {
  public:
-  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels, bool with_costs)
-      : program_(program), runtime_(*program.runtime), kernels_(kernels), with_costs_(with_costs) {}
+  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels, bool with_flops)
+      : program_(program),
+        runtime_(*program.runtime),
+        kernels_(kernels),
+        with_flops_(with_flops),
+        operands_(program) {}
 
   Result<Binding> Bind(const Program::Segment& segment, std::span<const Tensor> ports) && {
     const int size = segment.end - segment.begin;
-    operands_.reserve(size + segment.incoming.size());
+    operands_.Reserve(size + segment.incoming.size());
     const int steps = CountGroups(program_, segment.begin, segment.end);
     storage_.reserve(2 * steps);
     binding_.slots.reserve(2 * steps);
@@ -42,7 +49,7 @@ class SegmentBinder {
       WEIR_RETURN_IF_ERROR(AddIncoming(incoming, ports));
     }
     for (int i = segment.begin; i < segment.end; ++i) {
-      WEIR_RETURN_IF_ERROR(Blame(i, Derive(program_.instructions[i])));
+      WEIR_RETURN_IF_ERROR(Blame(i, operands_.Derive(program_.instructions[i])));
     }
     for (int i = segment.begin; i < segment.end;) {
       const Result<int> taken = AddSteps(i);
@@ -52,11 +59,16 @@ class SegmentBinder {
     for (const int value : segment.outgoing) {
       WEIR_ASSIGN_OR_RETURN(const int slot, HomeSlot(value));
       const auto fetch = std::ranges::find(program_.fetches, value);
-      binding_.exports.push_back({program_.values[value].port, slot, OperandOf(value).shape,
+      binding_.exports.push_back({program_.values[value].port, slot, operands_[value].shape,
                                   fetch == program_.fetches.end()
                                       ? kNone
                                       : static_cast<int>(fetch - program_.fetches.begin())});
     }
+    binding_.sources = operands_.TakeSources();
+    FindForks(binding_, runtime_.thread_pool().threads(), [&](const Step& step) {
+      return runtime_.backend().count_flops(
+          Fuse(step.first_instruction, step.num_instructions).problem);
+    });
     for (const DeviceType device : {kCpu, kGpu}) {
       if (device == kGpu && !binding_.uses_gpu) continue;
       LayOutArena(binding_, device, runtime_.device(device)->memory()->alignment());
@@ -71,12 +83,6 @@ class SegmentBinder {
     DeviceType home = kCpu;
   };
 
-  // Some instructions of a group as a problem, with the value behind each of its inputs.
-  struct Fused {
-    Problem problem;
-    std::vector<int> inputs;
-  };
-
   Status Blame(int instruction, const Status& status) const {
     return status.ok() ? status : program_.instructions[instruction].source->Blame(status);
   }
@@ -87,11 +93,6 @@ class SegmentBinder {
     });
     return reader->source->Blame(tensor.ok() ? InvalidArgument("it cannot take a list")
                                              : MissingValue("an input"));
-  }
-
-  const Operand& OperandOf(int value) const {
-    const auto found = operands_.find(value);
-    return found == operands_.end() ? program_.values[value].known : found->second;
   }
 
   Storage& StorageOf(int value) { return storage_[program_.values[value].root]; }
@@ -119,11 +120,12 @@ class SegmentBinder {
     const int port = program_.values[incoming.value].port;
     const Tensor& tensor = ports[port];
     if (!kAllDTypes.contains(tensor.dtype())) return BlameReader(incoming.value, tensor);
-    Operand& operand = operands_[incoming.value] = {tensor.dtype(), tensor.shape()};
+    Operand operand{tensor.dtype(), tensor.shape()};
     if (incoming.read) {
       WEIR_ASSIGN_OR_RETURN(Tensor copy, CopyTo(HostMemory(), tensor));
       operand.constant = Constant::Of(std::move(copy));
     }
+    operands_.Set(incoming.value, std::move(operand));
     Storage& storage = StorageOf(incoming.value);
     if (storage.slots[tensor.device()] != kNone) return {};  // Another view of it came first.
     storage.home = tensor.device();
@@ -133,74 +135,6 @@ class SegmentBinder {
                                            .shape = tensor.shape(),
                                            .port = port});
     return {};
-  }
-
-  // Works out what is known of the instruction's outputs.
-  Status Derive(const Program::Instruction& instruction) {
-    const auto record = [&](auto&& outputs) {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        operands_[instruction.outputs[i]] = std::move(outputs[i]);
-      }
-      return Status();
-    };
-    if (!instruction.at_bind) {
-      WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs, Infer(instruction));
-      return record(outputs);
-    }
-    // Each layer of a network repeats the same arithmetic on the same shapes. It is done once, so
-    // equal results are one Constant, and an address stands for a value.
-    key_.clear();
-    AppendToKey(key_, instruction.kind);
-    for (const int value : instruction.inputs) {
-      const Operand& input = OperandOf(value);
-      if (instruction.op->traits.shape_only) {
-        AppendToKey(key_, input.shape.rank());
-        AppendToKey(key_, input.shape.sizes());
-      } else {
-        AppendToKey(key_, reinterpret_cast<intptr_t>(input.constant.get()));
-      }
-    }
-    const auto [entry, added] = evaluated_.try_emplace(key_);
-    if (added) {
-      WEIR_ASSIGN_OR_RETURN(entry->second, Evaluate(instruction));
-    }
-    return record(std::as_const(entry->second));
-  }
-
-  // It leaves the instruction's inputs in `inputs_`.
-  Result<std::vector<Operand>> Infer(const Program::Instruction& instruction) {
-    const OpDef& op = *instruction.op;
-    const int count = static_cast<int>(instruction.inputs.size());
-    inputs_.clear();
-    for (int i = 0; i < count; ++i) {
-      Operand& input = inputs_.emplace_back(OperandOf(instruction.inputs[i]));
-      if (!op.shape_inputs.contains(i, count) || input.constant->held()) continue;
-      WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, input.constant->Load());
-      input.constant = Constant::Of(*value);
-      operands_[instruction.inputs[i]] = input;
-    }
-    WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs,
-                          weir::Infer(op, instruction.params, inputs_));
-    for (const Operand& output : outputs) {
-      // This is where a product of sizes that overflowed, and so became unknown, comes to light.
-      if (op.traits.dynamic || output.shape.known()) continue;
-      WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
-    }
-    return outputs;
-  }
-
-  Result<std::vector<Operand>> Evaluate(const Program::Instruction& instruction) {
-    WEIR_ASSIGN_OR_RETURN(std::vector<Operand> outputs, Infer(instruction));
-    for (const int value : instruction.inputs) {
-      const ConstantPtr& source = program_.values[value].known.constant;
-      if (source == nullptr || source->held() || instruction.op->traits.shape_only) continue;
-      WEIR_ASSIGN_OR_RETURN(binding_.sources.emplace_back(), source->Load());
-    }
-    WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants,
-                          weir::Evaluate(runtime_.device(kCpu), *instruction.op, instruction.params,
-                                         inputs_, outputs));
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].constant = std::move(constants[i]);
-    return outputs;
   }
 
   // Binds as much of the group that goes on from instruction `first` as one kernel will take, and
@@ -221,20 +155,31 @@ class SegmentBinder {
       }
       WEIR_ASSIGN_OR_RETURN(step.kernel, KernelFor(fused, first));
       if (step.kernel.kernel == nullptr) continue;
-      if (with_costs_) step.cost = CostOf(fused.problem);
+      step.cost = CostOf(fused.problem);
+      step.has_effect = HasEffect(step);
       WEIR_RETURN_IF_ERROR(AddKernelStep(std::move(step), fused.inputs));
       return count;
     }
   }
 
   Step::Cost CostOf(const Problem& problem) const {
-    Step::Cost cost{runtime_.backend().count_flops(problem)};
+    const Backend& backend = runtime_.backend();
+    Step::Cost cost{.flops = with_flops_ ? backend.count_flops(problem) : 0,
+                    .rounds = backend.count_rounds(problem)};
     const auto add = [&](const Operand& operand) {
       if (operand.shape.known()) cost.bytes += operand.shape.num_elements() * SizeOf(operand.dtype);
     };
     for (int i = 0; i < problem.num_inputs; ++i) add(problem.input(i));
     for (int i = 0; i < problem.num_outputs(); ++i) add(problem.output(i));
     return cost;
+  }
+
+  bool HasEffect(const Step& step) const {
+    return std::ranges::any_of(
+        std::span(program_.instructions).subspan(step.first_instruction, step.num_instructions),
+        [](const auto& member) {
+          return member.op->traits.stateful || member.op->traits.writes != 0;
+        });
   }
 
   static bool HasWork(const Problem& problem, const OpTraits& traits) {
@@ -246,42 +191,9 @@ class SegmentBinder {
 
   // The result lasts until the next call.
   const Fused& Fuse(int first, int count) {
-    const auto members = std::span(program_.instructions).subspan(first, count);
-    auto& [problem, inputs] = fused_;
-    inputs.clear();
-    made_.clear();
-    for (const Program::Instruction& member : members) {
-      for (const int input : member.inputs) {
-        if (std::ranges::count(made_, input) == 0) inputs.push_back(input);
-      }
-      made_.insert(made_.end(), member.outputs.begin(), member.outputs.end());
-    }
-
-    problem.counter = members[0].counter;
-    problem.num_inputs = static_cast<int>(inputs.size());
-    problem.operands.clear();
-    for (const int value : inputs) problem.operands.push_back(OperandOf(value));
-    for (const int value : made_) problem.operands.push_back(OperandOf(value));
-    problem.operations.resize(count);
-    int next_input = 0;
-    int next_made = problem.num_inputs;
-    for (int i = 0; i < count; ++i) {
-      Operation& operation = problem.operations[i];
-      operation.op = members[i].op->name;
-      operation.params = members[i].params;
-      operation.inputs.clear();
-      for (const int input : members[i].inputs) {
-        const auto found = std::ranges::find(made_, input);
-        operation.inputs.push_back(
-            found == made_.end() ? next_input++
-                                 : problem.num_inputs + static_cast<int>(found - made_.begin()));
-      }
-      operation.outputs.resize(members[i].outputs.size());
-      for (int& output : operation.outputs) output = next_made++;
-    }
-    problem.expiring.clear();
-    for (int i = 0; i < problem.num_inputs; ++i) {
-      if (Expires(inputs, i, first + count - 1)) problem.expiring.push_back(i);
+    fused_.Set(std::span(program_.instructions).subspan(first, count), operands_);
+    for (int i = 0; i < fused_.problem.num_inputs; ++i) {
+      if (Expires(fused_.inputs, i, first + count - 1)) fused_.problem.expiring.push_back(i);
     }
     return fused_;
   }
@@ -306,7 +218,7 @@ class SegmentBinder {
     const Program::Instruction& instruction = program_.instructions[last];
     const int slot = DyingSlot(inputs, position, last);
     if (instruction.outputs.empty() || slot == kNone) return false;
-    const Operand& output = OperandOf(instruction.outputs[0]);
+    const Operand& output = operands_[instruction.outputs[0]];
     return binding_.slots[slot].kind == Slot::Kind::kArena &&
            KindOf(instruction.outputs[0], *instruction.op) == Slot::Kind::kArena &&
            binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype);
@@ -373,9 +285,9 @@ class SegmentBinder {
     const Program::Instruction& last =
         program_.instructions[step.first_instruction + step.num_instructions - 1];
     binding_.uses_gpu |= step.device == kGpu;
-    if (overwritten != kNone) step.in_place = OperandOf(last.outputs[0]);
+    if (overwritten != kNone) step.in_place = operands_[last.outputs[0]];
     for (const int value : last.outputs) {
-      const Operand& operand = OperandOf(value);
+      const Operand& operand = operands_[value];
       const int slot = step.outputs.empty() && overwritten != kNone
                            ? overwritten
                            : AddSlot({.kind = KindOf(value, *last.op),
@@ -396,7 +308,7 @@ class SegmentBinder {
   Result<int> SlotOn(DeviceType device, int value) {
     Storage& storage = StorageOf(value);
     if (storage.slots[device] != kNone) return storage.slots[device];
-    const Operand& operand = OperandOf(program_.values[value].root);
+    const Operand& operand = operands_[program_.values[value].root];
     const int source = storage.slots[storage.home];
     if (source == kNone) {
       Slot slot{Slot::Kind::kConstant, device, operand.dtype, operand.shape};
@@ -426,18 +338,14 @@ class SegmentBinder {
   const Program& program_;
   Runtime& runtime_;
   LruCache<PreparedKernel>& kernels_;
-  const bool with_costs_;
+  const bool with_flops_;
   Binding binding_;
   bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
-  absl::flat_hash_map<int, Operand> operands_;  // By value.
-  absl::flat_hash_map<int, Storage> storage_;   // By root.
-  // The outputs of what has been evaluated. They keep alive the constants that the keys point to.
-  absl::flat_hash_map<std::string, std::vector<Operand>> evaluated_;
+  Operands operands_;
+  absl::flat_hash_map<int, Storage> storage_;  // By root.
 
   // These are reused from one instruction to the next, which saves most of Bind's allocations.
   std::string key_;
-  std::vector<Operand> inputs_;
-  std::vector<int> made_;
   Fused fused_;
 };
 
@@ -464,14 +372,14 @@ void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& ke
 }
 
 Result<std::shared_ptr<const Binding>> Binder::Bind(int segment, std::span<const Tensor> ports,
-                                                    std::string_view key, bool with_costs) {
+                                                    std::string_view key, bool with_flops) {
   const auto make = [&]() -> Result<std::shared_ptr<const Binding>> {
     WEIR_ASSIGN_OR_RETURN(
         Binding binding,
-        SegmentBinder(program_, kernels_, with_costs).Bind(program_.segments[segment], ports));
+        SegmentBinder(program_, kernels_, with_flops).Bind(program_.segments[segment], ports));
     return std::make_shared<const Binding>(std::move(binding));
   };
-  return with_costs ? make() : bindings_.Get(key, make);
+  return with_flops ? make() : bindings_.Get(key, make);
 }
 
 }  // namespace weir

@@ -48,8 +48,9 @@ struct Binding {
     enum class Kind : uint8_t { kKernel, kMeasuredKernel, kUpload, kDownload, kWait };
     using Slots = absl::InlinedVector<int, 4>;
     struct Cost {
-      double flops = 0;
+      double flops = 0;  // Only in a binding that is for a profile.
       double bytes = 0;
+      double rounds = 1;  // See Backend::count_rounds.
     };
 
     Kind kind;
@@ -62,7 +63,18 @@ struct Binding {
     int num_instructions = 0;
     // Output 0, if it takes over an input's slot, whose dtype and shape may differ.
     std::optional<Operand> in_place;
-    Cost cost;  // Only in a binding that is for a profile.
+    Cost cost;
+    bool has_effect = false;  // Whether it is stateful or an update, and so keeps its turn.
+    int branch = 0;           // From 1, if it is in a fork.
+  };
+
+  // Consecutive steps, in branches that run side by side. None writes a slot that another uses.
+  struct Fork {
+    int begin() const { return bounds.front(); }
+    int end() const { return bounds.back(); }
+    int num_branches() const { return static_cast<int>(bounds.size()) - 1; }
+
+    absl::InlinedVector<int, 8> bounds;  // The first step of each branch, and then the end.
   };
 
   // A value that leaves the segment. The shape is not known for a measured slot.
@@ -75,6 +87,7 @@ struct Binding {
 
   std::vector<Slot> slots;
   std::vector<Step> steps;
+  std::vector<Fork> forks;  // In order.
   std::vector<Export> exports;
   // The large constants that Bind computed from. The next binding then need not load them again.
   std::vector<std::shared_ptr<const Tensor>> sources;
@@ -94,7 +107,7 @@ class Binder {
   void MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const;
 
   Result<std::shared_ptr<const Binding>> Bind(int segment, std::span<const Tensor> ports,
-                                              std::string_view key, bool with_costs);
+                                              std::string_view key, bool with_flops);
 
  private:
   const Program program_;

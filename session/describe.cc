@@ -38,7 +38,9 @@ std::string DescribeStep(const Program& program, const Binding& binding, const S
   if (step.kind == Step::Kind::kDownload) return "download -> " + outputs;
   const auto instructions =
       std::span(program.instructions).subspan(step.first_instruction, step.num_instructions);
-  return absl::StrCat(DescribeInstructions(instructions), " [", step.kernel.name, "] -> ", outputs);
+  const std::string branch = step.branch == 0 ? "" : absl::StrCat("branch ", step.branch, ": ");
+  return absl::StrCat(branch, DescribeInstructions(instructions), " [", step.kernel.name, "] -> ",
+                      outputs);
 }
 
 std::string DescribeCallees(std::span<const Program::Callee> callees) {

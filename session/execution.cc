@@ -217,7 +217,7 @@ Result<Frame*> Execution::FrameFor(int segment) {
   }
 
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Binding> binding,
-                        binder_->Bind(segment, ports_, key_, /*with_costs=*/profiler_ != nullptr));
+                        binder_->Bind(segment, ports_, key_, /*with_flops=*/profiler_ != nullptr));
   WEIR_RETURN_IF_ERROR(Reserve(*binding));
   PerDevice<std::byte*> arenas;
   for (const DeviceType device : {kCpu, kGpu}) {

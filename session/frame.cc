@@ -14,6 +14,12 @@ using Step = Binding::Step;
 // Pooled fetches take turns among a few addresses, and each combination needs its own recording.
 constexpr size_t kMostReplays = 4;
 
+// Whether a step that is in no fork can share a stretch with the one before it.
+bool RunsOnFrom(const Step& before, const Step& step) {
+  return step.kind == Step::Kind::kKernel && before.kind == step.kind &&
+         before.device == step.device && before.branch == 0;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Frame>> Frame::Make(const Program& program,
@@ -71,10 +77,14 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
     return first;
   };
 
+  const Binding::Fork* next_fork = binding_->forks.data();
   for (int i = 0; i < std::ssize(steps); ++i) {
     const Step& step = steps[i];
-    const bool plain = step.kind == Step::Kind::kKernel;
-    if (i == 0 || !plain || steps[i - 1].kind != step.kind || steps[i - 1].device != step.device) {
+    const bool in_last_fork = i > 0 && stretches_.back().fork && i < stretches_.back().fork->end();
+    if (step.branch != 0 && !in_last_fork) {
+      outcomes_.resize(std::max<size_t>(outcomes_.size(), next_fork->num_branches()));
+      stretches_.push_back({i, i, std::span(patches_).last(0), next_fork++});
+    } else if (step.branch == 0 && (i == 0 || !RunsOnFrom(steps[i - 1], step))) {
       stretches_.push_back({i, i, std::span(patches_).last(0)});
     }
     Call& call = calls_.emplace_back(step.kernel.kernel.get());
@@ -148,9 +158,10 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs)
 }
 
 Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs) {
+  if (stretch.fork != nullptr) return RunFork(*stretch.fork);
   const Step& step = binding_->steps[stretch.begin];
   if (step.kind == Step::Kind::kKernel) {
-    return stretch.recordable ? RunOrReplay(stretch) : RunKernels(stretch);
+    return stretch.recordable ? RunOrReplay(stretch) : RunKernels(stretch.begin, stretch.end);
   }
   if (step.kind == Step::Kind::kMeasuredKernel) {
     return Blame(stretch.begin, RunMeasured(stretch.begin, outputs));
@@ -166,10 +177,22 @@ Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs) {
              : queue_->CopyToHost(args.outputs[0], args.inputs[0], bytes);
 }
 
-Status Frame::RunKernels(const Stretch& stretch) {
-  for (int i = stretch.begin; i < stretch.end; ++i) {
+Status Frame::RunKernels(int begin, int end) {
+  for (int i = begin; i < end; ++i) {
     const Status status = calls_[i].kernel->Run(calls_[i].args);
     if (!status.ok()) return Blame(i, status);
+  }
+  return {};
+}
+
+// A kernel's own loops run inline, split as ever. The error is that of the first branch to have
+// one, as it would be if they ran in turn.
+Status Frame::RunFork(const Binding::Fork& fork) {
+  program_.runtime->thread_pool().ParallelFor(fork.num_branches(), [&](int branch) {
+    outcomes_[branch] = RunKernels(fork.bounds[branch], fork.bounds[branch + 1]);
+  });
+  for (int branch = 0; branch < fork.num_branches(); ++branch) {
+    WEIR_RETURN_IF_ERROR(outcomes_[branch]);
   }
   return {};
 }
@@ -183,13 +206,14 @@ Status Frame::RunOrReplay(Stretch& stretch) {
     if (stretch.replays.size() == kMostReplays) stretch.replays.erase(stretch.replays.begin());
     std::vector<void*>& addresses = stretch.replays.emplace_back().addresses;
     for (const Patch& patch : stretch.patches) addresses.push_back(current(patch));
-    return RunKernels(stretch);
+    return RunKernels(stretch.begin, stretch.end);
   }
   if (replay->recording == nullptr) {
-    WEIR_ASSIGN_OR_RETURN(replay->recording, queue_->Record([&] { return RunKernels(stretch); }));
+    WEIR_ASSIGN_OR_RETURN(replay->recording,
+                          queue_->Record([&] { return RunKernels(stretch.begin, stretch.end); }));
     stretch.recordable = replay->recording != nullptr;
   }
-  return stretch.recordable ? replay->recording->Replay() : RunKernels(stretch);
+  return stretch.recordable ? replay->recording->Replay() : RunKernels(stretch.begin, stretch.end);
 }
 
 Status Frame::RunMeasured(int step, std::span<Tensor> outputs) {

@@ -45,12 +45,13 @@ class Frame {
     std::unique_ptr<Recording> recording;
   };
 
-  // Either one step that needs the frame's help, or as many plain kernels of one device as
-  // possible.
+  // Either one step that needs the frame's help, or a fork, or as many plain kernels of one device
+  // as possible.
   struct Stretch {
     int begin;
     int end;
     std::span<const Patch> patches;
+    const Binding::Fork* fork;
     bool recordable;
     std::vector<Replay> replays;  // Oldest first.
   };
@@ -63,7 +64,8 @@ class Frame {
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
   Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs);
   Status RunStretch(Stretch& stretch, std::span<Tensor> outputs);
-  Status RunKernels(const Stretch& stretch);
+  Status RunKernels(int begin, int end);
+  Status RunFork(const Binding::Fork& fork);
   Status RunOrReplay(Stretch& stretch);
   Status RunMeasured(int step, std::span<Tensor> outputs);
   Status Blame(int step, const Status& status) const;
@@ -79,6 +81,7 @@ class Frame {
   std::vector<std::unique_ptr<Kernel>> timed_kernels_;
   std::vector<Stretch> stretches_;
   std::vector<Shape> measured_;
+  std::vector<Status> outcomes_;  // By branch, of the latest fork.
 
   std::vector<int> changing_slots_;
   std::vector<const Tensor*> tensors_;  // By slot, unless it is in an arena.

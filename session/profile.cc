@@ -53,8 +53,10 @@ std::string RunProfile::ToString(const MachineLimits& limits) const {
       limits.bytes_per_second / 1e9, kHeading);
   double in_steps = 0;
   for (const StepProfile& step : steps) {
-    absl::StrAppend(&text, Figures(step, seconds, limits), "  ", step.ops, " '", step.node, "' [",
-                    step.kernel, "]", step.calls == 1 ? "" : absl::StrCat(" x", step.calls), "\n");
+    const std::string branch = step.branch == 0 ? "" : absl::StrCat("branch ", step.branch, ": ");
+    absl::StrAppend(&text, Figures(step, seconds, limits), "  ", branch, step.ops, " '", step.node,
+                    "' [", step.kernel, "]", step.calls == 1 ? "" : absl::StrCat(" x", step.calls),
+                    "\n");
     in_steps += step.seconds;
   }
   absl::StrAppend(&text, "\n", kHeading, "  kernel\n");

@@ -31,6 +31,7 @@ struct StepProfile {
   // Those of convolutions and matrix products, done directly. A kernel may need fewer.
   double flops = 0;
   double bytes = 0;  // Of its inputs, weights and outputs.
+  int branch = 0;    // From 1, if it is in one of several branches that run side by side.
 };
 
 struct RunProfile {

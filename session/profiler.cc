@@ -35,7 +35,7 @@ class Profiler::TimedKernel final : public Kernel {
     if (step_.kind == Binding::Step::Kind::kKernel) start_ = Clock::now();
     WEIR_RETURN_IF_ERROR(step_.kernel.kernel->Run(args));
     if (args.queue != nullptr) WEIR_RETURN_IF_ERROR(args.queue->Wait());
-    profiler_.Record(number_, start_, step_.cost);
+    profiler_.Record(number_, start_, step_.cost, step_.branch);
     return {};
   }
 
@@ -60,7 +60,7 @@ void Profiler::Record(const Program::Handover& handover, Clock::time_point start
   Record(known != steps_.end() ? known->second
                                : StepFor(&handover, {std::string(handover.op->name),
                                                      handover.source->name, "handover"}),
-         start, {});
+         start, {}, /*branch=*/0);
 }
 
 int Profiler::StepFor(const void* instruction, const StepProfile& step) {
@@ -72,9 +72,12 @@ int Profiler::StepFor(const void* instruction, const StepProfile& step) {
   return entry->second;
 }
 
-void Profiler::Record(int step, Clock::time_point start, const Binding::Step::Cost& cost) {
+void Profiler::Record(int step, Clock::time_point start, const Binding::Step::Cost& cost,
+                      int branch) {
   const double seconds = Seconds(Clock::now() - start);
+  const std::scoped_lock lock(recording_);
   StepProfile& sums = profile_.steps[step];
+  sums.branch = branch;
   ++sums.calls;
   sums.seconds += seconds;
   sums.flops += cost.flops;

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -33,9 +34,10 @@ class Profiler {
   class TimedKernel;
 
   int StepFor(const void* instruction, const StepProfile& step);
-  void Record(int step, Clock::time_point start, const Binding::Step::Cost& cost);
+  void Record(int step, Clock::time_point start, const Binding::Step::Cost& cost, int branch);
 
-  RunProfile profile_;  // Its numbers are those of the run in progress.
+  std::mutex recording_;  // The branches of a fork report at once.
+  RunProfile profile_;    // Its numbers are those of the run in progress.
   absl::flat_hash_map<const void*, int> steps_;
   Clock::time_point start_;
   std::vector<double> run_times_;

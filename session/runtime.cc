@@ -24,7 +24,8 @@ Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend back
       options_(options),
       backend_(std::move(backend)),
       store_(options.store.value_or(VariableStore())),
-      devices_{{backend_.make_cpu(PoolFor(options.threads))}},
+      thread_pool_(PoolFor(options.threads)),
+      devices_{{backend_.make_cpu(thread_pool_)}},
       pools_{{std::make_shared<BufferPool>(HostMemory(), kIdleHostBytes)}},
       folder_(devices_[kCpu]) {}
 

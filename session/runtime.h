@@ -32,6 +32,7 @@ class Runtime {
   const SessionOptions& options() const { return options_; }
   const Backend& backend() const { return backend_; }
   const VariableStore& store() const { return store_; }
+  ThreadPool& thread_pool() const { return *thread_pool_; }
   Folder& folder() { return folder_; }
 
   Result<Value> Resolve(const TensorRef& ref) const;
@@ -56,6 +57,7 @@ class Runtime {
   const SessionOptions options_;
   const Backend backend_;
   const VariableStore store_;
+  const std::shared_ptr<ThreadPool> thread_pool_;
   PerDevice<std::shared_ptr<Device>> devices_;
   PerDevice<std::shared_ptr<BufferPool>> pools_;
   Folder folder_;

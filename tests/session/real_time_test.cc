@@ -82,6 +82,22 @@ TEST_F(RealTime, AWarmPlanWithTheCallersOutputsAllocatesNothing) {
   EXPECT_THAT(status, IsOk());
 }
 
+TEST_F(RealTime, BranchesThatRunSideBySideAllocateNothing) {
+  std::vector<Output> towers(2, x);
+  for (Output& tower : towers) {
+    for (int i = 0; i < 8; ++i) tower = Tanh(MatMul(tower, RandomFloats({64, 64})));
+  }
+  const Plan plan = Must(Session(graph, {.threads = 2}).Compile({{x}, {towers[0] * towers[1]}}));
+  ASSERT_THAT(Must(plan.Describe({{32, 64}})), testing::HasSubstr("branch 2"));
+  inputs = {RandomFloats({32, 64})};
+  outputs = {Tensor::Zeros(kFloat32, {32, 64})};
+  Runner runner = Must(plan.Bind({{32, 64}}));
+  mallocs = 0;
+  const Status status = runner.Run(inputs, outputs);
+  EXPECT_EQ(mallocs.load(), 0);
+  EXPECT_THAT(status, IsOk());
+}
+
 TEST_F(RealTime, EvenTheFirstRunOfARunnerAllocatesNothingAndTakesNoLock) {
   const Plan plan = Compile(1);
   Runner runner = Must(plan.Bind({inputs[0].shape()}));
