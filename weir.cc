@@ -18,9 +18,11 @@ namespace {
 constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTransposes,
                                  SinkTranspose, IndexByGather,    DropUnitFactor,
                                  FoldPadding,   FoldAffine,       RecogniseSwish,
-                                 ExpandPower,   InlineOwnSizes,   RecogniseChannelShuffle};
+                                 ExpandPower,   InlineOwnSizes,   RecogniseChannelShuffle,
+                                 HoistEpilogue, DropWholeSlice,   DropTrueMask};
 
-constexpr Rewrite kCpuRewrites[] = {RecogniseGelu, RecogniseLayerNorm, RecogniseAttention};
+constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm, RecogniseAttention,
+                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
 
@@ -30,6 +32,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
       AttentionKernels(),
+      AveragePoolKernels(),  // Before oneDNN's.
       BatchNormKernels(),
       IdleKernels(),  // First, as they do no work.
       BottleneckKernels(),  // Before oneDNN's.

@@ -198,8 +198,39 @@ std::pair<Output, std::string> Multiply(const Node& node, const Equation& equati
           leading.Order() + rows + columns};
 }
 
+// Puts the axes of `x`, which has a letter for each, in the order of `wanted`.
+Output Reorder(const Output& x, std::string_view letters, std::string_view wanted) {
+  std::vector<int64_t> axes;
+  for (const char letter : wanted) axes.push_back(static_cast<int64_t>(letters.find(letter)));
+  return letters == wanted ? x : Transpose(x, axes);
+}
+
+// A batch of products that merges no axes, as attention's are, in the ops that rules know.
+std::optional<Output> AsBatchProduct(const Node& node, const Equation& equation) {
+  const auto ranked = [](const Value& operand) { return operand.shape().has_rank(); };
+  if (node.inputs.size() != 2 || !std::ranges::all_of(node.inputs, ranked)) return std::nullopt;
+  const std::string &a = equation.operands[0], &b = equation.operands[1], &result = equation.result;
+  const std::string batch = Select(result, [&](char c) { return Has(a, c) && Has(b, c); });
+  const std::string depth = Select(a, [&](char c) { return Has(b, c) && !Has(result, c); });
+  const std::string rows = Select(result, [&](char c) { return !Has(b, c); });
+  const std::string columns = Select(result, [&](char c) { return !Has(a, c); });
+  if (batch.empty() || depth.size() != 1 || rows.size() != 1 || columns.size() != 1 ||
+      a.size() != result.size() || b.size() != result.size() || Has(a + b + result, kEllipsis)) {
+    return std::nullopt;
+  }
+  const bool transpose_a = a == batch + depth + rows, transpose_b = b == batch + columns + depth;
+  // Like a letter, and unlike BatchMatMulV2, the first version does not broadcast.
+  const Output product =
+      AddNode(*std::ranges::find(MatMulOps(), "BatchMatMul", &OpDef::name),
+              {Reorder(node.input(0), a, transpose_a ? a : batch + rows + depth),
+               Reorder(node.input(1), b, transpose_b ? b : batch + depth + columns)},
+              {{"adj_x", transpose_a}, {"adj_y", transpose_b}});
+  return Reorder(product, batch + rows + columns, result);
+}
+
 std::vector<Output> LowerEinsum(const Node& node) {
   const auto& equation = node.params.as<Equation>();
+  if (const std::optional<Output> product = AsBatchProduct(node, equation)) return {*product};
   const auto [product, labels] =
       node.inputs.size() == 2
           ? Multiply(node, equation)

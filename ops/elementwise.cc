@@ -157,6 +157,8 @@ constexpr OpDef kOps[] = {
     Unary("Sqrt", kFloats, WEIR_GRADIENT(SqrtGrad(y, dy))),
     Unary("Square", kNumbers, WEIR_GRADIENT(2 * x * dy)),
     Unary("Tanh", kFloats, WEIR_GRADIENT(TanhGrad(y, dy))),
+    Unary("_HardSwish", {kFloat32}, nullptr),
+    Unary("_Saturate", {kFloat32}, nullptr),
     Unary("_Swish", kFloats, nullptr),
     Binary("Add", kNumbers, ThroughLowering, From<Add>),
     Binary("AddV2", kNumbers, WEIR_GRADIENTS(dy, dy)),
@@ -228,6 +230,8 @@ Output Softplus(const Input& x) { return AddNode(Op("Softplus"), {x}); }
 Output Softsign(const Input& x) { return AddNode(Op("Softsign"), {x}); }
 Output Sigmoid(const Input& x) { return AddNode(Op("Sigmoid"), {x}); }
 Output Tanh(const Input& x) { return AddNode(Op("Tanh"), {x}); }
+Output HardSwish(const Input& x) { return AddNode(Op("_HardSwish"), {x}); }
+Output Saturate(const Input& x) { return AddNode(Op("_Saturate"), {x}); }
 Output Swish(const Input& x) { return AddNode(Op("_Swish"), {x}); }
 
 Output AddN(const Inputs& terms) {

@@ -33,9 +33,11 @@ double MultiplyAdds(const Problem& problem) {
     return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
   }
   if (op == "_Attention") {
-    const auto& axes = problem.params<AttentionParams>().input_axes;
-    const Shape keys = Permuted(problem.input(1).shape, axes[1]);
-    return (Elements(problem.input(0)) + Elements(problem.output(0))) * LastSize(keys);
+    const auto& factors = problem.params<AttentionParams>().factors;
+    const Shape queries = Permuted(problem.input(0).shape, factors[0].axes);
+    const Shape keys = Permuted(problem.input(1).shape, factors[1].axes);
+    return (static_cast<double>(queries.num_elements()) + Elements(problem.output(0))) *
+           LastSize(keys);
   }
   if (IsRecurrence(op)) {
     return Elements(problem.input(RecurrenceInputs::kGates)) * LastSize(problem.output(0).shape);

@@ -6,6 +6,7 @@
 #include "weir/ops/families.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/indexing.h"
+#include "weir/ops/interleave.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"
@@ -90,6 +91,22 @@ std::vector<Output> GatherNdGradient(const Backward& op) {
   return {ScatterNd(op.x(1), op.dy(), Cast(SizesOf(op.x()), op.x(1).dtype()))};
 }
 
+Params ParseInterleave(AttrReader& attrs) {
+  return Params::Of(
+      InterleaveParams{attrs.Required<int64_t>("first"), attrs.Required<int64_t>("pairs")});
+}
+
+Result<Shape> InterleavedShape(const Inference& node) {
+  const auto [first, pairs] = node.params<InterleaveParams>();
+  WEIR_ASSIGN_OR_RETURN(Shape shape, Merge(node.shape(0), node.shape(1)));
+  if (shape.rank() < 1 || first < 0 || pairs < 0 || shape.sizes().back() - pairs < first) {
+    return InvalidArgument("the last axis must have ", pairs, " elements from ", first, " on");
+  }
+  WEIR_ASSIGN_OR_RETURN(const int64_t size, MultiplySizes(2, pairs));
+  shape.set(shape.rank() - 1, size);
+  return shape;
+}
+
 constexpr InputTypes kParams = {"Tparams", kAllDTypes, {0, 0}};
 constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
 
@@ -119,6 +136,11 @@ constexpr OpDef kOps[] = {
      .infer = InferWithShape<ResourceGatherShape>,
      .lower = LowerResourceGather,
      .gradient = ThroughLowering},
+    {.name = "_Interleave",
+     .arity = 2,
+     .types = {{{"T", {kFloat32}, {0, 1}}}},
+     .parse = ParseInterleave,
+     .infer = InferWithShape<InterleavedShape>},
 };
 
 }  // namespace
@@ -152,6 +174,11 @@ Output Gather(const Input& x, const Input& indices, const GatherOptions& options
 
 Output GatherNd(const Input& x, const Input& indices) {
   return AddNode(OpNamed(kOps, "GatherNd"), {x, indices});
+}
+
+Output Interleave(const Input& a, const Input& b, const InterleaveParams& params) {
+  return AddNode(OpNamed(kOps, "_Interleave"), {a, b},
+                 {{"first", params.first}, {"pairs", params.pairs}});
 }
 
 }  // namespace weir

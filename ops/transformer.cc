@@ -5,6 +5,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/ops/axes.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
 #include "weir/ops/product.h"
@@ -30,41 +31,101 @@ Result<Shape> NormalisedShape(const Inference& node) {
   return shape;
 }
 
+using Axes = AttentionParams::Axes;
+
 constexpr const char* kAxesNames[] = {"q_axes", "k_axes", "v_axes"};
+constexpr const char* kPickNames[] = {"q_pick", "k_pick", "v_pick"};
+
+void CheckOrder(AttrReader& attrs, std::string_view name, const Axes& axes, int64_t rank) {
+  if (std::ranges::is_permutation(axes, std::views::iota(int64_t{0}, rank))) return;
+  attrs.Fail(name, absl::StrCat("is no order of ", rank, " axes"));
+}
+
+AttentionParams::Factor ParseFactor(AttrReader& attrs, int position, int64_t rank) {
+  AttentionParams::Factor factor{attrs.Required<Axes>(kAxesNames[position])};
+  Axes all = factor.axes;
+  if (const auto pick = attrs.Required<Axes>(kPickNames[position]); !pick.empty()) {
+    factor.pick = {pick.front(), pick.back()};
+    all.push_back(pick.front());
+  }
+  CheckOrder(attrs, kAxesNames[position], all, rank + factor.pick.has_value());
+  return factor;
+}
+
+std::vector<ScoreStep> ParseSteps(AttrReader& attrs) {
+  const auto kinds = attrs.Required<std::vector<int64_t>>("steps");
+  const auto fills = attrs.Required<std::vector<float>>("fills");
+  const auto valid = [](int64_t kind) { return 0 <= kind && kind <= ScoreStep::kZeroNan; };
+  if (kinds.size() != fills.size() || !std::ranges::all_of(kinds, valid) ||
+      std::ranges::count(kinds, ScoreStep::kSoftmax) != 1) {
+    attrs.Fail("steps", "must be kinds of step, with a fill each and with one softmax");
+    return {};
+  }
+  std::vector<ScoreStep> steps(kinds.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    steps[i] = {static_cast<ScoreStep::Kind>(kinds[i]), fills[i]};
+  }
+  return steps;
+}
 
 Params ParseAttention(AttrReader& attrs) {
-  using Axes = AttentionParams::Axes;
   AttentionParams params{.scale = attrs.Required<float>("scale"),
-                         .output_axes = attrs.Required<Axes>("output_axes")};
+                         .steps = ParseSteps(attrs),
+                         .output_axes = attrs.Required<Axes>("output_axes"),
+                         .broadcasts = attrs.Required<bool>("broadcasts")};
   const int64_t rank = std::ssize(params.output_axes);
-  const auto check = [&](std::string_view name, const Axes& axes) {
-    if (std::ranges::is_permutation(axes, std::views::iota(int64_t{0}, rank))) return;
-    attrs.Fail(name, absl::StrCat("is no order of ", rank, " axes"));
-  };
-  check("output_axes", params.output_axes);
+  CheckOrder(attrs, "output_axes", params.output_axes, rank);
   if (rank < 2 || params.output_axes.back() != rank - 1) {
     attrs.Fail("output_axes", "must leave the last axis of a matrix last");
   }
-  for (int i = 0; i < 3; ++i) {
-    check(kAxesNames[i], params.input_axes[i] = attrs.Required<Axes>(kAxesNames[i]));
-  }
+  for (int i = 0; i < 3; ++i) params.factors[i] = ParseFactor(attrs, i, rank);
   return Params::Of(std::move(params));
+}
+
+// The shape of q, k or v as its product sees it.
+Result<Shape> FactorShape(const Inference& node, int position) {
+  const auto& [axes, pick] = node.params<AttentionParams>().factors[position];
+  const Shape& shape = node.shape(position);
+  const int64_t rank = std::ssize(axes) + pick.has_value();
+  if (shape.rank() != rank)
+    return InvalidArgument("input ", position, " must have ", rank, " axes");
+  const int64_t size = pick ? shape[static_cast<int>(pick->axis)] : kAny;
+  if (size != kAny && (pick->index < 0 || pick->index >= size)) {
+    return InvalidArgument("the index ", pick->index, " is not in [0, ", size, ")");
+  }
+  return Permuted(shape, axes);
+}
+
+// The shape of `left` times k or v.
+Result<Shape> ProductWith(const Shape& left, const Inference& node, int position) {
+  WEIR_ASSIGN_OR_RETURN(const Shape right, FactorShape(node, position));
+  if (!node.params<AttentionParams>().broadcasts) {
+    const int batch = right.rank() - 2;
+    WEIR_RETURN_IF_ERROR(Merge(AxesOf(left, 0, batch), AxesOf(right, 0, batch)).status());
+  }
+  return BatchProductShape(left, right);
 }
 
 Result<Shape> AttendedShape(const Inference& node) {
   const auto& params = node.params<AttentionParams>();
-  const int rank = static_cast<int>(params.output_axes.size());
-  for (int i = 0; i < node.num_inputs(); ++i) {
-    const int own = node.shape(i).rank();
-    if (own == rank || (i == 3 && own != kAny && own < rank)) continue;
-    return InvalidArgument("input ", i, " must have ", rank, " axes");
+  if (node.num_inputs() != 3 + std::ranges::count_if(params.steps, &ScoreStep::reads_input)) {
+    return InvalidArgument("the inputs must be q, k, v and those of the steps");
   }
-  const auto factor = [&](int i) { return Permuted(node.shape(i), params.input_axes[i]); };
-  WEIR_ASSIGN_OR_RETURN(Shape scores, BatchProductShape(factor(0), factor(1)));
-  if (node.num_inputs() == 4) {
-    WEIR_ASSIGN_OR_RETURN(scores, Broadcast(scores, node.shape(3)));
+  WEIR_ASSIGN_OR_RETURN(const Shape queries, FactorShape(node, 0));
+  WEIR_ASSIGN_OR_RETURN(Shape scores, ProductWith(queries, node, 1));
+  int input = 3;
+  for (const ScoreStep& step : params.steps) {
+    if (!step.reads_input()) continue;
+    const DType dtype = step.kind == ScoreStep::kSelect ? kBool : kFloat32;
+    const Shape& shape = node.shape(input);
+    if (node.dtype(input) != dtype || !shape.has_rank() || shape.rank() > scores.rank()) {
+      return InvalidArgument("input ", input, " must be ", dtype, " of at most ", scores.rank(),
+                             " axes");
+    }
+    WEIR_ASSIGN_OR_RETURN(scores, Broadcast(scores, shape));
+    ++input;
   }
-  WEIR_ASSIGN_OR_RETURN(const Shape result, BatchProductShape(scores, factor(2)));
+  WEIR_ASSIGN_OR_RETURN(const Shape result, ProductWith(scores, node, 2));
   return Permuted(result, params.output_axes);
 }
 
@@ -77,8 +138,8 @@ constexpr OpDef kOps[] = {
      .parse = ParseLayerNorm,
      .infer = InferWithShape<NormalisedShape>},
     {.name = "_Attention",
-     .arity = {3, 4},
-     .types = {{{"T", kSingles, {0, -1}}}},
+     .arity = {3, Arity::kUnlimited},
+     .types = {{{"T", kSingles, {0, 2}}}},
      .parse = ParseAttention,
      .infer = InferWithShape<AttendedShape>},
 };
@@ -97,8 +158,22 @@ Output LayerNorm(const std::vector<Input>& inputs, const LayerNormParams& params
 }
 
 Output Attention(const std::vector<Input>& inputs, const AttentionParams& params) {
-  Attrs attrs = {{"scale", params.scale}, {"output_axes", params.output_axes}};
-  for (int i = 0; i < 3; ++i) attrs[kAxesNames[i]] = params.input_axes[i];
+  std::vector<int64_t> kinds;
+  std::vector<float> fills;
+  for (const auto [kind, fill] : params.steps) {
+    kinds.push_back(kind);
+    fills.push_back(fill);
+  }
+  Attrs attrs = {{"scale", params.scale},
+                 {"steps", kinds},
+                 {"fills", fills},
+                 {"output_axes", params.output_axes},
+                 {"broadcasts", params.broadcasts}};
+  for (int i = 0; i < 3; ++i) {
+    const auto& [axes, pick] = params.factors[i];
+    attrs[kAxesNames[i]] = axes;
+    attrs[kPickNames[i]] = pick ? Axes{pick->axis, pick->index} : Axes();
+  }
   return AddNode(OpNamed(kOps, "_Attention"), inputs, std::move(attrs));
 }
 

@@ -10,6 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/arithmetic_loops.cc"
 #include "hwy/foreach_target.h"
+#include "weir/ops/cpu/exp-inl.h"
 #include "weir/ops/cpu/formula-inl.h"
 #include "weir/ops/cpu/sum-inl.h"
 
@@ -58,46 +59,41 @@ HWY_INLINE V Softplus(D d, V x) {
   return Rectified(d, x) + hn::Log1p(d, hn::Exp(d, hn::Neg(hn::Abs(x))));
 }
 
-// The coefficients go from the highest power down.
-template <typename D, typename V, typename... Rest>
-HWY_INLINE V Polynomial(D d, V x, float highest, Rest... rest) {
-  V sum = hn::Set(d, highest);
-  ((sum = hn::MulAdd(sum, x, hn::Set(d, rest))), ...);
-  return sum;
-}
-
-// For float32 this takes half the instructions of Highway's exponential, as next to 1 nothing is
-// lost by a power of 2 that cannot be denormal. The polynomial is a minimax fit to exp, within
-// 1e-7.
+// In float32, e^rest is a minimax ratio of two quadratics, within 5e-7. The sigmoid divides anyway,
+// so that costs three instructions where a polynomial would cost five.
 template <typename D, typename V>
-HWY_INLINE V OverOnePlusExpMinus(D d, V numerator, V x) {
+HWY_INLINE V Sigmoid(D d, V x) {
   if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
-    // Adding this rounds to an integer, and leaves it in the low bits with the bias of an exponent.
-    const V shifter = hn::Set(d, 0x1.8p23F + 127);
-    const V t = ClampKeepingNan(hn::Neg(x), hn::Set(d, -87), hn::Set(d, 89));
-    const V shifted = hn::MulAdd(t, hn::Set(d, std::numbers::log2e_v<float>), shifter);
-    const V n = shifted - shifter;
-    constexpr float kLogHead = 0x1.63p-1F;  // Its product with n is exact.
-    constexpr float kLogTail = std::numbers::ln2 - kLogHead;
-    const V rest =
-        hn::NegMulAdd(n, hn::Set(d, kLogTail), hn::NegMulAdd(n, hn::Set(d, kLogHead), t));
-    const V power =
-        hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), shifted)));
-    const V fraction = Polynomial(d, rest, 0.00829028375F, 0.0418980987F, 0.166676376F,
-                                  0.499991483F, 0.999999707F, 1.0F);
-    return numerator / hn::MulAdd(fraction, power, hn::Set(d, 1));
+    V rest;
+    const V power = SplitExpMinus(d, ClampKeepingNan(x, hn::Set(d, -89), hn::Set(d, 88)), rest);
+    const V below = Polynomial(d, rest, 0.0831256785F, -0.5F, 1.00000621F);
+    return below / hn::MulAdd(below + rest, power, below);
   } else {
-    return numerator / (hn::Set(d, 1) + Exponential(d, hn::Neg(x)));
+    return hn::Set(d, 1) / (hn::Set(d, 1) + Exponential(d, hn::Neg(x)));
   }
 }
 
-// The chance that a standard normal number is above |x|, to within 2e-7 / (1 + |x|). The polynomial
-// is a weighted minimax fit to its logarithm on [0, 7], and falls steeply from there on.
+template <typename D, typename V>
+HWY_INLINE V Saturated(D d, V x) {
+  return ClampKeepingNan(x, hn::Zero(d), hn::Set(d, 1));
+}
+
+template <typename D, typename V>
+HWY_INLINE V HardSwish(D d, V x) {
+  return x * Saturated(d, Polynomial(d, x, 1.0F / 6, 0.5F));
+}
+
+// The chance that a standard normal number is above |x|, as 1 / (2 * (1 + excess)^16), which needs
+// no exponential. The excess is a weighted minimax fit, within 1e-7 / max(1, |x|) of the result.
 template <typename D, typename V>
 HWY_INLINE V NormalTail(D d, V x) {
-  return hn::Exp(d, Polynomial(d, hn::Abs(x), -3.29884169e-7F, 6.02762085e-6F, -2.03040872e-5F,
-                               -3.73795051e-4F, 5.27579727e-3F, -3.6654938e-2F, -0.318212452F,
-                               -0.79789453F, -std::numbers::ln2_v<float>));
+  const V size = hn::Abs(x);
+  const V excess = size * Polynomial(d, size, 6.67007143e-7F, -5.08110389e-7F, 6.84826363e-5F,
+                                     7.21799062e-6F, 3.30105092e-3F, 2.11331767e-2F, 4.9868179e-2F);
+  // Rounding 1 + excess first would double the error.
+  const V second = hn::MulAdd(excess, excess + hn::Set(d, 2), hn::Set(d, 1));
+  const V fourth = second * second, eighth = fourth * fourth;
+  return hn::Set(d, 0.5F) / (eighth * eighth);
 }
 
 // Within (-1, 1) a minimax fit to erf(x) / x keeps the digits of a small result. It passes NaN on.
@@ -113,14 +109,14 @@ HWY_INLINE V Erf(D d, V x) {
 template <typename D, typename V>
 HWY_INLINE V Gelu(D d, V x) {
   const V tail = NormalTail(d, x);
-  return x * hn::IfThenElse(x < hn::Zero(d), tail, hn::Set(d, 1) - tail);
+  return x * hn::IfNegativeThenElse(x, tail, hn::Set(d, 1) - tail);
 }
 
 // (1 + tanh(u)) / 2 is the sigmoid of 2u.
 template <typename D, typename V>
 HWY_INLINE V GeluTanh(D d, V x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return OverOnePlusExpMinus(d, x, x * Polynomial(d, x * x, kSlope * kGeluCubic, kSlope));
+  return x * Sigmoid(d, x * Polynomial(d, x * x, kSlope * kGeluCubic, kSlope));
 }
 
 template <typename V>
@@ -150,14 +146,16 @@ constexpr LoopRow<UnaryLoop> kUnaryRows[] = {
     {"Round", WEIR_UNARY(kFloats, hn::Round(x))},
     {"Rsqrt", WEIR_UNARY(kFloats, hn::Set(d, 1) / hn::Sqrt(x))},
     {"Selu", WEIR_UNARY(kFloats, Selu(d, x))},
-    {"Sigmoid", WEIR_UNARY(kFloats, OverOnePlusExpMinus(d, hn::Set(d, 1), x))},
+    {"Sigmoid", WEIR_UNARY(kFloats, Sigmoid(d, x))},
     {"Softplus", WEIR_UNARY(kFloats, Softplus(d, x))},
     {"Sqrt", WEIR_UNARY(kFloats, hn::Sqrt(x))},
     {"Square", WEIR_UNARY(kNumbers, hn::Mul(x, x))},
     {"Tanh", WEIR_UNARY(kFloats, hn::Tanh(d, x))},
     {"_Gelu", WEIR_UNARY(kSingles, Gelu(d, x))},
     {"_GeluTanh", WEIR_UNARY(kSingles, GeluTanh(d, x))},
-    {"_Swish", WEIR_UNARY(kFloats, OverOnePlusExpMinus(d, x, x))},
+    {"_HardSwish", WEIR_UNARY(kSingles, HardSwish(d, x))},
+    {"_Saturate", WEIR_UNARY(kSingles, Saturated(d, x))},
+    {"_Swish", WEIR_UNARY(kFloats, hn::Mul(x, Sigmoid(d, x)))},
 };
 
 constexpr LoopRow<BinaryLoops> kBinaryRows[] = {

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <vector>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/reduce_loops.h"
@@ -24,59 +26,73 @@ class Matrices {
  public:
   Matrices() = default;
   explicit Matrices(std::vector<int64_t> strides) : strides_(std::move(strides)) {}
+  Matrices(const Shape& shape, const AttentionParams::Factor& factor) {
+    const std::vector<int64_t> strides = StridesOf(shape);
+    strides_ = Permuted(strides, factor.axes);
+    if (factor.pick) start_ = factor.pick->index * strides[factor.pick->axis];
+  }
 
-  // Matrix `index` of a batch whose sizes are the first of `sizes`.
+  int64_t row_stride() const { return strides_.end()[-2]; }
+  int64_t column_stride() const { return strides_.back(); }
+
+  // Matrix `index` of a batch whose sizes are the first of `sizes`, from row `first` on.
   template <typename T>
-  Strided<T> At(T* data, const Shape& sizes, int64_t index) const {
-    const int rank = sizes.rank();
-    for (int axis = rank - 3; axis >= 0; index /= sizes[axis--]) {
+  Strided<T> At(T* data, const Shape& sizes, int64_t index, int64_t first = 0) const {
+    for (int axis = sizes.rank() - 3; axis >= 0; index /= sizes[axis--]) {
       data += index % sizes[axis] * strides_[axis];
     }
-    return {data, strides_[rank - 2], strides_[rank - 1]};
+    return {data + start_ + first * row_stride(), row_stride(), column_stride()};
   }
 
  private:
   std::vector<int64_t> strides_;
+  int64_t start_ = 0;
 };
+
+void ZeroNan(float* x, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) x[i] = std::isnan(x[i]) ? 0 : x[i];
+}
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const Problem& problem, ThreadPool& pool)
-      : pool_(pool), masked_(problem.num_inputs == 4) {
+  AttentionKernel(const Problem& problem, ThreadPool& pool) : pool_(pool) {
     const auto& params = problem.params<AttentionParams>();
     const int rank = problem.output(0).shape.rank();
     AttentionParams::Axes back(rank);
     for (int axis = 0; axis < rank; ++axis) back[params.output_axes[axis]] = axis;
     sizes_ = Permuted(problem.output(0).shape, back);
     output_ = Matrices(Permuted(StridesOf(problem.output(0).shape), back));
-    for (int i = 0; i < problem.num_inputs; ++i) {
-      std::vector<int64_t> strides = StridesOf(problem.input(i).shape, rank);
-      inputs_[i] =
-          Matrices(i == kMask ? std::move(strides) : Permuted(strides, params.input_axes[i]));
-    }
+    for (int i = 0; i < 3; ++i) factors_[i] = Matrices(problem.input(i).shape, params.factors[i]);
+    const auto size_of = [&](Position i, int axis) {
+      return Permuted(problem.input(i).shape, params.factors[i].axes)[axis];
+    };
     scale_ = params.scale;
     queries_ = sizes_[rank - 2];
     columns_ = sizes_[rank - 1];
-    depth_ = problem.input(kQueries).shape[static_cast<int>(params.input_axes[kQueries][rank - 1])];
-    keys_ = problem.input(kValues).shape[static_cast<int>(params.input_axes[kValues][rank - 2])];
+    depth_ = size_of(kQueries, rank - 1);
+    keys_ = size_of(kValues, rank - 2);
     bands_ = (queries_ + kBandRows - 1) / kBandRows;
+    PlanSteps(problem, size_of(kKeys, rank - 1));
   }
 
   Status Prepare() {
-    const int64_t longest = std::max(depth_, keys_);
+    const int64_t across = factors_[kQueries].row_stride();
+    const int64_t along = factors_[kQueries].column_stride();
+    const int64_t longest = std::max({across, depth_ * along, depth_, keys_});
     if (longest > std::numeric_limits<int32_t>::max() / (2 * kBandRows)) {
       return Unimplemented("attention over ", longest, " elements is too long");
     }
-    padded_keys_ = loops_.PackedSize(1, keys_);
-    query_rows_ = OffsetsOf({{kBandRows, depth_}});
-    score_rows_ = OffsetsOf({{kBandRows, padded_keys_}});
-    in_order_ = OffsetsOf({{longest, 1}});
+    query_rows_ = OffsetsOf({{kBandRows, across}});
+    query_columns_ = OffsetsOf({{depth_, along}});
+    score_rows_ = OffsetsOf({{kBandRows, keys_}});
+    score_columns_ = OffsetsOf({{keys_, 1}});
 
-    const int64_t work = std::min(queries_, kBandRows) * padded_keys_ * (depth_ + columns_) + 1;
+    const int64_t padded_keys = loops_.PackedSize(1, keys_);
+    const int64_t work = std::min(queries_, kBandRows) * padded_keys * (depth_ + columns_) + 1;
     split_ = WorkSplit(pool_, sizes_.num_elements() / (queries_ * columns_) * bands_,
                        kGrainWork / work + 1);
-    scratch_floats_ = (depth_ + kBandRows) * padded_keys_ + loops_.PackedSize(keys_, columns_) +
-                      loops_.PackedSize(kBandRows, depth_);
+    scratch_floats_ = (depth_ + kBandRows) * padded_keys + loops_.PackedSize(keys_, columns_);
     needs_.scratch_bytes = split_.parts() * scratch_floats_ * sizeof(float);
     return {};
   }
@@ -84,80 +100,135 @@ class AttentionKernel final : public Kernel {
   Status Run(const KernelArgs& args) const override {
     split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
       float* scratch = static_cast<float*>(args.scratch) + part * scratch_floats_;
+      const int64_t key_floats = loops_.PackedSize(depth_, keys_);
       const Panels keys = loops_.PanelsAt(scratch, depth_, keys_);
-      const Panels values = loops_.PanelsAt(keys.data + depth_ * padded_keys_, keys_, columns_);
-      float* rest = values.data + loops_.PackedSize(keys_, columns_);
+      const Panels values = loops_.PanelsAt(keys.data + key_floats, keys_, columns_);
+      float* scores = values.data + loops_.PackedSize(keys_, columns_);
       for (int64_t task = begin; task < end; ++task) {
         const int64_t head = task / bands_, band = task % bands_;
         if (task == begin || band == 0) {
-          if (depth_ > 0) loops_.pack(Input(args, kKeys, head), depth_, keys);
-          if (keys_ > 0) loops_.pack(Input(args, kValues, head), keys_, values);
+          if (depth_ > 0) loops_.pack(Factor(args, kKeys, head), depth_, keys);
+          if (scale_ != 1) times_number_(keys.data, &scale_, keys.data, key_floats);
+          if (keys_ > 0) loops_.pack(Factor(args, kValues, head), keys_, values);
         }
         const int64_t first = queries_ * band / bands_;
-        RunBand(args, head, first, queries_ * (band + 1) / bands_ - first, keys, values, rest);
+        RunBand(args, {head, first, queries_ * (band + 1) / bands_ - first, scores}, keys, values);
       }
     });
     return {};
   }
 
  private:
-  enum Position : uint8_t { kQueries, kKeys, kValues, kMask };
+  enum Position : uint8_t { kQueries, kKeys, kValues, kFirstOfSteps };
 
-  Strided<const float> Input(const KernelArgs& args, Position input, int64_t head,
-                             int64_t first_row = 0) const {
-    Strided<const float> matrix = inputs_[input].At(args.input<float>(input), sizes_, head);
-    matrix.data += first_row * matrix.row_stride;
-    return matrix;
-  }
+  struct Step {
+    ScoreStep::Kind kind;
+    int input = 0;
+    Matrices operand;
+    BinaryLoop loop = nullptr;  // For kAdd and kMultiply.
+    std::vector<float> fills;   // For kSelect, a row of them.
+  };
 
-  // to = from * factor.
-  static void Gather(Strided<const float> from, int64_t rows, int64_t columns, float factor,
-                     Strided<float> to) {
-    for (int64_t i = 0; i < rows; ++i) {
-      const float* x = from.data + i * from.row_stride;
-      float* y = to.data + i * to.row_stride;
-#pragma omp simd
-      for (int64_t j = 0; j < columns; ++j) y[j] = x[j * from.column_stride] * factor;
+  // Some queries of one head. The rows of their scores follow one another.
+  struct Band {
+    int64_t head;
+    int64_t first;
+    int64_t rows;
+    float* scores;
+  };
+
+  // The scores have `width` columns at first, and a step may broadcast one column to `keys_`.
+  void PlanSteps(const Problem& problem, int64_t width) {
+    int input = kFirstOfSteps;
+    for (const ScoreStep& given : problem.params<AttentionParams>().steps) {
+      Step& step = steps_.emplace_back(given.kind);
+      if (given.kind == ScoreStep::kSoftmax) softmax_width_ = std::max<int64_t>(width, 1);
+      if (!given.reads_input()) continue;
+      step.input = input++;
+      const Shape& shape = problem.input(step.input).shape;
+      if (shape.rank() > 0 && shape.sizes().back() != 1) width = keys_;
+      step.operand = Matrices(StridesOf(shape, sizes_.rank()));
+      if (given.kind == ScoreStep::kSelect) {
+        step.fills.assign(keys_, given.fill);
+      } else {
+        const bool dense = step.operand.column_stride() == 1;
+        step.loop = FindBinaryLoop(given.kind == ScoreStep::kAdd ? "AddV2" : "Mul", kFloat32,
+                                   dense ? Repeated::kNeither : Repeated::kSecond);
+      }
     }
   }
 
-  void RunBand(const KernelArgs& args, int64_t head, int64_t first, int64_t rows, Panels keys,
-               Panels values, float* scratch) const {
-    const Strided<float> scores{scratch, padded_keys_};
-    float* queries = scratch + kBandRows * padded_keys_;
-    Gather(Input(args, kQueries, head, first), rows, depth_, scale_, {queries, depth_});
+  Strided<const float> Factor(const KernelArgs& args, Position input, int64_t head,
+                              int64_t first = 0) const {
+    return factors_[input].At(args.input<float>(input), sizes_, head, first);
+  }
 
-    TileEpilogue epilogue;
-    if (masked_) epilogue.term = Input(args, kMask, head, first);
-    if (masked_ && epilogue.term.column_stride != 1) {
-      Gather(epilogue.term, rows, keys_, 1, scores);
-      epilogue.term = {scores.data, scores.row_stride};
+  template <typename T>
+  Strided<const T> OperandOf(const Step& step, const KernelArgs& args, const Band& band) const {
+    return step.operand.At(args.input<T>(step.input), sizes_, band.head, band.first);
+  }
+
+  void RunBand(const KernelArgs& args, const Band& band, Panels keys, Panels values) const {
+    if (keys_ > 0) Score(args, band, keys);
+    loops_.multiply({band.scores, std::span(score_rows_).first(band.rows), score_columns_, true},
+                    values, {}, output_.At(args.output<float>(0), sizes_, band.head, band.first));
+  }
+
+  void Score(const KernelArgs& args, const Band& band, Panels keys) const {
+    std::span<const Step> steps = steps_;
+    TileEpilogue epilogue;  // The product can add the first term itself.
+    if (steps[0].kind == ScoreStep::kAdd && steps[0].operand.column_stride() == 1) {
+      epilogue.term = OperandOf<float>(steps[0], args, band);
+      steps = steps.subspan(1);
     }
-    const std::span in_order(in_order_);
-    loops_.multiply({queries, std::span(query_rows_).first(rows), in_order.first(depth_), true},
-                    keys, epilogue, scores);
+    const Strided<const float> queries = Factor(args, kQueries, band.head, band.first);
+    loops_.multiply({queries.data, std::span(query_rows_).first(band.rows), query_columns_,
+                     queries.column_stride == 1},
+                    keys, epilogue, {band.scores, keys_});
 
-    // Keys that count for nothing make each row a whole number of vectors.
-    for (int64_t i = 0; i < rows; ++i) {
-      float* row = scores.data + i * padded_keys_;
-      std::fill(row + keys_, row + padded_keys_, -std::numeric_limits<float>::infinity());
+    const int64_t count = band.rows * keys_;
+    for (const Step& step : steps) {
+      if (step.kind == ScoreStep::kSoftmax) {
+        softmax_(band.scores, band.scores, count / softmax_width_, softmax_width_);
+      } else if (step.kind == ScoreStep::kZeroNan) {
+        ZeroNan(band.scores, count);
+      } else if (step.kind == ScoreStep::kSelect) {
+        Select(OperandOf<bool>(step, args, band), step.fills, band);
+      } else {
+        Combine(OperandOf<float>(step, args, band), step.loop, band);
+      }
     }
-    softmax_(scores.data, scores.data, rows, padded_keys_);
+  }
 
-    Strided<float> result = output_.At(args.output<float>(0), sizes_, head);
-    result.data += first * result.row_stride;
-    loops_.multiply({scores.data, std::span(score_rows_).first(rows), in_order.first(keys_), true},
-                    values, {}, result);
+  void Select(Strided<const bool> kept, std::span<const float> fills, const Band& band) const {
+    for (int64_t i = 0; i < band.rows; ++i, kept.data += kept.row_stride) {
+      float* row = band.scores + i * keys_;
+      if (kept.column_stride == 1) {
+        select_(kept.data, row, fills.data(), row, keys_);
+      } else if (!*kept.data) {
+        std::ranges::copy(fills, row);
+      }
+    }
+  }
+
+  void Combine(Strided<const float> operand, BinaryLoop loop, const Band& band) const {
+    const int64_t together = operand.row_stride == keys_ * operand.column_stride ? band.rows : 1;
+    for (int64_t i = 0; i < band.rows; i += together) {
+      float* rows = band.scores + i * keys_;
+      loop(rows, operand.data + i * operand.row_stride, rows, together * keys_);
+    }
   }
 
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
   const RowLoop softmax_ = FindSoftmaxLoop(kFloat32);
-  const bool masked_;
+  const SelectLoop select_ = FindSelectLoop(kFloat32);
+  const BinaryLoop times_number_ = FindBinaryLoop("Mul", kFloat32, Repeated::kSecond);
   float scale_;
   Shape sizes_;  // Of the result, before it is transposed.
-  std::array<Matrices, 4> inputs_;
+  std::array<Matrices, 3> factors_;
   Matrices output_;
+  std::vector<Step> steps_;
 
   // The products are [queries, depth] by [depth, keys], and that by [keys, columns].
   int64_t queries_;
@@ -165,11 +236,12 @@ class AttentionKernel final : public Kernel {
   int64_t keys_;
   int64_t columns_;
   int64_t bands_;  // For each head.
+  int64_t softmax_width_ = 1;
 
-  int64_t padded_keys_ = 0;
   std::vector<int32_t> query_rows_;
+  std::vector<int32_t> query_columns_;
   std::vector<int32_t> score_rows_;
-  std::vector<int32_t> in_order_;
+  std::vector<int32_t> score_columns_;
   WorkSplit split_;
   int64_t scratch_floats_ = 0;  // For each thread.
 };

@@ -3,6 +3,7 @@
 #include "weir/ops/cpu/indices.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/indexing.h"
+#include "weir/ops/interleave.h"
 
 namespace weir::cpu {
 namespace {
@@ -94,9 +95,47 @@ class GatherKernel final : public Kernel {
   WorkSplit split_;
 };
 
+class InterleaveKernel final : public Kernel {
+ public:
+  static constexpr std::string_view kName = "weir:interleave";
+
+  InterleaveKernel(const Problem& problem, ThreadPool& pool)
+      : pool_(pool),
+        params_(problem.params<InterleaveParams>()),
+        width_(problem.input(0).shape.sizes().back()),
+        split_(SplitByBytes(pool, problem.input(0).shape.num_elements() / width_,
+                            kCost * params_.pairs * sizeof(float))) {}
+
+  Status Run(const KernelArgs& args) const override {
+    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+      const int64_t pairs = params_.pairs;
+      for (int64_t row = begin; row < end; ++row) {
+        const float* a = args.input<float>(0) + row * width_ + params_.first;
+        const float* b = args.input<float>(1) + row * width_ + params_.first;
+        float* y = args.output<float>(0) + row * 2 * pairs;
+#pragma omp simd
+        for (int64_t i = 0; i < pairs; ++i) {
+          y[2 * i] = a[i];
+          y[2 * i + 1] = b[i];
+        }
+      }
+    });
+    return {};
+  }
+
+ private:
+  static constexpr int64_t kCost = 8;  // A pair is read and written, at half of a copy's speed.
+
+  ThreadPool& pool_;
+  InterleaveParams params_;
+  int64_t width_;
+  WorkSplit split_;
+};
+
 constexpr CpuKernels kRows[] = {
     {"GatherNd", OfferByStorage<GatherKernel>},
     {"GatherV2", OfferByStorage<GatherKernel>},
+    {"_Interleave", Offer<InterleaveKernel>},
 };
 
 }  // namespace

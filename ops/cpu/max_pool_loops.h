@@ -28,6 +28,10 @@ struct MaxPoolLoops {
 
 MaxPoolLoops FindMaxPoolLoops();
 
+// `means` has a pixel for each window.
+using AverageLoop = void (*)(const WindowRun& run, float* means);
+AverageLoop FindAverageLoop();
+
 }  // namespace weir::cpu
 
 #endif  // WEIR_OPS_CPU_MAX_POOL_LOOPS_H_

@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/reduce_loops.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -9,7 +10,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/reduce_loops.cc"
 #include "hwy/foreach_target.h"
-#include "weir/ops/cpu/simd-inl.h"
+#include "weir/ops/cpu/exp-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
@@ -37,6 +38,11 @@ struct MaxOf {
   template <typename T, typename Limits = std::numeric_limits<T>>
   static constexpr T kIdentity = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   static HWY_INLINE auto Combine(auto a, auto b) { return Maximum(a, b); }
+};
+
+// For a caller that will meet any NaN by itself.
+struct MaxOfNumbers : MaxOf {
+  static HWY_INLINE auto Combine(auto a, auto b) { return hn::Max(a, b); }
 };
 
 struct MinOf {
@@ -144,19 +150,36 @@ struct LogSoftmax {
 };
 
 struct Softmax {
+  // Each pass waits for the result of the one before, so short rows go through them together.
+  static constexpr size_t kMostRows = 8;
+  static constexpr size_t kMostElements = 2048;
+
   template <typename T>
-  static void Run(const void* logits, void* result, size_t rows, size_t columns) {
-    const T* x = static_cast<const T*>(logits);
-    T* y = static_cast<T*>(result);
-    for (size_t row = 0; row < rows; ++row, x += columns, y += columns) {
-      const T largest = ReduceRow<MaxOf>(x, columns);  // Taking it off prevents overflow.
-      ForEachVector<T>(columns, [=](auto d, size_t i) HWY_ATTR {
-        hn::StoreU(Exponential(d, hn::LoadU(d, x + i) - hn::Set(d, largest)), d, y + i);
+  static void RunTogether(const T* x, T* y, size_t rows, size_t columns) {
+    std::array<T, kMostRows> largest, scales;  // Taking the largest off prevents overflow.
+    for (size_t r = 0; r < rows; ++r)
+      largest[r] = ReduceRow<MaxOfNumbers>(x + r * columns, columns);
+    for (size_t r = 0; r < rows; ++r) {
+      ForEachPiece<T>(columns, [=, most = largest[r], first = r * columns](auto d,
+                                                                           size_t i) HWY_ATTR {
+        hn::StoreU(ExpMinus(d, hn::Set(d, most) - hn::LoadU(d, x + first + i)), d, y + first + i);
       });
-      const T scale = 1 / ReduceRow<SumOf>(y, columns);
-      ForEachVector<T>(columns, [=](auto d, size_t i) HWY_ATTR {
-        hn::StoreU(hn::LoadU(d, y + i) * hn::Set(d, scale), d, y + i);
-      });
+    }
+    for (size_t r = 0; r < rows; ++r) scales[r] = 1 / ReduceRow<SumOf>(y + r * columns, columns);
+    for (size_t r = 0; r < rows; ++r) {
+      ForEachPiece<T>(columns,
+                      [scale = scales[r], row = y + r * columns](auto d, size_t i) HWY_ATTR {
+                        hn::StoreU(hn::LoadU(d, row + i) * hn::Set(d, scale), d, row + i);
+                      });
+    }
+  }
+
+  template <typename T>
+  HWY_FLATTEN static void Run(const void* x, void* y, size_t rows, size_t columns) {
+    const size_t together = std::clamp<size_t>(kMostElements / (columns + 1), 1, kMostRows);
+    for (size_t row = 0; row < rows; row += together) {
+      RunTogether(static_cast<const T*>(x) + row * columns, static_cast<T*>(y) + row * columns,
+                  std::min(together, rows - row), columns);
     }
   }
 

@@ -3,7 +3,9 @@
 #ifndef WEIR_OPS_REWRITES_ALGEBRA_H_
 #define WEIR_OPS_REWRITES_ALGEBRA_H_
 
+#include <array>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "weir/graph/rewrite.h"
@@ -33,6 +35,11 @@ Monomial AsMonomial(const Node& node, const Uses& uses);
 
 // Likewise, but a value that others read too is left whole.
 Monomial AsMonomial(Value value, const Uses& uses);
+
+using Cubic = std::array<double, 4>;  // The coefficients, from the constant up.
+
+// Whether `value` is op(wanted(x)), and nothing else reads it.
+bool Applies(Value value, std::string_view op, const Cubic& wanted, Value x, const Uses& uses);
 
 // Whether two coefficients differ by no more than writing them as float32 explains.
 bool NearlyEqual(double a, double b);

@@ -5,34 +5,12 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/reshape.h"
+#include "weir/ops/rewrites/layer.h"
 #include "weir/ops/rewrites/match.h"
 #include "weir/ops/rewrites/rewrites.h"
 
 namespace weir {
 namespace {
-
-// A linear op that nothing else reads, perhaps with a constant bias. Its channels come last.
-struct Layer {
-  const Node* linear;
-  std::optional<Value> bias;
-};
-
-bool AddsChannelsLast(const Node& node) {
-  return node.Is("BiasAdd") && node.params.as<BiasAddOptions>().format == kNHWC;
-}
-
-std::optional<Layer> MatchLayer(Value value, const Uses& uses) {
-  std::optional<Value> bias;
-  if (uses.Count(value) == 1 && AddsChannelsLast(*value.node) && value.node->inputs[1].constant()) {
-    bias = value.node->inputs[1];
-    value = value.node->inputs[0];
-  }
-  // An NCHW convolution never gets here, as it has become a transpose.
-  if (uses.Count(value) != 1 || !IsLinear(*value.node)) return std::nullopt;
-  const Shape& shape = value.shape();
-  if (shape[shape.rank() - 1] == kAny) return std::nullopt;
-  return Layer{value.node, bias};
-}
 
 // `operand` as a vector over the last axis of `shape`, if broadcasting it amounts to that. Folding
 // would turn infinities into NaNs, so the elements, or with `invert` their reciprocals, are finite.
@@ -61,7 +39,7 @@ Output Scaled(const Layer& layer, const Output& scale) {
   std::vector<int64_t> sizes = {-1};
   if (linear.Is("DepthwiseConv2dNative")) {
     sizes = {linear.inputs[1].shape()[2], linear.inputs[1].shape()[3]};
-  } else if (linear.Is("MatMul") && linear.params.as<MatMulOptions>().transpose_b) {
+  } else if (!IsConv(linear) && linear.params.as<MatMulOptions>().transpose_b) {
     sizes = {-1, 1};
   }
   const Output scaled =

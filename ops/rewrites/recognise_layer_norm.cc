@@ -31,6 +31,33 @@ std::optional<Value> Uncentred(Value value) {
   return node.inputs[0];
 }
 
+// What `value` is the square of.
+std::optional<Value> Squared(Value value) {
+  const Node& node = *value.node;
+  const bool squares = node.Is("Square") || (node.Is("Mul") && node.inputs[0] == node.inputs[1]);
+  return squares ? std::optional(node.inputs[0]) : std::nullopt;
+}
+
+// The d in Mean(d^2).
+std::optional<Value> DeviationIn(Value mean_square) {
+  const std::optional<Value> squares = Averaged(mean_square);
+  return squares ? Squared(*squares) : std::nullopt;
+}
+
+// The d in Maximum(Mean(d^2) - Mean(d)^2, 0), as Keras has it, if d is centred. All that is taken
+// off is then a rounding error.
+std::optional<Value> DeviationInCorrected(Value variance) {
+  const Node& bound = *variance.node;
+  if (!bound.Is("Maximum") || NumberIn(bound, 1) != 0) return std::nullopt;
+  const Node& difference = *bound.inputs[0].node;
+  if (!difference.Is("Sub")) return std::nullopt;
+  const std::optional<Value> deviation = DeviationIn(difference.inputs[0]);
+  const std::optional<Value> drift = Squared(difference.inputs[1]);
+  const bool corrects =
+      deviation && drift && Uncentred(*deviation) && Averaged(*drift) == deviation;
+  return corrects ? deviation : std::nullopt;
+}
+
 // op(Mean(deviation^2) + epsilon), where op is Sqrt or Rsqrt.
 struct Spread {
   Value deviation;
@@ -42,13 +69,10 @@ std::optional<Spread> AsSpread(Value value, std::string_view op, const Uses& use
   const Value radicand = value.node->inputs[0];
   const std::optional<Shifted> sum = AsShifted(*radicand.node);
   if (!sum || uses.Count(radicand) != 1 || uses.Count(sum->other) != 1) return std::nullopt;
-  const std::optional<Value> squares = Averaged(sum->other);
-  if (!squares) return std::nullopt;
-  const Node& square = *squares->node;
-  if (!square.Is("Square") && !(square.Is("Mul") && square.inputs[0] == square.inputs[1])) {
-    return std::nullopt;
-  }
-  return Spread{square.inputs[0], static_cast<float>(sum->number)};
+  std::optional<Value> deviation = DeviationIn(sum->other);
+  if (!deviation) deviation = DeviationInCorrected(sum->other);
+  if (!deviation) return std::nullopt;
+  return Spread{*deviation, static_cast<float>(sum->number)};
 }
 
 // Whether `value` has an element for each position along the last axis of `x`, and adds no axis.

@@ -27,8 +27,11 @@ Edit MergeTransposes(const Node& node, const Uses& uses);
 Edit FoldPadding(const Node& node, const Uses& uses);
 
 // (Conv2D(x, w) + b) * s + c => Conv2D(x, w * s) + (b * s + c), for constants per output channel.
-// Depthwise convolution and MatMul fold in the same way.
+// Depthwise convolution and products with one matrix fold in the same way.
 Edit FoldAffine(const Node& node, const Uses& uses);
+
+// f(Reshape(layer)) => Reshape(f(layer)), for an activation, or a bias or a scale per channel.
+Edit HoistEpilogue(const Node& node, const Uses& uses);
 
 // x[:, i] => Gather(x, i, 1), for an i that a run computes. The slice would be bound anew for each
 // i.
@@ -36,6 +39,12 @@ Edit IndexByGather(const Node& node, const Uses& uses);
 
 // x * 1 => x. TensorFlow writes swish as x * Sigmoid(1 * x).
 Edit DropUnitFactor(const Node& node, const Uses& uses);
+
+// x[:, 0:size] => x. Exporters crop what they have padded, even by nothing.
+Edit DropWholeSlice(const Node& node, const Uses& uses);
+
+// Select(OnesLike(x) & mask, x, y) => Select(mask, x, y), as Keras masks the scores of attention.
+Edit DropTrueMask(const Node& node, const Uses& uses);
 
 // x * Sigmoid(x) => Swish(x).
 Edit RecogniseSwish(const Node& node, const Uses& uses);
@@ -47,7 +56,19 @@ Edit ExpandPower(const Node& node, const Uses& uses);
 // arithmetic for every reshape with a symbolic size, and each Bind would have to evaluate it.
 Edit InlineOwnSizes(const Node& node, const Uses& uses);
 
-// These three make the ops of transformer.h, which only the CPU runs.
+// The rules from here to the fusions make ops that only the CPU runs.
+
+// Relu6(x) / 6 => Saturate(x / 6), Minimum(Maximum(x, 0), 1) => Saturate(x), and
+// x * Saturate(x / 6 + 1 / 2) => HardSwish(x).
+Edit RecogniseHardSwish(const Node& node, const Uses& uses);
+
+// Reshape(MatMul(Reshape(x), w)) => BatchMatMul(x, w), if the reshapes merge the first axes of x
+// and part them again. That is Keras's Dense, and its bias, activation and residual can then join
+// it.
+Edit RecogniseTensordot(const Node& node, const Uses& uses);
+
+// ShuffleNet's Gather(Concat(a, b)) => Interleave(a, b), which takes in the slices after it.
+Edit RecogniseInterleave(const Node& node, const Uses& uses);
 
 // x * (1 + Erf(x / sqrt(2))) / 2 => Gelu(x), and likewise the forms with Erfc and with Tanh.
 Edit RecogniseGelu(const Node& node, const Uses& uses);
@@ -56,7 +77,8 @@ Edit RecogniseGelu(const Node& node, const Uses& uses);
 Edit RecogniseLayerNorm(const Node& node, const Uses& uses);
 
 // BatchMatMul(Softmax(BatchMatMul(q, k) * scale + mask), v) => Attention(q, k, v, mask), which
-// takes in the transposes before and after it.
+// takes in the transposes before and after it. Masks may also select or multiply, on either side of
+// the softmax, and q, k and v may be parts of one tensor.
 Edit RecogniseAttention(const Node& node, const Uses& uses);
 
 // Groups a convolution or a matrix product with the additions and the activation after it.

@@ -99,6 +99,24 @@ TEST_F(ElementwiseTest, UnaryOpsTakeExtremeValuesInVectorsAndAfterThem) {
   }
 }
 
+TEST_F(ElementwiseTest, HardActivationsKeepNanAndInfinity) {
+  const UnaryCase saturate = {Saturate, [](double x) { return Smaller(Larger(x, 0), 1); }};
+  const UnaryCase swish = {HardSwish,
+                           [](double x) { return x * Smaller(Larger(x / 6 + 0.5, 0), 1); }};
+  for (const double value : {-4.0, -1.5, 0.0, 1e-20, 0.25, 2.5, 7.0, kNaN, kInf, -kInf}) {
+    const Tensor x = Vector(kFloat32, std::vector(17, value));
+    ExpectUnary(saturate, In(x), x);
+    ExpectUnary(swish, In(x), x);
+  }
+}
+
+TEST_F(ElementwiseTest, TheSigmoidIsRightToRoundingOverItsWholeRange) {
+  const Tensor x = Random(kFloat32, {20000}, -87, 20);
+  const Tensor expected =
+      Generate(kFloat32, x.shape(), [&](const Index& i) { return 1 / (1 + std::exp(-At(x, i))); });
+  EXPECT_TRUE(Computes(Sigmoid(In(x)), {expected}, 1e-6));
+}
+
 TEST_F(ElementwiseTest, ThreadsShareALargeUnaryOp) {
   const Tensor x = Random(kFloat32, {30011}, -9, 9);
   ExpectUnary(kUnaryCases[0], In(x), x);

@@ -50,8 +50,9 @@ RC_GTEST_FIXTURE_PROP(Layers, ConvolutionIsASumOverTapsAndChannels, (bool same, 
 RC_GTEST_FIXTURE_PROP(Layers, PoolingLeavesPaddingOut, (bool average, bool same)) {
   const Scene scene(same || average, true);
   const DType dtype = *rc::gen::element(kFloat32, kFloat32, average ? kFloat64 : kInt8);
+  const int64_t channels = *rc::gen::element(0, 0, 60) + Between(1, 20);
   const Tensor image =
-      Random(dtype, {Between(1, 2), scene.y.image, scene.x.image, Between(1, 20)}, -100, -1);
+      Random(dtype, {Between(1, 2), scene.y.image, scene.x.image, channels}, -100, -1);
   const Shape shape{image.shape()[0], scene.y.outputs(), scene.x.outputs(), image.shape()[3]};
   const Tensor expected = Generate(dtype, shape, [&](const Index& at) {
     double sum = 0, count = 0, most = -kInfinity;
@@ -197,6 +198,19 @@ TEST_F(Layers, MaxPoolKeepsInfinityAndNan) {
   };
   EXPECT_TRUE(Computes(pool({kLow, kLow, kLow, 1}), {Tensor::Of({kLow, 1.0F}, {1, 1, 2, 1})}));
   EXPECT_TRUE(Computes(pool({NAN, 1, 2, NAN}), {Tensor::Of({NAN, NAN}, {1, 1, 2, 1})}));
+}
+
+TEST_F(Layers, MaxPoolFindsNanAtEveryTapOfEveryChannel) {
+  for (const int64_t taps : {4, 5}) {
+    // Each window has NaN in two channels of three, at a tap that varies.
+    const Tensor image = Generate(kFloat32, {1, taps, taps, 83}, [&](const Index& at) {
+      return at[3] % 3 != 0 && (at[1] + at[3]) % taps == at[2] ? NAN : static_cast<double>(at[2]);
+    });
+    const Tensor expected = Generate(kFloat32, {1, taps, 1, 83}, [&](const Index& at) {
+      return at[3] % 3 != 0 ? NAN : static_cast<double>(taps - 1);
+    });
+    EXPECT_TRUE(Computes(MaxPool(In(image), {.window = {1, taps}}), {expected}));
+  }
 }
 
 // Fetching the values between the ops keeps them from being fused.

@@ -63,6 +63,78 @@ TEST_F(Rewriting, KerasSpellingsOfBatchNormAndSwishAreSeenThrough) {
               ElementsAre("DepthwiseConv2dNative+BiasAdd+_Swish"));
 }
 
+TEST_F(Rewriting, HardSwishAndHardSigmoidJoinTheLayerBeforeThem) {
+  const Output y = BiasAdd(Conv(x), RandomFloats({8}));
+  const Output gate = Minimum(Maximum(y * (1.0 / 6) + 0.5, 0), 1);
+  for (const Output& swish : {y * gate, y * (Relu6(y + 3) / 6), Relu6(3 + y) * y * (1.0 / 6)}) {
+    EXPECT_THAT(Steps({swish}), ElementsAre("Conv2D+BiasAdd+_HardSwish"));
+  }
+  for (const Output& sigmoid : {gate, Relu6(y + 3) / 6, Maximum(0, Minimum(0.2 * y + 0.5, 1))}) {
+    EXPECT_THAT(Steps({sigmoid}), ElementsAre("Conv2D+BiasAdd+_Saturate"));
+  }
+  EXPECT_THAT(Steps({x * (Relu6(x + 2) / 6)}), ElementsAre("AddV2+Mul+_Saturate+Mul"));
+  EXPECT_THAT(Steps({x * Relu6(x + 3) / 5}), ElementsAre("AddV2+Relu6+Mul+RealDiv"));
+  EXPECT_THAT(Steps({Minimum(Maximum(x, 1), 0)}), ElementsAre("Maximum+Minimum"));
+}
+
+TEST_F(Rewriting, KerasDenseOverAnImageIsOneStep) {
+  const Tensor weights = RandomFloats({8, 8});
+  const auto dense = [&](const Input& flat, const Input& sizes) {
+    const Output y = Reshape(MatMul(Reshape(x, flat), weights), sizes);
+    return BiasAdd(y, RandomFloats({8})) * RandomFloats({8}) + x;
+  };
+  const auto sizes = [&](const Input& axes) { return Gather(ShapeOf(x), axes); };
+  const auto with_columns = [](const Output& rows) {
+    return Concat({rows, Tensor::Of({8}, {1})}, 0);
+  };
+  const Output flat = Stack({Prod(sizes({0, 1, 2}), {0}), Prod(sizes(Tensor::Of({3}, {1})), {0})});
+  for (const Output& y :
+       {dense(flat, with_columns(sizes({0, 1, 2}))), dense({-1, 8}, {-1, 8, 8, 8})}) {
+    EXPECT_THAT(Steps({y}), ElementsAre("BatchMatMulV2+BiasAdd+AddV2"));
+  }
+  const Output swapped = Reshape(MatMul(Reshape(x, flat), weights), with_columns(sizes({1, 0, 2})));
+  EXPECT_THAT(Steps({swapped}), ElementsAre("MatMul"));
+  EXPECT_THAT(Session(graph).Run({{x, feed}}, {dense({64, 8}, {-1, 8, 8, 8})}),
+              FailsWith("does not fit"));
+}
+
+TEST_F(Rewriting, ABiasAndAnActivationReachTheirLayerThroughViews) {
+  const Output heads = Reshape(BatchMatMul(x, RandomFloats({8, 12})), {-1, 64, 3, 4});
+  EXPECT_THAT(Steps({Relu(heads * RandomFloats({1, 3, 4}) + RandomFloats({3, 4}))}),
+              ElementsAre("BatchMatMulV2+BiasAdd+Relu"));
+  EXPECT_THAT(
+      Steps({Einsum("abcd,def->abcef", {x, RandomFloats({8, 3, 4})}) + RandomFloats({3, 4})}),
+      ElementsAre("MatMul+BiasAdd"));
+  const Output columns = Reshape(BatchMatMul(x, RandomFloats({8, 4})), {-1, 4, 4});
+  EXPECT_THAT(Steps({columns + RandomFloats({4, 1})}), ElementsAre("BatchMatMulV2", "AddV2"));
+  EXPECT_THAT(Steps({heads + RandomFloats({4})}), ElementsAre("BatchMatMulV2", "AddV2"));
+  EXPECT_THAT(Steps({Relu(heads), heads}), ElementsAre("BatchMatMulV2", "Relu"));
+}
+
+TEST_F(Rewriting, ASliceOfEverythingIsDropped) {
+  const Output fixed = Neg(Reshape(x, {16, 64}));
+  EXPECT_THAT(Steps({Abs(StridedSlice(fixed, {-16, 0}, {99, 64}, {1, 1}))}),
+              ElementsAre("Neg+Abs"));
+  EXPECT_THAT(Steps({Abs(Slice(fixed, {0, 0}, {-1, 64}))}), ElementsAre("Neg+Abs"));
+  EXPECT_THAT(Steps({StridedSlice(fixed, {0, 63}, {16, -99}, {1, -1})}),
+              ElementsAre("Neg", "StridedSlice"));
+}
+
+TEST_F(Rewriting, AShuffleOfTwoHalvesInterleavesOnlyWhatIsRead) {
+  const Output a = Reshape(x, {128, 8}), both = Concat({a, Neg(a)}, 1);
+  std::vector<int64_t> order = {0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15};
+  const Output shuffled = Gather(both, order, {.axis = -1});
+  EXPECT_THAT(Steps({shuffled}), ElementsAre("Neg", "_Interleave"));
+  EXPECT_THAT(Steps({Slice(shuffled, {0, 0}, {-1, 6}),
+                     StridedSlice(shuffled, {0, -10}, {128, 16}, {1, 1})}),
+              ElementsAre("Neg", "_Interleave", "_Interleave"));
+  for (const Output& part : {Slice(shuffled, {0, 1}, {-1, 6}), Slice(shuffled, {1, 0}, {-1, 6})}) {
+    EXPECT_THAT(Steps({part}), ElementsAre("Neg", "_Interleave", "Slice"));
+  }
+  std::swap(order[4], order[5]);
+  EXPECT_THAT(Steps({Gather(both, order, {.axis = 1})}), testing::Contains("GatherV2"));
+}
+
 TEST_F(Rewriting, AffineMapsFoldIntoADenseLayer) {
   const Output flat = Reshape(x, {-1, 512});
   const Output dense = MatMul(flat, RandomFloats({5, 512}), {.transpose_b = true});

@@ -23,11 +23,23 @@ constexpr double kRootTwo = std::numbers::sqrt2;
 
 class Transformer : public testing::Test {
  protected:
-  Output Fed(const Tensor& value) {
+  Output Fed(const Tensor& value, const Shape& declared) {
     inputs.push_back(value);
-    return feeds.emplace_back(Placeholder(graph, "", kFloat32, value.shape()));
+    return feeds.emplace_back(Placeholder(graph, "", value.dtype(), declared));
   }
+  Output Fed(const Tensor& value) { return Fed(value, value.shape()); }
   Output Fed(const Shape& shape) { return Fed(RandomFloats(shape)); }
+
+  // Its first size is not known until it runs.
+  Output FedBatch(Shape shape) {
+    const Tensor value = RandomFloats(shape);
+    shape.set(0, kAny);
+    return Fed(value, shape);
+  }
+
+  Output FedBools(const Shape& shape) {
+    return Fed(Must(Session(graph).Run({}, {Greater(Const(graph, RandomFloats(shape)), 0)}))[0]);
+  }
 
   // The ops of each step. On each instruction set, the result is first checked against a session
   // with no rules.
@@ -101,7 +113,7 @@ TEST_F(Transformer, GeluJoinsTheLayerBeforeIt) {
   const Output x = Fed({2, 5, 6, 8});
   const auto gelu = [](const Output& y) { return y * (Erf(y / kRootTwo) + 1) * 0.5; };
   EXPECT_THAT(Steps(gelu(BatchMatMul(x, RandomFloats({8, 300})) + RandomFloats({300}))),
-              ElementsAre("BatchMatMulV2+AddV2+_Gelu"));
+              ElementsAre("BatchMatMulV2+BiasAdd+_Gelu"));
   EXPECT_THAT(Steps(gelu(Conv2D(x, RandomFloats({2, 2, 8, 16})))), ElementsAre("Conv2D+_Gelu"));
 }
 
@@ -122,6 +134,19 @@ TEST_F(Transformer, LayerNormIsKnownHoweverItIsWritten) {
       EXPECT_THAT(Steps(y), ElementsAre("_LayerNorm")) << y.name();
     }
   }
+}
+
+TEST_F(Transformer, KerasCorrectsTheVarianceOfLayerNormOnlyByRounding) {
+  const Output x = Fed({4, 9, 24});
+  const auto normalised = [&](const Output& deviation, const Output& drift, float least) {
+    const Output variance = Maximum(RowMean(Square(deviation)) - Square(RowMean(drift)), least);
+    return Steps(deviation * (Rsqrt(variance + 0.01) * RandomFloats({24})) + RandomFloats({24}));
+  };
+  const Output centred = x - RowMean(x);
+  EXPECT_THAT(normalised(centred, centred, 0), ElementsAre("_LayerNorm"));
+  EXPECT_THAT(normalised(centred, centred, 0.3F), Not(Contains("_LayerNorm")));
+  EXPECT_THAT(normalised(centred, x, 0), Not(Contains("_LayerNorm")));
+  EXPECT_THAT(normalised(x, x, 0), Not(Contains("_LayerNorm")));
 }
 
 TEST_F(Transformer, WhatOnlyResemblesLayerNormKeepsItsMeaning) {
@@ -158,6 +183,85 @@ TEST_F(Transformer, AttentionBroadcastsAsItsOpsDo) {
   EXPECT_THAT(attend({2, 5, 0}, {2, 0, 9}, {2, 9, 4}, {9}), ElementsAre("_Attention"));
   EXPECT_THAT(attend({2, 5, 3}, {2, 3, 0}, {2, 0, 4}, {}), ElementsAre("_Attention"));
   EXPECT_THAT(attend({5, 3}, {3, 9}, {9, 4}, {2, 5, 9}), Not(Contains("_Attention")));
+}
+
+TEST_F(Transformer, AttentionIsKnownAsEinsums) {
+  const Output q = FedBatch({2, 30, 3, 8}), k = FedBatch({2, 11, 3, 8}),
+               v = FedBatch({2, 11, 3, 5});
+  const Output mask = FedBools({2, 1, 30, 11});
+  const Output product = Einsum("btnh,bsnh->bnts", {q, k}) * 0.3;
+  const Output everywhere = Fill(ShapeOf(product), true);
+  for (const Output& scores : {product, Einsum("aecd,abcd->acbe", {k, q * 0.3}),
+                               Select(LogicalAnd(everywhere, mask), product, -2e38)}) {
+    EXPECT_THAT(Steps(Einsum("bnts,bsnh->btnh", {Softmax(scores), v})), ElementsAre("_Attention"));
+  }
+  const Output nowhere = Fill(ShapeOf(product), false);
+  EXPECT_THAT(Steps(Select(LogicalAnd(nowhere, mask), product, 1)), Contains(HasSubstr("Select")));
+
+  inputs[1] = RandomFloats({1, 11, 3, 8});  // A letter does not broadcast.
+  const Output attended = Einsum("bnts,bsnh->btnh", {Softmax(product), v});
+  EXPECT_THAT(Must(Session(graph).Compile({feeds, {attended}})).Run(inputs), FailsWith("[1,3]"));
+}
+
+TEST_F(Transformer, AttentionTakesInMasksOnEitherSideOfItsSoftmax) {
+  const Output scores = BatchMatMul(Fed({2, 30, 4}), Fed({2, 4, 19})), v = Fed({2, 19, 6});
+  for (const Shape& shape : {Shape{2, 30, 19}, Shape{19}, Shape{30, 1}, Shape{2, 1, 1}}) {
+    const Output kept = FedBools(shape), factor = Fed(shape);
+    const Output undefined = Softmax(Select(kept, scores, -kInfinity));
+    for (const Output& weights :
+         {undefined, Select(IsNan(undefined), 0, undefined),
+          Select(kept, Softmax(Select(kept, scores, -1e9)), 0), factor * Softmax(scores),
+          Softmax((scores + factor + Fed({30, 19})) * 0.3)}) {
+      EXPECT_THAT(Steps(BatchMatMul(weights, v)), Contains("_Attention")) << shape;
+    }
+    EXPECT_THAT(Steps(BatchMatMul(Softmax(Select(kept, -9, scores)), v)),
+                ElementsAre("Equal", "_Attention"));
+  }
+  const Output weights = Softmax(scores);
+  for (const Output& other : {Softmax(weights), scores + 1, weights * weights,
+                              Select(IsNan(weights), 1, weights), Softmax(scores + scores)}) {
+    EXPECT_THAT(Steps(BatchMatMul(other, v)), Not(Contains("_Attention"))) << other.name();
+  }
+}
+
+TEST_F(Transformer, AMaskAfterTheSoftmaxMayBroadcastItsOneColumn) {
+  const Output weights = Softmax(BatchMatMul(Fed({2, 5, 3}), Fed({2, 3, 1}))) * Fed({7});
+  EXPECT_THAT(Steps(BatchMatMul(weights, Fed({2, 7, 4}))), ElementsAre("_Attention"));
+}
+
+TEST_F(Transformer, AttentionTakesInAMaskThatIsAddedBetweenReshapes) {
+  const Output scores = BatchMatMul(Fed({6, 2, 9, 4}), Fed({6, 2, 4, 9})) + RandomFloats({2, 9, 9});
+  const auto attend = [&](const Shape& mask, const Input& merged, const Shape& values) {
+    const Output masked = Reshape(scores, {2, 3, 2, 9, 9}) + RandomFloats(mask);
+    return Steps(BatchMatMul(Softmax(Reshape(masked, merged)), Fed(values)));
+  };
+  for (const Shape& mask : {Shape{1, 3, 1, 9, 9}, Shape{2, 1, 2, 1, 9}, Shape{9}}) {
+    EXPECT_THAT(attend(mask, {-1, 2, 9, 9}, {6, 2, 9, 4}), ElementsAre("_Attention"));
+  }
+  EXPECT_THAT(attend({9}, {6, 2, 3, 27}, {6, 2, 27, 4}), Not(Contains("_Attention")));
+}
+
+TEST_F(Transformer, AttentionReadsItsThreeInputsFromOneTensor) {
+  const Output packed = Fed({2, 13, 3, 4, 8});
+  const auto attend = [&](const auto& part) {
+    const Output scores = BatchMatMul(part(0) * 0.5, Transpose(part(1), {0, 1, 3, 2}));
+    return Steps(BatchMatMul(Softmax(scores), part(2)));
+  };
+  EXPECT_THAT(attend([&](int i) { return Gather(Transpose(packed, {2, 0, 3, 1, 4}), i); }),
+              ElementsAre("_Attention"));
+  EXPECT_THAT(attend([&](int i) { return Transpose(Gather(packed, i, {-3}), {0, 2, 1, 3}); }),
+              ElementsAre("_Attention"));
+  EXPECT_THAT(attend([&](int i) { return Gather(packed, i, {4}); }), ElementsAre("_Attention"));
+
+  const Output beyond = Gather(FedBatch({3, 2, 5, 5}), 3), x = Fed({2, 5, 5});
+  const Output attended = BatchMatMul(Softmax(BatchMatMul(x, x)), beyond);
+  EXPECT_THAT(Must(Session(graph).Compile({feeds, {attended}})).Run(inputs), FailsWith("[0, 3)"));
+}
+
+TEST_F(Transformer, AttentionsScoresMayBeComputedTransposed) {
+  const Output flipped = BatchMatMul(Fed({2, 7, 4}), Fed({2, 9, 4}) * 0.5, {.transpose_b = true});
+  EXPECT_THAT(Steps(BatchMatMul(Softmax(Transpose(flipped, {0, 2, 1})), Fed({2, 7, 3}))),
+              ElementsAre("_Attention"));
 }
 
 TEST_F(Transformer, AQueryThatMayAttendToNothingGivesNanAsItsOpsDo) {

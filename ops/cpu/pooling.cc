@@ -1,6 +1,7 @@
-// Max pooling of float32 and its gradient.
+// Max pooling of float32, its gradient, and average pooling.
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "weir/ops/cpu/families.h"
@@ -34,18 +35,14 @@ std::vector<Stretch> StretchesOf(const Sweep& axis, int64_t longest) {
 
 // Cuts each line of the result into runs of windows that padding has clipped alike.
 class PoolKernel : public Kernel {
- public:
-  static constexpr std::string_view kName = "weir:max_pool";
-
  protected:
-  PoolKernel(const Problem& problem, ThreadPool& pool)
+  // The windows of a run read at most `run_floats`, unless there is only one.
+  PoolKernel(const Problem& problem, ThreadPool& pool, int64_t run_floats)
       : geometry_(GeometryOf(problem)), pool_(pool) {
     const Sweep& height = geometry_.height;
     const Sweep& width = geometry_.width;
     const int64_t channels = geometry_.in_channels;
-    // The loops pass over a run once for each vector of channels, so it must stay in the cache.
-    constexpr int64_t kRunFloats = 2048;
-    for (const Stretch& across : StretchesOf(width, kRunFloats / channels / geometry_.taps())) {
+    for (const Stretch& across : StretchesOf(width, run_floats / channels / geometry_.taps())) {
       Columns& columns = columns_.emplace_back(across);
       for (int64_t y = 0; y < std::min(height.size, height.input); ++y) {
         for (int64_t x = 0; x < across.taps; ++x) {
@@ -79,7 +76,6 @@ class PoolKernel : public Kernel {
 
   const WindowGeometry geometry_;
   ThreadPool& pool_;
-  const MaxPoolLoops loops_ = FindMaxPoolLoops();
 
  private:
   struct Columns {
@@ -90,17 +86,21 @@ class PoolKernel : public Kernel {
   std::vector<Columns> columns_;
 };
 
-class MaxPool final : public PoolKernel {
+// Threads take equal runs of lines, in order, as they do in the layers before and after.
+template <bool kAverages>
+class Pooling final : public PoolKernel {
  public:
-  MaxPool(const Problem& problem, ThreadPool& pool)
-      : PoolKernel(problem, pool),
+  static constexpr std::string_view kName = kAverages ? "weir:average_pool" : "weir:max_pool";
+
+  Pooling(const Problem& problem, ThreadPool& pool)
+      : PoolKernel(problem, pool, std::numeric_limits<int64_t>::max()),
         split_(SplitByBytes(pool, geometry_.batch * geometry_.height.output, line_bytes())) {}
 
   Status Run(const KernelArgs& args) const override {
     split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
       for (int64_t line = begin; line < end; ++line) {
         ForEachRun(args.input<float>(0), line, [&](const WindowRun& run, int64_t, int64_t element) {
-          loops_.pool(run, args.output<float>(0) + element);
+          loop_(run, args.output<float>(0) + element);
         });
       }
     });
@@ -108,14 +108,18 @@ class MaxPool final : public PoolKernel {
   }
 
  private:
+  const decltype(MaxPoolLoops::pool) loop_ =
+      kAverages ? FindAverageLoop() : FindMaxPoolLoops().pool;
   WorkSplit split_;
 };
 
 // Windows may overlap, so a thread takes whole images.
 class MaxPoolGradient final : public PoolKernel {
  public:
+  static constexpr std::string_view kName = "weir:max_pool";
+
   MaxPoolGradient(const Problem& problem, ThreadPool& pool)
-      : PoolKernel(problem, pool),
+      : PoolKernel(problem, pool, kRunFloats),
         split_(SplitByBytes(pool, geometry_.batch, geometry_.height.output * line_bytes())) {
     needs_.unread_inputs = {1};
   }
@@ -137,6 +141,10 @@ class MaxPoolGradient final : public PoolKernel {
   }
 
  private:
+  // The loop passes over a run once for each vector of channels, so it must stay in the cache.
+  static constexpr int64_t kRunFloats = 2048;
+
+  const MaxPoolLoops loops_ = FindMaxPoolLoops();
   WorkSplit split_;
 };
 
@@ -148,23 +156,21 @@ void OfferPooling(const Problem& problem, ThreadPool& pool, Candidates& candidat
   }
 }
 
-// oneDNN is faster once the channels fill its vectors.
-void OfferForFewChannels(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (problem.input(0).shape[3] <= 16) OfferPooling<MaxPool>(problem, pool, candidates);
-}
-
-constexpr CpuKernels kRows[] = {
-    {"MaxPool", OfferForFewChannels},
+constexpr CpuKernels kMaxRows[] = {
+    {"MaxPool", OfferPooling<Pooling<false>>},
     {"MaxPoolGrad", OfferPooling<MaxPoolGradient>},
     {"MaxPoolGradV2", OfferPooling<MaxPoolGradient>},
-    {"MaxPoolV2", OfferForFewChannels},
+    {"MaxPoolV2", OfferPooling<Pooling<false>>},
 };
+
+constexpr CpuKernels kAverageRows[] = {{"AvgPool", OfferPooling<Pooling<true>>}};
 
 }  // namespace
 }  // namespace weir::cpu
 
 namespace weir {
 
-std::span<const CpuKernels> MaxPoolKernels() { return cpu::kRows; }
+std::span<const CpuKernels> AveragePoolKernels() { return cpu::kAverageRows; }
+std::span<const CpuKernels> MaxPoolKernels() { return cpu::kMaxRows; }
 
 }  // namespace weir
