@@ -22,9 +22,10 @@ constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTranspose
                                  HoistEpilogue, DropWholeSlice,   DropTrueMask};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm, RecogniseAttention,
-                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave};
+                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave, FlattenConcat, ConcatInPlace, RecogniseSqueezeExcite};
 
-constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
+constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
+                               FuseElementwise};
 
 template <bool kWinograd>
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
@@ -45,6 +46,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       LayerNormKernels(),
       MaxPoolKernels(),
       ProductKernels(),  // Before oneDNN's.
+      PackedConvolutionKernels(),  // Before oneDNN's.
       OnednnKernels(),
       PartitionKernels(),
       PlaneKernels(),

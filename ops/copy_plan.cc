@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "weir/ops/axes.h"
+#include "weir/ops/layer_ops.h"
 #include "weir/ops/params.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/selection.h"
@@ -161,6 +162,21 @@ std::vector<Phase> PhasesOf(const Problem& problem, const Shape& space, Shape ba
 CopyPlan CopyPlan::OfConcat(const Problem& problem) {
   const int count = problem.num_inputs - 1;
   return Join(problem, count, ToIntegers(ValueOf(problem, count))[0]);
+}
+
+CopyPlan CopyPlan::OfPlace(const Problem& problem, bool with_others) {
+  const auto [first, channels] = problem.params<Placement>();
+  const int placed = problem.num_inputs - 1;
+  const int64_t pixels = RowsBefore(problem.output(0).shape, 3);
+  const int64_t count = problem.input(placed).shape[3], end = first + count;
+  const Offsets to = {channels, 1};
+  CopyPlan plan;
+  AddCopy(plan, placed, {0, first}, {pixels, count}, Offsets{count, 1}, to);
+  if (with_others) {
+    AddCopy(plan, 0, {0, 0}, {pixels, first}, to, to);
+    AddCopy(plan, 0, {end, end}, {pixels, channels - end}, to, to);
+  }
+  return plan;
 }
 
 CopyPlan CopyPlan::OfPack(const Problem& problem) {

@@ -44,6 +44,9 @@ struct CopyPlan {
   // This one writes only the slice, and leaves the rest of the output to be cleared.
   static CopyPlan OfStridedSliceGrad(const Problem& problem);
 
+  // Without `with_others` this writes only the placed channels, for an output that has the others.
+  static CopyPlan OfPlace(const Problem& problem, bool with_others);
+
   // For Split, SplitV and Unpack: a plan for each output.
   static std::vector<CopyPlan> OfSplit(const Problem& problem);
 

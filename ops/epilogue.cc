@@ -58,10 +58,10 @@ Activation ActivationOf(std::string_view op) {
   return found == std::end(kActivations) ? Activation::kNone : found->activation;
 }
 
-std::optional<Epilogue> EpilogueOf(const Problem& problem) {
+std::optional<Epilogue> EpilogueOf(const Problem& problem, std::span<const Operation> operations) {
   Epilogue epilogue;
-  int result = problem.operations.front().outputs[0];
-  for (const Operation& operation : std::span(problem.operations).subspan(1)) {
+  int result = operations.front().outputs[0];
+  for (const Operation& operation : operations.subspan(1)) {
     if (epilogue.activation != Activation::kNone) return std::nullopt;
     epilogue.activation = ActivationOf(operation.op);
     if (epilogue.activation == Activation::kLeakyRelu) {

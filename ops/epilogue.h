@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "weir/core/problem.h"
@@ -37,8 +38,11 @@ struct Epilogue {
   float alpha = 0;  // The slope of kLeakyRelu.
 };
 
-// The operations after the problem's first, if they are such an epilogue.
-std::optional<Epilogue> EpilogueOf(const Problem& problem);
+// Those after the first of some of a problem's operations, or of all, if they are such an epilogue.
+std::optional<Epilogue> EpilogueOf(const Problem& problem, std::span<const Operation> operations);
+inline std::optional<Epilogue> EpilogueOf(const Problem& problem) {
+  return EpilogueOf(problem, problem.operations);
+}
 
 }  // namespace weir
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/ops/group.h"
 #include "weir/ops/product.h"
 #include "weir/ops/recurrence.h"
 #include "weir/ops/transformer.h"
@@ -50,11 +51,7 @@ double MultiplyAdds(const Problem& problem) {
 double CountFlops(const Problem& problem) {
   double count = 0;
   for (const Operation& operation : problem.operations) {
-    std::vector<Operand> inputs, outputs;
-    for (const int input : operation.inputs) inputs.push_back(problem.operands[input]);
-    for (const int output : operation.outputs) outputs.push_back(problem.operands[output]);
-    count +=
-        2 * MultiplyAdds(Problem::Of(operation.op, operation.params, std::move(inputs), outputs));
+    count += 2 * MultiplyAdds(Alone(problem, operation));
   }
   return count;
 }

@@ -4,16 +4,15 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "weir/core/errors.h"
-#include "weir/ops/cpu/activation_steps.h"
+#include "weir/ops/cpu/bottleneck_stages.h"
 #include "weir/ops/cpu/cut.h"
 #include "weir/ops/cpu/depthwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/gemm.h"
 #include "weir/ops/cpu/own_kernel.h"
-#include "weir/ops/epilogue.h"
+#include "weir/ops/cpu/with_means.h"
 
 namespace weir::cpu {
 namespace {
@@ -22,87 +21,17 @@ namespace {
 // depthwise results should stay in L2 until they are projected.
 constexpr int64_t kBandRows = 14;
 constexpr int64_t kLowestBand = 7;
+constexpr int64_t kBandFloats = 32 << 10;
 
 // The expanded rows of one slice stay in L1. Small images take several panels as a slice.
 constexpr int64_t kRingFloats = 4096;
 constexpr int64_t kMostPanels = 4;
 
-constexpr int64_t kMostFilterRows = 7;
 constexpr int64_t kProjectedPixels = 48;
-
-// One convolution of the three, with its epilogue.
-struct Stage {
-  TileEpilogue EpilogueFrom(const KernelArgs& args, int64_t channel) const {
-    TileEpilogue tile{.low = activation.low, .high = activation.high};
-    if (epilogue.bias) tile.bias = args.input<float>(*epilogue.bias) + channel;
-    return tile;
-  }
-
-  void Activate(float* values, int64_t count) const {
-    if (activation.loop != nullptr) activation.loop(values, values, count, activation.alpha);
-  }
-
-  WindowGeometry geometry;
-  Epilogue epilogue;
-  ActivationSteps activation;
-  int filter;  // Among the problem's inputs.
-};
-
-struct Stages {
-  std::optional<Stage> expand;
-  Stage depthwise;
-  std::optional<Stage> project;
-};
-
-std::optional<Stage> StageOf(const Problem& problem, std::span<const Operation> operations) {
-  const Operation& convolution = operations.front();
-  Problem part = problem;
-  part.operations.assign(operations.begin(), operations.end());
-  const std::optional<Epilogue> epilogue = EpilogueOf(part);
-  const Problem alone = Problem::Of(
-      convolution.op, convolution.params,
-      {problem.operands[convolution.inputs[0]], problem.operands[convolution.inputs[1]]},
-      {problem.operands[convolution.outputs[0]]});
-  if (!epilogue || alone.input(1).constant == nullptr) return std::nullopt;
-  return Stage{GeometryOf(alone), *epilogue, ActivationSteps::Of(part, *epilogue),
-               convolution.inputs[1]};
-}
-
-std::optional<Stages> StagesOf(const Problem& problem) {
-  const auto fits = [](const Operand& operand) {
-    const int64_t count = operand.shape.num_elements();
-    return operand.dtype == kFloat32 && 0 < count && count <= std::numeric_limits<int32_t>::max();
-  };
-  if (!std::ranges::all_of(problem.operands, fits)) return std::nullopt;
-  const auto convolves = [](const Operation& operation) {
-    return operation.op == "Conv2D" || operation.op == "DepthwiseConv2dNative";
-  };
-  std::array<std::optional<Stage>, 3> stages;
-  for (auto first = problem.operations.begin(), end = first; end != problem.operations.end();
-       first = end) {
-    end = std::find_if(first + 1, problem.operations.end(), convolves);
-    const int place = first->op != "Conv2D" ? 1 : stages[1] ? 2 : 0;
-    if (stages[place]) return std::nullopt;
-    stages[place] = StageOf(problem, {first, end});
-    if (!stages[place]) return std::nullopt;
-    const Stage& stage = *stages[place];
-    if ((place != 1 && !IsPointwise(stage.geometry)) || (place != 2 && stage.epilogue.residual)) {
-      return std::nullopt;
-    }
-  }
-  if (!stages[1]) return std::nullopt;
-  const WindowGeometry& geometry = stages[1]->geometry;
-  if (geometry.out_channels != geometry.in_channels || geometry.height.dilation != 1 ||
-      geometry.height.size > kMostFilterRows || geometry.height.stride > geometry.height.size ||
-      FindDepthwiseLoop(geometry.width, geometry.in_channels) == nullptr) {
-    return std::nullopt;
-  }
-  return Stages{stages[0], *stages[1], stages[2]};
-}
 
 class BottleneckKernel final : public Kernel {
  public:
-  BottleneckKernel(const Stages& stages, ThreadPool& pool)
+  BottleneckKernel(const BottleneckStages& stages, ThreadPool& pool)
       : stages_(stages),
         height_(stages.depthwise.geometry.height),
         width_(stages.depthwise.geometry.width),
@@ -110,13 +39,17 @@ class BottleneckKernel final : public Kernel {
         pool_(pool),
         convolve_(FindDepthwiseLoop(width_, channels_)),
         slice_(SliceWidth()),
-        slices_(Ceiling(channels_, slice_)),
+        slices_((channels_ - loops_.panel_width / 2) / slice_ + 1),
+        widest_slice_(std::max(slice_, SliceAt(slices_ - 1).size())),
         ring_rows_(std::max(kRingFloats / (width_.input * slice_), height_.size + 1)) {
     const int64_t batch = stages.depthwise.geometry.batch;
-    bands_ = Cut::AtMost(kBandRows, height_.output, 1);
+    const int64_t lowest = LowestBand(stages);
+    const int64_t fitting = stages.project ? kBandFloats / (width_.output * channels_) : kBandRows;
+    bands_ = Cut::AtMost(stages.expand ? kBandRows : std::clamp<int64_t>(fitting, 1, kBandRows),
+                         height_.output, 1);
     // A band that is projected is one task, so each thread should get as many.
     while (stages.project && batch * bands_.parts % pool.threads() != 0 &&
-           height_.output / (bands_.parts + 1) >= kLowestBand) {
+           height_.output / (bands_.parts + 1) >= lowest) {
       ++bands_.parts;
     }
     const int64_t band_pixels = bands_.longest() * width_.output;
@@ -132,15 +65,24 @@ class BottleneckKernel final : public Kernel {
     const int64_t work = band_pixels * depth * (stages.project ? channels_ : slice_);
     split_ = WorkSplit(pool, tasks, Ceiling(kGrainWork, work));
 
-    ring_floats_ = stages.expand ? ring_rows_ * width_.input * slice_ : 0;
+    ring_floats_ = stages.expand ? ring_rows_ * width_.input * widest_slice_ : 0;
     part_floats_ =
-        ring_floats_ + (stages.project ? band_pixels * channels_ : width_.output * slice_);
-    needs_.scratch_bytes = split_.parts() * part_floats_ * sizeof(float);
+        ring_floats_ + (stages.project ? band_pixels * channels_ : width_.output * widest_slice_);
+    part_floats_ = loops_.PackedSize(1, part_floats_);
+    sums_ = {stages.with_means ? batch : 0, bands_.parts, channels_,
+             height_.output * width_.output};
+    needs_.scratch_bytes = (split_.parts() * part_floats_ + sums_.floats()) * sizeof(float);
+    if (stages.project)
+      needs_.overwritten_input = stages.project->ending.Overwritten(/*residual_too=*/true);
   }
 
-  // Whether the bands are enough to keep all the threads busy.
-  static bool CanProject(const WindowGeometry& geometry, int threads) {
-    return geometry.batch * std::max<int64_t>(geometry.height.output / kLowestBand, 1) >= threads;
+  // The bands must be enough to keep all the threads busy. Each few pixels read all the weights, so
+  // large ones are better left to Gemm, unless that would take an expanded image out of the cache.
+  static bool ShouldProject(const BottleneckStages& stages, int threads) {
+    const WindowGeometry& geometry = stages.project->geometry;
+    const int64_t bands = std::max<int64_t>(geometry.height.output / kLowestBand, 1);
+    return geometry.batch * bands >= threads &&
+           (stages.expand || geometry.in_channels * geometry.out_channels <= 2 * kBandFloats);
   }
 
   Status Pack(const Problem& problem) {
@@ -162,10 +104,11 @@ class BottleneckKernel final : public Kernel {
         if (stages_.project) {
           ProjectBand(args, BandAt(task), ring);
         } else {
-          WriteBand(args, BandAt(task / slices_), task % slices_ * slice_, ring);
+          WriteBand(args, task / slices_, SliceAt(task % slices_), ring);
         }
       }
     });
+    if (stages_.with_means) sums_.ToMeans(SumsIn(args), args.output<float>(1));
     return {};
   }
 
@@ -184,6 +127,19 @@ class BottleneckKernel final : public Kernel {
     return std::clamp<int64_t>(panels, 1, kMostPanels) * loops_.panel_width;
   }
 
+  static int64_t LowestBand(const BottleneckStages& stages) {
+    return stages.expand ? kLowestBand : 1;
+  }
+
+  // The last takes what would be less than a vector too.
+  Stretch SliceAt(int64_t number) const {
+    return {number * slice_, number + 1 == slices_ ? channels_ : (number + 1) * slice_};
+  }
+
+  float* SumsIn(const KernelArgs& args) const {
+    return static_cast<float*>(args.scratch) + split_.parts() * part_floats_;
+  }
+
   Band BandAt(int64_t number) const {
     const Stretch rows = bands_[number % bands_.parts];
     return {number / bands_.parts, rows.begin, rows.end};
@@ -196,49 +152,49 @@ class BottleneckKernel final : public Kernel {
   Panels PanelsOf(const Tensor& packed, int64_t depth, int64_t first, int64_t columns) const {
     auto* data = const_cast<float*>(static_cast<const float*>(packed.data()));
     Panels panels = loops_.PanelsAt(data + first * depth, depth, columns);
-    panels.more_follow =
-        (first + columns) * depth + loops_.PackedSize(depth, 1) <= packed.num_elements();
+    const int64_t end = loops_.PackedSize(depth, first + columns);
+    panels.next = data + (end < packed.num_elements() ? end : 0);
     return panels;
   }
 
   // Puts the rows [begin, end) of one slice of the expanded image into the ring, whose first row
   // was row `origin`.
   void Expand(const KernelArgs& args, int64_t image, int64_t begin, int64_t end, int64_t origin,
-              int64_t channel, int64_t count, float* ring) const {
-    const Stage& stage = *stages_.expand;
-    const int64_t depth = stage.geometry.in_channels;
+              Stretch slice, float* ring) const {
+    const Layer& layer = *stages_.expand;
+    const int64_t depth = layer.geometry.in_channels, count = slice.size();
     for (int64_t rows = 0; begin < end; begin += rows) {
       const int64_t slot = (begin - origin) % ring_rows_;
       rows = std::min(end - begin, ring_rows_ - slot);
       const float* from =
           args.input<float>(0) + (image * height_.input + begin) * width_.input * depth;
-      float* to = ring + slot * width_.input * count;
+      const Sink sink =
+          layer.ending.Into(args, {ring + slot * width_.input * count, count}, 0, slice.begin);
       loops_.multiply({from, std::span(expand_rows_).first(rows * width_.input),
                        std::span(in_order_).first(depth), true},
-                      PanelsOf(*expand_, depth, channel, count), stage.EpilogueFrom(args, channel),
-                      {to, count});
-      stage.Activate(to, rows * width_.input * count);
+                      PanelsOf(*expand_, depth, slice.begin, count), sink.epilogue, sink.c);
+      sink.Activate(rows * width_.input, count);
     }
   }
 
-  // Convolves one slice. Row y goes to where place(y) says, and then done(y) is called.
-  void Convolve(const KernelArgs& args, const Band& band, int64_t channel, float* ring,
+  // Convolves one slice. Row y goes to where place(y) says, and then done(y) is called to activate
+  // it.
+  void Convolve(const KernelArgs& args, const Band& band, Stretch slice, float* ring,
                 const auto& place, const auto& done) const {
-    const Stage& stage = stages_.depthwise;
-    const int64_t count = std::min(slice_, channels_ - channel);
+    const int64_t channel = slice.begin, count = slice.size();
     const auto clamped = [&](int64_t row) { return std::clamp<int64_t>(row, 0, height_.input); };
     const int64_t origin = clamped(height_.cell(band.begin, 0));
     const int64_t limit = clamped(height_.cell(band.end - 1, height_.size));
-    std::array<const float*, kMostFilterRows> rows;
+    std::array<const float*, BottleneckStages::kMostFilterRows> rows;
     DepthwiseRow row{.row_stride = stages_.expand ? count : channels_,
                      .channels = count,
-                     .epilogue = stage.EpilogueFrom(args, channel)};
+                     .epilogue = stages_.depthwise.ending.Into(args, {}, 0, channel).epilogue};
     for (int64_t y = band.begin, expanded = origin; y < band.end; ++y) {
       const int64_t top = clamped(height_.cell(y, 0)),
                     bottom = clamped(height_.cell(y, height_.size));
       if (stages_.expand && expanded < bottom) {
         const int64_t end = std::min(top + ring_rows_, limit);
-        Expand(args, band.image, std::exchange(expanded, end), end, origin, channel, count, ring);
+        Expand(args, band.image, std::exchange(expanded, end), end, origin, slice, ring);
       }
       for (int64_t i = top; i < bottom; ++i) {
         rows[i - top] = stages_.expand
@@ -248,65 +204,64 @@ class BottleneckKernel final : public Kernel {
       }
       const int64_t first_tap = top < bottom ? (top - height_.cell(y, 0)) * width_.size : 0;
       row.rows = std::span(rows).first(bottom - top);
-      row.taps = {args.input<float>(stage.filter) + first_tap * channels_ + channel, channels_};
-      row.results = place(y, count);
+      row.taps = {args.input<float>(stages_.depthwise.filter) + first_tap * channels_ + channel,
+                  channels_};
+      row.results = place(y);
       convolve_(row, width_);
-      done(y, count);
+      done(y);
     }
   }
 
-  void WriteBand(const KernelArgs& args, const Band& band, int64_t channel, float* ring) const {
-    const auto in_output = [&](int64_t y, int64_t /*count*/) {
+  void WriteBand(const KernelArgs& args, int64_t number, Stretch slice, float* ring) const {
+    const Band band = BandAt(number);
+    const int64_t count = slice.size();
+    const auto in_output = [&](int64_t y) {
       const int64_t pixel = FirstPixel(band) + (y - band.begin) * width_.output;
-      return Strided<float>{args.output<float>(0) + pixel * channels_ + channel, channels_};
+      return Strided<float>{args.output<float>(0), channels_}.From(pixel, slice.begin);
     };
-    if (stages_.depthwise.activation.loop == nullptr) {
-      return Convolve(args, band, channel, ring, in_output, [](int64_t, int64_t) {});
-    }
-    // An activation's loop takes values that follow one another.
-    float* row = ring + ring_floats_;
-    Convolve(
-        args, band, channel, ring,
-        [&](int64_t, int64_t count) { return Strided<float>{row, count}; },
-        [&](int64_t y, int64_t count) {
-          stages_.depthwise.Activate(row, width_.output * count);
-          const Loop pixels{width_.output, {count, channels_}}, lanes{count, {1, 1}};
-          FindCopyLoop(kFloat32, pixels, lanes)(row, in_output(y, count).data, pixels, lanes);
-        });
+    // An activation's loop is fastest on values that follow one another.
+    const Sink row = stages_.depthwise.ending.Into(args, {ring + ring_floats_, count}, 0, 0);
+    const auto place = [&](int64_t y) { return row.activation != nullptr ? row.c : in_output(y); };
+    float* sums = stages_.with_means ? SumsIn(args) + number * channels_ + slice.begin : nullptr;
+    if (sums != nullptr) std::fill_n(sums, count, 0.0F);
+    Convolve(args, band, slice, ring, place, [&](int64_t y) {
+      if (row.activation != nullptr) {
+        row.Activate(width_.output, count);
+        const Loop pixels{width_.output, {count, channels_}}, lanes{count, {1, 1}};
+        FindCopyLoop(kFloat32, pixels, lanes)(row.c.data, in_output(y).data, pixels, lanes);
+      }
+      if (sums != nullptr)
+        loops_.add_up({place(y).data, place(y).row_stride}, width_.output, count, sums);
+    });
   }
 
   void ProjectBand(const KernelArgs& args, const Band& band, float* ring) const {
-    float* wide = ring + ring_floats_;
-    for (int64_t channel = 0; channel < channels_; channel += slice_) {
-      const auto in_wide = [&](int64_t y, int64_t /*count*/) {
-        return Strided<float>{wide + (y - band.begin) * width_.output * channels_ + channel,
-                              channels_};
+    const Sink wide = stages_.depthwise.ending.Into(args, {ring + ring_floats_, channels_}, 0, 0);
+    for (int64_t i = 0; i < slices_; ++i) {
+      const Stretch slice = SliceAt(i);
+      const auto in_wide = [&](int64_t y) {
+        return wide.c.From((y - band.begin) * width_.output, slice.begin);
       };
-      Convolve(args, band, channel, ring, in_wide, [](int64_t, int64_t) {});
+      Convolve(args, band, slice, ring, in_wide, [](int64_t) {});
     }
 
-    const Stage& stage = *stages_.project;
-    const int64_t outputs = stage.geometry.out_channels;
-    const Cut blocks = Cut::AtMost(kProjectedPixels, (band.end - band.begin) * width_.output, 1);
+    const Layer& layer = *stages_.project;
+    const int64_t outputs = layer.geometry.out_channels;
+    const Sink results = layer.ending.In(args).From(FirstPixel(band), 0);
+    const Cut blocks =
+        Cut::AtMost(kProjectedPixels, (band.end - band.begin) * width_.output, kTileRows);
     for (int64_t block = 0; block < blocks.parts; ++block) {
       const Stretch pixels = blocks[block];
-      const int64_t first = pixels.begin, count = pixels.size();
-      const int64_t offset = (FirstPixel(band) + first) * outputs;
-      float* from = wide + first * channels_;
-      stages_.depthwise.Activate(from, count * channels_);
-      TileEpilogue epilogue = stage.EpilogueFrom(args, 0);
-      if (stage.epilogue.residual) {
-        epilogue.term = {args.input<float>(*stage.epilogue.residual) + offset, outputs};
-      }
-      float* to = args.output<float>(0) + offset;
-      loops_.multiply({from, std::span(project_rows_).first(count),
+      const Sink from = wide.From(pixels.begin, 0), to = results.From(pixels.begin, 0);
+      from.Activate(pixels.size(), channels_);
+      loops_.multiply({from.c.data, std::span(project_rows_).first(pixels.size()),
                        std::span(in_order_).first(channels_), true},
-                      PanelsOf(*project_, channels_, 0, outputs), epilogue, {to, outputs});
-      stage.Activate(to, count * outputs);
+                      PanelsOf(*project_, channels_, 0, outputs), to.epilogue, to.c);
+      to.Activate(pixels.size(), outputs);
     }
   }
 
-  const Stages stages_;
+  const BottleneckStages stages_;
   const Sweep height_;
   const Sweep width_;
   const int64_t channels_;
@@ -315,6 +270,7 @@ class BottleneckKernel final : public Kernel {
   const DepthwiseLoop convolve_;
   const int64_t slice_;  // The channels that go through the first two stages together.
   const int64_t slices_;
+  const int64_t widest_slice_;
   const int64_t ring_rows_;
   Cut bands_;  // Of the rows of each image.
   WorkSplit split_;
@@ -322,6 +278,7 @@ class BottleneckKernel final : public Kernel {
   // Each thread's scratch is a ring of expanded rows, and then depthwise results.
   int64_t ring_floats_;
   int64_t part_floats_;
+  BandSums sums_;  // They follow the threads' scratch.
 
   std::shared_ptr<const Tensor> expand_;
   std::shared_ptr<const Tensor> project_;
@@ -331,9 +288,8 @@ class BottleneckKernel final : public Kernel {
 };
 
 void OfferBottleneck(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  const std::optional<Stages> stages = StagesOf(problem);
-  if (!stages) return;
-  if (stages->project && !BottleneckKernel::CanProject(stages->depthwise.geometry, pool.threads()))
+  const std::optional<BottleneckStages> stages = BottleneckStages::Of(problem);
+  if (!stages || (stages->project && !BottleneckKernel::ShouldProject(*stages, pool.threads())))
     return;
   candidates.push_back({"weir:bottleneck", [&, stages]() -> Result<std::unique_ptr<Kernel>> {
                           auto kernel = std::make_unique<BottleneckKernel>(*stages, pool);
@@ -345,6 +301,7 @@ void OfferBottleneck(const Problem& problem, ThreadPool& pool, Candidates& candi
 constexpr CpuKernels kRows[] = {
     {"Conv2D", OfferBottleneck, true},
     {"DepthwiseConv2dNative", OfferBottleneck, true},
+    {"_WithMeans", OfferWithMeans},
 };
 
 }  // namespace

@@ -115,6 +115,27 @@ class UnsliceKernel final : public Kernel {
   CopyKernel copy_;
 };
 
+class PlaceKernel final : public Kernel {
+ public:
+  static constexpr std::string_view kName = "weir:place";
+
+  PlaceKernel(const Problem& problem, ThreadPool& pool) : copy_(problem, pool, PlanFor) {
+    if (InPlace(problem)) needs_.overwritten_input = 0;
+  }
+
+  Status Run(const KernelArgs& args) const override { return copy_.Run(args); }
+
+ private:
+  static bool InPlace(const Problem& problem) {
+    return problem.num_inputs == 2 && std::ranges::count(problem.expiring, 0) != 0;
+  }
+  static CopyPlan PlanFor(const Problem& problem) {
+    return CopyPlan::OfPlace(problem, problem.num_inputs == 2 && !InPlace(problem));
+  }
+
+  CopyKernel copy_;
+};
+
 constexpr CpuKernels kRows[] = {
     {"BatchToSpaceND", Offer<CopyKernel, CopyPlan::OfBatchToSpace>},
     {"Bitcast", Offer<CopyKernel, CopyPlan::OfBitcast>},
@@ -136,6 +157,7 @@ constexpr CpuKernels kRows[] = {
     {"Tile", Offer<CopyKernel, CopyPlan::OfTile>},
     {"Transpose", Offer<CopyKernel, CopyPlan::OfTranspose>},
     {"Unpack", Offer<CopyKernel, CopyPlan::OfSplit>},
+    {"_Place", Offer<PlaceKernel>},
     {"_SpaceToBatch", Offer<CopyKernel, CopyPlan::OfSpaceToBatch>},
     {"_Regroup", Offer<CopyKernel, CopyPlan::OfRegroup>},
 };

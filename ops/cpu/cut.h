@@ -12,6 +12,8 @@ inline int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 struct Stretch {
   int64_t size() const { return end - begin; }
+  Stretch operator+(int64_t distance) const { return {begin + distance, end + distance}; }
+  bool operator==(const Stretch&) const = default;
 
   int64_t begin;
   int64_t end;

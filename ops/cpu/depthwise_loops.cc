@@ -1,5 +1,6 @@
 #include "weir/ops/cpu/depthwise_loops.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "weir/ops/cpu/simd_targets.h"
@@ -36,11 +37,11 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int6
   const float* weights = row.taps.data + channel;
   for (const float* pixels : row.rows) {
     Vector taps[kTaps];
-#pragma GCC unroll 5
+#pragma GCC unroll 7
     for (Vector& tap : taps)
       tap = hn::LoadU(d, std::exchange(weights, weights + row.taps.row_stride));
     int64_t offset = left * stride + channel;
-#pragma GCC unroll 17
+#pragma GCC unroll 19
     for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, offset += stride) {
       if (kAtEdge && static_cast<uint64_t>(left + j) >= columns) continue;
       const Vector x = hn::LoadU(d, pixels + offset);
@@ -67,7 +68,8 @@ HWY_FLATTEN void ConvolveRow(const DepthwiseRow& row, const Sweep& width) {
     const int64_t last = first + kPixels - 1;
     const bool inside = first * kStride >= width.pad_before && last < width.output &&
                         last * kStride + kTaps - width.pad_before <= width.input;
-    for (int64_t channel = 0; channel < row.channels; channel += kLanes) {
+    for (int64_t done = 0; done < row.channels; done += kLanes) {
+      const int64_t channel = std::min(done, row.channels - kLanes);  // The last may overlap.
       if (inside) {
         ConvolvePixels<kTaps, kStride, false>(row, width, first, channel);
       } else {
@@ -78,9 +80,10 @@ HWY_FLATTEN void ConvolveRow(const DepthwiseRow& row, const Sweep& width) {
 }
 
 DepthwiseLoop DepthwiseLoopOf(const Sweep& width, int64_t channels) {
-  if (channels % kLanes != 0 || width.dilation != 1 || width.stride > 2) return nullptr;
+  if (channels < kLanes || width.dilation != 1 || width.stride > 2) return nullptr;
   if (width.size == 3) return width.stride == 1 ? ConvolveRow<3, 1> : ConvolveRow<3, 2>;
   if (width.size == 5) return width.stride == 1 ? ConvolveRow<5, 1> : ConvolveRow<5, 2>;
+  if (width.size == 7) return width.stride == 1 ? ConvolveRow<7, 1> : ConvolveRow<7, 2>;
   return nullptr;
 }
 

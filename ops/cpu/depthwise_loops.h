@@ -23,8 +23,8 @@ struct DepthwiseRow {
 
 using DepthwiseLoop = void (*)(const DepthwiseRow& row, const Sweep& width);
 
-// Null unless the filter is 3 or 5 wide, with a stride of 1 or 2 and no dilation, and `channels`
-// fill whole vectors. The loop then takes any number of whole vectors.
+// Null unless the filter is 3, 5 or 7 wide, with a stride of 1 or 2 and no dilation, and `channels`
+// fill a vector. The loop then takes any number that do.
 DepthwiseLoop FindDepthwiseLoop(const Sweep& width, int64_t channels);
 
 }  // namespace weir::cpu

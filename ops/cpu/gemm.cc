@@ -13,41 +13,21 @@
 namespace weir::cpu {
 namespace {
 
-// A block of the first factor, of up to 256 KiB, stays in L2 while the panels of a block of the
-// second pass by it.
-constexpr int64_t kBlockDepth = 512;
-constexpr int64_t kBlockRows = 132;
-constexpr int64_t kBlockColumns = 256;
+constexpr int64_t kDeepestBlock = Blocking().depth;
 
 // The offsets along a dense row, which most products would otherwise make for themselves.
 constexpr auto kInOrder = [] {
-  std::array<int32_t, kBlockDepth> offsets{};
+  std::array<int32_t, kDeepestBlock> offsets{};
   std::iota(offsets.begin(), offsets.end(), 0);
   return offsets;
 }();
 
-template <typename T>
-Strided<T> From(Strided<T> matrix, int64_t row, int64_t column) {
-  if (matrix.data != nullptr)
-    matrix.data += row * matrix.row_stride + column * matrix.column_stride;
-  return matrix;
-}
-
-TileEpilogue From(TileEpilogue epilogue, int64_t row, int64_t column) {
-  if (epilogue.bias != nullptr) epilogue.bias += column;
-  epilogue.term = From(epilogue.term, row, column);
-  return epilogue;
-}
-
-void Activate(const GemmOperands& operands, Strided<float> c, int64_t rows, int64_t columns) {
-  if (operands.activation == nullptr) return;
-  if (c.row_stride == columns) columns *= std::exchange(rows, 1);
-  for (int64_t i = 0; i < rows; ++i, c.data += c.row_stride) {
-    operands.activation(c.data, c.data, columns, operands.alpha);
-  }
-}
-
 }  // namespace
+
+int64_t ThreadsFor(const Grid& grid, int64_t depth, const ThreadPool& pool, int64_t matrices) {
+  const double work = static_cast<double>(matrices * grid.TaskCost()) * static_cast<double>(depth);
+  return static_cast<int64_t>(std::clamp<double>(work / (4 * kGrainWork), 1, pool.threads()));
+}
 
 bool IsPointwise(const WindowGeometry& geometry) {
   const auto plain = [](const Sweep& axis) {
@@ -70,7 +50,9 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
   const int64_t down = geometry.b_strides[0], across = geometry.b_strides[1];
   const int64_t matrices = b.shape().num_elements() / (depth * columns);
   const int64_t size = loops.PackedSize(depth, columns), bands = Ceiling(depth, kBandRows);
-  const std::string key = absl::StrCat("panels ", loops.panel_width, " ", depth, " ", across);
+  const std::string key =
+      absl::StrCat("panels ", loops.panel_width, " ", depth, " ", down, " ", across);
+  const int64_t matrix_stride = across == 1 && down > columns ? columns : depth * columns;
   return b.Derived(key, [&](const Tensor& value) {
     Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
     if (!packed.ok()) return packed;
@@ -78,7 +60,7 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
         .Run(pool, [&](int, int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
             const int64_t matrix = i / bands, first = i % bands * kBandRows;
-            const float* from = static_cast<const float*>(value.data()) + matrix * depth * columns;
+            const float* from = static_cast<const float*>(value.data()) + matrix * matrix_stride;
             Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
             to.data += matrix * size + first * to.row_stride;
             loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
@@ -90,26 +72,26 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
 
 bool Gemm::Takes(const ProductGeometry& geometry) {
   return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
-         std::ranges::max(geometry.a_strides) <= std::numeric_limits<int32_t>::max() / kBlockDepth;
+         std::ranges::max(geometry.a_strides) <=
+             std::numeric_limits<int32_t>::max() / kDeepestBlock;
 }
 
-Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool)
+Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool, bool makes_a)
     : geometry_(geometry),
+      makes_a_(makes_a),
       pool_(pool),
       grid_{{geometry.rows, 1}, {geometry.columns, loops_.panel_width}},
-      depth_(Cut::AtMost(kBlockDepth, geometry.depth, 1)) {
+      depth_(Cut::AtMost(blocking_.depth, geometry.depth, 1)) {
   ShareOut(matrices);
   const auto [down, across] =
       CopiesA() ? std::array<int64_t, 2>{depth_.longest(), 1} : geometry.a_strides;
-  row_offsets_ = OffsetsOf({{std::min(kBlockRows, grid_.rows.longest()), down}});
+  row_offsets_ = OffsetsOf({{std::min(blocking_.rows, grid_.rows.longest()), down}});
   if (across != 1) depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
 }
 
 // Unless there are many matrices, they are cut so that each thread gets as many tasks.
 void Gemm::ShareOut(int64_t matrices) {
-  const double work = static_cast<double>(matrices * grid_.TaskCost()) * geometry_.depth;
-  const auto threads =
-      static_cast<int64_t>(std::clamp<double>(work / (4 * kGrainWork), 1, pool_.threads()));
+  const int64_t threads = ThreadsFor(grid_, geometry_.depth, pool_, matrices);
   if (matrices < 8 * threads) grid_ = grid_.SharedAmong(threads / std::gcd(matrices, threads));
   tasks_ = WorkSplit(pool_, matrices * grid_.tasks(), matrices * grid_.tasks() / threads);
 }
@@ -128,13 +110,14 @@ Result<bool> Gemm::Pack(const Constant& b) {
 // One column would fill one lane of a tile, and a few rows do not pay for transposing `b`.
 bool Gemm::ByDots() const {
   const auto& [rows, depth, columns, a_strides, b_strides] = geometry_;
-  return packed_ == nullptr && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
+  return packed_ == nullptr && !makes_a_ && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
          (columns == 1 || rows <= 3);
 }
 
 // A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
 bool Gemm::CopiesA() const {
-  return geometry_.a_strides[1] > 16 && geometry_.depth > 64 && grid_.columns.longest() >= 64;
+  return makes_a_ ||
+         (geometry_.a_strides[1] > 16 && geometry_.depth > 64 && grid_.columns.longest() >= 64);
 }
 
 // Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
@@ -145,7 +128,7 @@ bool Gemm::PacksB() const {
 }
 
 int64_t Gemm::ScratchForB() const {
-  const int64_t columns = std::min(kBlockColumns, grid_.columns.longest());
+  const int64_t columns = std::min(blocking_.columns, grid_.columns.longest());
   return PacksB() ? loops_.PackedSize(depth_.longest(), columns) : 0;
 }
 
@@ -154,14 +137,18 @@ int64_t Gemm::ScratchFloats() const {
          (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), depth_.longest()) : 0);
 }
 
-Indexed Gemm::BlockOfA(const float* a, Stretch rows, Stretch depth, float* scratch) const {
+Indexed Gemm::BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth,
+                       float* scratch) const {
   const auto [down, across] = geometry_.a_strides;
-  a += rows.begin * down + depth.begin * across;
-  if (CopiesA()) {
+  const int64_t first = rows.begin * down + depth.begin * across;
+  const float* a = scratch + ScratchForB();
+  if (operands.make_a) {
+    (*operands.make_a)(rows, depth, {scratch + ScratchForB(), depth_.longest()});
+  } else if (CopiesA()) {
     const Loop outer{rows.size(), {down, depth_.longest()}}, inner{depth.size(), {across, 1}};
-    float* copy = scratch + ScratchForB();
-    FindCopyLoop(kFloat32, outer, inner)(a, copy, outer, inner);
-    a = copy;
+    FindCopyLoop(kFloat32, outer, inner)(operands.a + first, scratch + ScratchForB(), outer, inner);
+  } else {
+    a = operands.a + first;
   }
   const bool dense = depth_offsets_.empty();
   const int32_t* offsets = dense ? kInOrder.data() : depth_offsets_.data();
@@ -174,9 +161,11 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
   if (packed_ != nullptr) {
     auto* data = const_cast<float*>(static_cast<const float*>(packed_->data()));
     data += operands.b_matrix * packed_->shape()[1] + columns.begin * geometry_.depth;
-    return loops_.PanelsAt(data + depth.begin * width, geometry_.depth, columns.size());
+    Panels panels = loops_.PanelsAt(data + depth.begin * width, geometry_.depth, columns.size());
+    if (depth.end < geometry_.depth) panels.next = data + depth.end * width;
+    return panels;
   }
-  const Strided<const float> b = From(MatrixOfB(operands), depth.begin, columns.begin);
+  const Strided<const float> b = MatrixOfB(operands).From(depth.begin, columns.begin);
   if (!PacksB()) return {const_cast<float*>(b.data), columns.size(), width, b.row_stride};
   const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
   loops_.pack(b, depth.size(), panels);
@@ -189,33 +178,48 @@ Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
 }
 
 void Gemm::RunDots(const GemmOperands& operands, Stretch rows, Stretch columns) const {
-  const Strided<float> c = From(operands.c, rows.begin, columns.begin);
-  loops_.dots(From<const float>({operands.a, geometry_.a_strides[0]}, rows.begin, 0),
-              From(MatrixOfB(operands), 0, columns.begin),
-              {rows.size(), geometry_.depth, columns.size()},
-              From(operands.epilogue, rows.begin, columns.begin), c);
-  Activate(operands, c, rows.size(), columns.size());
+  const Sink sink = operands.sink.From(rows.begin, columns.begin);
+  loops_.dots(Strided<const float>{operands.a, geometry_.a_strides[0]}.From(rows.begin, 0),
+              MatrixOfB(operands).From(0, columns.begin),
+              {rows.size(), geometry_.depth, columns.size()}, sink.epilogue, sink.c);
+  sink.Activate(rows.size(), columns.size());
 }
 
-void Gemm::RunTiles(const GemmOperands& operands, Stretch rows, Stretch columns,
-                    float* scratch) const {
-  const Cut bands = Cut::AtMost(kBlockRows, rows.size(), 6);
-  for (int64_t left = columns.begin; left < columns.end; left += kBlockColumns) {
-    const Stretch block{left, std::min(left + kBlockColumns, columns.end)};
+void Gemm::Multiply(const Indexed& a, const Panels& b, int64_t part, const Sink& sink) const {
+  const bool last = part + 1 == depth_.parts;
+  loops_.multiply(a, b, sink.EpilogueOfPart(part == 0, last), sink.c);
+  if (last) sink.Activate(std::ssize(a.rows), b.columns);
+}
+
+// Each block of the second factor is packed once.
+void Gemm::RunByColumns(const GemmOperands& operands, Stretch rows, Stretch columns,
+                        float* scratch) const {
+  const Cut bands = Cut::AtMost(blocking_.rows, rows.size(), kTileRows);
+  for (int64_t left = columns.begin; left < columns.end; left += blocking_.columns) {
+    const Stretch block{left, std::min(left + blocking_.columns, columns.end)};
     for (int64_t k = 0; k < depth_.parts; ++k) {
       const Panels b = BlockOfB(operands, depth_[k], block, scratch);
       for (int64_t i = 0; i < bands.parts; ++i) {
-        const Stretch band{rows.begin + bands[i].begin, rows.begin + bands[i].end};
-        const Strided<float> c = From(operands.c, band.begin, left);
+        const Stretch band = bands[i] + rows.begin;
+        Multiply(BlockOfA(operands, band, depth_[k], scratch), b, k,
+                 operands.sink.From(band.begin, left));
+      }
+    }
+  }
+}
 
-        // The first block of the sum adds the terms, which may be in `c`, and the last one clamps.
-        const bool last = k + 1 == depth_.parts;
-        const auto [bias, term, low, high] = From(operands.epilogue, band.begin, left);
-        TileEpilogue epilogue =
-            k == 0 ? TileEpilogue{bias, term} : TileEpilogue{.term = {c.data, c.row_stride}};
-        if (last) std::tie(epilogue.low, epilogue.high) = std::pair(low, high);
-        loops_.multiply(BlockOfA(operands.a, band, depth_[k], scratch), b, epilogue, c);
-        if (last) Activate(operands, c, band.size(), block.size());
+// Each block of the first factor is copied, or made, once.
+void Gemm::RunByRows(const GemmOperands& operands, Stretch rows, Stretch columns,
+                     float* scratch) const {
+  const Cut bands = Cut::AtMost(blocking_.rows, rows.size(), kTileRows);
+  for (int64_t i = 0; i < bands.parts; ++i) {
+    const Stretch band = bands[i] + rows.begin;
+    for (int64_t k = 0; k < depth_.parts; ++k) {
+      const Indexed a = BlockOfA(operands, band, depth_[k], scratch);
+      for (int64_t left = columns.begin; left < columns.end; left += blocking_.columns) {
+        const Stretch block{left, std::min(left + blocking_.columns, columns.end)};
+        Multiply(a, BlockOfB(operands, depth_[k], block, scratch), k,
+                 operands.sink.From(band.begin, left));
       }
     }
   }
@@ -230,8 +234,10 @@ void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch)
       const Stretch rows = grid_.RowsOf(cell), columns = grid_.ColumnsOf(cell);
       if (ByDots()) {
         RunDots(operands(task / per_matrix), rows, columns);
+      } else if (CopiesA() && !PacksB()) {
+        RunByRows(operands(task / per_matrix), rows, columns, own);
       } else {
-        RunTiles(operands(task / per_matrix), rows, columns, own);
+        RunByColumns(operands(task / per_matrix), rows, columns, own);
       }
     }
   });

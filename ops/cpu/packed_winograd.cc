@@ -10,10 +10,10 @@
 
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/ops/cpu/activation_steps.h"
 #include "weir/ops/cpu/cut.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/packed_convolution.h"
 #include "weir/ops/cpu/tiled_kernel.h"
 #include "weir/ops/cpu/winograd_loops.h"
 
@@ -45,10 +45,10 @@ struct Tiling {
 
 class PackedWinograd final : public TiledKernel {
  public:
-  PackedWinograd(const Problem& problem, ThreadPool& pool, int side)
+  PackedWinograd(const Problem& problem, const Layer& layer, ThreadPool& pool, int side)
       : TiledKernel(problem, pool),
         problem_(problem),
-        activation_steps_(ActivationSteps::Of(problem, epilogue_)),
+        layer_(layer),
         tiling_(geometry_, side),
         transforms_(FindForwardTransforms(side)),
         depth_(geometry_.in_channels),
@@ -65,6 +65,7 @@ class PackedWinograd final : public TiledKernel {
         discarded_(Reserve(kGroup, static_cast<int>(grid_.tasks()))),
         zeros_(std::max(depth_, kGroup)) {
     needs_.unread_inputs = {1};
+    needs_.overwritten_input = layer.ending.Overwritten(/*residual_too=*/false);
   }
 
   Status Prepare() {
@@ -75,16 +76,17 @@ class PackedWinograd final : public TiledKernel {
   }
 
   Status Run(const KernelArgs& args) const override {
+    const Sink sink = layer_.ending.In(args);
     std::atomic<bool> finite = true;
     pool_.ParallelFor(static_cast<int>(grid_.tasks()), [&](int task) {
       const Stretch tiles = grid_.RowsOf(task), columns = grid_.ColumnsOf(task);
-      const Cut blocks = Cut::AtMost(kBlockTiles, tiles.size(), 6);
+      const Cut blocks = Cut::AtMost(kBlockTiles, tiles.size(), kTileRows);
       for (int64_t i = 0; i < blocks.parts; ++i) {
-        const Stretch block{tiles.begin + blocks[i].begin, tiles.begin + blocks[i].end};
+        const Stretch block = blocks[i] + tiles.begin;
         TransformPatches(args, task, block);
         for (int64_t first = columns.begin; first < columns.end; first += kGroup) {
-          Multiply(args, task, block.size(), first);
-          if (!WriteTiles(args, task, block, first)) finite = false;
+          Multiply(args, task, block.size(), first, sink.From(0, first).epilogue.bias);
+          if (!WriteTiles(args, task, block, first, sink)) finite = false;
         }
       }
     });
@@ -159,39 +161,39 @@ class PackedWinograd final : public TiledKernel {
     }
   }
 
-  void Multiply(const KernelArgs& args, int task, int64_t tiles, int64_t first) const {
+  void Multiply(const KernelArgs& args, int task, int64_t tiles, int64_t first,
+                const float* bias) const {
     auto* weights = const_cast<float*>(static_cast<const float*>(filter_->data()));
     Panels panels = loops_.PanelsAt(weights + GroupOffset(first), depth_, WidthFrom(first));
-    panels.more_follow = true;
     for (int64_t p = 0; p < tiling_.points; ++p, panels.data += PointStride(first)) {
+      panels.next = panels.data + PointStride(first);
       // What is added at the point (1, 1) goes to a whole tile.
-      const bool biased = p == tiling_.side + 3 && Bias(args) != nullptr;
+      const bool biased = p == tiling_.side + 3;
       loops_.multiply(
           {patches_.In(args, task) + p * patch_stride_, std::span(tiles_).first(tiles), channels_,
            /*dense=*/true},
-          panels, {.bias = biased ? Bias(args) + first : nullptr},
+          panels, {.bias = biased ? bias : nullptr},
           {products_.In(args, task) + p * product_stride_, kGroup});
     }
   }
 
   // Returns whether all the sums were finite.
-  bool WriteTiles(const KernelArgs& args, int task, Stretch block, int64_t first) const {
-    const float* residual = epilogue_.residual ? args.input<float>(*epilogue_.residual) : nullptr;
+  bool WriteTiles(const KernelArgs& args, int task, Stretch block, int64_t first,
+                  const Sink& sink) const {
+    const auto& [bias, residual, low, high] = sink.epilogue;
     const float* points = products_.In(args, task);
     bool finite = true;
     for (int64_t tile = block.begin; tile < block.end; ++tile, points += kGroup) {
-      ResultTile to{.adds = residual != nullptr,
-                    .low = activation_steps_.low,
-                    .high = activation_steps_.high};
+      ResultTile to{.adds = residual.data != nullptr, .low = low, .high = high};
       ForEachCell(tile, /*of_images=*/false, [&](int i, int64_t pixel) {
-        const int64_t at = pixel * columns_ + first;
-        to.pixels[i] = pixel < 0 ? discarded_.In(args, task) : args.output<float>(0) + at;
-        if (to.adds) to.terms[i] = pixel < 0 ? zeros_.data() : residual + at;
+        to.pixels[i] =
+            pixel < 0 ? discarded_.In(args, task) : sink.c.data + pixel * sink.c.row_stride + first;
+        if (to.adds)
+          to.terms[i] = pixel < 0 ? zeros_.data() : residual.data + pixel * columns_ + first;
       });
       finite &= transforms_.to_results(points, product_stride_, WidthFrom(first), to);
-      for (int i = 0; activation_steps_.loop != nullptr && i < tiling_.side * tiling_.side; ++i) {
-        activation_steps_.loop(to.pixels[i], to.pixels[i], WidthFrom(first),
-                               activation_steps_.alpha);
+      for (int i = 0; sink.activation != nullptr && i < tiling_.side * tiling_.side; ++i) {
+        sink.activation(to.pixels[i], to.pixels[i], WidthFrom(first), sink.alpha);
       }
     }
     return finite;
@@ -200,18 +202,15 @@ class PackedWinograd final : public TiledKernel {
   // The transforms spread a NaN or an infinity over its whole tile. That is rare, so nothing is
   // prepared for it, and the filter is not kept in a second form.
   Status RunDirectly(const KernelArgs& args) const {
-    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> filter,
-                          problem_.input(1).constant->Load());
-    const std::unique_ptr<Kernel> direct = MakeDirectConvolution(problem_, pool_);
+    WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> direct,
+                          PrepareDirectLayer(problem_, layer_, pool_));
     const Shape bytes{static_cast<int64_t>(direct->needs().scratch_bytes)};
     WEIR_ASSIGN_OR_RETURN(Tensor scratch, Allocate(HostMemory(), kUInt8, bytes));
-    std::vector<const void*> inputs(args.inputs, args.inputs + problem_.num_inputs);
-    inputs[1] = filter->data();
-    return direct->Run({inputs.data(), args.outputs, scratch.mutable_data()});
+    return direct->Run({args.inputs, args.outputs, scratch.mutable_data()});
   }
 
   const Problem problem_;
-  const ActivationSteps activation_steps_;
+  const Layer layer_;
   const Tiling tiling_;
   const ForwardTransforms transforms_;
   const int64_t depth_;    // The channels of the images.
@@ -243,16 +242,17 @@ double CostOf(const WindowGeometry& geometry, int side) {
 }
 
 void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (!problem.input(1).constant || !TiledKernel::Takes(problem)) return;
-  const WindowGeometry geometry = GeometryOf(problem);
-  if (!SuitsWinograd(geometry)) return;
+  const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
+  if (!layer || layer->geometry.groups != 1 || !SuitsWinograd(layer->geometry)) return;
+  const WindowGeometry& geometry = layer->geometry;
   // It must be clearly faster, to be worth its larger weights and its rounding.
   double least =
       0.8 * kTaps * (static_cast<double>(geometry.batch * geometry.out_pixels()) + kCostOfWeight);
   for (const int side : {2, 4}) {
     candidates.push_back({absl::StrCat("weir:winograd_", side, "x", side),
-                          [&, side]() -> Result<std::unique_ptr<Kernel>> {
-                            auto kernel = std::make_unique<PackedWinograd>(problem, pool, side);
+                          [&, layer = *layer, side]() -> Result<std::unique_ptr<Kernel>> {
+                            auto kernel =
+                                std::make_unique<PackedWinograd>(problem, layer, pool, side);
                             WEIR_RETURN_IF_ERROR(kernel->Prepare());
                             return kernel;
                           }});

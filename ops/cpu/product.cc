@@ -1,109 +1,118 @@
-// MatMul, BatchMatMul and 1x1 convolution in float32, with their epilogues, on Weir's own Gemm.
+// MatMul, BatchMatMul and 1x1 convolution in float32, with what is fused around them, on Weir's own
+// Gemm.
 
 #include <algorithm>
 #include <memory>
 
 #include "weir/core/errors.h"
-#include "weir/ops/cpu/activation_steps.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/gemm.h"
-#include "weir/ops/epilogue.h"
+#include "weir/ops/cpu/layer.h"
+#include "weir/ops/cpu/prologue.h"
 
 namespace weir::cpu {
 namespace {
 
-// A batch that shares its second factor is one product with more rows, if those follow each other.
-ProductGeometry Flattened(const Problem& problem) {
-  if (problem.op() == "Conv2D") return PointwiseProduct(GeometryOf(problem));
-  ProductGeometry geometry = ProductOf(problem);
-  const auto& [rows, depth, columns, a_strides, b_strides] = geometry;
-  if (problem.input(1).shape.num_elements() == depth * columns &&
-      a_strides == std::array<int64_t, 2>{depth, 1}) {
-    geometry.rows = problem.output(0).shape.num_elements() / columns;
-  }
-  return geometry;
-}
+struct Product {
+  ProductGeometry geometry;
+  int64_t matrices;
+  int weights;  // The second factor, among the problem's inputs.
+  Ending ending;
+  std::optional<Prologue> prologue;
+};
 
 class ProductKernel final : public Kernel {
  public:
-  ProductKernel(const Problem& problem, ThreadPool& pool, const ProductGeometry& geometry,
-                const Epilogue& epilogue)
-      : geometry_(geometry),
-        epilogue_(epilogue),
+  ProductKernel(const Problem& problem, ThreadPool& pool, const Product& product)
+      : product_(product),
         shapes_{problem.input(0).shape, problem.input(1).shape, problem.output(0).shape},
-        gemm_(geometry, shapes_[2].num_elements() / (geometry.rows * geometry.columns), pool) {
-    const auto [low, high, loop, alpha] = ActivationSteps::Of(problem, epilogue);
-    common_ = {.epilogue = {.low = low, .high = high}, .activation = loop, .alpha = alpha};
-    if (epilogue.residual && std::ranges::count(problem.expiring, *epilogue.residual) != 0) {
-      needs_.overwritten_input = epilogue.residual;
-    }
+        gemm_(product.geometry, product.matrices, pool, product.prologue.has_value()) {
+    needs_.overwritten_input = product.ending.Overwritten(/*residual_too=*/true);
   }
 
   Status Prepare(const ConstantPtr& weights) {
     if (weights != nullptr) {
       WEIR_ASSIGN_OR_RETURN(const bool packed, gemm_.Pack(*weights));
-      if (packed) needs_.unread_inputs = {1};
+      if (packed) needs_.unread_inputs = {product_.weights};
     }
     needs_.scratch_bytes = gemm_.scratch_bytes();
     return {};
   }
 
   Status Run(const KernelArgs& args) const override {
-    gemm_.Run([&](int64_t matrix) { return OperandsOf(args, matrix); }, args.scratch);
+    const auto make_a = [&](Stretch rows, Stretch depth, Strided<float> to) {
+      if (product_.prologue) product_.prologue->Compute(args, rows, depth, to);
+    };
+    const Sink sink = product_.ending.In(args);
+    gemm_.Run(
+        [&](int64_t matrix) {
+          GemmOperands operands{args.input<float>(0), args.input<float>(product_.weights), 0, sink};
+          if (product_.prologue) operands.make_a = make_a;
+          if (matrix != 0) MoveTo(matrix, operands);
+          return operands;
+        },
+        args.scratch);
     return {};
   }
 
  private:
-  GemmOperands OperandsOf(const KernelArgs& args, int64_t matrix) const {
-    const int64_t columns = geometry_.columns;
-    const int64_t first = matrix * geometry_.rows * columns;
-    GemmOperands operands = common_;
-    operands.a = args.input<float>(0);
-    operands.b = args.input<float>(1);
-    if (matrix != 0) {
-      operands.a += MatrixOffset(shapes_[0], shapes_[2], matrix);
-      operands.b_matrix =
-          MatrixOffset(shapes_[1], shapes_[2], matrix) / (geometry_.depth * columns);
-    }
-    operands.c = {args.output<float>(0) + first, columns};
-    if (epilogue_.bias) operands.epilogue.bias = args.input<float>(*epilogue_.bias);
-    if (epilogue_.residual) {
-      operands.epilogue.term = {args.input<float>(*epilogue_.residual) + first, columns};
-    }
-    return operands;
+  void MoveTo(int64_t matrix, GemmOperands& operands) const {
+    const ProductGeometry& geometry = product_.geometry;
+    operands.a += MatrixOffset(shapes_[0], shapes_[2], matrix);
+    operands.b_matrix =
+        MatrixOffset(shapes_[1], shapes_[2], matrix) / (geometry.depth * geometry.columns);
+    operands.sink = operands.sink.From(matrix * geometry.rows, 0);
   }
 
-  const ProductGeometry geometry_;
-  const Epilogue epilogue_;
-  const std::array<Shape, 3> shapes_;  // Of the factors and of the result.
+  const Product product_;
+  const std::array<Shape, 3> shapes_;  // Of the factors and of the result, for a batch.
   Gemm gemm_;
-  GemmOperands common_;  // What does not change from run to run.
 };
 
-void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (problem.output(0).dtype != kFloat32) return;
-  const ProductGeometry geometry = Flattened(problem);
-  const std::optional<Epilogue> epilogue = EpilogueOf(problem);
-  if (!epilogue || !Gemm::Takes(geometry)) return;
+void Offer(const Problem& problem, ThreadPool& pool, Product product, Candidates& candidates) {
+  if (!Gemm::Takes(product.geometry)) return;
   candidates.push_back(
-      {"weir:gemm", [&, geometry, epilogue = *epilogue]() -> Result<std::unique_ptr<Kernel>> {
-         auto kernel = std::make_unique<ProductKernel>(problem, pool, geometry, epilogue);
-         WEIR_RETURN_IF_ERROR(kernel->Prepare(problem.input(1).constant));
+      {"weir:gemm", [&, product = std::move(product)]() -> Result<std::unique_ptr<Kernel>> {
+         auto kernel = std::make_unique<ProductKernel>(problem, pool, product);
+         WEIR_RETURN_IF_ERROR(kernel->Prepare(problem.input(product.weights).constant));
          return kernel;
        }});
 }
 
-void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  if (problem.input(1).constant != nullptr && IsPointwise(GeometryOf(problem))) {
-    OfferProduct(problem, pool, candidates);
+void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  if (problem.output(0).dtype != kFloat32) return;
+  const std::optional<Ending> ending = Ending::Of(problem, problem.operations);
+  if (!ending) return;
+  ProductGeometry geometry = ProductOf(problem);
+  const auto& [rows, depth, columns, a_strides, b_strides] = geometry;
+  const int64_t all_rows = problem.output(0).shape.num_elements() / columns;
+  // A batch that shares its second factor is one product with more rows, if those follow each
+  // other.
+  if (problem.input(1).shape.num_elements() == depth * columns &&
+      a_strides == std::array<int64_t, 2>{depth, 1}) {
+    geometry.rows = all_rows;
   }
+  Offer(problem, pool, {geometry, all_rows / rows, 1, *ending}, candidates);
+}
+
+void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  const std::span<const Operation> operations = problem.operations;
+  const auto convolution = std::ranges::find(operations, "Conv2D", &Operation::op);
+  if (convolution == operations.end()) return;
+  const std::optional<Layer> layer = Layer::Of(problem, {convolution, operations.end()});
+  if (!layer || !IsPointwise(layer->geometry)) return;
+  Product product{PointwiseProduct(layer->geometry), 1, layer->filter, layer->ending};
+  if (convolution != operations.begin()) {
+    product.prologue = Prologue::Of(problem, {operations.begin(), convolution});
+    if (!product.prologue) return;
+  }
+  Offer(problem, pool, std::move(product), candidates);
 }
 
 constexpr CpuKernels kRows[] = {
-    {"BatchMatMul", OfferProduct, true},
-    {"BatchMatMulV2", OfferProduct, true},
-    {"Conv2D", OfferPointwise, true},
-    {"MatMul", OfferProduct, true},
+    {"BatchMatMul", OfferProduct, true}, {"BatchMatMulV2", OfferProduct, true},
+    {"ConcatV2", OfferPointwise, true},  {"Conv2D", OfferPointwise, true},
+    {"MatMul", OfferProduct, true},      {"Mul", OfferPointwise, true},
 };
 
 }  // namespace

@@ -74,7 +74,7 @@ class Projection {
   void Run(const KernelArgs& args, const T* states, Strided<const T> term, Strided<T> y) const {
     const T* weights = args.input<T>(input_);
     if constexpr (std::same_as<T, float>) {
-      const GemmOperands operands{.a = states, .b = weights, .c = y, .epilogue = {.term = term}};
+      const GemmOperands operands{.a = states, .b = weights, .sink = {y, {.term = term}}};
       if (gemm_) return gemm_->Run([&](int64_t) { return operands; }, args.scratch);
     }
     for (int64_t i = 0; i < rows_; ++i) {

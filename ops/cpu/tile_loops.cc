@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/tile_loops.h"
 
 #include <algorithm>
+#include <concepts>
 #include <ranges>
 
 #include "weir/ops/cpu/copy_loops.h"
@@ -22,7 +23,6 @@ constexpr int64_t kLanes = hn::MaxLanes(d);
 // The sums of a tile take three quarters of the registers, which leaves room for its factors. A
 // tile of 6 rows is so one panel wide, or two with AVX-512, and a lower one is wider.
 constexpr int kSums = HWY_TARGET <= HWY_AVX3 ? 24 : 12;
-constexpr int kTileRows = 6;
 constexpr int64_t kPanelWidth = 2 * kLanes;
 
 HWY_INLINE void Copy(const float* from, int64_t count, float* to) {
@@ -56,14 +56,18 @@ void Pack(Strided<const float> from, int64_t rows, Panels to) {
 
 // The product with as many panels as a tile spans. `b.columns` of their columns count.
 struct Strip {
-  Indexed a;
   Panels b;
   TileEpilogue epilogue;
   Strided<float> c;
   bool clamps;
   int64_t tiles;
-  uintptr_t share;  // The bytes of a row of a panel that each tile fetches ahead.
+  uintptr_t share;  // The bytes of a row of a panel of `b.next` that each tile fetches ahead.
 };
+
+int64_t RowsOf(const Indexed& a) { return std::ssize(a.rows); }
+int64_t RowsOf(const Runs& a) { return a.rows; }
+int64_t DepthOf(const Indexed& a) { return std::ssize(a.columns); }
+int64_t DepthOf(const Runs& a) { return a.count * a.elements.size(); }
 
 // Applies the epilogue to the sums of the result from row `first` and column `left` on, and stores
 // them. Each test is made once, so that an absent part costs nothing.
@@ -107,14 +111,12 @@ HWY_NOINLINE HWY_FLATTEN void FinishRagged(const Strip& strip, const float* rows
 
 // Does tile number `tile`, whose kRows rows start at `first`. The sums stay in registers only if
 // every loop is unrolled.
-template <int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
-  const Indexed& a = strip.a;
+template <int kRows, int kVectors, typename A>
+HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64_t first) {
   const float* rows[kRows];
   hn::Vec<D> sums[kRows][kVectors];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
-    rows[i] = a.data + a.rows[first + i];
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
@@ -135,17 +137,15 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
     b += row_stride;
   };
 
-  // Dense rows need no table, which saves a sixth of the instructions. Weights come from memory,
-  // and only the first tile would wait for them, so each fetches its share of the next strip. A low
-  // tile is the only one, and is bound by its loads.
-  const int64_t depth = std::ssize(a.columns);
-  int64_t k = 0;
-  if (kRows > kTileRows / 2 && a.dense) {
-    const uintptr_t step = 2 * strip.share, panel_bytes = panel_stride * sizeof(float);
-    uintptr_t ahead =
-        reinterpret_cast<uintptr_t>(b) + kPanels * panel_bytes + tile * strip.share * depth;
+  // Weights come from memory, and only the first tile would wait for them, so each fetches its
+  // share of the next strip. A low tile is the only one, and is bound by its loads.
+  constexpr bool kFetches = kRows > kTileRows / 2;
+  const uintptr_t step = 2 * strip.share, panel_bytes = panel_stride * sizeof(float);
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(strip.b.next) + tile * strip.share * DepthOf(a);
+  // Takes neighbouring columns two at a time, from `k` on, and returns the first that it left.
+  const auto add_pairs = [&](int64_t k, int64_t end) HWY_ATTR {
 #pragma GCC unroll 2
-    for (; k + 2 <= depth; k += 2, ahead += step) {
+    for (; k + 2 <= end; k += 2, ahead += step) {
 #pragma GCC unroll 4
       for (int p = 0; p < kPanels; ++p) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
@@ -154,9 +154,36 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
       add_products(k);
       add_products(k + 1);
     }
-  }
+    return k;
+  };
+
+  if constexpr (std::same_as<A, Indexed>) {
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) rows[i] = a.data + a.rows[first + i];
+    // Dense rows need no table, which saves a sixth of the instructions.
+    const int64_t done = kFetches && a.dense ? add_pairs(0, DepthOf(a)) : 0;
 #pragma GCC unroll 2
-  for (const int32_t column : a.columns.subspan(k)) add_products(column);
+    for (const int32_t column : a.columns.subspan(done)) add_products(column);
+  } else {
+    const auto [begin, end] = a.elements;
+    for (int64_t run = 0; run < a.count; ++run) {
+      const float* const* starts = a.starts + run * a.rows + first;
+      bool blank = true;
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        rows[i] = starts[i];
+        blank = blank && rows[i] == a.zeros;
+      }
+      if (blank) {
+        b += (end - begin) * row_stride;
+        ahead += (end - begin) * strip.share;
+      } else if constexpr (kFetches) {
+        if (add_pairs(begin, end) < end) add_products(end - 1);
+      } else {
+        for (int64_t k = begin; k < end; ++k) add_products(k);
+      }
+    }
+  }
 
   if constexpr (kPanels == 1) {
     if (strip.b.columns != kVectors * kLanes) {
@@ -174,25 +201,27 @@ HWY_INLINE void MultiplyTile(const Strip& strip, int64_t tile, int64_t first) {
 
 // Does the tiles from `tile` on, whose rows start at `first`. They have at most kRows rows and are
 // as even as they can be, since a tile with few rows waits for its own sums.
-template <int kVectors, int kRows = std::min(kTileRows, kSums / kVectors)>
-HWY_NOINLINE HWY_FLATTEN void MultiplyTiles(const Strip& strip, int64_t tile, int64_t first) {
-  const int64_t rows = std::ssize(strip.a.rows);
+template <typename A, int kVectors, int kRows = std::min(kTileRows, kSums / kVectors)>
+HWY_NOINLINE HWY_FLATTEN void MultiplyTiles(const A& a, const Strip& strip, int64_t tile,
+                                            int64_t first) {
+  const int64_t rows = RowsOf(a);
   for (; rows - first > (kRows - 1) * (strip.tiles - tile); ++tile, first += kRows) {
-    MultiplyTile<kRows, kVectors>(strip, tile, first);
+    MultiplyTile<kRows, kVectors>(a, strip, tile, first);
   }
   if constexpr (kRows > 1) {
-    if (first < rows) MultiplyTiles<kVectors, kRows - 1>(strip, tile, first);
+    if (first < rows) MultiplyTiles<A, kVectors, kRows - 1>(a, strip, tile, first);
   }
 }
 
-void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c) {
-  const int64_t rows = std::ssize(a.rows);
+template <typename A>
+void Multiply(const A& a, Panels b, const TileEpilogue& epilogue, Strided<float> c) {
+  const int64_t rows = RowsOf(a);
   const int64_t most_vectors = kSums / std::clamp<int64_t>(rows, 1, kTileRows);
   const int64_t tiles = std::max<int64_t>((rows + kTileRows - 1) / kTileRows, 1);
   const uintptr_t share = (kPanelWidth * sizeof(float) + tiles - 1) / tiles;
   const bool clamps =
       epilogue.low != -TileEpilogue::kUnbounded || epilogue.high != TileEpilogue::kUnbounded;
-  Strip strip{a, b, epilogue, c, clamps, tiles};
+  Strip strip{b, epilogue, c, clamps, tiles};
   for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
     strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
     strip.c.data = c.data + first;
@@ -202,17 +231,20 @@ void Multiply(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<
     const int64_t width = std::min(b.columns - first, most_vectors * kLanes);
     const auto multiply = [&](int64_t vectors, auto* multiply_tiles) {
       strip.b.columns = std::min(width, vectors * kLanes);
-      strip.share = b.more_follow || first + strip.b.columns < b.columns ? share : 0;
-      multiply_tiles(strip, 0, 0);
+      const int64_t end = first + strip.b.columns;
+      const float* next = end < b.columns ? b.data + end / kPanelWidth * b.panel_stride : b.next;
+      strip.b.next = next != nullptr ? next : strip.b.data;
+      strip.share = next != nullptr ? share : 0;
+      multiply_tiles(a, strip, 0, 0);
     };
     if (width >= 8 * kLanes) {
-      multiply(8, MultiplyTiles<8>);
+      multiply(8, MultiplyTiles<A, 8>);
     } else if (width >= 4 * kLanes) {
-      multiply(4, MultiplyTiles<4>);
+      multiply(4, MultiplyTiles<A, 4>);
     } else if (width > kLanes) {
-      multiply(2, MultiplyTiles<2>);
+      multiply(2, MultiplyTiles<A, 2>);
     } else {
-      multiply(1, MultiplyTiles<1>);
+      multiply(1, MultiplyTiles<A, 1>);
     }
   }
 }
@@ -244,7 +276,43 @@ void Add(Strided<const float> from, int64_t rows, int64_t columns, Strided<float
   }
 }
 
-TileLoops TileLoopsOf() { return {kPanelWidth, Pack, Multiply, Dots, Add}; }
+void AddUp(Strided<const float> from, int64_t rows, int64_t columns, float* sums) {
+  ForEachPiece<float>(columns, [&](auto piece, size_t j) HWY_ATTR {
+    auto even = hn::Zero(piece), odd = even;
+    const float* x = from.data + j;
+    int64_t i = 0;
+    for (; i + 2 <= rows; i += 2) {
+      even += hn::LoadU(piece, x + i * from.row_stride);
+      odd += hn::LoadU(piece, x + (i + 1) * from.row_stride);
+    }
+    if (i < rows) even += hn::LoadU(piece, x + i * from.row_stride);
+    hn::StoreU(hn::LoadU(piece, sums + j) + (even + odd), piece, sums + j);
+  });
+}
+
+void Scale(Strided<const float> from, int64_t rows, int64_t columns, const float* factors,
+           const TileEpilogue& epilogue, Strided<float> to) {
+  const auto [bias, term, low, high] = epilogue;
+  // A few rows share the loads of a column's factor and bias.
+  constexpr int64_t kBandRows = 8;
+  for (int64_t first = 0; first < rows; first += kBandRows) {
+    const int64_t end = std::min(first + kBandRows, rows);
+    ForEachPiece<float>(columns, [=](auto piece, size_t j) HWY_ATTR {
+      const auto factor = factors != nullptr ? hn::LoadU(piece, factors + j) : hn::Set(piece, 1);
+      const auto shift = bias != nullptr ? hn::LoadU(piece, bias + j) : hn::Zero(piece);
+      for (int64_t i = first; i < end; ++i) {
+        const auto y =
+            hn::MulAdd(hn::LoadU(piece, from.data + i * from.row_stride + j), factor, shift);
+        hn::StoreU(ClampKeepingNan(y, hn::Set(piece, low), hn::Set(piece, high)), piece,
+                   to.data + i * to.row_stride + j);
+      }
+    });
+  }
+}
+
+TileLoops TileLoopsOf() {
+  return {kPanelWidth, Pack, Multiply<Indexed>, Multiply<Runs>, Dots, Add, AddUp, Scale};
+}
 
 }  // namespace
 }  // namespace weir::cpu::HWY_NAMESPACE

@@ -10,11 +10,19 @@
 #include <span>
 #include <vector>
 
+#include "weir/ops/cpu/cut.h"
+
 namespace weir::cpu {
 
 // Element (i, j) is data[i * row_stride + j * column_stride].
 template <typename T>
 struct Strided {
+  // The part from element (i, j) on. A matrix that is absent stays so.
+  Strided From(int64_t i, int64_t j) const {
+    return {data == nullptr ? nullptr : data + i * row_stride + j * column_stride, row_stride,
+            column_stride};
+  }
+
   T* data = nullptr;
   int64_t row_stride = 0;
   int64_t column_stride = 1;
@@ -27,6 +35,16 @@ struct Indexed {
   std::span<const int32_t> rows;
   std::span<const int32_t> columns;
   bool dense = false;  // Whether columns[k] is k, which is faster.
+};
+
+// A matrix whose rows are each made of `count` runs of neighbouring elements. Run r of row i is
+// those `elements` of starts[r * rows + i].
+struct Runs {
+  const float* const* starts;
+  int64_t rows;
+  int64_t count;
+  Stretch elements;
+  const float* zeros;  // Where every run of padding starts. A tile skips what it has only those of.
 };
 
 // The offsets that nested loops reach, in order. The outermost loop comes first.
@@ -43,7 +61,7 @@ struct Panels {
   int64_t columns;
   int64_t panel_stride;
   int64_t row_stride;
-  bool more_follow = false;  // Whether what lies after the last panel will be read next.
+  const float* next = nullptr;  // The panels that will be read after these, if that is known.
 };
 
 // What is done to a product while it is in registers: clamp(product + bias + term, low, high).
@@ -66,6 +84,9 @@ struct ProductSizes {
 // The multiply-adds of about 2 µs, which is what sharing work out among threads costs.
 inline constexpr int64_t kGrainWork = 100'000;
 
+// The most rows whose sums a microkernel keeps in registers.
+inline constexpr int kTileRows = 6;
+
 struct TileLoops {
   int64_t panel_width;
 
@@ -75,14 +96,24 @@ struct TileLoops {
   // c = epilogue(a * b), where the rows of `c` are dense. It passes over `a` once for each panel.
   // Each sum is taken in the order of a.columns, whatever the other sizes are.
   void (*multiply)(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
+  void (*multiply_runs)(const Runs& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
 
   // The same for a product too thin for tiles, as dot products of the dense rows of `a` and the
   // dense columns of `b`.
   void (*dots)(Strided<const float> a, Strided<const float> b, const ProductSizes& sizes,
                const TileEpilogue& epilogue, Strided<float> c);
 
-  // to += from, for matrices whose rows are dense.
+  // These three take matrices whose rows are dense.
+
+  // to += from.
   void (*add)(Strided<const float> from, int64_t rows, int64_t columns, Strided<float> to);
+
+  // sums += each row of `from`.
+  void (*add_up)(Strided<const float> from, int64_t rows, int64_t columns, float* sums);
+
+  // to = epilogue(from * factors), with a factor for each column unless they are null, and no term.
+  void (*scale)(Strided<const float> from, int64_t rows, int64_t columns, const float* factors,
+                const TileEpilogue& epilogue, Strided<float> to);
 
   // The floats that a matrix takes once it is packed, and such a matrix at `data`.
   int64_t PackedSize(int64_t rows, int64_t columns) const {

@@ -8,12 +8,6 @@ bool IsDepthwise(const Node& node) {
   return node.Is("DepthwiseConv2dNative") && node.inputs[1].constant() != nullptr;
 }
 
-bool IsOneByOne(const Node& node) {
-  if (!node.Is("Conv2D") || node.inputs[1].constant() == nullptr) return false;
-  const Shape& filter = node.inputs[1].shape();
-  return filter[0] == 1 && filter[1] == 1;
-}
-
 }  // namespace
 
 bool FuseBottleneck(std::span<const Node* const> group, const Node& next) {

@@ -1,6 +1,30 @@
 #include "weir/ops/rewrites/match.h"
 
+#include "weir/ops/epilogue.h"
+
 namespace weir {
+
+bool IsOneByOne(const Node& node) {
+  if (!node.Is("Conv2D") || node.inputs[1].constant() == nullptr) return false;
+  const Shape& filter = node.inputs[1].shape();
+  return filter[0] == 1 && filter[1] == 1;
+}
+
+const Node* LayerBehind(Value value, const Uses& uses) {
+  const Node* node = value.node;
+  const auto step_back = [&] {
+    if (uses.Count(node->inputs[0]) == 1) node = node->inputs[0].node;
+  };
+  if (ActivationOf(node->op_name) != Activation::kNone) step_back();
+  if ((node->Is("BiasAdd") || node->Is("AddV2")) && node->inputs[1].constant()) step_back();
+  return IsConv(*node) && node->inputs[1].constant() ? node : nullptr;
+}
+
+bool JoinsChannels(const Node& node) {
+  if (!node.Is("ConcatV2") || node.outputs[0].dtype != kFloat32) return false;
+  const std::optional<std::vector<int64_t>> axis = IntegersOf(node.inputs.back());
+  return node.outputs[0].shape.rank() == 4 && axis && (axis->front() == 3 || axis->front() == -1);
+}
 
 std::span<const Node* const> FromLastLinear(std::span<const Node* const> group) {
   size_t first = group.size() - 1;

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "weir/graph/node.h"
+#include "weir/graph/rewrite.h"
 
 namespace weir {
 
@@ -18,6 +18,19 @@ inline bool IsConv(const Node& node) {
 
 // Whether it multiplies its first input by weights, which are its second.
 inline bool IsLinear(const Node& node) { return IsConv(node) || node.Is("MatMul"); }
+
+// Whether it is a Conv2D with a constant filter of one tap.
+bool IsOneByOne(const Node& node);
+
+// The convolution with a constant filter that `value` comes from, through no more than a bias and
+// an activation that nothing else looks into, or else null.
+const Node* LayerBehind(Value value, const Uses& uses);
+
+// Whether it concatenates the channels of float32 images, and those images.
+bool JoinsChannels(const Node& node);
+inline std::span<const Value> PiecesOf(const Node& concat) {
+  return std::span(concat.inputs).first(concat.inputs.size() - 1);
+}
 
 // The end of a group, from the last node that IsLinear, or else all of it.
 std::span<const Node* const> FromLastLinear(std::span<const Node* const> group);

@@ -81,11 +81,31 @@ Edit RecogniseLayerNorm(const Node& node, const Uses& uses);
 // the softmax, and q, k and v may be parts of one tensor.
 Edit RecogniseAttention(const Node& node, const Uses& uses);
 
+// These three prepare images for the CPU's fused layers.
+
+// Concat(Concat(a, b), c) => Concat(a, b, c), along the channels. That copies no more, and leaves
+// each of DenseNet's concatenations with one reader.
+Edit FlattenConcat(const Node& node, const Uses& uses);
+
+// Concat(Conv2D(...), ...) => Place(Place(Conv2D(...)), ...), so that each convolution writes into
+// the result.
+Edit ConcatInPlace(const Node& node, const Uses& uses);
+
+// x * f(Mean(x)) => the same with WithMeans(x), for an x that a depthwise convolution makes, and
+// can add up while it is in the cache.
+Edit RecogniseSqueezeExcite(const Node& node, const Uses& uses);
+
 // Groups a convolution or a matrix product with the additions and the activation after it.
 bool FuseEpilogue(std::span<const Node* const> group, const Node& next);
 
 // Groups a depthwise convolution with the 1x1 convolutions before and after it, as in MobileNet.
 bool FuseBottleneck(std::span<const Node* const> group, const Node& next);
+
+// Groups a convolution with the Place, the WithMeans or, for a first layer, the MaxPool after it.
+bool FuseDestination(std::span<const Node* const> group, const Node& next);
+
+// Groups a 1x1 convolution with the concatenation, scale, shift and ReLU before it.
+bool FusePrologue(std::span<const Node* const> group, const Node& next);
 
 // Groups a chain of elementwise ops, so that it makes one pass over memory.
 bool FuseElementwise(std::span<const Node* const> group, const Node& next);
