@@ -1,6 +1,7 @@
 // A depthwise convolution, with the 1x1 convolution that expands its input and the one that
 // projects its result, if there are any. It goes by bands of rows and slices of channels, so the
-// wide images between the three are never in memory.
+// wide images between the three are never in memory. A convolution in small groups goes the same
+// way.
 
 #include <algorithm>
 #include <array>
@@ -37,7 +38,8 @@ class BottleneckKernel final : public Kernel {
         width_(stages.depthwise.geometry.width),
         channels_(stages.depthwise.geometry.in_channels),
         pool_(pool),
-        convolve_(FindDepthwiseLoop(width_, channels_)),
+        group_(channels_ / stages.depthwise.geometry.groups),
+        convolve_(FindDepthwiseLoop(width_, channels_, group_)),
         slice_(SliceWidth()),
         slices_((channels_ - loops_.panel_width / 2) / slice_ + 1),
         widest_slice_(std::max(slice_, SliceAt(slices_ - 1).size())),
@@ -53,7 +55,7 @@ class BottleneckKernel final : public Kernel {
       ++bands_.parts;
     }
     const int64_t band_pixels = bands_.longest() * width_.output;
-    int64_t depth = height_.size * width_.size;
+    int64_t depth = height_.size * width_.size * group_;
     if (stages.expand) {
       const int64_t inputs = stages.expand->geometry.in_channels;
       expand_rows_ = OffsetsOf({{ring_rows_ * width_.input, inputs}});
@@ -68,7 +70,7 @@ class BottleneckKernel final : public Kernel {
     ring_floats_ = stages.expand ? ring_rows_ * width_.input * widest_slice_ : 0;
     part_floats_ =
         ring_floats_ + (stages.project ? band_pixels * channels_ : width_.output * widest_slice_);
-    part_floats_ = loops_.PackedSize(1, part_floats_);
+    part_floats_ = RoundedUp(part_floats_, kCacheLine / sizeof(float));
     sums_ = {stages.with_means ? batch : 0, bands_.parts, channels_,
              height_.output * width_.output};
     needs_.scratch_bytes = (split_.parts() * part_floats_ + sums_.floats()) * sizeof(float);
@@ -187,7 +189,8 @@ class BottleneckKernel final : public Kernel {
     const int64_t limit = clamped(height_.cell(band.end - 1, height_.size));
     std::array<const float*, BottleneckStages::kMostFilterRows> rows;
     DepthwiseRow row{.row_stride = stages_.expand ? count : channels_,
-                     .channels = count,
+                     .channels = slice,
+                     .group = group_,
                      .epilogue = stages_.depthwise.ending.Into(args, {}, 0, channel).epilogue};
     for (int64_t y = band.begin, expanded = origin; y < band.end; ++y) {
       const int64_t top = clamped(height_.cell(y, 0)),
@@ -204,8 +207,9 @@ class BottleneckKernel final : public Kernel {
       }
       const int64_t first_tap = top < bottom ? (top - height_.cell(y, 0)) * width_.size : 0;
       row.rows = std::span(rows).first(bottom - top);
-      row.taps = {args.input<float>(stages_.depthwise.filter) + first_tap * channels_ + channel,
-                  channels_};
+      row.taps = {
+          args.input<float>(stages_.depthwise.filter) + first_tap * group_ * channels_ + channel,
+          channels_};
       row.results = place(y);
       convolve_(row, width_);
       done(y);
@@ -267,6 +271,7 @@ class BottleneckKernel final : public Kernel {
   const int64_t channels_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
+  const int64_t group_;
   const DepthwiseLoop convolve_;
   const int64_t slice_;  // The channels that go through the first two stages together.
   const int64_t slices_;

@@ -15,10 +15,11 @@ bool Convolves(const Operation& operation) {
 
 bool SuitsDepthwiseLoop(const WindowGeometry& geometry) {
   const Sweep& height = geometry.height;
-  return geometry.groups == geometry.in_channels && geometry.groups == geometry.out_channels &&
+  return geometry.groups > 1 && geometry.in_channels == geometry.out_channels &&
          height.dilation == 1 && height.size <= BottleneckStages::kMostFilterRows &&
          height.stride <= height.size &&
-         FindDepthwiseLoop(geometry.width, geometry.in_channels) != nullptr;
+         FindDepthwiseLoop(geometry.width, geometry.in_channels,
+                           geometry.in_channels / geometry.groups) != nullptr;
 }
 
 }  // namespace
@@ -38,6 +39,8 @@ std::optional<BottleneckStages> BottleneckStages::Of(const Problem& problem) {
   }
   const auto& [expand, depthwise, project] = layers;
   if (!depthwise || !SuitsDepthwiseLoop(depthwise->geometry)) return std::nullopt;
+  // A slice of an expanded image need not hold whole groups.
+  if (expand && depthwise->geometry.groups != depthwise->geometry.in_channels) return std::nullopt;
   return BottleneckStages{expand, *depthwise, project, with_means};
 }
 

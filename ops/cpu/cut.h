@@ -10,6 +10,10 @@ namespace weir::cpu {
 
 inline int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+inline int64_t RoundedUp(int64_t a, int64_t unit) { return Ceiling(a, unit) * unit; }
+
+inline constexpr int64_t kCacheLine = 64;
+
 struct Stretch {
   int64_t size() const { return end - begin; }
   Stretch operator+(int64_t distance) const { return {begin + distance, end + distance}; }
@@ -52,7 +56,7 @@ struct Grid {
   // Of the grids with at most `tasks` tasks, the one whose tasks cost least.
   Grid SharedAmong(int64_t tasks) const {
     Grid best = *this, other = *this;
-    for (other.rows.parts = 1; other.rows.parts <= std::min(tasks, rows.length);
+    for (other.rows.parts = 1; other.rows.parts <= std::min(tasks, Ceiling(rows.length, rows.unit));
          ++other.rows.parts) {
       other.columns.parts =
           std::min(tasks / other.rows.parts, Ceiling(columns.length, columns.unit));
@@ -65,7 +69,7 @@ struct Grid {
   Stretch RowsOf(int64_t task) const { return rows[task / columns.parts]; }
   Stretch ColumnsOf(int64_t task) const { return columns[task % columns.parts]; }
 
-  Cut rows;  // Its unit is 1.
+  Cut rows;
   Cut columns;
 };
 

@@ -22,9 +22,36 @@ using Vector = hn::Vec<decltype(d)>;
 // multiples of it.
 constexpr int kPixels = 7;
 
+// How a group of channels lies in the vectors.
+enum class Groups : uint8_t { kOneLane, kSomeLanes, kWholeVectors };
+
+// Reads for each lane of the vector at `channel` the input that is `member` of its group.
+template <Groups kGroups>
+HWY_INLINE auto ReaderOf(const DepthwiseRow& row, int64_t channel, int64_t member) {
+  if constexpr (kGroups == Groups::kOneLane) {
+    return [=](const float* pixel) HWY_ATTR { return hn::LoadU(d, pixel + channel); };
+  } else if constexpr (kGroups == Groups::kWholeVectors) {
+    const int64_t input = channel - (row.channels.begin + channel) % row.group + member;
+    return [=](const float* pixel) HWY_ATTR { return hn::Set(d, pixel[input]); };
+  } else {
+    const hn::RebindToSigned<decltype(d)> di;
+    const auto lanes = hn::And(hn::Iota(di, 0), hn::Set(di, static_cast<int32_t>(-row.group))) +
+                       hn::Set(di, static_cast<int32_t>(member));
+    return [=](const float* pixel) HWY_ATTR {
+      const Vector x = hn::LoadU(d, pixel + channel);
+#if HWY_TARGET == HWY_AVX2
+      // Such a group lies within half a vector, and a shuffle across the halves is slow.
+      return Vector{_mm256_permutevar_ps(x.raw, lanes.raw)};
+#else
+      return hn::TableLookupLanes(x, hn::IndicesFromVec(d, lanes));
+#endif
+    };
+  }
+}
+
 // One vector of channels of the kPixels results from `first` on. Each pixel of the image is loaded
 // once for all the taps that read it.
-template <int kTaps, int kStride, bool kAtEdge>
+template <int kTaps, int kStride, Groups kGroups, bool kAtEdge>
 HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int64_t first,
                                int64_t channel) {
   const TileEpilogue& epilogue = row.epilogue;
@@ -33,22 +60,27 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int6
 #pragma GCC unroll 7
   for (Vector& sum : sums) sum = bias;
   const int64_t left = first * kStride - width.pad_before, stride = row.row_stride;
+  const int64_t group = kGroups == Groups::kOneLane ? 1 : row.group;
   const auto columns = static_cast<uint64_t>(width.input);
-  const float* weights = row.taps.data + channel;
-  for (const float* pixels : row.rows) {
-    Vector taps[kTaps];
+  for (int64_t member = 0; member < group; ++member) {
+    const auto read = ReaderOf<kGroups>(row, channel, member);
+    const float* weights = row.taps.data + member * row.taps.row_stride + channel;
+    for (const float* pixels : row.rows) {
+      Vector taps[kTaps];
 #pragma GCC unroll 7
-    for (Vector& tap : taps)
-      tap = hn::LoadU(d, std::exchange(weights, weights + row.taps.row_stride));
-    int64_t offset = left * stride + channel;
+      for (Vector& tap : taps) {
+        tap = hn::LoadU(d, std::exchange(weights, weights + group * row.taps.row_stride));
+      }
+      int64_t offset = left * stride;
 #pragma GCC unroll 19
-    for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, offset += stride) {
-      if (kAtEdge && static_cast<uint64_t>(left + j) >= columns) continue;
-      const Vector x = hn::LoadU(d, pixels + offset);
+      for (int j = 0; j < (kPixels - 1) * kStride + kTaps; ++j, offset += stride) {
+        if (kAtEdge && static_cast<uint64_t>(left + j) >= columns) continue;
+        const Vector x = read(pixels + offset);
 #pragma GCC unroll 7
-      for (int i = 0; i < kPixels; ++i) {
-        const int tap = j - i * kStride;
-        if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(x, taps[tap], sums[i]);
+        for (int i = 0; i < kPixels; ++i) {
+          const int tap = j - i * kStride;
+          if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(x, taps[tap], sums[i]);
+        }
       }
     }
   }
@@ -62,29 +94,41 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, const Sweep& width, int6
   }
 }
 
-template <int kTaps, int kStride>
+template <int kTaps, int kStride, Groups kGroups>
 HWY_FLATTEN void ConvolveRow(const DepthwiseRow& row, const Sweep& width) {
   for (int64_t first = 0; first < width.output; first += kPixels) {
     const int64_t last = first + kPixels - 1;
     const bool inside = first * kStride >= width.pad_before && last < width.output &&
                         last * kStride + kTaps - width.pad_before <= width.input;
-    for (int64_t done = 0; done < row.channels; done += kLanes) {
-      const int64_t channel = std::min(done, row.channels - kLanes);  // The last may overlap.
+    for (int64_t done = 0; done < row.channels.size(); done += kLanes) {
+      const int64_t channel =
+          std::min(done, row.channels.size() - kLanes);  // The last may overlap.
       if (inside) {
-        ConvolvePixels<kTaps, kStride, false>(row, width, first, channel);
+        ConvolvePixels<kTaps, kStride, kGroups, false>(row, width, first, channel);
       } else {
-        ConvolvePixels<kTaps, kStride, true>(row, width, first, channel);
+        ConvolvePixels<kTaps, kStride, kGroups, true>(row, width, first, channel);
       }
     }
   }
 }
 
-DepthwiseLoop DepthwiseLoopOf(const Sweep& width, int64_t channels) {
+template <int kTaps, Groups kGroups = Groups::kOneLane>
+DepthwiseLoop ForStride(int64_t stride) {
+  return stride == 1 ? ConvolveRow<kTaps, 1, kGroups> : ConvolveRow<kTaps, 2, kGroups>;
+}
+
+DepthwiseLoop DepthwiseLoopOf(const Sweep& width, int64_t channels, int64_t group) {
+  // A larger group is a product that is worth a tile.
+  constexpr int64_t kLargestGroup = 16;
   if (channels < kLanes || width.dilation != 1 || width.stride > 2) return nullptr;
-  if (width.size == 3) return width.stride == 1 ? ConvolveRow<3, 1> : ConvolveRow<3, 2>;
-  if (width.size == 5) return width.stride == 1 ? ConvolveRow<5, 1> : ConvolveRow<5, 2>;
-  if (width.size == 7) return width.stride == 1 ? ConvolveRow<7, 1> : ConvolveRow<7, 2>;
-  return nullptr;
+  if (group > 1) {
+    if (width.size != 3 || group > kLargestGroup) return nullptr;
+    if (group % kLanes == 0) return ForStride<3, Groups::kWholeVectors>(width.stride);
+    return kLanes % group == 0 ? ForStride<3, Groups::kSomeLanes>(width.stride) : nullptr;
+  }
+  if (width.size == 3) return ForStride<3>(width.stride);
+  if (width.size == 5) return ForStride<5>(width.stride);
+  return width.size == 7 ? ForStride<7>(width.stride) : nullptr;
 }
 
 }  // namespace
@@ -96,8 +140,8 @@ namespace weir::cpu {
 
 HWY_EXPORT(DepthwiseLoopOf);
 
-DepthwiseLoop FindDepthwiseLoop(const Sweep& width, int64_t channels) {
-  return HWY_DYNAMIC_DISPATCH(DepthwiseLoopOf)(width, channels);
+DepthwiseLoop FindDepthwiseLoop(const Sweep& width, int64_t channels, int64_t group) {
+  return HWY_DYNAMIC_DISPATCH(DepthwiseLoopOf)(width, channels, group);
 }
 
 }  // namespace weir::cpu

@@ -8,6 +8,13 @@
 
 namespace weir::cpu {
 
+std::optional<float> CeilingOf(Activation activation) {
+  if (activation == Activation::kRelu) return TileEpilogue::kUnbounded;
+  if (activation == Activation::kRelu6) return 6.0F;
+  if (activation == Activation::kSaturate) return 1.0F;
+  return std::nullopt;
+}
+
 Sink Sink::From(int64_t row, int64_t column) const {
   Sink part = *this;
   part.c = c.From(row, column);
@@ -51,9 +58,9 @@ std::optional<Ending> Ending::Of(const Problem& problem, std::span<const Operati
   ending.residual_expires_ = epilogue->residual && expires(*epilogue->residual);
 
   Sink& sink = ending.sink_;
-  if (epilogue->activation == Activation::kRelu || epilogue->activation == Activation::kRelu6) {
+  if (const std::optional<float> ceiling = CeilingOf(epilogue->activation)) {
     sink.epilogue.low = 0;
-    if (epilogue->activation == Activation::kRelu6) sink.epilogue.high = 6;
+    sink.epilogue.high = *ceiling;
   } else if (epilogue->activation != Activation::kNone) {
     sink.activation = FindUnaryLoop(operations.back().op, kFloat32);
     sink.alpha = epilogue->alpha;

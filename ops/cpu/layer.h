@@ -17,6 +17,9 @@
 
 namespace weir::cpu {
 
+// The upper bound of an activation that clamps from 0 up to one.
+std::optional<float> CeilingOf(Activation activation);
+
 // Where a matrix of sums goes: c = activation(epilogue(sums)).
 struct Sink {
   Sink From(int64_t row, int64_t column) const;

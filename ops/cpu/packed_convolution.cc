@@ -1,5 +1,5 @@
-// Convolution with a constant filter of any size, strides and groups, as a product of the windows,
-// which are read in place, and the packed filter. A network's first layer takes its pooling along.
+// Convolution with a constant filter of any size, strides and groups. A network's first layer takes
+// its pooling along.
 
 #include "weir/ops/cpu/packed_convolution.h"
 
@@ -8,103 +8,14 @@
 #include <vector>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cpu/convolver.h"
 #include "weir/ops/cpu/families.h"
-#include "weir/ops/cpu/gemm.h"
 #include "weir/ops/cpu/max_pool_loops.h"
 #include "weir/ops/cpu/own_kernel.h"
-#include "weir/ops/cpu/window_runs.h"
 #include "weir/ops/group.h"
 
 namespace weir::cpu {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
-
-// One thread's share of a convolution.
-class Convolver {
- public:
-  Convolver(const WindowGeometry& geometry, const Blocking& blocking)
-      : blocking_(blocking),
-        windows_(geometry),
-        groups_(geometry.groups),
-        depth_(windows_.count() * windows_.length()),
-        columns_(geometry.out_channels / groups_) {
-    const Cut elements = Cut::AtMost(blocking.depth, windows_.length(), 1);
-    const Cut runs =
-        Cut::AtMost(std::max<int64_t>(blocking.depth / windows_.length(), 1), windows_.count(), 1);
-    for (int64_t i = 0; i < runs.parts; ++i) {
-      for (int64_t j = 0; j < elements.parts; ++j) parts_.push_back({runs[i], elements[j]});
-    }
-  }
-
-  Status Pack(const Constant& filter, ThreadPool& pool) {
-    const ProductGeometry group{0, depth_, columns_, {}, {groups_ * columns_, 1}};
-    WEIR_ASSIGN_OR_RETURN(filter_, PackPanels(filter, group, pool));
-    return {};
-  }
-
-  int64_t depth() const { return depth_; }
-
-  // A share of the output channels is a multiple of this.
-  int64_t column_unit() const { return groups_ == 1 ? loops_.panel_width : columns_; }
-
-  size_t scratch_bytes() const {
-    return Ceiling(windows_.ScratchBytes(blocking_.rows), kCacheLine) * kCacheLine;
-  }
-
-  // `sink` starts at the first of `pixels`, and at channel 0.
-  void Run(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
-           void* scratch) const {
-    const Cut bands = Cut::AtMost(blocking_.rows, pixels.size(), kTileRows);
-    for (int64_t i = 0; i < bands.parts; ++i) {
-      const Stretch band = bands[i];
-      const Runs windows = windows_.Read(images, band + pixels.begin, scratch);
-      for (int64_t left = channels.begin, end = 0; left < channels.end; left = end) {
-        end = std::min({left + blocking_.columns, (left / columns_ + 1) * columns_, channels.end});
-        Multiply(windows, {left, end}, sink.From(band.begin, left));
-      }
-      sink.From(band.begin, channels.begin).Activate(band.size(), channels.size());
-    }
-  }
-
- private:
-  // Of the sums: some elements of some runs.
-  struct Part {
-    Stretch runs;
-    Stretch elements;
-  };
-
-  const float* Weights(int64_t channel, const Part& part) const {
-    const int64_t row = part.runs.begin * windows_.length() + part.elements.begin;
-    return static_cast<const float*>(filter_->data()) + channel / columns_ * filter_->shape()[1] +
-           channel % columns_ * depth_ + row * loops_.panel_width;
-  }
-
-  // `channels` are within one group.
-  void Multiply(const Runs& windows, Stretch channels, const Sink& sink) const {
-    const int64_t first_input = channels.begin / columns_ * windows_.length();
-    for (size_t k = 0; k < parts_.size(); ++k) {
-      const bool last = k + 1 == parts_.size();
-      const auto& [runs, elements] = parts_[k];
-      Panels b = loops_.PanelsAt(const_cast<float*>(Weights(channels.begin, parts_[k])), depth_,
-                                 channels.size());
-      b.next = last ? Weights(channels.end % (groups_ * columns_), parts_[0])
-                    : Weights(channels.begin, parts_[k + 1]);
-      loops_.multiply_runs({windows.starts + runs.begin * windows.rows, windows.rows, runs.size(),
-                            elements + first_input, windows.zeros},
-                           b, sink.EpilogueOfPart(k == 0, last), sink.c);
-    }
-  }
-
-  const Blocking blocking_;
-  const TileLoops loops_ = FindTileLoops();
-  const WindowRuns windows_;
-  const int64_t groups_;
-  const int64_t depth_;    // Of a group.
-  const int64_t columns_;  // Likewise.
-  std::vector<Part> parts_;
-  std::shared_ptr<const Tensor> filter_;
-};
 
 class LayerKernel : public Kernel {
  public:
@@ -125,9 +36,7 @@ class LayerKernel : public Kernel {
 class DirectLayer final : public LayerKernel {
  public:
   DirectLayer(const Layer& layer, ThreadPool& pool) : LayerKernel(layer, pool) {
-    const WindowGeometry& geometry = layer.geometry;
-    const Grid whole{{geometry.batch * geometry.out_pixels(), 1},
-                     {geometry.out_channels, convolver_.column_unit()}};
+    const Grid& whole = convolver_.results();
     grid_ = whole.SharedAmong(ThreadsFor(whole, convolver_.depth(), pool));
     needs_.scratch_bytes = grid_.tasks() * convolver_.scratch_bytes();
     needs_.overwritten_input = layer.ending.Overwritten(/*residual_too=*/true);
@@ -160,7 +69,7 @@ class PooledLayer final : public LayerKernel {
         width_(pooling.width),
         channels_(pooling.in_channels),
         line_size_(width_.input * channels_),
-        ring_bytes_(Ceiling(height_.size * line_size_ * sizeof(float), kCacheLine) * kCacheLine),
+        ring_bytes_(RoundedUp(height_.size * line_size_ * sizeof(float), kCacheLine)),
         split_(pool, pooling.batch * height_.output,
                Ceiling(kGrainWork, line_size_ * convolver_.depth())) {
     for (int64_t x = 0; x < width_.output; ++x) {

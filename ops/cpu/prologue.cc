@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/ops/cpu/layer.h"
 #include "weir/ops/elementwise.h"
 
 namespace weir::cpu {
@@ -37,9 +38,8 @@ std::optional<Prologue> Prologue::Of(const Problem& problem,
 // Adds an operation on operand `image`, if that may follow those that it has.
 bool Prologue::Take(const Problem& problem, const Operation& operation, int image) {
   if (bounds_.low == 0) return false;
-  if (operation.op == "Relu" || operation.op == "Relu6") {
-    bounds_.low = 0;
-    if (operation.op == "Relu6") bounds_.high = 6;
+  if (const std::optional<float> ceiling = CeilingOf(ActivationOf(operation.op))) {
+    bounds_ = {.low = 0, .high = *ceiling};
     return true;
   }
   if (shift_ || operation.inputs.size() != 2) return false;

@@ -121,6 +121,17 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
 
+  // The tile's stores would otherwise wait for their lines, and hold up the next tile.
+  if constexpr (kRows > kTileRows / 2) {
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(float)) {
+        __builtin_prefetch(strip.c.data + (first + i) * strip.c.row_stride + j);
+      }
+    }
+  }
+
   constexpr int kPanels = (kVectors + 1) / 2;
   const int64_t panel_stride = strip.b.panel_stride, row_stride = strip.b.row_stride;
   const float* b = strip.b.data;

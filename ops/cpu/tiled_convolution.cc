@@ -6,97 +6,43 @@
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/tiled_kernel.h"
+#include "weir/ops/cpu/windows.h"
 
 namespace weir::cpu {
 namespace {
 
-// The windows of a batch, as a matrix with a row for each pixel of the result and a column for each
-// weight of an output channel. It comes in bands, each of which is some lines of one result.
-class Windows {
- public:
-  explicit Windows(const WindowGeometry& geometry)
-      : height_(geometry.height),
-        width_(geometry.width),
-        channels_(geometry.in_channels),
-        lines_(std::clamp<int64_t>(kBandPixels / width_.output, 1, height_.output)),
-        bands_per_image_((height_.output + lines_ - 1) / lines_),
-        padded_(height_.pad_before + height_.pad_after + width_.pad_before + width_.pad_after > 0),
-        line_size_((width_.pad_before + width_.input + width_.pad_after) * channels_),
-        pixels_(OffsetsOf(
-            {{lines_, height_.stride * line_size_}, {width_.output, width_.stride * channels_}})),
-        weights_(OffsetsOf({{height_.size, height_.dilation * line_size_},
-                            {width_.size, width_.dilation * channels_},
-                            {channels_, 1}})) {}
+// A kernel whose threads each take some lines of the results, a band of windows at a time.
+class BandKernel : public TiledKernel {
+ protected:
+  BandKernel(const Problem& problem, ThreadPool& pool)
+      : TiledKernel(problem, pool),
+        windows_(geometry_, kBandPixels),
+        outputs_(geometry_.out_channels),
+        split_(Split(geometry_.batch * geometry_.height.output,
+                     geometry_.width.output * windows_.columns() * outputs_)),
+        copy_(Reserve(windows_.copy_size(), split_.parts())) {}
 
-  int64_t bands_per_image() const { return bands_per_image_; }
-  int64_t most_rows() const { return std::ssize(pixels_); }
-  int64_t columns() const { return std::ssize(weights_); }
-
-  // The floats in a copy of a band's part of the image. Only padding calls for one.
-  int64_t copy_size() const { return padded_ ? LinesRead(lines_) * line_size_ : 0; }
-
-  struct Band {
-    Indexed matrix;
-    int64_t first_row;  // Among those of the whole batch.
-  };
-
-  Band Read(const float* images, int64_t band, float* copy) const {
-    const int64_t image = band / bands_per_image_;
-    const int64_t first_line = band % bands_per_image_ * lines_;
-    const int64_t lines = std::min(lines_, height_.output - first_line);
-    const int64_t top = height_.cell(first_line, 0);
-    const int64_t length = width_.input * channels_;
-    const float* cells = images + image * height_.input * length;
-    if (padded_) {
-      std::fill_n(copy, LinesRead(lines) * line_size_, 0.0F);
-      const int64_t bottom = std::min(top + LinesRead(lines), height_.input);
-      for (int64_t y = std::max<int64_t>(top, 0); y < bottom; ++y) {
-        std::copy_n(cells + y * length, length,
-                    copy + (y - top) * line_size_ + width_.pad_before * channels_);
+  // Calls visit(part, windows, pixel, is_first) for each band, which starts at `pixel` of the batch
+  // and may be the first of its part of the split.
+  void ForEachBand(const KernelArgs& args, const auto& visit) const {
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      const int64_t first = begin * geometry_.width.output;
+      for (Stretch left{first, end * geometry_.width.output}; left.size() > 0;) {
+        const Indexed windows = windows_.Read(args.input<float>(0), left, copy_.In(args, part));
+        visit(part, windows, left.begin, left.begin == first);
+        left.begin += std::ssize(windows.rows);
       }
-    }
-    return {{padded_ ? copy : cells + top * length, std::span(pixels_).first(lines * width_.output),
-             weights_},
-            (image * height_.output + first_line) * width_.output};
+    });
   }
+
+  const IndexedWindows windows_;
+  const int64_t outputs_;
+  const WorkSplit split_;
 
  private:
   // A panel with this many rows takes half of the first-level cache.
   static constexpr int64_t kBandPixels = 256;
 
-  int64_t LinesRead(int64_t lines) const { return (lines - 1) * height_.stride + height_.span(); }
-
-  Sweep height_;
-  Sweep width_;
-  int64_t channels_;
-  int64_t lines_;
-  int64_t bands_per_image_;
-  bool padded_;
-  int64_t line_size_;
-  std::vector<int32_t> pixels_;
-  std::vector<int32_t> weights_;
-};
-
-// A kernel whose threads each take some bands of windows.
-class BandKernel : public TiledKernel {
- protected:
-  BandKernel(const Problem& problem, ThreadPool& pool)
-      : TiledKernel(problem, pool),
-        windows_(geometry_),
-        outputs_(geometry_.out_channels),
-        split_(Split(geometry_.batch * windows_.bands_per_image(),
-                     windows_.most_rows() * windows_.columns() * outputs_)),
-        copy_(Reserve(windows_.copy_size(), split_.parts())) {}
-
-  Windows::Band Read(const KernelArgs& args, int part, int64_t band) const {
-    return windows_.Read(args.input<float>(0), band, copy_.In(args, part));
-  }
-
-  const Windows windows_;
-  const int64_t outputs_;
-  const WorkSplit split_;
-
- private:
   Buffer copy_;
 };
 
@@ -110,14 +56,11 @@ class Convolution final : public BandKernel {
   Status Run(const KernelArgs& args) const override {
     const Panels filter = loops_.PanelsAt(filter_.In(args), windows_.columns(), outputs_);
     loops_.pack({args.input<float>(1), outputs_}, windows_.columns(), filter);
-    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
-      for (int64_t band = begin; band < end; ++band) {
-        const auto [windows, first_row] = Read(args, part, band);
-        const int64_t first = first_row * outputs_;
-        loops_.multiply(windows, filter, {.bias = Bias(args)},
-                        {args.output<float>(0) + first, outputs_});
-        Finish(args, first, std::ssize(windows.rows) * outputs_);
-      }
+    ForEachBand(args, [&](int, const Indexed& windows, int64_t pixel, bool) {
+      const int64_t first = pixel * outputs_;
+      loops_.multiply(windows, filter, {.bias = Bias(args)},
+                      {args.output<float>(0) + first, outputs_});
+      Finish(args, first, std::ssize(windows.rows) * outputs_);
     });
     return {};
   }
@@ -137,16 +80,13 @@ class FilterGradient final : public BandKernel {
 
   Status Run(const KernelArgs& args) const override {
     float* total = args.output<float>(0);
-    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+    ForEachBand(args, [&](int part, const Indexed& windows, int64_t pixel, bool is_first) {
       float* sums = part == 0 ? total : sums_.In(args, part - 1);
-      for (int64_t band = begin; band < end; ++band) {
-        const auto [windows, first_row] = Read(args, part, band);
-        const int64_t rows = std::ssize(windows.rows);
-        const Panels dy = loops_.PanelsAt(dy_.In(args, part), rows, outputs_);
-        loops_.pack({args.input<float>(2) + first_row * outputs_, outputs_}, rows, dy);
-        loops_.multiply({windows.data, windows.columns, windows.rows}, dy,
-                        {.term = {band == begin ? nullptr : sums, outputs_}}, {sums, outputs_});
-      }
+      const int64_t rows = std::ssize(windows.rows);
+      const Panels dy = loops_.PanelsAt(dy_.In(args, part), rows, outputs_);
+      loops_.pack({args.input<float>(2) + pixel * outputs_, outputs_}, rows, dy);
+      loops_.multiply({windows.data, windows.columns, windows.rows}, dy,
+                      {.term = {is_first ? nullptr : sums, outputs_}}, {sums, outputs_});
     });
     loops_.add({sums_.In(args), sums_.stride}, split_.parts() - 1, size_, {total, 0});
     return {};

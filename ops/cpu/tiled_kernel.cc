@@ -3,20 +3,17 @@
 #include <algorithm>
 #include <limits>
 
+#include "weir/ops/cpu/windows.h"
+
 namespace weir::cpu {
 
 bool TiledKernel::Takes(const Problem& problem) {
   const auto fits = [](const Shape& shape) {
     return 0 < shape.num_elements() && shape.num_elements() <= std::numeric_limits<int32_t>::max();
   };
-  const auto padded = [](const Sweep& axis) {
-    return axis.pad_before + axis.input + axis.pad_after;
-  };
-  const WindowGeometry geometry = GeometryOf(problem);
-  return problem.output(0).dtype == kFloat32 && geometry.groups == 1 &&
-         EpilogueOf(problem).has_value() &&
+  return problem.output(0).dtype == kFloat32 && EpilogueOf(problem).has_value() &&
          std::ranges::all_of(problem.operands, fits, &Operand::shape) &&
-         fits({padded(geometry.height), padded(geometry.width), geometry.in_channels});
+         IndexedWindows::Takes(GeometryOf(problem));
 }
 
 TiledKernel::TiledKernel(const Problem& problem, ThreadPool& pool)
@@ -33,9 +30,8 @@ WorkSplit TiledKernel::Split(int64_t count, int64_t work) const {
 }
 
 TiledKernel::Buffer TiledKernel::Reserve(int64_t floats, int copies) {
-  constexpr int64_t kCacheLine = 16;
   const Buffer buffer{static_cast<int64_t>(needs_.scratch_bytes / sizeof(float)),
-                      (floats + kCacheLine - 1) / kCacheLine * kCacheLine};
+                      RoundedUp(floats, kCacheLine / sizeof(float))};
   needs_.scratch_bytes += copies * buffer.stride * sizeof(float);
   return buffer;
 }
