@@ -27,8 +27,10 @@ constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm, Reco
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};
 
-template <bool kWinograd>
-std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
+// Only the kernels for float32 take the others.
+constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
+
+std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd, bool reduced) {
   const std::span<const CpuKernels> none;
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
@@ -62,17 +64,26 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool) {
       TiledConvolutionKernels(),
       UpdateKernels(),
       UserKernels(),
-      kWinograd ? WinogradKernels() : none,
-      kWinograd ? PackedWinogradKernels() : none,
+      winograd ? WinogradKernels() : none,
+      winograd ? PackedWinogradKernels() : none,
+      reduced ? ReducedProductKernels() : none,
       ReferenceKernels(),  // Last, as they are the slowest.
   });
   // clang-format on
 }
 
 Backend BackendFor(const SessionOptions& options) {
-  Backend backend = BuiltInBackend();
-  if (options.direct_convolution) backend.make_cpu = MakeCpu<false>;
-  return backend;
+  const bool winograd = !options.direct_convolution;
+  const bool reduced =
+      options.precision == Precision::kBFloat16 && !ReducedProductKernels().empty();
+  return {
+      kRewrites,
+      reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
+      [=](std::shared_ptr<ThreadPool> pool) { return MakeCpu(std::move(pool), winograd, reduced); },
+      OpenCudaPlugin,
+      kCpuRewrites,
+      CountFlops,
+      CountRounds};
 }
 
 }  // namespace
@@ -120,10 +131,7 @@ const OpTable& BuiltInOps() {
   return *ops;
 }
 
-Backend BuiltInBackend() {
-  return {kRewrites,    kFusions,   MakeCpu<true>, OpenCudaPlugin,
-          kCpuRewrites, CountFlops, CountRounds};
-}
+Backend BuiltInBackend() { return BackendFor({}); }
 
 MachineLimits MeasureLimits(int threads) {
   const std::shared_ptr<ThreadPool> pool = PoolFor(threads);

@@ -187,6 +187,13 @@ class BottleneckKernel final : public Kernel {
     const auto clamped = [&](int64_t row) { return std::clamp<int64_t>(row, 0, height_.input); };
     const int64_t origin = clamped(height_.cell(band.begin, 0));
     const int64_t limit = clamped(height_.cell(band.end - 1, height_.size));
+    // The taps come from memory, and the loop would wait for each in turn.
+    const Strided<const float> taps{args.input<float>(stages_.depthwise.filter) + channel,
+                                    channels_};
+    for (int64_t i = 0; i < height_.size * width_.size * group_; ++i) {
+      for (int64_t j = 0; j < count; j += kCacheLine / sizeof(float))
+        __builtin_prefetch(taps.From(i, j).data);
+    }
     std::array<const float*, BottleneckStages::kMostFilterRows> rows;
     DepthwiseRow row{.row_stride = stages_.expand ? count : channels_,
                      .channels = slice,
@@ -207,9 +214,7 @@ class BottleneckKernel final : public Kernel {
       }
       const int64_t first_tap = top < bottom ? (top - height_.cell(y, 0)) * width_.size : 0;
       row.rows = std::span(rows).first(bottom - top);
-      row.taps = {
-          args.input<float>(stages_.depthwise.filter) + first_tap * group_ * channels_ + channel,
-          channels_};
+      row.taps = taps.From(first_tap * group_, 0);
       row.results = place(y);
       convolve_(row, width_);
       done(y);

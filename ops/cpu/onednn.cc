@@ -158,22 +158,27 @@ void OnednnKernel::BindInput(int argument, const dnnl::memory::desc& layout, int
   arguments_.push_back({argument, layout, Argument::Source::kInput, static_cast<size_t>(input)});
 }
 
+void OnednnKernel::BindSource(const dnnl::memory::desc& given, const dnnl::memory::desc& wanted) {
+  BindConverted(DNNL_ARG_SRC, 0, given, wanted);
+}
+
+void OnednnKernel::BindConverted(int argument, int input, const dnnl::memory::desc& given,
+                                 const dnnl::memory::desc& wanted) {
+  if (wanted == given) return BindInput(argument, given, input);
+  const Argument converted = InScratch(argument, wanted);
+  AddReorder({argument, given, Argument::Source::kInput, static_cast<size_t>(input)}, converted);
+  arguments_.push_back(converted);
+}
+
 Status OnednnKernel::BindWeights(const Problem& problem, int input, const dnnl::memory::desc& given,
                                  const dnnl::memory::desc& wanted) {
-  if (wanted == given) {
-    BindInput(DNNL_ARG_WEIGHTS, given, input);
-    return {};
-  }
   const ConstantPtr& constant = problem.input(input).constant;
-  if (constant == nullptr) {
-    const Argument packed = InScratch(DNNL_ARG_WEIGHTS, wanted);
-    AddReorder({DNNL_ARG_WEIGHTS, given, Argument::Source::kInput, static_cast<size_t>(input)},
-               packed);
-    arguments_.push_back(packed);
+  if (constant == nullptr || wanted == given) {
+    BindConverted(DNNL_ARG_WEIGHTS, input, given, wanted);
     return {};
   }
 
-  std::string key = "onednn";
+  std::string key = absl::StrCat("onednn ", static_cast<int>(wanted.get_data_type()));
   for (const dnnl::memory::desc* layout : {&given, &wanted}) {
     for (const dnnl::memory::dims& part : {layout->get_padded_dims(), layout->get_strides(),
                                            layout->get_inner_blks(), layout->get_inner_idxs()}) {

@@ -32,6 +32,9 @@ class OnednnKernel : public Kernel {
 
   void BindInput(int argument, const dnnl::memory::desc& layout, int input);
 
+  // Binds input 0, which is converted on each run if oneDNN wants it otherwise than it is `given`.
+  void BindSource(const dnnl::memory::desc& given, const dnnl::memory::desc& wanted);
+
   // Binds an input that is laid out as `given` where oneDNN wants `wanted`. A constant is packed
   // now and shared, and anything else on each run.
   Status BindWeights(const Problem& problem, int input, const dnnl::memory::desc& given,
@@ -71,6 +74,8 @@ class OnednnKernel : public Kernel {
   Argument InScratch(int name, const dnnl::memory::desc& layout);
   void AddCall(const dnnl::primitive_desc_base& descriptor, std::vector<Argument> arguments);
   void AddReorder(Argument from, Argument to);
+  void BindConverted(int argument, int input, const dnnl::memory::desc& given,
+                     const dnnl::memory::desc& wanted);
   void* AddressOf(const Argument& argument, const KernelArgs& args) const;
 
   ThreadPool& pool_;

@@ -10,6 +10,7 @@
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/onednn.h"
 #include "weir/ops/cpu/reference.h"
+#include "weir/ops/cpu/winograd_loops.h"
 #include "weir/ops/product.h"
 #include "weir/ops/window_ops.h"
 
@@ -18,9 +19,10 @@ namespace {
 
 using Desc = dnnl::memory::desc;
 using Format = dnnl::memory::format_tag;
+using Type = dnnl::memory::data_type;
 constexpr auto kInference = dnnl::prop_kind::forward_inference;
 constexpr auto kTraining = dnnl::prop_kind::forward_training;
-constexpr auto kF32 = dnnl::memory::data_type::f32;
+constexpr Type kF32 = Type::f32;
 
 // Loading a weight from memory, or a cell into a pooling, costs about this many multiply-adds.
 constexpr double kCostOfLoad = 8;
@@ -28,16 +30,23 @@ constexpr double kCostOfLoad = 8;
 using Setup = Status (*)(const Problem&, const Epilogue&, OnednnKernel&);
 
 // `layout`'s sizes, in whatever order suits oneDNN.
-Desc AnyLayout(const Desc& layout) { return Float32Layout(layout.get_dims(), Format::any); }
+Desc AnyLayout(const Desc& layout, Type type = kF32) {
+  return {layout.get_dims(), type, Format::any};
+}
+
+Desc WithType(const Desc& layout, Type type) {
+  return type == kF32 ? layout : Desc(layout.get_dims(), type, layout.get_strides());
+}
 
 dnnl::convolution_forward::primitive_desc Forward(const OnednnWindow& window, dnnl::prop_kind kind,
                                                   const Desc& bias,
-                                                  const dnnl::primitive_attr& attributes) {
+                                                  const dnnl::primitive_attr& attributes,
+                                                  Type factors = kF32) {
   return {OnednnKernel::engine(),
           kind,
           dnnl::algorithm::convolution_direct,
-          window.input,
-          AnyLayout(window.filter),
+          WithType(window.input, factors),
+          AnyLayout(window.filter, factors),
           bias,
           window.output,
           window.strides,
@@ -47,13 +56,14 @@ dnnl::convolution_forward::primitive_desc Forward(const OnednnWindow& window, dn
           attributes};
 }
 
+template <Type kFactors>
 Status SetUpConvolution(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
   const OnednnWindow window(problem);
   const Desc bias =
       epilogue.bias ? Float32Layout({window.output.get_dims()[1]}, Format::x) : Desc();
-  const auto convolution =
-      Forward(window, kInference, bias, kernel.Attributes(problem, epilogue, window.output));
-  kernel.BindInput(DNNL_ARG_SRC, window.input, 0);
+  const auto convolution = Forward(window, kInference, bias,
+                                   kernel.Attributes(problem, epilogue, window.output), kFactors);
+  kernel.BindSource(window.input, convolution.src_desc());
   WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, window.filter, convolution.weights_desc()));
   if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
   return kernel.Finish(convolution);
@@ -102,6 +112,7 @@ Desc Matrices(const Shape& shape, int rank, std::array<int64_t, 2> matrix,
   return {sizes, kF32, steps};
 }
 
+template <Type kFactors>
 Status SetUpProduct(const Problem& problem, const Epilogue& epilogue, OnednnKernel& kernel) {
   const auto [rows, depth, columns, a_strides, b_strides] = ProductOf(problem);
   const int rank = problem.output(0).shape.rank();
@@ -111,10 +122,11 @@ Status SetUpProduct(const Problem& problem, const Epilogue& epilogue, OnednnKern
   const Desc bias =
       epilogue.bias ? Matrices({1, columns}, rank, {1, columns}, {columns, 1}) : Desc();
 
-  const dnnl::matmul::primitive_desc product(OnednnKernel::engine(), a,
-                                             problem.input(1).constant ? AnyLayout(b) : b, bias,
-                                             result, kernel.Attributes(problem, epilogue, result));
-  kernel.BindInput(DNNL_ARG_SRC, a, 0);
+  const dnnl::matmul::primitive_desc product(
+      OnednnKernel::engine(), WithType(a, kFactors),
+      problem.input(1).constant ? AnyLayout(b, kFactors) : WithType(b, kFactors), bias, result,
+      kernel.Attributes(problem, epilogue, result));
+  kernel.BindSource(a, product.src_desc());
   WEIR_RETURN_IF_ERROR(kernel.BindWeights(problem, 1, b, product.weights_desc()));
   if (epilogue.bias) kernel.BindInput(DNNL_ARG_BIAS, bias, *epilogue.bias);
   return kernel.Finish(product);
@@ -255,23 +267,54 @@ void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidate
                         }});
 }
 
+bool Has(dnnl::cpu_isa instructions) {
+  const auto wanted = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
+// Puts the product in bfloat16 first, where that should be faster.
+template <Setup kSetup>
+void OfferReduced(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  // Less does not pay for oneDNN's call, and for rounding the first factor in a pass of its own.
+  constexpr double kLeastWork = 1e6;
+  const std::optional<Epilogue> epilogue = EpilogueOf(problem);
+  if (!epilogue || !SuitsOnednn(problem) || WorkOf(problem) < kLeastWork) return;
+  if (problem.op() == "Conv2D") {
+    // Without AMX the instructions are twice as fast at most, and Winograd's algorithm saves more.
+    const WindowGeometry geometry = GeometryOf(problem);
+    if (geometry.groups > 1 || (SuitsWinograd(geometry) && !Has(dnnl::cpu_isa::avx512_core_amx)))
+      return;
+  }
+  candidates.insert(candidates.begin(), {"onednn:bf16", [&, epilogue = *epilogue] {
+                                           return PrepareOnednn(problem, pool, epilogue, kSetup);
+                                         }});
+}
+
+constexpr CpuKernels kReducedKernels[] = {
+    {"BatchMatMul", OfferReduced<SetUpProduct<Type::bf16>>, true},
+    {"BatchMatMulV2", OfferReduced<SetUpProduct<Type::bf16>>, true},
+    {"Conv2D", OfferReduced<SetUpConvolution<Type::bf16>>, true},
+    {"Conv3D", OfferReduced<SetUpConvolution<Type::bf16>>, true},
+    {"MatMul", OfferReduced<SetUpProduct<Type::bf16>>, true},
+};
+
 constexpr CpuKernels kKernels[] = {
     {"AvgPool", OfferOnednn<SetUpPooling>},
     {"AvgPool3D", OfferOnednn<SetUpPooling>},
     {"AvgPool3DGrad", OfferOnednn<SetUpAverageGradient>},
     {"AvgPoolGrad", OfferOnednn<SetUpAverageGradient>},
-    {"BatchMatMul", OfferOnednn<SetUpProduct>, true},
-    {"BatchMatMulV2", OfferOnednn<SetUpProduct>, true},
-    {"Conv2D", OfferOnednn<SetUpConvolution>, true},
+    {"BatchMatMul", OfferOnednn<SetUpProduct<kF32>>, true},
+    {"BatchMatMulV2", OfferOnednn<SetUpProduct<kF32>>, true},
+    {"Conv2D", OfferOnednn<SetUpConvolution<kF32>>, true},
     {"Conv2DBackpropFilter", OfferOnednn<SetUpFilterGradient>},
     {"Conv2DBackpropInput", OfferOnednn<SetUpImageGradient>},
-    {"Conv3D", OfferOnednn<SetUpConvolution>, true},
+    {"Conv3D", OfferOnednn<SetUpConvolution<kF32>>, true},
     {"Conv3DBackpropFilterV2", OfferOnednn<SetUpFilterGradient>},
     {"Conv3DBackpropInputV2", OfferOnednn<SetUpImageGradient>},
-    {"DepthwiseConv2dNative", OfferOnednn<SetUpConvolution>, true},
+    {"DepthwiseConv2dNative", OfferOnednn<SetUpConvolution<kF32>>, true},
     {"DepthwiseConv2dNativeBackpropFilter", OfferOnednn<SetUpFilterGradient>},
     {"DepthwiseConv2dNativeBackpropInput", OfferOnednn<SetUpImageGradient>},
-    {"MatMul", OfferOnednn<SetUpProduct>, true},
+    {"MatMul", OfferOnednn<SetUpProduct<kF32>>, true},
     {"MaxPool", OfferOnednn<SetUpPooling>},
     {"MaxPool3D", OfferOnednn<SetUpPooling>},
     {"MaxPoolV2", OfferOnednn<SetUpPooling>},
@@ -283,5 +326,10 @@ constexpr CpuKernels kKernels[] = {
 namespace weir {
 
 std::span<const CpuKernels> OnednnKernels() { return cpu::kKernels; }
+
+std::span<const CpuKernels> ReducedProductKernels() {
+  if (!cpu::Has(dnnl::cpu_isa::avx512_core_bf16)) return {};
+  return cpu::kReducedKernels;
+}
 
 }  // namespace weir

@@ -1,0 +1,246 @@
+// Convolutions that run as one step with the ops around them.
+
+#include <functional>
+#include <random>
+
+#include "hwy/targets.h"
+#include "weir/tests/layers.h"
+#include "weir/tests/testing.h"
+
+namespace weir {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+using Network = std::function<Output(Layers& make, const Output& x)>;
+
+// The plan on the best instruction set, once the result on each is that of float64, which runs on
+// plain loops.
+std::string Check(const Network& network, const Shape& shape, int threads,
+                  float first_element = 1) {
+  Tensor image = RandomFloats(shape);
+  Must(image.mutable_view<float>())[0] = first_element;
+  const Graph graph;
+  const Output x = Placeholder(graph, "x", kFloat32, shape);
+  Layers single(graph, kFloat32), twice(graph, kFloat64);
+  const Output y = network(single, x);
+  const Output exact = Cast(network(twice, Cast(x, kFloat64)), kFloat32);
+  const Tensor expected = Must(Session(graph).Run({{x, image}}, {exact}))[0];
+  std::string steps;
+  const int64_t supported = hwy::SupportedTargets();
+  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
+    if ((supported & target) == 0) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    const Plan plan = Must(Session(graph, {.threads = threads}).Compile({{x}, {y}}));
+    steps = Must(plan.Describe({shape}));
+    Must(plan.Run({RandomFloats(shape)}));  // It leaves wrong values in the arena.
+    EXPECT_TRUE(Close(Must(plan.Run({image}))[0], expected))
+        << hwy::TargetName(target) << ", " << threads << " threads, " << shape << "\n"
+        << steps;
+  }
+  hwy::SetSupportedTargetsForTest(0);
+  return steps;
+}
+
+class FusedLayers : public testing::Test {
+ protected:
+  template <typename T>
+  T Pick(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  int AnyThreads() { return Pick({1, 3, 16, 64}); }
+  Padding AnyPadding() {
+    return Pick({Padding(kSame), Padding(kValid), Padding(ExplicitPadding{6, 1, 0, 6})});
+  }
+
+ private:
+  std::mt19937 random_{1};
+};
+
+Output Swish(const Input& x) { return Mul(x, Sigmoid(x)); }
+
+struct Bottleneck {
+  Output operator()(Layers& make, const Output& input) const {
+    Output x = wide == 0 ? input : activate(make.Conv(input, {1, 1}, wide));
+    const Output taps = make.Weights({filter.height, filter.width, x.shape()[3], 1});
+    x = activate(make.Biased(DepthwiseConv2D(x, taps, {.strides = strides, .padding = padding})));
+    if (outputs != 0) x = make.Conv(x, {1, 1}, outputs);
+    return outputs != 0 && x.shape() == input.shape() ? x + input : x;
+  }
+
+  int64_t wide;     // The channels after expansion, or 0 for none.
+  int64_t outputs;  // Those after projection, or 0 for none.
+  Extent2 filter = {3, 3};
+  Extent2 strides = {1, 1};
+  Padding padding = kSame;
+  Output (*activate)(const Input&) = Relu6;
+};
+
+TEST_F(FusedLayers, ABottleneckIsOneStepWithItsResidual) {
+  EXPECT_THAT(Check(Bottleneck{48, 6}, {1, 30, 17, 6}, 2),
+              AllOf(HasSubstr("1 step"), HasSubstr("weir:bottleneck")));
+}
+
+TEST_F(FusedLayers, AnImageWithTooFewRowsForItsThreadsIsProjectedApart) {
+  EXPECT_THAT(Check(Bottleneck{160, 8}, {1, 7, 7, 8}, 3),
+              AllOf(HasSubstr("2 steps"), HasSubstr("weir:gemm")));
+}
+
+TEST_F(FusedLayers, NanAndInfinityReachWhatTheyWouldInABottleneck) {
+  for (const float odd : {NAN, INFINITY}) {
+    EXPECT_THAT(Check(Bottleneck{16, 5}, {1, 9, 9, 4}, 1, odd), HasSubstr("weir:bottleneck"));
+  }
+}
+
+TEST_F(FusedLayers, OtherDepthwiseFiltersRunOneByOne) {
+  EXPECT_THAT(Check(Bottleneck{16, 5, {2, 2}}, {1, 9, 9, 4}, 1), Not(HasSubstr("weir:bottleneck")));
+}
+
+TEST_F(FusedLayers, ABottleneckTakesAnySizesAndThreads) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t wide = Pick({0, 16, 19, 48, 67, 80}), stride = Pick({1, 2});
+    const Shape shape{Pick({1, 3}), Pick({7, 8, 31}), Pick({7, 9, 16, 70}),
+                      wide == 0 ? Pick({32, 66}) : Pick({1, 5})};
+    const Bottleneck block{wide,
+                           Pick({0, 3, 32}),
+                           {Pick({3, 5, 7}), Pick({3, 5, 7})},
+                           {stride, stride},
+                           AnyPadding(),
+                           Pick({Relu6, Relu, Swish})};
+    EXPECT_THAT(Check(block, shape, AnyThreads()), HasSubstr("weir:bottleneck")) << i;
+  }
+}
+
+TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
+  for (const int64_t group : {1, 2, 4, 8, 16}) {
+    for (const int64_t stride : {1, 2}) {
+      const int64_t channels = group * Pick({17, 21});
+      const Network grouped = [&](Layers& make, const Output& x) {
+        return Relu(make.Conv(x, {3, 3}, channels, stride, channels / group));
+      };
+      EXPECT_THAT(Check(grouped, {2, 9, Pick({7, 23}), channels}, AnyThreads(), NAN),
+                  HasSubstr("weir:bottleneck"));
+    }
+  }
+}
+
+TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t groups = Pick({1, 1, 3}), depth = Pick({1, 3, 25, 130, 530});
+    const Shape shape{Pick({1, 2}), Pick({9, 12}), depth > 100 ? 9 : Pick({9, 40}), groups * depth};
+    const Shape filter{Pick({1, 2, 5}), Pick({2, 4}), depth, groups * Pick({4, 17, 40})};
+    const Conv2DOptions options{.strides = {Pick({1, 2}), Pick({1, 3})},
+                                .padding = AnyPadding(),
+                                .dilations = {Pick({1, 2}), Pick({1, 2})}};
+    const auto activate = Pick({Relu6, Swish, StopGradient});
+    const Network pair = [&](Layers& make, const Output& x) {
+      const auto convolve = [&] {
+        return make.Biased(Conv2D(x, make.Weights(filter, 8 * depth), options));
+      };
+      const Output residual = convolve();
+      return Neg(activate(residual + convolve()));
+    };
+    EXPECT_THAT(Check(pair, shape, AnyThreads(), Pick({1.0F, NAN})), HasSubstr("weir:direct")) << i;
+  }
+}
+
+TEST_F(FusedLayers, AFirstLayerTakesItsPoolingAlong) {
+  for (int i = 0; i < 20; ++i) {
+    const int64_t size = Pick({3, 7}), stride = Pick({1, 2}), channels = Pick({5, 32});
+    const PoolOptions pooling{.window = {Pick({2, 3}), Pick({2, 3})},
+                              .strides = Extent2{Pick({1, 2, 4}), Pick({1, 2})},
+                              .padding = Pick({kSame, kValid})};
+    const auto activate = Pick({Relu, Swish});
+    const Network first = [&](Layers& make, const Output& x) {
+      return MaxPool(activate(make.Conv(x, {size, size}, channels, stride)), pooling);
+    };
+    EXPECT_THAT(Check(first, {Pick({1, 3}), 67, Pick({6, 45}), 3}, Pick({1, 3}), Pick({1.0F, NAN})),
+                AllOf(HasSubstr("1 step"), HasSubstr("weir:direct_pooled")));
+  }
+}
+
+Output Branches(Layers& make, const Output& x) {
+  return Concat({Relu(make.Conv(x, {1, 1}, 21)), Relu(make.Conv(x, {3, 3}, 32)), x,
+                 Swish(make.Conv(x, {5, 5}, 9)), Bottleneck{0, 7}(make, x)},
+                -1);
+}
+
+TEST_F(FusedLayers, ConvolutionsWriteIntoTheirConcatenation) {
+  const Network negated = [](Layers& make, const Output& x) { return Neg(Branches(make, x)); };
+  for (const float first : {1.0F, INFINITY}) {
+    EXPECT_THAT(Check(negated, {2, 15, 13, 16}, 2, first),
+                AllOf(HasSubstr("6 steps"), HasSubstr("weir:winograd"), Not(HasSubstr("Concat"))));
+  }
+}
+
+TEST_F(FusedLayers, AFetchedConcatenationIsWhole) {
+  EXPECT_THAT(Check(Branches, {1, 6, 5, 16}, 1), HasSubstr("weir:place"));
+}
+
+TEST_F(FusedLayers, BranchesThatTurnOutToDifferInSizeAreAnError) {
+  const Graph graph;
+  Layers make(graph, kFloat32);
+  const Output x = Placeholder(graph, "x", kFloat32, {1, kAny, 4, 2});
+  const Output y = Concat({make.Conv(x, {1, 1}, 8), Conv2D(x, make.Weights({2, 1, 2, 8}))}, 3);
+  EXPECT_THAT(Session(graph).Run({{x, RandomFloats({1, 5, 4, 2})}}, {y}), FailsWith("must match"));
+}
+
+TEST_F(FusedLayers, ADenseBlockNeverJoinsOrNormalisesInMemory) {
+  const Network block = [](Layers& make, const Output& input) {
+    Output x = input;
+    const auto squeeze = [&](int64_t channels) {
+      return make.Conv(Relu(make.Biased(x * make.Weights({x.shape()[3]}, 3))), {1, 1}, channels);
+    };
+    for (int i = 0; i < 3; ++i) x = Concat({x, squeeze(19)}, 3);
+    return squeeze(300);
+  };
+  for (const int64_t channels : {40, 500}) {
+    EXPECT_THAT(Check(block, {2, 11, 13, channels}, AnyThreads(), NAN), HasSubstr("4 steps"));
+  }
+}
+
+TEST_F(FusedLayers, AScaleThatDiffersFromPixelToPixelRunsByItself) {
+  const Network scaled = [](Layers& make, const Output& x) {
+    return make.Conv(x * Sum(x, {3}, {.keep_dims = true}), {1, 1}, 8);
+  };
+  EXPECT_THAT(Check(scaled, {2, 5, 5, 4}, 1), HasSubstr("3 steps"));
+}
+
+TEST_F(FusedLayers, SqueezeAndExciteMakesNoPassOfItsOwn) {
+  for (int i = 0; i < 16; ++i) {
+    const bool keep_dims = Pick({false, true}), fusable = i % 4 != 0;
+    const int64_t wide = Pick({19, 96}), size = fusable ? Pick({3, 5}) : 2;
+    const Bottleneck front{wide, 0, {size, size}, {1, 1}, kSame, Pick({Relu, Swish})};
+    const Network block = [&](Layers& make, const Output& x) {
+      const Output y = front(make, x);
+      const Output means = Reshape(Mean(y, {1, 2}, {.keep_dims = keep_dims}), {-1, 1, 1, wide});
+      const Output gate = Sigmoid(make.Conv(Relu(make.Conv(means, {1, 1}, 4)), {1, 1}, wide));
+      return make.Conv(gate * y, {1, 1}, x.shape()[3]) + x;
+    };
+    EXPECT_THAT(Check(block, {Pick({1, 3}), Pick({7, 31}), 9, 6}, AnyThreads()),
+                HasSubstr(fusable ? "4 steps" : "weir:with_means"));
+  }
+}
+
+TEST(PrecisionTest, BFloat16RoundsTheFactorsOnlyWhereTheCpuHasIt) {
+  const Graph graph;
+  Layers make(graph, kFloat32);
+  const Output x = Placeholder(graph, "x", kFloat32, {2, 30, 30, 24});
+  const Output shortcut = make.Conv(x, {1, 1}, 48, 2);
+  const Output y = make.Dense(Relu(make.Conv(x, {5, 5}, 48, 2) + shortcut), 64);
+  const Tensor image = RandomFloats(x.shape());
+  const std::vector<float> full = Elements(Must(Session(graph).Run({{x, image}}, {y}))[0]);
+  const Plan plan = Must(Session(graph, {.precision = Precision::kBFloat16}).Compile({{x}, {y}}));
+  const std::vector<float> reduced = Elements(Must(plan.Run({image}))[0]);
+
+  const bool has_it = __builtin_cpu_supports("avx512bf16") != 0;
+  EXPECT_EQ(Must(plan.Describe({x.shape()})).find("onednn:bf16") != std::string::npos, has_it);
+  EXPECT_EQ(reduced != full, has_it);
+  EXPECT_THAT(reduced, testing::Pointwise(testing::FloatNear(0.03F), full));
+}
+
+}  // namespace
+}  // namespace weir
