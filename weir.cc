@@ -22,7 +22,8 @@ constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTranspose
                                  HoistEpilogue, DropWholeSlice,   DropTrueMask};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm, RecogniseAttention,
-                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave, FlattenConcat, ConcatInPlace, RecogniseSqueezeExcite};
+                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave,
+                                    FlattenConcat,      ConcatInPlace,      RecogniseSqueezeExcite};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};

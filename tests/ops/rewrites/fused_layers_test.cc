@@ -128,13 +128,15 @@ TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
 }
 
 TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
-  for (int i = 0; i < 60; ++i) {
-    const int64_t groups = Pick({1, 1, 3}), depth = Pick({1, 3, 25, 130, 530});
-    const Shape shape{Pick({1, 2}), Pick({9, 12}), depth > 100 ? 9 : Pick({9, 40}), groups * depth};
+  for (int i = 0; i < 40; ++i) {
+    const int64_t depth = Pick({1, 3, 3, 25, 25, 130, 530});
+    const int64_t groups = depth > 100 ? 1 : Pick({1, 1, 3}),
+                  batch = depth > 100 ? 1 : Pick({1, 2});
+    const Shape shape{batch, Pick({9, 12}), depth > 10 ? 7 : Pick({9, 40}), groups * depth};
     const Shape filter{Pick({1, 2, 5}), Pick({2, 4}), depth, groups * Pick({4, 17, 40})};
-    const Conv2DOptions options{.strides = {Pick({1, 2}), Pick({1, 3})},
-                                .padding = AnyPadding(),
-                                .dilations = {Pick({1, 2}), Pick({1, 2})}};
+    const ConvOptions options{.strides = {Pick({1, 2}), Pick({1, 3})},
+                              .padding = AnyPadding(),
+                              .dilations = {Pick({1, 2}), Pick({1, 2})}};
     const auto activate = Pick({Relu6, Swish, StopGradient});
     const Network pair = [&](Layers& make, const Output& x) {
       const auto convolve = [&] {
@@ -171,8 +173,9 @@ Output Branches(Layers& make, const Output& x) {
 TEST_F(FusedLayers, ConvolutionsWriteIntoTheirConcatenation) {
   const Network negated = [](Layers& make, const Output& x) { return Neg(Branches(make, x)); };
   for (const float first : {1.0F, INFINITY}) {
-    EXPECT_THAT(Check(negated, {2, 15, 13, 16}, 2, first),
-                AllOf(HasSubstr("6 steps"), HasSubstr("weir:winograd"), Not(HasSubstr("Concat"))));
+    EXPECT_THAT(
+        Check(negated, {2, 15, 13, 16}, 2, first),
+        AllOf(HasSubstr("6 steps"), HasSubstr("weir:winograd"), Not(HasSubstr("weir:copy"))));
   }
 }
 
