@@ -21,9 +21,10 @@ constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTranspose
                                  ExpandPower,   InlineOwnSizes,   RecogniseChannelShuffle,
                                  HoistEpilogue, DropWholeSlice,   DropTrueMask};
 
-constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm, RecogniseAttention,
-                                    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave,
-                                    FlattenConcat,      ConcatInPlace,      RecogniseSqueezeExcite};
+constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm,    RecogniseAttention,
+                                    RecogniseHardSwish, RecogniseTensordot,    RecogniseInterleave,
+                                    RecogniseRoll,      ReadHeadsInPlace,      FlattenConcat,
+                                    ConcatInPlace,      RecogniseSqueezeExcite};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};

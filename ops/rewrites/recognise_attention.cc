@@ -5,8 +5,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "weir/ops/axes.h"
-#include "weir/ops/gather.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/repeat.h"
@@ -14,6 +12,7 @@
 #include "weir/ops/rewrites/algebra.h"
 #include "weir/ops/rewrites/match.h"
 #include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/rewrites/sizes.h"
 #include "weir/ops/transformer.h"
 
 namespace weir {
@@ -38,16 +37,6 @@ Value Unscaled(Value value, const Uses& uses, double& scale) {
   if (monomial.factors.size() != 1 || !monomial.divisors.empty()) return value;
   scale *= monomial.scale;
   return monomial.factors[0];
-}
-
-// The position that a Gather of one constant index takes.
-std::optional<AttentionParams::Pick> PickOf(const Node& node) {
-  if (!node.Is("GatherV2") || node.inputs[1].shape().rank() != 0) return std::nullopt;
-  const auto index = IntegersOf(node.inputs[1]), axis = IntegersOf(node.inputs[2]);
-  if (!index || !axis || node.params.as<GatherOptions>().batch_axes != 0) return std::nullopt;
-  const Result<int> resolved = ResolveAxis(axis->front(), node.inputs[0].shape().rank());
-  if (!resolved.ok()) return std::nullopt;
-  return AttentionParams::Pick{*resolved, index->front()};
 }
 
 // What `value` is before any transposes and one pick, which go into `factor`, and with a `scale`

@@ -67,6 +67,9 @@ Edit RecogniseHardSwish(const Node& node, const Uses& uses);
 // it.
 Edit RecogniseTensordot(const Node& node, const Uses& uses);
 
+// Concat(x[n:], x[:n]) => Roll(x), as ONNX has to spell it, and two rolls => one.
+Edit RecogniseRoll(const Node& node, const Uses& uses);
+
 // ShuffleNet's Gather(Concat(a, b)) => Interleave(a, b), which takes in the slices after it.
 Edit RecogniseInterleave(const Node& node, const Uses& uses);
 
@@ -80,6 +83,10 @@ Edit RecogniseLayerNorm(const Node& node, const Uses& uses);
 // takes in the transposes before and after it. Masks may also select or multiply, on either side of
 // the softmax, and q, k and v may be parts of one tensor.
 Edit RecogniseAttention(const Node& node, const Uses& uses);
+
+// Attention(Reshape(Transpose(Reshape(x))), ...) => Attention(Reshape(x), ...), for any chain of
+// those and one pick whose shapes are known. PyTorch's MultiheadAttention splits its heads so.
+Edit ReadHeadsInPlace(const Node& node, const Uses& uses);
 
 // These three prepare images for the CPU's fused layers.
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/ops/axes.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/rewrites/match.h"
 #include "weir/ops/slice.h"
@@ -65,6 +66,15 @@ std::optional<std::vector<NewSize>> SizesIn(Value value, Value x) {
   std::vector<NewSize> sizes;
   if (!x.shape().has_rank() || !Append(value, x, kDeepest, sizes)) return std::nullopt;
   return sizes;
+}
+
+std::optional<AttentionParams::Pick> PickOf(const Node& node) {
+  if (!node.Is("GatherV2") || node.inputs[1].shape().rank() != 0) return std::nullopt;
+  const auto index = IntegersOf(node.inputs[1]), axis = IntegersOf(node.inputs[2]);
+  if (!index || !axis || node.params.as<GatherOptions>().batch_axes != 0) return std::nullopt;
+  const Result<int> resolved = ResolveAxis(axis->front(), node.inputs[0].shape().rank());
+  if (!resolved.ok()) return std::nullopt;
+  return AttentionParams::Pick{*resolved, index->front()};
 }
 
 std::optional<std::vector<int64_t>> CornerOf(const Node& node) {

@@ -9,11 +9,15 @@
 
 #include "weir/graph/node.h"
 #include "weir/ops/own_sizes.h"
+#include "weir/ops/transformer.h"
 
 namespace weir {
 
 // The elements of a scalar or a vector, if each is a constant or a size of `x`.
 std::optional<std::vector<NewSize>> SizesIn(Value value, Value x);
+
+// The position that a Gather of one constant index takes.
+std::optional<AttentionParams::Pick> PickOf(const Node& node);
 
 // Where a slice starts along each axis, if its shapes are known and it keeps the axes and skips no
 // element.

@@ -120,6 +120,17 @@ TEST_F(Rewriting, ASliceOfEverythingIsDropped) {
               ElementsAre("Neg", "StridedSlice"));
 }
 
+TEST_F(Rewriting, SlicesThatChangePlacesAreARoll) {
+  const Output fixed = Neg(Reshape(x, {16, 64}));
+  const Output down = Concat({Slice(fixed, {3, 0}, {-1, -1}), Slice(fixed, {0, 0}, {3, -1})}, 0);
+  const auto across = [&](int first, int second) {
+    return Concat({Slice(down, {0, first}, {-1, 4}), Slice(down, {0, second}, {-1, 60})}, -1);
+  };
+  EXPECT_THAT(Steps({across(60, 0)}), ElementsAre("Neg", "Roll"));
+  EXPECT_THAT(Steps({across(59, 0)}), ElementsAre("Neg", "Roll", "Slice", "Slice", "ConcatV2"));
+  EXPECT_THAT(Steps({across(60, 1)}), ElementsAre("Neg", "Roll", "Slice", "Slice", "ConcatV2"));
+}
+
 TEST_F(Rewriting, AShuffleOfTwoHalvesInterleavesOnlyWhatIsRead) {
   const Output a = Reshape(x, {128, 8}), both = Concat({a, Neg(a)}, 1);
   std::vector<int64_t> order = {0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15};

@@ -258,6 +258,22 @@ TEST_F(Transformer, AttentionReadsItsThreeInputsFromOneTensor) {
   EXPECT_THAT(Must(Session(graph).Compile({feeds, {attended}})).Run(inputs), FailsWith("[0, 3)"));
 }
 
+TEST_F(Transformer, AttentionReadsItsHeadsThroughReshapesThatSplitNoAxis) {
+  const Output packed = Fed({10, 1, 72});
+  const Output parts = Squeeze(Transpose(Reshape(packed, {1, 10, 1, 3, 24}), {3, 1, 2, 0, 4}), {3});
+  const auto attend = [&](const Input& sizes) {
+    const auto heads = [&](int i) {
+      return Reshape(Transpose(Reshape(Gather(parts, i), {10, 4, 6}), {1, 0, 2}), sizes);
+    };
+    const Output scores = BatchMatMul(heads(0), heads(1), {.transpose_b = true});
+    return Steps(BatchMatMul(Softmax(scores), heads(2)));
+  };
+  EXPECT_THAT(attend({1, 4, 10, 6}), ElementsAre("_Attention"));
+  EXPECT_THAT(attend({2, 2, 10, 6}), ElementsAre("_Attention"));
+  EXPECT_THAT(attend({1, 4, 6, 10}), Contains("Transpose"));
+  EXPECT_THAT(attend({1, 1, 40, 6}), Contains("Transpose"));
+}
+
 TEST_F(Transformer, AttentionsScoresMayBeComputedTransposed) {
   const Output flipped = BatchMatMul(Fed({2, 7, 4}), Fed({2, 9, 4}) * 0.5, {.transpose_b = true});
   EXPECT_THAT(Steps(BatchMatMul(Softmax(Transpose(flipped, {0, 2, 1})), Fed({2, 7, 3}))),
