@@ -15,11 +15,11 @@
 namespace weir {
 namespace {
 
-constexpr Rewrite kRewrites[] = {WidenHalves,   MoveChannelsLast, MergeTransposes,
-                                 SinkTranspose, IndexByGather,    DropUnitFactor,
-                                 FoldPadding,   FoldAffine,       RecogniseSwish,
-                                 ExpandPower,   InlineOwnSizes,   RecogniseChannelShuffle,
-                                 HoistEpilogue, DropWholeSlice,   DropTrueMask};
+constexpr Rewrite kRewrites[] = {
+    WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
+    IndexByGather,  DropUnitFactor,   FoldPadding,     FoldAffine,
+    RecogniseSwish, ExpandPower,      InlineOwnSizes,  RecogniseChannelShuffle,
+    HoistEpilogue,  DropWholeSlice,   DropTrueMask,    FoldKnownSizes};
 
 constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm,    RecogniseAttention,
                                     RecogniseHardSwish, RecogniseTensordot,    RecogniseInterleave,

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "weir/ops/axes.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/repeat.h"
@@ -39,6 +40,21 @@ Value Unscaled(Value value, const Uses& uses, double& scale) {
   return monomial.factors[0];
 }
 
+// What Squeeze(SplitV(x)[i]) takes from x, if each part is one position, as in PyTorch's unbind.
+std::optional<AttentionParams::Pick> UnboundPick(const Node& squeeze) {
+  if (!squeeze.inputs[0].node->Is("SplitV")) return std::nullopt;
+  const Node& split = *squeeze.inputs[0].node;
+  const Shape& whole = split.inputs[0].shape();
+  const auto& squeezed = squeeze.params.as<Axes>();
+  if (squeezed.size() != 1 || IntegersOf(split.inputs[2]) != squeezed) return std::nullopt;
+  const Result<int> axis = ResolveAxis(squeezed[0], whole.rank());
+  const Axes ones(split.outputs.size(), 1);
+  if (!axis.ok() || whole[*axis] != std::ssize(ones) || IntegersOf(split.inputs[1]) != ones) {
+    return std::nullopt;
+  }
+  return AttentionParams::Pick{*axis, squeeze.inputs[0].index};
+}
+
 // What `value` is before any transposes and one pick, which go into `factor`, and with a `scale`
 // before any multiplying.
 Value Source(Value value, const Uses& uses, Factor& factor, double* scale) {
@@ -49,12 +65,14 @@ Value Source(Value value, const Uses& uses, Factor& factor, double* scale) {
     if (const std::optional<Axes> inner = PermutationOf(node)) {
       factor.axes = Permuted(*inner, factor.axes);
       if (factor.pick) factor.pick->axis = (*inner)[factor.pick->axis];
-    } else if (const auto pick = PickOf(node); pick && !factor.pick) {
-      for (int64_t& axis : factor.axes) axis += axis >= pick->axis ? 1 : 0;
-      factor.pick = pick;
-    } else {
-      return value;
+      continue;
     }
+    const bool unbinds = node.Is("Squeeze");
+    const std::optional<AttentionParams::Pick> pick = unbinds ? UnboundPick(node) : PickOf(node);
+    if (!pick || factor.pick) return value;
+    for (int64_t& axis : factor.axes) axis += axis >= pick->axis ? 1 : 0;
+    factor.pick = pick;
+    if (unbinds) value = node.inputs[0];
   }
 }
 

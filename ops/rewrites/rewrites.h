@@ -52,6 +52,10 @@ Edit RecogniseSwish(const Node& node, const Uses& uses);
 // Pow(x, 2) => Square(x), and Pow(x, 3) => Square(x) * x.
 Edit ExpandPower(const Node& node, const Uses& uses);
 
+// Shape(x)[i] => a constant, if that size is known though others are not. PyTorch's attention works
+// out its scale from one.
+Edit FoldKnownSizes(const Node& node, const Uses& uses);
+
 // Reshape(x, [Shape(x)[0], 12, -1]) => one op with those sizes as attributes. Exporters write that
 // arithmetic for every reshape with a symbolic size, and each Bind would have to evaluate it.
 Edit InlineOwnSizes(const Node& node, const Uses& uses);

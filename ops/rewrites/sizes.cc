@@ -1,6 +1,7 @@
 #include "weir/ops/rewrites/sizes.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "weir/ops/axes.h"
 #include "weir/ops/gather.h"
@@ -18,7 +19,10 @@ constexpr int64_t kMostSizes = 16;
 std::optional<std::vector<int64_t>> Picked(const Node& node, int64_t count) {
   std::optional<std::vector<int64_t>> picked = IntegersOf(node.inputs[1]);
   if (!picked) return std::nullopt;
-  if (node.Is("StridedSlice")) {
+  if (const std::optional<std::vector<int64_t>> corner = CornerOf(node)) {
+    picked->resize(node.outputs[0].shape.num_elements());
+    std::iota(picked->begin(), picked->end(), corner->empty() ? 0 : corner->front());
+  } else if (node.Is("StridedSlice")) {
     const auto& masks = node.params.as<StridedSliceOptions>();
     const bool one = picked->size() == 1 && masks.shrink_axis_mask == 1 &&
                      (masks.begin_mask | masks.ellipsis_mask | masks.new_axis_mask) == 0 &&

@@ -253,6 +253,9 @@ TEST_F(Transformer, AttentionReadsItsThreeInputsFromOneTensor) {
               ElementsAre("_Attention"));
   EXPECT_THAT(attend([&](int i) { return Gather(packed, i, {4}); }), ElementsAre("_Attention"));
 
+  const std::vector<Output> parts = SplitBySizes(packed, {1, 1, 1}, 2);
+  EXPECT_THAT(attend([&](int i) { return Squeeze(parts[2 - i], {2}); }), ElementsAre("_Attention"));
+
   const Output beyond = Gather(FedBatch({3, 2, 5, 5}), 3), x = Fed({2, 5, 5});
   const Output attended = BatchMatMul(Softmax(BatchMatMul(x, x)), beyond);
   EXPECT_THAT(Must(Session(graph).Compile({feeds, {attended}})).Run(inputs), FailsWith("[0, 3)"));
@@ -272,6 +275,16 @@ TEST_F(Transformer, AttentionReadsItsHeadsThroughReshapesThatSplitNoAxis) {
   EXPECT_THAT(attend({2, 2, 10, 6}), ElementsAre("_Attention"));
   EXPECT_THAT(attend({1, 4, 6, 10}), Contains("Transpose"));
   EXPECT_THAT(attend({1, 1, 40, 6}), Contains("Transpose"));
+}
+
+TEST_F(Transformer, AttentionsScaleMayComeFromAKnownSize) {
+  const Output q = FedBatch({2, 7, 4}), k = FedBatch({2, 4, 9}), v = FedBatch({2, 9, 3});
+  const auto attend = [&](const Output& size) {
+    return Steps(BatchMatMul(Softmax(BatchMatMul(q * Rsqrt(Cast(size, kFloat32)), k)), v));
+  };
+  EXPECT_THAT(attend(StridedSlice(ShapeOf(q), {-1}, {99}, {1})), ElementsAre("_Attention"));
+  EXPECT_THAT(attend(Gather(ShapeOf(q), 1)), ElementsAre("_Attention"));
+  EXPECT_THAT(attend(Gather(ShapeOf(q), 0)), ElementsAre("Mul", "_Attention"));
 }
 
 TEST_F(Transformer, AttentionsScoresMayBeComputedTransposed) {
