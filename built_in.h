@@ -9,7 +9,7 @@
 namespace weir {
 
 const OpTable& BuiltInOps();
-Backend BuiltInBackend();
+Backend BuiltInBackend(const SessionOptions& options = {});
 
 }  // namespace weir
 

@@ -10,6 +10,7 @@
 #include "weir/ops/flops.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/tune/tuner.h"
 #include "weir/ops/user_op_table.h"
 
 namespace weir {
@@ -74,20 +75,6 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
   // clang-format on
 }
 
-Backend BackendFor(const SessionOptions& options) {
-  const bool winograd = !options.direct_convolution;
-  const bool reduced =
-      options.precision == Precision::kBFloat16 && !ReducedProductKernels().empty();
-  return {
-      kRewrites,
-      reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
-      [=](std::shared_ptr<ThreadPool> pool) { return MakeCpu(std::move(pool), winograd, reduced); },
-      OpenCudaPlugin,
-      kCpuRewrites,
-      CountFlops,
-      CountRounds};
-}
-
 }  // namespace
 
 const OpTable& BuiltInOps() {
@@ -133,7 +120,23 @@ const OpTable& BuiltInOps() {
   return *ops;
 }
 
-Backend BuiltInBackend() { return BackendFor({}); }
+Backend BuiltInBackend(const SessionOptions& options) {
+  const bool winograd = !options.direct_convolution;
+  const bool reduced =
+      options.precision == Precision::kBFloat16 && !ReducedProductKernels().empty();
+  const auto make_cpu = [=, tuning = options.tuning](std::shared_ptr<ThreadPool> pool) {
+    return tune::Tuned(MakeCpu(std::move(pool), winograd, reduced), tuning);
+  };
+  const auto open_gpu = [tuning = options.tuning](const DeviceOptions& wanted) {
+    Result<std::shared_ptr<Device>> gpu = OpenCudaPlugin(wanted);
+    if (gpu.ok()) *gpu = tune::Tuned(*gpu, tuning);
+    return gpu;
+  };
+  return {kRewrites,    reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
+          make_cpu,     open_gpu,
+          kCpuRewrites, CountFlops,
+          CountRounds};
+}
 
 MachineLimits MeasureLimits(int threads) {
   const std::shared_ptr<ThreadPool> pool = PoolFor(threads);
@@ -141,7 +144,7 @@ MachineLimits MeasureLimits(int threads) {
 }
 
 Session::Session(const Graph& graph, const SessionOptions& options)
-    : Session(MakeSession(graph, options, BackendFor(options))) {}
+    : Session(MakeSession(graph, options, BuiltInBackend(options))) {}
 
 Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
 

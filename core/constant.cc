@@ -59,6 +59,16 @@ Result<std::shared_ptr<const Tensor>> Constant::Shared(
   return tensor;
 }
 
+std::vector<std::shared_ptr<const Tensor>> Constant::LiveForms() const {
+  std::vector<std::shared_ptr<const Tensor>> live;
+  if (held_ != nullptr) live.push_back(held_);
+  const std::scoped_lock lock(mutex_);
+  for (const Form& form : forms_) {
+    if (auto tensor = form.tensor.lock()) live.push_back(std::move(tensor));
+  }
+  return live;
+}
+
 void Constant::AppendIdentity(std::string& text) const {
   if (held_ && dtype_ != kString && held_->num_bytes() <= kSmallBytes) {
     const std::string_view bytes(static_cast<const char*>(held_->data()), held_->num_bytes());

@@ -49,6 +49,9 @@ class Constant {
   Result<std::shared_ptr<const Tensor>> Derived(
       std::string_view key, absl::FunctionRef<Result<Tensor>(const Tensor& value)> make) const;
 
+  // The value and the derived forms, as far as they are in memory now.
+  std::vector<std::shared_ptr<const Tensor>> LiveForms() const;
+
   // Appends text that only equal constants share: a small one's contents, a large one's serial.
   void AppendIdentity(std::string& text) const;
 

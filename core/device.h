@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -42,12 +43,24 @@ class Queue {
   }
 };
 
+// What the speed of a device's kernels depends on.
+struct Chip {
+  // Words joined by dashes, from the general to the particular, such as "cpu-avx2-amd-25". Chips
+  // that share more of the first words are more alike.
+  std::string architecture;
+  std::string name;
+  int threads = 1;         // Those of the host that share a kernel's work.
+  size_t cache_bytes = 0;  // Of a device's last level. The host's is flushed by address.
+};
+
 // A processor with its memory and its kernels. Any thread may call these at any time.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual const std::shared_ptr<Memory>& memory() const = 0;
+
+  virtual Chip chip() const { return {}; }
 
   // Null if the device's kernels finish before they return, as the CPU's do.
   virtual Result<std::unique_ptr<Queue>> NewQueue() = 0;

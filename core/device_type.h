@@ -16,6 +16,13 @@ constexpr std::string_view NameOf(DeviceType device) { return device == kCpu ? "
 // add in float32, and a device with no faster way multiplies in float32 too.
 enum class Precision : uint8_t { kFull, kTensorFloat32, kBFloat16 };
 
+// How the kernel for a matrix product or a convolution is chosen.
+enum class Tuning {
+  kPredict,  // By a trained profile of the chip. Nothing is timed, so results are repeatable.
+  kMeasure,  // By timing the 16 that are predicted best. The winners are kept on disk.
+  kOff,      // By a fixed rule.
+};
+
 }  // namespace weir
 
 #endif  // WEIR_CORE_DEVICE_TYPE_H_

@@ -15,6 +15,7 @@
 namespace weir {
 
 class Queue;
+struct Variants;
 
 // What a kernel changes while it runs, such as a library's handles. Each concurrent run has one.
 class KernelState {
@@ -81,6 +82,8 @@ class Kernel {
 struct Candidate {
   std::string name;
   std::function<Result<std::unique_ptr<Kernel>>()> prepare;
+  // The same kernel under other settings, if a tuner may choose between it and the rest.
+  std::shared_ptr<const Variants> variants = nullptr;
 };
 
 using Candidates = std::vector<Candidate>;

@@ -30,8 +30,10 @@ std::vector<StepProfile> SumsByKernel(const std::vector<StepProfile>& steps) {
   std::map<std::pair<std::string, std::string>, StepProfile> by_kernel;
   for (const StepProfile& step : steps) {
     const std::string op = step.ops.substr(0, step.ops.find('+'));
+    const std::string kernel =
+        step.kernel.substr(0, step.kernel.find(' '));  // Without its setting.
     StepProfile& sum =
-        by_kernel.try_emplace({op, step.kernel}, op, "", step.kernel, step.device).first->second;
+        by_kernel.try_emplace({op, kernel}, op, "", kernel, step.device).first->second;
     ++sum.calls;
     sum.seconds += step.seconds;
     sum.flops += step.flops;

@@ -40,6 +40,7 @@ struct SessionOptions {
   // algorithm, which is faster, but has larger weights and an error of about 1e-5 of the largest
   // result.
   bool direct_convolution = false;
+  Tuning tuning = Tuning::kPredict;
 };
 
 // A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".

@@ -44,7 +44,7 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
 
   const Clock::time_point start = Clock::now();
-  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, Session(graph, line.session)));
   WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run(job.inputs));
   const double first_run = MillisecondsSince(start), heap = HeapMiB();
   WEIR_RETURN_IF_ERROR(job.Save(results));
@@ -52,8 +52,7 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_RETURN_IF_ERROR(Time(plan, job, kWarmUpRuns, kWarmUpMs).status());
   WEIR_ASSIGN_OR_RETURN(std::vector<double> times,
                         Time(plan, job, line.runs.value_or(kLeastRuns), line.runs ? 0 : kTimedMs));
-  std::ranges::sort(times);
-  const double median = (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  const double median = MedianOf(times);
 
   if (line.json) {
     out << absl::StreamFormat(R"({"median_ms": %g, "min_ms": %g, "max_ms": %g, "runs": %d, )"

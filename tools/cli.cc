@@ -12,7 +12,7 @@ namespace {
 
 Status Run(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_ASSIGN_OR_RETURN(const Job job, Job::Of(line, graph));
-  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, Session(graph, line.session)));
   WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run(job.inputs));
   for (size_t i = 0; i < results.size(); ++i) {
     if (job.fetches[i].file.empty()) out << job.fetches[i].name << ": " << results[i] << "\n";
@@ -25,8 +25,10 @@ Status Execute(const CommandLine& line, std::ostream& out) {
     out << kUsage;
     return {};
   }
+  if (line.train) return TrainProfiles(line, out);
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, {line.signature}));
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
+  if (line.command == Command::kTune) return Tune(line, graph, out);
   return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);
 }
 

@@ -1,6 +1,7 @@
 #include "weir/tools/command_line.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/strings/numbers.h"
 #include "weir/core/errors.h"
@@ -53,6 +54,13 @@ constexpr Option kOptions[] = {
      }},
     {"--direct-convolution", "",
      [](auto, auto& line) { return line.session.direct_convolution = true; }},
+    {"--tuning", "predict, measure or off",
+     [](auto value, auto& line) {
+       line.session.tuning = value == "measure" ? Tuning::kMeasure
+                             : value == "off"   ? Tuning::kOff
+                                                : Tuning::kPredict;
+       return value == "predict" || line.session.tuning != Tuning::kPredict;
+     }},
     {"--runs", "a number above 0",
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
      Command::kBench},
@@ -61,12 +69,20 @@ constexpr Option kOptions[] = {
     {"--trace", "a file", [](auto value, auto& line) { return !(line.trace = value).empty(); },
      Command::kBench},
     {"--plan", "", [](auto, auto& line) { return line.plan = true; }, Command::kInspect},
+    {"--train", "", [](auto, auto& line) { return line.train = true; }, Command::kTune},
+    {"--minutes", "a number above 0",
+     [](auto value, auto& line) {
+       double& minutes = line.minutes.emplace();
+       return absl::SimpleAtod(value, &minutes) && minutes > 0 && std::isfinite(minutes);
+     },
+     Command::kTune},
 };
 
 Result<Command> ParseCommand(std::string_view word) {
   if (word == "run") return Command::kRun;
   if (word == "bench") return Command::kBench;
   if (word == "inspect") return Command::kInspect;
+  if (word == "tune") return Command::kTune;
   return InvalidArgument("there is no command '", word, "'");
 }
 
@@ -107,7 +123,9 @@ Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) 
       return InvalidArgument("two models were given: '", line.model, "' and '", words[i], "'");
     }
   }
-  if (line.model.empty()) return InvalidArgument("no model was given");
+  if (line.train && !line.model.empty()) return InvalidArgument("--train takes no model");
+  if (!line.train && line.model.empty()) return InvalidArgument("no model was given");
+  if (!line.train && line.minutes) return InvalidArgument("--minutes goes with --train");
   if (line.json && line.profile) return InvalidArgument("--json and --profile do not go together");
   return line;
 }

@@ -1,7 +1,9 @@
 #ifndef WEIR_TOOLS_COMMANDS_H_
 #define WEIR_TOOLS_COMMANDS_H_
 
+#include <algorithm>
 #include <iosfwd>
+#include <vector>
 
 #include "weir/tools/command_line.h"
 
@@ -9,6 +11,14 @@ namespace weir::cli {
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out);
+Status Tune(const CommandLine& line, const Graph& graph, std::ostream& out);
+Status TrainProfiles(const CommandLine& line, std::ostream& out);
+
+// It sorts `values`, of which there is at least one.
+inline double MedianOf(std::vector<double>& values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
 
 }  // namespace weir::cli
 

@@ -70,7 +70,7 @@ void PrintOps(const Graph& graph, std::ostream& out) {
 Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
   WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
-  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, graph));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, Session(graph, line.session)));
   std::vector<Shape> shapes(job.inputs.size());
   std::ranges::transform(job.inputs, shapes.begin(), &Tensor::shape);
   WEIR_ASSIGN_OR_RETURN(const std::string steps, plan.Describe(shapes));

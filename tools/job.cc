@@ -59,8 +59,7 @@ Status Job::FeedTheRest(const Graph& graph) {
   return {};
 }
 
-Result<Plan> Job::Start(const CommandLine& line, const Graph& graph) const {
-  const Session session(graph, line.session);
+Result<Plan> Job::Start(const CommandLine& line, const Session& session) const {
   for (const std::string& node : line.inits) {
     WEIR_ASSIGN_OR_RETURN(const Plan init, session.Compile({.feeds = feeds, .targets = {node}}));
     WEIR_RETURN_IF_ERROR(init.Run(inputs).status());
@@ -68,6 +67,15 @@ Result<Plan> Job::Start(const CommandLine& line, const Graph& graph) const {
   PlanSpec spec = {.feeds = feeds};
   for (const NamedFile& fetch : fetches) spec.fetches.push_back(fetch.name);
   return session.Compile(spec);
+}
+
+Result<std::vector<std::unique_ptr<tune::Subject>>> Job::TunableLayers(const CommandLine& line,
+                                                                       const Graph& graph) const {
+  std::vector<std::unique_ptr<tune::Subject>> layers;
+  WEIR_ASSIGN_OR_RETURN(const Plan plan,
+                        Start(line, tune::RecordingSession(graph, line.session, layers)));
+  WEIR_RETURN_IF_ERROR(plan.Run(inputs).status());
+  return layers;
 }
 
 Status Job::Save(std::span<const Tensor> results) const {

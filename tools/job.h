@@ -1,10 +1,12 @@
 #ifndef WEIR_TOOLS_JOB_H_
 #define WEIR_TOOLS_JOB_H_
 
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "weir/tools/command_line.h"
+#include "weir/tools/tuning/subject.h"
 
 namespace weir::cli {
 
@@ -21,8 +23,12 @@ struct Job {
   // rank stays unfed, which is an error only if the fetches need it.
   Status FeedTheRest(const Graph& graph);
 
-  // Makes a session, runs the --init nodes, and compiles the fetches.
-  Result<Plan> Start(const CommandLine& line, const Graph& graph) const;
+  // Runs the --init nodes, and compiles the fetches.
+  Result<Plan> Start(const CommandLine& line, const Session& session) const;
+
+  // The different problems in one run that are worth tuning.
+  Result<std::vector<std::unique_ptr<tune::Subject>>> TunableLayers(const CommandLine& line,
+                                                                    const Graph& graph) const;
 
   // Writes the results of the fetches that name a file.
   Status Save(std::span<const Tensor> results) const;

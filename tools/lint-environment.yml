@@ -4,8 +4,8 @@ channels:
   - conda-forge
 dependencies:
   - buildifier=8.5.1
-  - clang-21=21.1.8
-  - clang-tools=21.1.8
+  - clang-22=22.1.0
+  - clang-tools=22.1.0
   - mypy=2.3.0
   - python=3.11
   - ruff=0.16.9

@@ -20,7 +20,7 @@ from compdb import ROOT
 def fingerprint(tools: Path, command: list[str]) -> str:
     """Hashes all that a verdict depends on. The paths of conda prefixes stand for their contents."""
     flags = command[1 : command.index("-MD")] + command[command.index("-MF") + 2 : -2]
-    rule = subprocess.check_output([tools / "clang-21", *flags, "-w", "-MM"], cwd=ROOT, text=True)
+    rule = subprocess.check_output([tools / "clang-22", *flags, "-w", "-MM"], cwd=ROOT, text=True)
     sources = rule.replace("\\\n", " ").split()[1:]
     digest = hashlib.sha256(repr((tools, command)).encode())
     for path in [*sources, ".clang-tidy"]:

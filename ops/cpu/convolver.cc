@@ -5,25 +5,27 @@
 #include "weir/core/errors.h"
 
 namespace weir::cpu {
-namespace {
 
-// A shorter run spends too much on finding the next.
-constexpr int64_t kShortestRun = 24;
+bool Convolver::PrefersTables(const WindowGeometry& geometry) {
+  // A shorter run spends too much on finding the next.
+  constexpr int64_t kShortestRun = 24;
+  return WindowRuns::LengthFor(geometry) < kShortestRun && IndexedWindows::Takes(geometry);
+}
 
-}  // namespace
+Grid Convolver::ResultsOf(const WindowGeometry& geometry, bool tables) {
+  const int64_t group = geometry.out_channels / geometry.groups;
+  return {{geometry.batch * geometry.out_pixels(), tables ? geometry.width.output : 1},
+          {geometry.out_channels, geometry.groups == 1 ? FindTileLoops().panel_width : group}};
+}
 
-Convolver::Convolver(const WindowGeometry& geometry, const Blocking& blocking)
+Convolver::Convolver(const WindowGeometry& geometry, const Blocking& blocking, bool tables)
     : blocking_(blocking),
       runs_(geometry),
       depth_(runs_.count() * runs_.length()),
       columns_(geometry.out_channels / geometry.groups),
-      results_{{geometry.batch * geometry.out_pixels(), 1},
-               {geometry.out_channels, geometry.groups == 1 ? loops_.panel_width : columns_}},
-      scratch_bytes_(blocking.rows * runs_.count() * sizeof(float*)) {
-  if (runs_.length() < kShortestRun && IndexedWindows::Takes(geometry)) {
-    scratch_bytes_ = indexed_.emplace(geometry, blocking.rows).copy_size() * sizeof(float);
-    results_.rows.unit = geometry.width.output;
-  }
+      results_(ResultsOf(geometry, tables)),
+      scratch_bytes_(tables ? indexed_.emplace(geometry, blocking.rows).copy_size() * sizeof(float)
+                            : blocking.rows * runs_.count() * sizeof(float*)) {
   scratch_bytes_ = RoundedUp(scratch_bytes_, kCacheLine);
   const Cut elements = Cut::AtMost(blocking.depth, runs_.length(), 1);
   const Cut runs =

@@ -15,13 +15,19 @@ namespace weir::cpu {
 // One thread's share of a convolution, as a product of the windows and the packed filter.
 class Convolver {
  public:
-  Convolver(const WindowGeometry& geometry, const Blocking& blocking);
+  // Whether the windows are better read as IndexedWindows than as WindowRuns.
+  static bool PrefersTables(const WindowGeometry& geometry);
+
+  // All the results. A share of them starts at multiples of its units.
+  static Grid ResultsOf(const WindowGeometry& geometry, bool tables);
+
+  // With `tables` only the rows are taken in blocks.
+  Convolver(const WindowGeometry& geometry, const Blocking& blocking, bool tables);
 
   Status Pack(const Constant& filter, ThreadPool& pool);
 
   int64_t depth() const { return depth_; }
 
-  // All the results. A share of them starts at multiples of its units.
   const Grid& results() const { return results_; }
 
   size_t scratch_bytes() const { return scratch_bytes_; }  // Whole cache lines.
@@ -43,10 +49,10 @@ class Convolver {
   const Blocking blocking_;
   const TileLoops loops_ = FindTileLoops();
   const WindowRuns runs_;
-  std::optional<IndexedWindows> indexed_;  // In their place, where the runs would be short.
+  std::optional<IndexedWindows> indexed_;  // In their place.
   const int64_t depth_;                    // Of a group.
   const int64_t columns_;                  // Likewise.
-  Grid results_;
+  const Grid results_;
   size_t scratch_bytes_;
   std::vector<Part> parts_;
   std::shared_ptr<const Tensor> filter_;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "weir/ops/cpu/chip.h"
 
 namespace weir {
 namespace {
@@ -18,6 +19,8 @@ class CpuDevice final : public Device {
   }
 
   const std::shared_ptr<Memory>& memory() const override { return HostMemory(); }
+
+  Chip chip() const override { return cpu::ThisChip(pool_->threads()); }
 
   Result<std::unique_ptr<Queue>> NewQueue() override { return nullptr; }
 

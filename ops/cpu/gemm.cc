@@ -13,7 +13,7 @@
 namespace weir::cpu {
 namespace {
 
-constexpr int64_t kDeepestBlock = Blocking().depth;
+constexpr int64_t kDeepestBlock = std::ranges::max(kBlockDepths);
 
 // The offsets along a dense row, which most products would otherwise make for themselves.
 constexpr auto kInOrder = [] {
@@ -70,82 +70,107 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
   });
 }
 
-bool Gemm::Takes(const ProductGeometry& geometry) {
+bool GemmBatch::Suits(const Blocking& blocking) const {
   return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
          std::ranges::max(geometry.a_strides) <=
-             std::numeric_limits<int32_t>::max() / kDeepestBlock;
+             std::numeric_limits<int32_t>::max() / std::max(blocking.rows, blocking.depth);
 }
 
-Gemm::Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool, bool makes_a)
-    : geometry_(geometry),
-      makes_a_(makes_a),
-      pool_(pool),
-      grid_{{geometry.rows, 1}, {geometry.columns, loops_.panel_width}},
-      depth_(Cut::AtMost(blocking_.depth, geometry.depth, 1)) {
-  ShareOut(matrices);
-  const auto [down, across] =
-      CopiesA() ? std::array<int64_t, 2>{depth_.longest(), 1} : geometry.a_strides;
-  row_offsets_ = OffsetsOf({{std::min(blocking_.rows, grid_.rows.longest()), down}});
-  if (across != 1) depth_offsets_ = OffsetsOf({{depth_.longest(), across}});
-}
-
-// Unless there are many matrices, they are cut so that each thread gets as many tasks.
-void Gemm::ShareOut(int64_t matrices) {
-  const int64_t threads = ThreadsFor(grid_, geometry_.depth, pool_, matrices);
-  if (matrices < 8 * threads) grid_ = grid_.SharedAmong(threads / std::gcd(matrices, threads));
-  tasks_ = WorkSplit(pool_, matrices * grid_.tasks(), matrices * grid_.tasks() / threads);
-}
-
-Result<bool> Gemm::Pack(const Constant& b) {
-  const int64_t depth = geometry_.depth, columns = geometry_.columns;
-  const int64_t matrices = b.shape().num_elements() / (depth * columns);
-  const int64_t size = loops_.PackedSize(depth, columns);
-  if (columns == 1 && ByDots()) return false;
-  if (size > 2 * depth * columns && matrices * size * sizeof(float) > kGrainBytes) return false;
-
-  WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, geometry_, pool_));
-  return true;
+bool GemmBatch::ShouldPack(const Constant& b) const {
+  const int64_t size = geometry.depth * geometry.columns;
+  const int64_t packed = FindTileLoops().PackedSize(geometry.depth, geometry.columns);
+  const bool wasteful =
+      packed > 2 * size && b.shape().num_elements() / size * packed * sizeof(float) > kGrainBytes;
+  return !wasteful && !(geometry.columns == 1 && IsThin());
 }
 
 // One column would fill one lane of a tile, and a few rows do not pay for transposing `b`.
-bool Gemm::ByDots() const {
-  const auto& [rows, depth, columns, a_strides, b_strides] = geometry_;
-  return packed_ == nullptr && !makes_a_ && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
+bool GemmBatch::IsThin() const {
+  const auto& [rows, depth, columns, a_strides, b_strides] = geometry;
+  return !makes_a && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
          (columns == 1 || rows <= 3);
+}
+
+Grid GemmBatch::Results() const {
+  return {{geometry.rows, 1}, {geometry.columns, FindTileLoops().panel_width}};
+}
+
+int64_t GemmBatch::Threads(const ThreadPool& pool) const {
+  return ThreadsFor(Results(), geometry.depth, pool, matrices);
+}
+
+int64_t GemmBatch::TasksPerMatrix(const ThreadPool& pool) const {
+  const int64_t threads = Threads(pool);
+  return matrices < 8 * threads ? threads / std::gcd(matrices, threads) : 1;
+}
+
+Gemm::Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedule)
+    : batch_(batch),
+      schedule_(schedule),
+      pool_(pool),
+      grid_(Shared(batch.Results(), batch.TasksPerMatrix(pool), schedule.split)),
+      slices_{batch.geometry.depth, 1, schedule.split == Split::kDepth ? batch.Threads(pool) : 1},
+      block_depth_(Cut::AtMost(schedule.blocking.depth, slices_.longest(), 1).longest()) {
+  const int64_t tasks = batch.matrices * grid_.tasks() * slices_.parts;
+  tasks_ = WorkSplit(pool, tasks, tasks / batch.Threads(pool));
+  const auto [down, across] =
+      CopiesA() ? std::array<int64_t, 2>{block_depth_, 1} : batch.geometry.a_strides;
+  row_offsets_ = OffsetsOf({{std::min(schedule.blocking.rows, grid_.rows.longest()), down}});
+  if (across != 1) depth_offsets_ = OffsetsOf({{block_depth_, across}});
+}
+
+Result<bool> Gemm::Pack(const Constant& b) {
+  if (!batch_.ShouldPack(b)) return false;
+  WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, batch_.geometry, pool_));
+  return true;
 }
 
 // A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
 bool Gemm::CopiesA() const {
-  return makes_a_ ||
-         (geometry_.a_strides[1] > 16 && geometry_.depth > 64 && grid_.columns.longest() >= 64);
+  const ProductGeometry& geometry = batch_.geometry;
+  return batch_.makes_a ||
+         schedule_.copies_a.value_or(geometry.a_strides[1] > 16 && geometry.depth > 64 &&
+                                     grid_.columns.longest() >= 64);
 }
 
 // Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
 bool Gemm::PacksB() const {
   if (packed_ != nullptr || ByDots()) return false;
-  const bool readable = geometry_.b_strides[1] == 1 && geometry_.columns % grid_.columns.unit == 0;
-  return !readable || (grid_.rows.longest() > 6 && geometry_.depth * geometry_.columns > 4096);
+  const ProductGeometry& geometry = batch_.geometry;
+  const bool readable = geometry.b_strides[1] == 1 && geometry.columns % grid_.columns.unit == 0;
+  return !readable || (grid_.rows.longest() > 6 && geometry.depth * geometry.columns > 4096);
 }
 
 int64_t Gemm::ScratchForB() const {
-  const int64_t columns = std::min(blocking_.columns, grid_.columns.longest());
-  return PacksB() ? loops_.PackedSize(depth_.longest(), columns) : 0;
+  const int64_t columns = std::min(schedule_.blocking.columns, grid_.columns.longest());
+  return PacksB() ? loops_.PackedSize(block_depth_, columns) : 0;
 }
 
 int64_t Gemm::ScratchFloats() const {
   return ScratchForB() +
-         (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), depth_.longest()) : 0);
+         (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), block_depth_) : 0);
+}
+
+size_t Gemm::scratch_bytes() const {
+  const int64_t partial_sums = (slices_.parts - 1) * grid_.rows.length * grid_.columns.length;
+  return (tasks_.parts() * ScratchFloats() + partial_sums) * sizeof(float);
+}
+
+// Those of each slice but the first follow the threads' scratch.
+Strided<float> Gemm::PartialSums(void* scratch, int64_t slice) const {
+  float* first = static_cast<float*>(scratch) + tasks_.parts() * ScratchFloats();
+  return Strided<float>{first, grid_.columns.length}.From((slice - 1) * grid_.rows.length, 0);
 }
 
 Indexed Gemm::BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth,
                        float* scratch) const {
-  const auto [down, across] = geometry_.a_strides;
+  const auto [down, across] = batch_.geometry.a_strides;
   const int64_t first = rows.begin * down + depth.begin * across;
   const float* a = scratch + ScratchForB();
   if (operands.make_a) {
-    (*operands.make_a)(rows, depth, {scratch + ScratchForB(), depth_.longest()});
+    (*operands.make_a)(rows, depth, {scratch + ScratchForB(), block_depth_});
   } else if (CopiesA()) {
-    const Loop outer{rows.size(), {down, depth_.longest()}}, inner{depth.size(), {across, 1}};
+    const Loop outer{rows.size(), {down, block_depth_}}, inner{depth.size(), {across, 1}};
     FindCopyLoop(kFloat32, outer, inner)(operands.a + first, scratch + ScratchForB(), outer, inner);
   } else {
     a = operands.a + first;
@@ -157,12 +182,16 @@ Indexed Gemm::BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth
 
 Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
                       float* scratch) const {
-  const int64_t width = loops_.panel_width;
+  const int64_t width = loops_.panel_width, whole_depth = slices_.length;
   if (packed_ != nullptr) {
     auto* data = const_cast<float*>(static_cast<const float*>(packed_->data()));
-    data += operands.b_matrix * packed_->shape()[1] + columns.begin * geometry_.depth;
-    Panels panels = loops_.PanelsAt(data + depth.begin * width, geometry_.depth, columns.size());
-    if (depth.end < geometry_.depth) panels.next = data + depth.end * width;
+    data += operands.b_matrix * packed_->shape()[1] + columns.begin * whole_depth;
+    Panels panels = loops_.PanelsAt(data + depth.begin * width, whole_depth, columns.size());
+    if (depth.end < whole_depth) {
+      panels.next = data + depth.end * width;
+    } else if (columns.end < grid_.columns.length) {
+      panels.next = data + columns.size() * whole_depth;
+    }
     return panels;
   }
   const Strided<const float> b = MatrixOfB(operands).From(depth.begin, columns.begin);
@@ -173,35 +202,40 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
 }
 
 Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
-  return {operands.b + operands.b_matrix * geometry_.depth * geometry_.columns,
-          geometry_.b_strides[0], geometry_.b_strides[1]};
+  const ProductGeometry& geometry = batch_.geometry;
+  return {operands.b + operands.b_matrix * geometry.depth * geometry.columns, geometry.b_strides[0],
+          geometry.b_strides[1]};
 }
 
-void Gemm::RunDots(const GemmOperands& operands, Stretch rows, Stretch columns) const {
-  const Sink sink = operands.sink.From(rows.begin, columns.begin);
-  loops_.dots(Strided<const float>{operands.a, geometry_.a_strides[0]}.From(rows.begin, 0),
-              MatrixOfB(operands).From(0, columns.begin),
-              {rows.size(), geometry_.depth, columns.size()}, sink.epilogue, sink.c);
-  sink.Activate(rows.size(), columns.size());
-}
-
-void Gemm::Multiply(const Indexed& a, const Panels& b, int64_t part, const Sink& sink) const {
-  const bool last = part + 1 == depth_.parts;
-  loops_.multiply(a, b, sink.EpilogueOfPart(part == 0, last), sink.c);
+void Gemm::Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
+                    const Sink& sink) const {
+  const bool last = depth.end == task.depth.end;
+  loops_.multiply(a, b, sink.EpilogueOfPart(depth.begin == task.depth.begin, last), sink.c);
   if (last) sink.Activate(std::ssize(a.rows), b.columns);
 }
 
+void Gemm::RunDots(const GemmOperands& operands, const Task& task) const {
+  const auto& [rows, depth, columns] = task;
+  const Sink sink = operands.sink.From(rows.begin, columns.begin);
+  loops_.dots(Strided<const float>{operands.a, batch_.geometry.a_strides[0]}.From(rows.begin, 0),
+              MatrixOfB(operands).From(0, columns.begin),
+              {rows.size(), depth.size(), columns.size()}, sink.epilogue, sink.c);
+  sink.Activate(rows.size(), columns.size());
+}
+
 // Each block of the second factor is packed once.
-void Gemm::RunByColumns(const GemmOperands& operands, Stretch rows, Stretch columns,
-                        float* scratch) const {
-  const Cut bands = Cut::AtMost(blocking_.rows, rows.size(), kTileRows);
-  for (int64_t left = columns.begin; left < columns.end; left += blocking_.columns) {
-    const Stretch block{left, std::min(left + blocking_.columns, columns.end)};
-    for (int64_t k = 0; k < depth_.parts; ++k) {
-      const Panels b = BlockOfB(operands, depth_[k], block, scratch);
+void Gemm::RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const {
+  const Blocking& blocking = schedule_.blocking;
+  const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
+  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
+  for (int64_t left = task.columns.begin; left < task.columns.end; left += blocking.columns) {
+    const Stretch block{left, std::min(left + blocking.columns, task.columns.end)};
+    for (int64_t k = 0; k < parts.parts; ++k) {
+      const Stretch depth = parts[k] + task.depth.begin;
+      const Panels b = BlockOfB(operands, depth, block, scratch);
       for (int64_t i = 0; i < bands.parts; ++i) {
-        const Stretch band = bands[i] + rows.begin;
-        Multiply(BlockOfA(operands, band, depth_[k], scratch), b, k,
+        const Stretch band = bands[i] + task.rows.begin;
+        Multiply(BlockOfA(operands, band, depth, scratch), b, depth, task,
                  operands.sink.From(band.begin, left));
       }
     }
@@ -209,38 +243,58 @@ void Gemm::RunByColumns(const GemmOperands& operands, Stretch rows, Stretch colu
 }
 
 // Each block of the first factor is copied, or made, once.
-void Gemm::RunByRows(const GemmOperands& operands, Stretch rows, Stretch columns,
-                     float* scratch) const {
-  const Cut bands = Cut::AtMost(blocking_.rows, rows.size(), kTileRows);
+void Gemm::RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const {
+  const Blocking& blocking = schedule_.blocking;
+  const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
+  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
   for (int64_t i = 0; i < bands.parts; ++i) {
-    const Stretch band = bands[i] + rows.begin;
-    for (int64_t k = 0; k < depth_.parts; ++k) {
-      const Indexed a = BlockOfA(operands, band, depth_[k], scratch);
-      for (int64_t left = columns.begin; left < columns.end; left += blocking_.columns) {
-        const Stretch block{left, std::min(left + blocking_.columns, columns.end)};
-        Multiply(a, BlockOfB(operands, depth_[k], block, scratch), k,
+    const Stretch band = bands[i] + task.rows.begin;
+    for (int64_t k = 0; k < parts.parts; ++k) {
+      const Stretch depth = parts[k] + task.depth.begin;
+      const Indexed a = BlockOfA(operands, band, depth, scratch);
+      for (int64_t left = task.columns.begin; left < task.columns.end; left += blocking.columns) {
+        const Stretch block{left, std::min(left + blocking.columns, task.columns.end)};
+        Multiply(a, BlockOfB(operands, depth, block, scratch), depth, task,
                  operands.sink.From(band.begin, left));
       }
     }
   }
 }
 
+// The first slice has left its sums in the result, with the bias and the residual.
+void Gemm::AddSlices(const Sink& sink, void* scratch) const {
+  const int64_t rows = grid_.rows.length, columns = grid_.columns.length;
+  for (int64_t slice = 1; slice < slices_.parts; ++slice) {
+    loops_.add({PartialSums(scratch, slice).data, columns}, rows, columns, sink.c);
+  }
+  loops_.scale({sink.c.data, sink.c.row_stride}, rows, columns, nullptr,
+               {.low = sink.epilogue.low, .high = sink.epilogue.high}, sink.c);
+  sink.Activate(rows, columns);
+}
+
 void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch) const {
-  const int64_t per_matrix = grid_.tasks();
+  const bool sliced = slices_.parts > 1;
+  const int64_t per_matrix = grid_.tasks() * slices_.parts;
   tasks_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
     float* own = static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats());
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t cell = task % per_matrix;
-      const Stretch rows = grid_.RowsOf(cell), columns = grid_.ColumnsOf(cell);
+    for (int64_t number = begin; number < end; ++number) {
+      const int64_t slice = sliced ? number : 0, cell = sliced ? 0 : number % per_matrix;
+      const Task task{grid_.RowsOf(cell), slices_[slice], grid_.ColumnsOf(cell)};
+      GemmOperands given = operands(number / per_matrix);
+      if (sliced) {
+        given.sink = slice == 0 ? Sink{given.sink.c, given.sink.EpilogueOfPart(true, false)}
+                                : Sink{PartialSums(scratch, slice)};
+      }
       if (ByDots()) {
-        RunDots(operands(task / per_matrix), rows, columns);
-      } else if (CopiesA() && !PacksB()) {
-        RunByRows(operands(task / per_matrix), rows, columns, own);
+        RunDots(given, task);
+      } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
+        RunByRows(given, task, own);
       } else {
-        RunByColumns(operands(task / per_matrix), rows, columns, own);
+        RunByColumns(given, task, own);
       }
     }
   });
+  if (sliced) AddSlices(operands(0).sink, scratch);
 }
 
 }  // namespace weir::cpu

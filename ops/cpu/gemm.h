@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "weir/core/constant.h"
 #include "weir/core/thread_pool.h"
-#include "weir/ops/cpu/cut.h"
+#include "weir/ops/cpu/blocking.h"
 #include "weir/ops/cpu/layer.h"
 #include "weir/ops/cpu/tile_loops.h"
 #include "weir/ops/product.h"
@@ -30,12 +30,35 @@ struct GemmOperands {
   std::optional<absl::FunctionRef<void(Stretch, Stretch, Strided<float>)>> make_a;
 };
 
-// The largest blocks that a product is taken in. One of the first factor, of up to 256 KiB, stays
-// in L2 while the panels of the second pass by it.
-struct Blocking {
-  int64_t rows = 132;
-  int64_t depth = 512;
-  int64_t columns = 256;
+// A batch of products.
+struct GemmBatch {
+  // Whether no size is zero, and 32 bits can index a block.
+  bool Suits(const Blocking& blocking = {}) const;
+
+  // Whether a constant second factor should be packed once. Not if it is so narrow that it would be
+  // mostly padding: like any other, it is then packed as needed.
+  bool ShouldPack(const Constant& b) const;
+
+  // Whether it is a list of dot products, unless its second factor is packed.
+  bool IsThin() const;
+
+  // The results of one matrix, the threads that are worth waking, and the tasks for each matrix
+  // that give each of them as many.
+  Grid Results() const;
+  int64_t Threads(const ThreadPool& pool) const;
+  int64_t TasksPerMatrix(const ThreadPool& pool) const;
+
+  ProductGeometry geometry;
+  int64_t matrices = 1;
+  bool makes_a = false;  // Whether GemmOperands::make_a is given.
+};
+
+// How a Gemm goes about its work. A rule decides what is not given.
+struct GemmSchedule {
+  Blocking blocking;
+  std::optional<bool> by_rows;  // Whether the outermost loop is over the rows, or the columns.
+  std::optional<bool> copies_a;
+  Split split = Split::kGrid;  // kDepth is only for a single matrix that is not thin.
 };
 
 // How many threads are worth waking for `matrices` products with results like `grid`.
@@ -51,51 +74,56 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
                                                  ThreadPool& pool);
 
 // A batch of products with its work split fixed. Making one takes about a microsecond. The bits of
-// the result do not depend on the number of threads, nor with packed weights on the other rows.
+// the result depend on how the depth is cut, but not on the number of threads that share the rest,
+// nor with packed weights on the other rows.
 class Gemm {
  public:
-  // Whether no size is zero, and 32 bits can index a block.
-  static bool Takes(const ProductGeometry& geometry);
+  Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedule = {});
 
-  Gemm(const ProductGeometry& geometry, int64_t matrices, ThreadPool& pool, bool makes_a = false);
-
-  // Takes the second factors from `b`, in a packed form that every row count shares. False if they
-  // are so narrow that it would be mostly padding. Like any others, they are then packed as needed.
+  // Takes the second factors from `b`, in a packed form that every row count shares. False if the
+  // batch should not pack them.
   Result<bool> Pack(const Constant& b);
 
-  size_t scratch_bytes() const { return tasks_.parts() * ScratchFloats() * sizeof(float); }
+  size_t scratch_bytes() const;
 
   void Run(absl::FunctionRef<GemmOperands(int64_t matrix)> operands, void* scratch) const;
 
  private:
-  void ShareOut(int64_t matrices);
-  bool ByDots() const;
+  struct Task {
+    Stretch rows;
+    Stretch depth;
+    Stretch columns;
+  };
+
+  bool ByDots() const { return packed_ == nullptr && batch_.IsThin(); }
   bool CopiesA() const;
   bool PacksB() const;
   int64_t ScratchForB() const;
-  int64_t ScratchFloats() const;
+  int64_t ScratchFloats() const;  // For each thread.
+  Strided<float> PartialSums(void* scratch, int64_t slice) const;
 
   Indexed BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth, float* scratch) const;
   Panels BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
                   float* scratch) const;
   Strided<const float> MatrixOfB(const GemmOperands& operands) const;
-  void RunDots(const GemmOperands& operands, Stretch rows, Stretch columns) const;
-  void Multiply(const Indexed& a, const Panels& b, int64_t part, const Sink& sink) const;
-  void RunByColumns(const GemmOperands& operands, Stretch rows, Stretch columns,
-                    float* scratch) const;
-  void RunByRows(const GemmOperands& operands, Stretch rows, Stretch columns, float* scratch) const;
+  void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
+                const Sink& sink) const;
+  void RunDots(const GemmOperands& operands, const Task& task) const;
+  void RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void AddSlices(const Sink& sink, void* scratch) const;
 
-  const ProductGeometry geometry_;
-  const bool makes_a_;
-  const Blocking blocking_;
+  const GemmBatch batch_;
+  const GemmSchedule schedule_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
   std::shared_ptr<const Tensor> packed_;
 
-  Grid grid_;  // Of each matrix.
+  Grid grid_;   // Of each matrix.
+  Cut slices_;  // Of the depth, among the threads.
   WorkSplit tasks_;
 
-  Cut depth_;
+  int64_t block_depth_;
   std::vector<int32_t> row_offsets_;    // Of a block of the first factor.
   std::vector<int32_t> depth_offsets_;  // Empty if its rows are dense.
 };

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/core/search_space.h"
 #include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/onednn.h"
@@ -262,9 +263,14 @@ template <Setup kSetup>
 void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Epilogue> epilogue = EpilogueOf(problem);
   if (!epilogue || !SuitsOnednn(problem)) return;
-  candidates.push_back({"onednn", [&, epilogue = *epilogue] {
-                          return PrepareOnednn(problem, pool, epilogue, kSetup);
-                        }});
+  static constexpr SearchSpace kSpace = {.kernel = "onednn", .is_library = true};
+  Candidate candidate = {std::string(kSpace.kernel), [&, epilogue = *epilogue] {
+                           return PrepareOnednn(problem, pool, epilogue, kSetup);
+                         }};
+  // oneDNN allocates in each call, which dense layers on one thread can count on not to do.
+  const bool tunable = problem.op() == "Conv2D" || pool.threads() > 1;
+  candidates.push_back(tunable ? AsOnlyVariant(kSpace, std::move(candidate))
+                               : std::move(candidate));
 }
 
 bool Has(dnnl::cpu_isa instructions) {

@@ -17,6 +17,19 @@
 namespace weir::cpu {
 namespace {
 
+struct DirectSchedule {
+  static DirectSchedule ByRule(const WindowGeometry& geometry) {
+    return {{}, Convolver::PrefersTables(geometry), Split::kGrid};
+  }
+  static DirectSchedule Of(const Setting& setting) {
+    return {{setting[0], setting[1], setting[2]}, setting[3] == 1, static_cast<Split>(setting[4])};
+  }
+
+  Blocking blocking;
+  bool tables;
+  Split split;
+};
+
 class LayerKernel : public Kernel {
  public:
   Status Pack(const Problem& problem) {
@@ -25,8 +38,10 @@ class LayerKernel : public Kernel {
   }
 
  protected:
-  LayerKernel(const Layer& layer, ThreadPool& pool)
-      : layer_(layer), pool_(pool), convolver_(layer.geometry, Blocking()) {}
+  LayerKernel(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
+      : layer_(layer),
+        pool_(pool),
+        convolver_(layer.geometry, schedule.blocking, schedule.tables) {}
 
   const Layer layer_;
   ThreadPool& pool_;
@@ -35,9 +50,10 @@ class LayerKernel : public Kernel {
 
 class DirectLayer final : public LayerKernel {
  public:
-  DirectLayer(const Layer& layer, ThreadPool& pool) : LayerKernel(layer, pool) {
+  DirectLayer(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
+      : LayerKernel(layer, pool, schedule) {
     const Grid& whole = convolver_.results();
-    grid_ = whole.SharedAmong(ThreadsFor(whole, convolver_.depth(), pool));
+    grid_ = Shared(whole, ThreadsFor(whole, convolver_.depth(), pool), schedule.split);
     needs_.scratch_bytes = grid_.tasks() * convolver_.scratch_bytes();
     needs_.overwritten_input = layer.ending.Overwritten(/*residual_too=*/true);
   }
@@ -64,7 +80,7 @@ class PooledLayer final : public LayerKernel {
   static constexpr int64_t kMostTaps = 16;
 
   PooledLayer(const Layer& layer, const WindowGeometry& pooling, ThreadPool& pool)
-      : LayerKernel(layer, pool),
+      : LayerKernel(layer, pool, DirectSchedule::ByRule(layer.geometry)),
         height_(pooling.height),
         width_(pooling.width),
         channels_(pooling.in_channels),
@@ -164,13 +180,57 @@ void OfferPooled(const Problem& problem, ThreadPool& pool, Candidates& candidate
                         }});
 }
 
+constexpr std::string_view kWindows[] = {"runs", "tables"};
+constexpr TuningParameter kParameters[] = {{"rows", kBlockRows},
+                                           {"depth", kBlockDepths},
+                                           {"columns", kBlockColumns},
+                                           OneOf("windows", kWindows),
+                                           SplitsUpTo(Split::kColumns)};
+constexpr SearchSpace kSpace = {"weir:direct", 1, kParameters};
+
+class DirectValidator {
+ public:
+  DirectValidator(const WindowGeometry& geometry, const ThreadPool& pool)
+      : geometry_(geometry), depth_(geometry.taps() * geometry.in_channels / geometry.groups) {
+    if (IsPointwise(geometry)) return;  // Gemm has all these schedules, and more.
+    // Tables take the whole depth at once.
+    const bool tables = IndexedWindows::Takes(geometry) && depth_ <= Blocking().depth;
+    for (int i = 0; i <= static_cast<int>(tables); ++i) {
+      const Grid whole = Convolver::ResultsOf(geometry, i == 1);
+      tasks_[i] = TaskSizesOf(whole, ThreadsFor(whole, depth_, pool));
+    }
+  }
+
+  bool operator()(const Setting& setting) const {
+    const auto& [rows, depth, columns, tables, split, unused] = setting;
+    const std::optional<TaskSize>& task = tasks_[tables][split];
+    if (!task || !IsDistinct(kBlockRows, rows, task->rows)) return false;
+    if (tables == 1) {
+      // A band is whole lines, and at least one.
+      return depth == kBlockDepths[0] && columns == kBlockColumns[0] &&
+             (rows == kBlockRows[0] || rows >= 2 * geometry_.width.output);
+    }
+    const int64_t group = geometry_.out_channels / geometry_.groups;
+    return IsDistinct(kBlockDepths, depth, depth_) &&
+           IsDistinct(kBlockColumns, columns, std::min(task->columns, group));
+  }
+
+ private:
+  WindowGeometry geometry_;
+  int64_t depth_;
+  std::array<TaskSizes, 2> tasks_;  // With runs, and with tables.
+};
+
 void OfferDirect(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
   // A group's output channels lie along the vectors.
   constexpr int64_t kFewestInGroup = 4;
   if (!layer || layer->geometry.out_channels < kFewestInGroup * layer->geometry.groups) return;
-  candidates.push_back(
-      {"weir:direct", [&, layer = *layer] { return PrepareDirectLayer(problem, layer, pool); }});
+  const auto prepare = [&, layer = *layer](const DirectSchedule& schedule) {
+    return Packed(problem, std::make_unique<DirectLayer>(layer, pool, schedule));
+  };
+  candidates.push_back(Tunable(kSpace, DirectValidator(layer->geometry, pool), prepare,
+                               DirectSchedule::ByRule(layer->geometry), DirectSchedule::Of));
 }
 
 constexpr CpuKernels kRows[] = {{"Conv2D", OfferPooled, true}, {"Conv2D", OfferDirect, true}};
@@ -179,7 +239,8 @@ constexpr CpuKernels kRows[] = {{"Conv2D", OfferPooled, true}, {"Conv2D", OfferD
 
 Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const Layer& layer,
                                                    ThreadPool& pool) {
-  return Packed(problem, std::make_unique<DirectLayer>(layer, pool));
+  return Packed(problem,
+                std::make_unique<DirectLayer>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
 }
 
 }  // namespace weir::cpu

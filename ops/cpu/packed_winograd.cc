@@ -10,7 +10,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/ops/cpu/cut.h"
+#include "weir/ops/cpu/blocking.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/packed_convolution.h"
@@ -22,8 +22,6 @@ namespace {
 
 constexpr int kTaps = WinogradLoops::kFilterSide * WinogradLoops::kFilterSide;
 constexpr int64_t kGroup = 64;  // The output channels that are done together.
-// Enough to pay for reading the filter. The speed hardly changes from 18 to 54.
-constexpr int64_t kBlockTiles = 36;
 // A spare line after each point keeps the points from falling into the same sets of the cache.
 constexpr int64_t kSpare = WinogradLoops::kChannelUnit;
 
@@ -36,6 +34,16 @@ struct Tiling {
         across(Ceiling(geometry.width.output, side)),
         count(geometry.batch * down * across) {}
 
+  // Tiles by output channels, and the threads that are worth waking for them.
+  Grid Results(const WindowGeometry& geometry) const {
+    return {{count, 1}, {geometry.out_channels, kGroup}};
+  }
+  int Threads(const WindowGeometry& geometry, const ThreadPool& pool) const {
+    return WorkSplit(pool, count * geometry.out_channels,
+                     Ceiling(kGrainWork, points * geometry.in_channels))
+        .parts();
+  }
+
   int side;
   int64_t points;
   int64_t down;
@@ -43,9 +51,19 @@ struct Tiling {
   int64_t count;
 };
 
+struct WinogradSchedule {
+  static WinogradSchedule Of(const Setting& setting) {
+    return {setting[0], static_cast<Split>(setting[1])};
+  }
+
+  int64_t tiles = 36;  // The most in a block, which should be enough to pay for reading the filter.
+  Split split = Split::kGrid;
+};
+
 class PackedWinograd final : public TiledKernel {
  public:
-  PackedWinograd(const Problem& problem, const Layer& layer, ThreadPool& pool, int side)
+  PackedWinograd(const Problem& problem, const Layer& layer, ThreadPool& pool, int side,
+                 const WinogradSchedule& schedule)
       : TiledKernel(problem, pool),
         problem_(problem),
         layer_(layer),
@@ -53,9 +71,8 @@ class PackedWinograd final : public TiledKernel {
         transforms_(FindForwardTransforms(side)),
         depth_(geometry_.in_channels),
         columns_(geometry_.out_channels),
-        grid_(Grid{{tiling_.count, 1}, {columns_, kGroup}}.SharedAmong(
-            Split(tiling_.count * columns_, tiling_.points * depth_).parts())),
-        block_(std::min(kBlockTiles, grid_.rows.longest())),
+        grid_(Shared(tiling_.Results(geometry_), tiling_.Threads(geometry_, pool), schedule.split)),
+        block_(std::min(schedule.tiles, grid_.rows.longest())),
         tiles_(OffsetsOf({{block_, depth_}})),
         channels_(OffsetsOf({{depth_, 1}})),
         patch_stride_(block_ * depth_ + kSpare),
@@ -80,7 +97,7 @@ class PackedWinograd final : public TiledKernel {
     std::atomic<bool> finite = true;
     pool_.ParallelFor(static_cast<int>(grid_.tasks()), [&](int task) {
       const Stretch tiles = grid_.RowsOf(task), columns = grid_.ColumnsOf(task);
-      const Cut blocks = Cut::AtMost(kBlockTiles, tiles.size(), kTileRows);
+      const Cut blocks = Cut::AtMost(RoundedUp(block_, kTileRows), tiles.size(), kTileRows);
       for (int64_t i = 0; i < blocks.parts; ++i) {
         const Stretch block = blocks[i] + tiles.begin;
         TransformPatches(args, task, block);
@@ -241,6 +258,31 @@ double CostOf(const WindowGeometry& geometry, int side) {
          (static_cast<double>(tiling.count) * (1 + transforms) + kCostOfWeight);
 }
 
+constexpr int kBlockTiles[] = {6, 12, 18, 24, 36, 54, 72, 108, 144};
+constexpr TuningParameter kParameters[] = {{"tiles", kBlockTiles}, SplitsUpTo(Split::kColumns)};
+constexpr SearchSpace kSmallTiles = {"weir:winograd_2x2", 1, kParameters};
+constexpr SearchSpace kLargeTiles = {"weir:winograd_4x4", 1, kParameters};
+
+Candidate CandidateFor(const Problem& problem, const Layer& layer, ThreadPool& pool, int side) {
+  constexpr int64_t kMostPatchFloats = 1 << 20;  // More would leave any L2 cache.
+  const WindowGeometry& geometry = layer.geometry;
+  const Tiling tiling(geometry, side);
+  const auto takes = [tasks = TaskSizesOf(tiling.Results(geometry), tiling.Threads(geometry, pool)),
+                      patch = tiling.points * geometry.in_channels](const Setting& setting) {
+    const int tiles = setting[0];
+    const std::optional<TaskSize>& task = tasks[setting[1]];
+    return task && IsDistinct(kBlockTiles, tiles, task->rows) && tiles * patch <= kMostPatchFloats;
+  };
+  const auto prepare = [&, layer,
+                        side](const WinogradSchedule& schedule) -> Result<std::unique_ptr<Kernel>> {
+    auto kernel = std::make_unique<PackedWinograd>(problem, layer, pool, side, schedule);
+    WEIR_RETURN_IF_ERROR(kernel->Prepare());
+    return kernel;
+  };
+  return Tunable(side == 2 ? kSmallTiles : kLargeTiles, takes, prepare, WinogradSchedule(),
+                 WinogradSchedule::Of);
+}
+
 void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
   if (!layer || layer->geometry.groups != 1 || !SuitsWinograd(layer->geometry)) return;
@@ -249,13 +291,7 @@ void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidate
   double least =
       0.8 * kTaps * (static_cast<double>(geometry.batch * geometry.out_pixels()) + kCostOfWeight);
   for (const int side : {2, 4}) {
-    candidates.push_back({absl::StrCat("weir:winograd_", side, "x", side),
-                          [&, layer = *layer, side]() -> Result<std::unique_ptr<Kernel>> {
-                            auto kernel =
-                                std::make_unique<PackedWinograd>(problem, layer, pool, side);
-                            WEIR_RETURN_IF_ERROR(kernel->Prepare());
-                            return kernel;
-                          }});
+    candidates.push_back(CandidateFor(problem, *layer, pool, side));
     if (const double cost = CostOf(geometry, side); cost < least) {
       least = cost;
       PreferLast(candidates);

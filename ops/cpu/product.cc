@@ -6,7 +6,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/ops/cpu/families.h"
-#include "weir/ops/cpu/gemm.h"
+#include "weir/ops/cpu/gemm_space.h"
 #include "weir/ops/cpu/layer.h"
 #include "weir/ops/cpu/prologue.h"
 
@@ -14,8 +14,7 @@ namespace weir::cpu {
 namespace {
 
 struct Product {
-  ProductGeometry geometry;
-  int64_t matrices;
+  GemmBatch batch;
   int weights;  // The second factor, among the problem's inputs.
   Ending ending;
   std::optional<Prologue> prologue;
@@ -23,10 +22,11 @@ struct Product {
 
 class ProductKernel final : public Kernel {
  public:
-  ProductKernel(const Problem& problem, ThreadPool& pool, const Product& product)
+  ProductKernel(const Problem& problem, ThreadPool& pool, const Product& product,
+                const GemmSchedule& schedule)
       : product_(product),
         shapes_{problem.input(0).shape, problem.input(1).shape, problem.output(0).shape},
-        gemm_(product.geometry, product.matrices, pool, product.prologue.has_value()) {
+        gemm_(product.batch, pool, schedule) {
     needs_.overwritten_input = product.ending.Overwritten(/*residual_too=*/true);
   }
 
@@ -57,7 +57,7 @@ class ProductKernel final : public Kernel {
 
  private:
   void MoveTo(int64_t matrix, GemmOperands& operands) const {
-    const ProductGeometry& geometry = product_.geometry;
+    const ProductGeometry& geometry = product_.batch.geometry;
     operands.a += MatrixOffset(shapes_[0], shapes_[2], matrix);
     operands.b_matrix =
         MatrixOffset(shapes_[1], shapes_[2], matrix) / (geometry.depth * geometry.columns);
@@ -69,14 +69,18 @@ class ProductKernel final : public Kernel {
   Gemm gemm_;
 };
 
-void Offer(const Problem& problem, ThreadPool& pool, Product product, Candidates& candidates) {
-  if (!Gemm::Takes(product.geometry)) return;
-  candidates.push_back(
-      {"weir:gemm", [&, product = std::move(product)]() -> Result<std::unique_ptr<Kernel>> {
-         auto kernel = std::make_unique<ProductKernel>(problem, pool, product);
-         WEIR_RETURN_IF_ERROR(kernel->Prepare(problem.input(product.weights).constant));
-         return kernel;
-       }});
+void Offer(const Problem& problem, ThreadPool& pool, const Product& product,
+           Candidates& candidates) {
+  if (!product.batch.Suits()) return;
+  const ConstantPtr& weights = problem.input(product.weights).constant;
+  const auto prepare = [&,
+                        product](const GemmSchedule& schedule) -> Result<std::unique_ptr<Kernel>> {
+    auto kernel = std::make_unique<ProductKernel>(problem, pool, product, schedule);
+    WEIR_RETURN_IF_ERROR(kernel->Prepare(weights));
+    return kernel;
+  };
+  candidates.push_back(Tunable(GemmSpace(), GemmValidator(product.batch, weights.get(), pool),
+                               prepare, GemmSchedule(), ScheduleOf));
 }
 
 void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
@@ -92,7 +96,7 @@ void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidat
       a_strides == std::array<int64_t, 2>{depth, 1}) {
     geometry.rows = all_rows;
   }
-  Offer(problem, pool, {geometry, all_rows / rows, 1, *ending}, candidates);
+  Offer(problem, pool, {{geometry, all_rows / rows}, 1, *ending}, candidates);
 }
 
 void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
@@ -101,12 +105,13 @@ void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candid
   if (convolution == operations.end()) return;
   const std::optional<Layer> layer = Layer::Of(problem, {convolution, operations.end()});
   if (!layer || !IsPointwise(layer->geometry)) return;
-  Product product{PointwiseProduct(layer->geometry), 1, layer->filter, layer->ending};
+  Product product{{PointwiseProduct(layer->geometry)}, layer->filter, layer->ending};
   if (convolution != operations.begin()) {
     product.prologue = Prologue::Of(problem, {operations.begin(), convolution});
     if (!product.prologue) return;
+    product.batch.makes_a = true;
   }
-  Offer(problem, pool, std::move(product), candidates);
+  Offer(problem, pool, product, candidates);
 }
 
 constexpr CpuKernels kRows[] = {

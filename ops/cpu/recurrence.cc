@@ -57,7 +57,9 @@ class Projection {
         depth_(problem.input(input).shape[1]),
         columns_(problem.input(input).shape[0]) {
     const ProductGeometry geometry{rows_, depth_, columns_, {depth_, 1}, {1, depth_}};
-    if (std::same_as<T, float> && Gemm::Takes(geometry)) gemm_.emplace(geometry, 1, pool);
+    if (const GemmBatch batch{geometry}; std::same_as<T, float> && batch.Suits()) {
+      gemm_.emplace(batch, pool);
+    }
   }
 
   // Adds what it needs to `needs`, where the scratch is for one projection at a time.

@@ -8,6 +8,12 @@ namespace {
 
 int64_t Padded(const Sweep& axis) { return axis.pad_before + axis.input + axis.pad_after; }
 
+int64_t CellsInRun(const WindowGeometry& geometry) {
+  const Sweep& width = geometry.width;
+  const bool cut = width.pad_before > 0 || width.cell(width.output - 1, width.size) > width.input;
+  return !cut && geometry.groups == 1 && width.dilation == 1 ? width.size : 1;
+}
+
 }  // namespace
 
 bool IndexedWindows::Takes(const WindowGeometry& geometry) {
@@ -48,12 +54,16 @@ Indexed IndexedWindows::Read(const float* images, Stretch pixels, float* copy) c
   return {copy, rows, weights_};
 }
 
+int64_t WindowRuns::LengthFor(const WindowGeometry& geometry) {
+  return CellsInRun(geometry) * geometry.in_channels / geometry.groups;
+}
+
 WindowRuns::WindowRuns(const WindowGeometry& geometry)
-    : height_(geometry.height), width_(geometry.width), channels_(geometry.in_channels) {
-  const bool cut =
-      width_.pad_before > 0 || width_.cell(width_.output - 1, width_.size) > width_.input;
-  const int64_t cells = !cut && geometry.groups == 1 && width_.dilation == 1 ? width_.size : 1;
-  length_ = cells * channels_ / geometry.groups;
+    : height_(geometry.height),
+      width_(geometry.width),
+      channels_(geometry.in_channels),
+      length_(LengthFor(geometry)) {
+  const int64_t cells = CellsInRun(geometry);
   zeros_.resize(cells * channels_);
   for (int64_t tap = 0; tap < width_.size; tap += cells) {
     const auto first_at = [&](int64_t cell) {

@@ -47,6 +47,8 @@ class IndexedWindows {
 // A run is the channels of one cell, or a whole line of the window if padding never cuts that.
 class WindowRuns {
  public:
+  static int64_t LengthFor(const WindowGeometry& geometry);
+
   explicit WindowRuns(const WindowGeometry& geometry);
 
   int64_t count() const { return height_.size * std::ssize(inside_); }

@@ -98,6 +98,7 @@ struct GpuProperties {
   int multiprocessors = 0;
   int max_shared_bytes = 0;  // For one block.
   std::string compiler;      // With a program's text, this determines its binary.
+  size_t cache_bytes = 0;    // Of L2.
 };
 
 // Any thread may call these at any time. A driver outlives its streams and its functions.

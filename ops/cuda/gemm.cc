@@ -69,10 +69,20 @@ Candidate GemmCandidate(Gpu& gpu, const Convolution& conv, const GemmSettings& s
 }
 
 Candidates GemmCandidates(Gpu& gpu, const Convolution& conv) {
+  const std::vector<GemmSettings> ranked = RankGemmSettings(conv, gpu.driver()->properties());
   Candidates candidates;
-  for (const GemmSettings& settings : RankGemmSettings(conv, gpu.driver()->properties())) {
+  for (const GemmSettings& settings : ranked)
     candidates.push_back(GemmCandidate(gpu, conv, settings));
-  }
+  if (candidates.empty()) return candidates;
+  candidates.front().variants = std::make_shared<Variants>(
+      GemmSpace(),
+      [ranked](const Setting& setting) {
+        return std::ranges::find(ranked, setting, &GemmSettings::AsSetting) != ranked.end();
+      },
+      [&gpu, conv, ranked](const Setting& setting) {
+        return PrepareGemm(gpu, conv,
+                           *std::ranges::find(ranked, setting, &GemmSettings::AsSetting));
+      });
   return candidates;
 }
 

@@ -13,7 +13,7 @@ Program GemmProgram(const Tiling& tiling);
 
 Candidate GemmCandidate(Gpu& gpu, const Convolution& conv, const GemmSettings& settings);
 
-// One for each of RankGemmSettings, in that order.
+// One for each of RankGemmSettings, in that order. The first has them all as its variants.
 Candidates GemmCandidates(Gpu& gpu, const Convolution& conv);
 
 }  // namespace weir::cuda

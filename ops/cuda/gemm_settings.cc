@@ -32,6 +32,14 @@ constexpr Tiling kTensorCoreTilings[] = {
 };
 // clang-format on
 
+constexpr int kRows[] = {4, 16, 32, 64, 128};
+constexpr int kColumns[] = {32, 64};
+constexpr int kDepths[] = {16, 32, 64, 128};
+constexpr int kSplits[] = {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32};
+constexpr TuningParameter kParameters[] = {
+    {"rows", kRows}, {"columns", kColumns}, {"depth", kDepths}, {"splits", kSplits}};
+constexpr SearchSpace kSpace = {"weir:gemm", 1, kParameters};
+
 // Cycles of one multiprocessor, fitted on Hopper to sweeps over random shapes.
 struct Costs {
   double product;  // For each multiplication.
@@ -74,6 +82,8 @@ std::string GemmSettings::ToString() const {
                          tiling.depth, tiling.stages, splits);
 }
 
+const SearchSpace& GemmSpace() { return kSpace; }
+
 std::vector<Tiling> TilingsFor(Math math) {
   if (math == Math::kFloat32) return {std::begin(kFloat32Tilings), std::end(kFloat32Tilings)};
   std::vector<Tiling> tilings(std::begin(kTensorCoreTilings), std::end(kTensorCoreTilings));
@@ -94,7 +104,7 @@ std::vector<GemmSettings> RankGemmSettings(const Convolution& conv, const GpuPro
     if (tiling.shared_bytes() > gpu.max_shared_bytes) continue;
     ranked.push_back({tiling});
     const int steps = CeilDiv(conv.depth(), tiling.depth);
-    for (const int splits : {2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32}) {
+    for (const int splits : std::span(kSplits).subspan(1)) {
       if (2 * splits > steps || CountTiles(conv, tiling) > most_blocks / splits) break;
       const bool all_have_work = (splits - 1) * CeilDiv(steps, splits) < steps;
       if (all_have_work) ranked.push_back({tiling, splits});

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "weir/core/search_space.h"
 #include "weir/ops/cuda/convolution.h"
 #include "weir/ops/cuda/driver.h"
 
@@ -15,9 +16,14 @@ struct GemmSettings {
   Tiling tiling;
   int splits = 1;  // Blocks that share the depth of one tile.
 
-  // "gemm 64x32x16, 128 threads, 3 stages, split 4".
+  // "weir:gemm 64x32x16 stages=3 splits=4".
   std::string ToString() const;
+
+  // In GemmSpace. The sizes of a tile tell its tiling from the others of its math.
+  Setting AsSetting() const { return {tiling.rows(), tiling.columns(), tiling.depth, splits}; }
 };
+
+const SearchSpace& GemmSpace();
 
 std::vector<Tiling> TilingsFor(Math math);
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "weir/core/disk_cache.h"
 #include "weir/ops/cuda/driver.h"
 
 namespace weir::cuda {
@@ -31,14 +32,13 @@ class Gpu {
   Result<std::string> BinaryFor(const Program& program, const std::string& key);
 
   const std::shared_ptr<Driver> driver_;
-  const std::filesystem::path cache_;
+  const DiskCache cache_;
   std::string version_;  // Of the compiler and of the kernel sources.
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };
 
-// "kernels" in $WEIR_CACHE_DIR, $XDG_CACHE_HOME/weir or ~/.cache/weir. Empty if none is set.
-std::filesystem::path DefaultKernelCache();
+inline std::filesystem::path DefaultKernelCache() { return CacheFolder("kernels"); }
 
 }  // namespace weir::cuda
 

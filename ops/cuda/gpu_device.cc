@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/launch.h"
 
@@ -19,6 +21,18 @@ class GpuDevice final : public Device {
   }
 
   const std::shared_ptr<Memory>& memory() const override { return memory_; }
+
+  // Such as "gpu-tf32-nvidia-h100-80gb-hbm3".
+  Chip chip() const override {
+    constexpr const char* kMaths[] = {"float32", "tf32", "bf16"};
+    const GpuProperties& gpu = context_.gpu.driver()->properties();
+    const std::string words =
+        absl::StrReplaceAll(absl::AsciiStrToLower(gpu.name), {{" ", "-"}, {"/", "-"}});
+    return {
+        .architecture = absl::StrCat("gpu-", kMaths[static_cast<int>(context_.math)], "-", words),
+        .name = gpu.name,
+        .cache_bytes = gpu.cache_bytes};
+  }
 
   Result<std::unique_ptr<Queue>> NewQueue() override {
     WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Stream> stream, context_.gpu.driver()->NewStream());

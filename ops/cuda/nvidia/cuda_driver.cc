@@ -23,7 +23,8 @@ class CudaDriver final : public Driver {
         properties_{.name = device.name,
                     .multiprocessors = device.multiProcessorCount,
                     .max_shared_bytes = static_cast<int>(device.sharedMemPerBlockOptin),
-                    .compiler = DescribeNvrtc(architecture)},
+                    .compiler = DescribeNvrtc(architecture),
+                    .cache_bytes = static_cast<size_t>(device.l2CacheSize)},
         pool_(pool) {}
 
   const GpuProperties& properties() const override { return properties_; }

@@ -1,0 +1,55 @@
+#ifndef WEIR_OPS_TUNE_PREDICTOR_H_
+#define WEIR_OPS_TUNE_PREDICTOR_H_
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "weir/ops/cpu/tile_loops.h"
+#include "weir/ops/tune/menu.h"
+#include "weir/ops/tune/profile.h"
+
+namespace weir::tune {
+
+struct Prediction {
+  Choice choice;
+  float log_gflops;
+};
+
+// A profile's network, which runs on the CPU's microkernel with no session. Any number of threads
+// may use it at once.
+class Predictor {
+ public:
+  explicit Predictor(Profile profile);
+
+  const Profile& profile() const { return profile_; }
+
+  // Whether it was trained with this version of the kernel that the cost rule chose.
+  bool Knows(const Menu& menu) const;
+
+  // At most `count` of the valid choices that it knows, best first.
+  std::vector<Prediction> Best(const Menu& menu, size_t count) const;
+
+ private:
+  // The profile's candidates that the menu has, and the choice that each of them is.
+  struct Valid {
+    std::vector<int> entries;
+    std::vector<Prediction> predictions;
+  };
+
+  Valid ValidOn(const Menu& menu) const;
+  std::vector<float> SumOfFeatures(const Workload& workload) const;
+  void Score(std::span<const float> shared, Valid& valid) const;
+
+  Profile profile_;
+  std::vector<Profile::Ones> ones_;  // For each of its candidates.
+  cpu::TileLoops loops_ = cpu::FindTileLoops();
+  std::vector<Tensor> packed_;  // The weights of each layer after the first.
+  int64_t widest_ = 0;          // Of the layers.
+  std::vector<int32_t> row_offsets_;
+  std::vector<int32_t> in_order_;
+};
+
+}  // namespace weir::tune
+
+#endif  // WEIR_OPS_TUNE_PREDICTOR_H_

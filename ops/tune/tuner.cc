@@ -1,0 +1,149 @@
+#include "weir/ops/tune/tuner.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "weir/ops/tune/stopwatch.h"
+#include "weir/ops/tune/warning.h"
+
+namespace weir::tune {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kShortlist = 16;
+
+fs::path Below(const fs::path& cache, std::string_view name) {
+  return cache.empty() ? cache : cache / name;
+}
+
+// The device's own candidates that have variants, or that are other settings of the first.
+std::vector<Choice> RuledChoices(const Menu& menu) {
+  std::vector<Choice> choices;
+  for (const bool with_variants : {true, false}) {
+    for (int i = 0; const Candidate& candidate : menu.offered()) {
+      if (with_variants
+              ? candidate.variants != nullptr
+              : !candidate.variants && candidate.name.starts_with(menu.SpaceOf({}).kernel)) {
+        choices.push_back({i});
+      }
+      ++i;
+    }
+  }
+  return choices;
+}
+
+std::optional<Choice> Named(const Menu& menu, std::string_view name) {
+  for (const std::vector<Choice>& choices : {RuledChoices(menu), menu.AllChoices()}) {
+    for (const Choice& choice : choices) {
+      if (menu.NameOf(choice) == name) return choice;
+    }
+  }
+  return std::nullopt;
+}
+
+class AmendedDevice final : public Device {
+ public:
+  AmendedDevice(std::shared_ptr<Device> device,
+                std::function<void(const Problem&, Candidates&)> amend)
+      : device_(std::move(device)), amend_(std::move(amend)) {}
+
+  const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
+  Chip chip() const override { return device_->chip(); }
+  Result<std::unique_ptr<Queue>> NewQueue() override { return device_->NewQueue(); }
+  bool Supports(const Problem& problem) const override { return device_->Supports(problem); }
+
+  Candidates CandidatesFor(const Problem& problem) override {
+    Candidates candidates = device_->CandidatesFor(problem);
+    amend_(problem, candidates);
+    return candidates;
+  }
+
+ private:
+  const std::shared_ptr<Device> device_;
+  const std::function<void(const Problem&, Candidates&)> amend_;
+};
+
+}  // namespace
+
+std::vector<Choice> Shortlist(const Menu& menu, const Predictor* predictor) {
+  if (predictor != nullptr) {
+    std::vector<Choice> choices(1);
+    for (const Prediction& best : predictor->Best(menu, kShortlist)) choices.push_back(best.choice);
+    return choices;
+  }
+  std::vector<Choice> choices = RuledChoices(menu);
+  choices.resize(std::min(choices.size(), kShortlist + 1));
+  std::ranges::sample(menu.AllChoices(), std::back_inserter(choices),
+                      static_cast<int64_t>(kShortlist + 1 - choices.size()), std::minstd_rand());
+  return choices;
+}
+
+Tuner::Tuner(Device& device, const fs::path& cache)
+    : device_(device),
+      chip_(device.chip()),
+      profiles_(chip_.architecture, Below(cache, kProfileFolder)),
+      winners_(Below(cache, "winners")) {}
+
+Choice Tuner::Remembered(const std::string& key, absl::FunctionRef<Choice()> choose) {
+  constexpr size_t kMostRemembered = 128;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = recent_.find(key); found != recent_.end()) return found->second;
+  }
+  const Choice choice = choose();
+  const std::scoped_lock lock(mutex_);
+  if (recent_.size() == kMostRemembered) recent_.clear();
+  return recent_.try_emplace(key, choice).first->second;
+}
+
+Choice Tuner::Predict(const Menu& menu) {
+  const Predictor* predictor = profiles_.For(menu);
+  if (predictor == nullptr) return {};
+  return Remembered(menu.Summary(), [&] {
+    const std::vector<Prediction> best = predictor->Best(menu, 1);
+    return best.empty() ? Choice() : best[0].choice;
+  });
+}
+
+Choice Tuner::Measure(const Menu& menu) {
+  const std::string key = menu.Key();
+  return Remembered(key, [&] { return Race(menu, key); });
+}
+
+Choice Tuner::Race(const Menu& menu, const std::string& key) {
+  // Two races at once would slow each other, and the second may find the first's winner.
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  if (const std::optional<std::string> name = winners_.Read(key)) {
+    if (const std::optional<Choice> kept = Named(menu, *name)) return *kept;
+  }
+  Result<Stopwatch> stopwatch = Stopwatch::For(device_, menu);
+  if (!stopwatch.ok()) return {};  // If the rule's choice cannot run, Bind will say why.
+  const Choice winner = stopwatch->Fastest(Shortlist(menu, profiles_.For(menu)));
+  if (const Status kept = winners_.Write(key, menu.NameOf(winner)); !kept.ok()) {
+    WarnOnce(
+        absl::StrCat("the fastest kernels will be measured again next time: ", kept.message()));
+  }
+  return winner;
+}
+
+std::shared_ptr<Device> Amended(std::shared_ptr<Device> device,
+                                std::function<void(const Problem&, Candidates&)> amend) {
+  return std::make_shared<AmendedDevice>(std::move(device), std::move(amend));
+}
+
+std::shared_ptr<Device> Tuned(std::shared_ptr<Device> device, Tuning tuning) {
+  if (tuning == Tuning::kOff) return device;
+  auto tuner = std::make_shared<Tuner>(*device);
+  return Amended(std::move(device), [tuner, tuning](const Problem& problem, Candidates& offered) {
+    const std::optional<Menu> menu = Menu::Of(tuner->chip(), problem, offered);
+    if (!menu || !menu->WorthTuning()) return;
+    const Choice choice =
+        tuning == Tuning::kMeasure ? tuner->Measure(*menu) : tuner->Predict(*menu);
+    if (choice != Choice()) offered.insert(offered.begin(), menu->CandidateOf(choice));
+  });
+}
+
+}  // namespace weir::tune
