@@ -22,10 +22,10 @@ constexpr Rewrite kRewrites[] = {
     RecogniseSwish, ExpandPower,      InlineOwnSizes,  RecogniseChannelShuffle,
     HoistEpilogue,  DropWholeSlice,   DropTrueMask,    FoldKnownSizes};
 
-constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm,    RecogniseAttention,
-                                    RecogniseHardSwish, RecogniseTensordot,    RecogniseInterleave,
-                                    RecogniseRoll,      ReadHeadsInPlace,      FlattenConcat,
-                                    ConcatInPlace,      RecogniseSqueezeExcite};
+constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm,     RecogniseAttention,
+                                    RecogniseHardSwish, RecogniseTensordot,     RecogniseInterleave,
+                                    RecogniseRoll,      ReadHeadsInPlace,       FlattenConcat,
+                                    ConcatInPlace,      RecogniseSqueezeExcite, HoistStride};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};

@@ -25,6 +25,10 @@ constexpr int64_t kLanes = hn::MaxLanes(d);
 constexpr int kSums = HWY_TARGET <= HWY_AVX3 ? 24 : 12;
 constexpr int64_t kPanelWidth = 2 * kLanes;
 
+// The last tile of a row may end within a vector. It has up to this many.
+constexpr int kRaggedVectors = std::min(kSums / kTileRows, 3);
+constexpr int64_t kRaggedWidth = kRaggedVectors * kLanes;
+
 HWY_INLINE void Copy(const float* from, int64_t count, float* to) {
   ForEachPiece<float>(count, [&](auto piece, size_t i) HWY_ATTR {
     hn::StoreU(hn::LoadU(piece, from + i), piece, to + i);
@@ -104,7 +108,7 @@ HWY_NOINLINE HWY_FLATTEN void FinishRagged(const Strip& strip, const float* rows
   ForEachPiece<float>(strip.b.columns, [&](auto piece, size_t j) HWY_ATTR {
     hn::Vec<decltype(piece)> sums[kRows][1];
 #pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) sums[i][0] = hn::LoadU(piece, rows + i * kPanelWidth + j);
+    for (int i = 0; i < kRows; ++i) sums[i][0] = hn::LoadU(piece, rows + i * kRaggedWidth + j);
     Finish(piece, sums, strip, first, j);
   });
 }
@@ -196,13 +200,13 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
     }
   }
 
-  if constexpr (kPanels == 1) {
+  if constexpr (kVectors <= kRaggedVectors) {
     if (strip.b.columns != kVectors * kLanes) {
-      HWY_ALIGN float ragged[kRows * kPanelWidth];
-#pragma GCC unroll 12
+      HWY_ALIGN float ragged[kRows * kRaggedWidth];
+#pragma GCC unroll 18
       for (int n = 0; n < kRows * kVectors; ++n) {
         const int i = n / kVectors, v = n % kVectors;
-        hn::Store(sums[i][v], d, ragged + i * kPanelWidth + v * kLanes);
+        hn::Store(sums[i][v], d, ragged + i * kRaggedWidth + v * kLanes);
       }
       return FinishRagged<kRows>(strip, ragged, first);
     }
@@ -252,6 +256,8 @@ void Multiply(const A& a, Panels b, const TileEpilogue& epilogue, Strided<float>
       multiply(8, MultiplyTiles<A, 8>);
     } else if (width >= 4 * kLanes) {
       multiply(4, MultiplyTiles<A, 4>);
+    } else if (kPanelWidth < width && width <= kRaggedWidth) {
+      multiply(kRaggedVectors, MultiplyTiles<A, kRaggedVectors>);
     } else if (width > kLanes) {
       multiply(2, MultiplyTiles<A, 2>);
     } else {

@@ -92,7 +92,12 @@ Edit RecogniseAttention(const Node& node, const Uses& uses);
 // those and one pick whose shapes are known. PyTorch's MultiheadAttention splits its heads so.
 Edit ReadHeadsInPlace(const Node& node, const Uses& uses);
 
-// These three prepare images for the CPU's fused layers.
+// These four prepare images for the CPU's fused layers.
+
+// Conv2D(Relu(Conv2D(x) + y)), where the outer has one tap and strides, => the same with the
+// strides in the inner and on y, so that no pixel is computed only to be skipped. On its way a
+// stride is a MaxPool of one tap. In the first ResNet both readers of a stage skip the same pixels.
+Edit HoistStride(const Node& node, const Uses& uses);
 
 // Concat(Concat(a, b), c) => Concat(a, b, c), along the channels. That copies no more, and leaves
 // each of DenseNet's concatenations with one reader.

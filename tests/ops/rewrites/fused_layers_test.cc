@@ -179,6 +179,22 @@ TEST_F(FusedLayers, ConvolutionsWriteIntoTheirConcatenation) {
   }
 }
 
+TEST_F(FusedLayers, PixelsThatEveryReaderSkipsAreNotComputed) {
+  for (const int64_t other_stride : {2, 1}) {
+    const Network stages = [&](Layers& make, const Output& x) {
+      const Output narrow = Relu(
+          BiasAdd(Conv2D(x, make.Weights({4, 3, 6, 5}), {.padding = kSame}), make.Weights({5})));
+      const Output y =
+          Relu(BiasAdd(Conv2D(narrow, make.Weights({1, 1, 5, 6})), make.Weights({6})) + x);
+      const Output shortcut = make.Conv(y, {1, 1}, 7, 2);
+      return make.Conv(Tanh(make.Conv(y, {1, 1}, 4, other_stride)), {3, 3}, 7, 3 - other_stride) +
+             shortcut;
+    };
+    const std::string steps = Check(stages, {2, 9, 12, 6}, AnyThreads(), NAN);
+    EXPECT_EQ(Occurrences(steps, "[2,5,6,5]") > 0, other_stride == 2) << steps;
+  }
+}
+
 TEST_F(FusedLayers, AFetchedConcatenationIsWhole) {
   EXPECT_THAT(Check(Branches, {1, 6, 5, 16}, 1), HasSubstr("weir:place"));
 }
