@@ -126,7 +126,8 @@ bool Compare(Device& cpu, const Trial& product) {
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   const std::shared_ptr<weir::Device> cpu =
-      weir::BuiltInBackend().make_cpu(weir::ThreadPool::Shared(absl::GetFlag(FLAGS_threads)));
+      weir::BuiltInBackend({.tuning = weir::Tuning::kOff})
+          .make_cpu(weir::ThreadPool::Shared(absl::GetFlag(FLAGS_threads)));
   for (const weir::Trial& product : weir::kTrials) {
     if (weir::Compare(*cpu, product)) continue;
     std::fprintf(stderr, "The kernels disagree.\n");

@@ -24,9 +24,9 @@ struct LoadOptions {
 };
 
 // A folder is a SavedModel, whose inputs and outputs are named by the signature's keys. A file is
-// ONNX if its path ends in .onnx, a text GraphDef if it ends in .pbtxt, and otherwise a binary one.
-// A node that is unsupported or malformed is an error only for a run that needs it. Calls of
-// functions are inlined.
+// ONNX if its path ends in .onnx, a text GraphDef if it ends in .pbtxt, and otherwise binary: a
+// GraphDef, or ONNX if its first byte says so. A node that is unsupported or malformed is an error
+// only for a run that needs it. Calls of functions are inlined.
 //
 // The weights of a binary file are read when a run first needs them, so the graph keeps the file
 // open. It may be deleted or replaced, as Save does, but overwriting it in place makes runs fail.

@@ -14,7 +14,7 @@ export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${pip_libraries:-$r
 
 results=()
 
-# step NAME SECONDS COMMAND...: the limits add up to under 8 minutes.
+# step NAME SECONDS COMMAND...: the limits add up to under 9 minutes.
 step() {
   local began=$SECONDS result=passed
   printf '\n== %s\n' "$1"
@@ -39,6 +39,8 @@ check() {
   for precision in full tf32; do
     step "Convolutions beside cuDNN, $precision" 85 "$root/bin/conv_shapes" --precision $precision "$shapes"
   done
+  # This only shows that training works. A profile that is worth keeping takes 10 minutes.
+  WEIR_CACHE_DIR="$(mktemp -d)" step 'Training a profile' 60 "$root/bin/weir" tune --train --device gpu --minutes 0.5
   printf '\n== Summary\n'
   printf '%s\n' "${results[@]}"
   [[ ${results[*]} != *FAILED* ]]

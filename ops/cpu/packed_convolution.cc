@@ -10,8 +10,8 @@
 #include "weir/core/errors.h"
 #include "weir/ops/cpu/convolver.h"
 #include "weir/ops/cpu/families.h"
-#include "weir/ops/cpu/max_pool_loops.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/window_run_loops.h"
 #include "weir/ops/group.h"
 
 namespace weir::cpu {

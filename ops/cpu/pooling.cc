@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "weir/ops/cpu/families.h"
-#include "weir/ops/cpu/max_pool_loops.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/window_run_loops.h"
 #include "weir/ops/window.h"
 
 namespace weir::cpu {

@@ -66,13 +66,14 @@ RC_GTEST_FIXTURE_PROP(Products, AgreeWithTheReference,
   }
 }
 
-TEST_F(Products, ARowHasTheSameBitsInAnyBatchOnAnyThreads) {
+TEST_F(Products, WithoutTuningARowHasTheSameBitsInAnyBatchOnAnyThreads) {
   const Output x = Unfed({kAny, 600});
   const Output y = BiasAdd(MatMul(x, RandomFloats({600, 333})), RandomFloats({333}));
   const Tensor rows = RandomFloats({150, 600});
-  const Tensor whole = Must(Session(graph_, {.threads = 1}).Run({{x, rows}}, {y}))[0];
+  const Tensor whole =
+      Must(Session(graph_, {.threads = 1, .tuning = Tuning::kOff}).Run({{x, rows}}, {y}))[0];
   for (const int threads : {1, 3, 16, 64}) {
-    const Session session(graph_, {.threads = threads});
+    const Session session(graph_, {.threads = threads, .tuning = Tuning::kOff});
     for (const int64_t count : {1, 2, 5, 7, 150}) {
       const Tensor some = Tensor::Borrow(static_cast<const float*>(rows.data()), {count, 600});
       const Tensor part = Must(session.Run({{x, some}}, {y}))[0];

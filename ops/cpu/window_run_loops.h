@@ -1,8 +1,8 @@
 // The microkernels that pool images whose channels come last, for the best instruction set of this
 // machine.
 
-#ifndef WEIR_OPS_CPU_MAX_POOL_LOOPS_H_
-#define WEIR_OPS_CPU_MAX_POOL_LOOPS_H_
+#ifndef WEIR_OPS_CPU_WINDOW_RUN_LOOPS_H_
+#define WEIR_OPS_CPU_WINDOW_RUN_LOOPS_H_
 
 #include <cstdint>
 #include <span>
@@ -34,4 +34,4 @@ AverageLoop FindAverageLoop();
 
 }  // namespace weir::cpu
 
-#endif  // WEIR_OPS_CPU_MAX_POOL_LOOPS_H_
+#endif  // WEIR_OPS_CPU_WINDOW_RUN_LOOPS_H_

@@ -1,9 +1,9 @@
-#include "weir/ops/cpu/max_pool_loops.h"
+#include "weir/ops/cpu/window_run_loops.h"
 
 #include "weir/ops/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/cpu/max_pool_loops.cc"
+#define HWY_TARGET_INCLUDE "ops/cpu/window_run_loops.cc"
 #include "hwy/foreach_target.h"
 #include "weir/ops/cpu/simd-inl.h"
 

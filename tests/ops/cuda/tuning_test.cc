@@ -1,0 +1,47 @@
+// The tuner on the GPU, where it is the code that the CPU has.
+
+#include <cstdlib>
+#include <sstream>
+
+#include "weir/tests/testing.h"
+#include "weir/tools/tuning/subject.h"
+#include "weir/tools/tuning/training.h"
+
+namespace weir::tune {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+TEST(GpuTuning, AProfileIsTrainedAndThenPredictsAndMeasures) {
+  const std::filesystem::path cache = std::filesystem::path(testing::TempDir()) / "gpu_tuning";
+  std::filesystem::remove_all(cache);
+  const auto open = [](int) { return OpenUntuned({.device = kGpu}); };
+  ASSERT_THAT(open(1), IsOk());  // Its compiled kernels stay in the usual cache.
+  setenv("WEIR_CACHE_DIR", cache.c_str(), /*overwrite=*/1);
+  std::ostringstream report;
+  testing::internal::CaptureStderr();
+  const Status trained = Training{.open = open, .typical_work = 1e5, .cache = cache}.Run(report);
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), Not(HasSubstr("results are wrong")));
+  ASSERT_THAT(trained, IsOk());
+  EXPECT_THAT(report.str(), HasSubstr("gpu-float32-"));
+
+  const Graph graph;
+  const Output x = Placeholder(graph, "x", kFloat32, {32, 256});
+  const Output y = Relu(MatMul(x, RandomFloats({256, 64})) + RandomFloats({64}));
+  const Tensor input = RandomFloats(x.shape());
+  const Tensor expected = Must(Session(graph).Run({{x, input}}, {y}))[0];
+  for (const Tuning tuning : {Tuning::kPredict, Tuning::kMeasure}) {
+    const Plan plan = Must(Session(graph, {.device = kGpu, .tuning = tuning}).Compile({{x}, {y}}));
+    EXPECT_TRUE(Close(Must(plan.Run({input}))[0].CopyToHost(), expected));
+    // The cost rule's candidates name their stages.
+    if (tuning == Tuning::kPredict) {
+      EXPECT_THAT(Must(plan.Describe({x.shape()})), Not(HasSubstr("stages=")));
+    }
+  }
+  EXPECT_FALSE(std::filesystem::is_empty(cache / "winners"));
+  unsetenv("WEIR_CACHE_DIR");
+}
+
+}  // namespace
+}  // namespace weir::tune
