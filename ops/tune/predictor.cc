@@ -8,7 +8,7 @@ namespace weir::tune {
 namespace {
 
 // The candidates that go through the layers together, so that their activations stay in L1.
-constexpr int64_t kBlock = 48;
+constexpr int64_t kBlock = 24;
 
 // A library takes milliseconds to prepare, and keeps weights of its own, so it must be predicted to
 // be about 5% faster.
@@ -27,14 +27,17 @@ bool SharesByRule(const SearchSpace& space, const Setting& setting) {
 
 Predictor::Predictor(Profile profile) : profile_(std::move(profile)) {
   for (const Profile::Entry& entry : profile_.candidates) ones_.push_back(profile_.OnesOf(entry));
-  for (size_t i = 1; i < profile_.layers.size(); ++i) {
-    const Profile::Layer& layer = profile_.layers[i];
-    const int64_t inputs = profile_.layers[i - 1].units();
-    Tensor& packed = packed_.emplace_back(
-        Tensor::Uninitialized(kFloat32, {loops_.PackedSize(inputs, layer.units())}));
-    loops_.pack({layer.weights.data(), layer.units()}, inputs,
-                loops_.PanelsAt(static_cast<float*>(packed.mutable_data()), inputs, layer.units()));
-    widest_ = std::max(widest_, inputs);
+  // The features' share of the first layer is the same for all the candidates, so it joins the
+  // bias.
+  int64_t inputs = profile_.num_inputs() - std::ssize(profile_.features);
+  for (const Profile::Layer& layer : profile_.layers) {
+    const int64_t units = layer.units();
+    Tensor weights = Tensor::Uninitialized(kFloat32, {loops_.PackedSize(inputs, units)});
+    const cpu::Panels panels =
+        loops_.PanelsAt(static_cast<float*>(weights.mutable_data()), inputs, units);
+    loops_.pack({std::span(layer.weights).last(inputs * units).data(), units}, inputs, panels);
+    layers_.push_back({inputs, panels, std::move(weights)});
+    widest_ = std::max(widest_, std::exchange(inputs, units));
   }
   row_offsets_ = cpu::OffsetsOf({{kBlock, widest_}});
   in_order_ = cpu::OffsetsOf({{widest_, 1}});
@@ -57,6 +60,8 @@ Predictor::Valid Predictor::ValidOn(const Menu& menu) const {
   }
   const bool trained = menu.workload().threads <= profile_.threads;
   Valid valid;
+  valid.entries.reserve(profile_.candidates.size());
+  valid.predictions.reserve(profile_.candidates.size());
   for (int i = 0; i < std::ssize(profile_.candidates); ++i) {
     const auto& [family, setting] = profile_.candidates[i];
     if (candidate_of[family] < 0) continue;
@@ -69,42 +74,36 @@ Predictor::Valid Predictor::ValidOn(const Menu& menu) const {
   return valid;
 }
 
-// The part of the first layer that all the candidates share.
-std::vector<float> Predictor::SumOfFeatures(const Workload& workload) const {
+std::vector<float> Predictor::FirstBias(const Workload& workload) const {
   const Profile::Layer& first = profile_.layers[0];
   std::vector<float> sums = first.bias;
   const float* row = first.weights.data();
   for (const Profile::Range& range : profile_.features) {
     const float input = range.Encode(workload);
-    for (float& sum : sums) sum += input * *row++;
+#pragma omp simd
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += input * row[i];
+    row += sums.size();
   }
   return sums;
 }
 
-void Predictor::Score(std::span<const float> shared, Valid& valid) const {
-  const std::vector<Profile::Layer>& layers = profile_.layers;
+void Predictor::Score(const std::vector<float>& first_bias, Valid& valid) const {
+  const int64_t features = std::ssize(profile_.features);
   std::vector<float> x(kBlock * widest_), y(kBlock * widest_);
   for (int64_t first = 0; first < std::ssize(valid.entries); first += kBlock) {
     const int64_t count = std::min(kBlock, std::ssize(valid.entries) - first);
+    std::fill_n(x.begin(), count * widest_, 0.0F);
     for (int64_t i = 0; i < count; ++i) {
-      float* sums = &x[i * widest_];
-      std::ranges::fill(std::span(sums, shared.size()), 0.0F);
       for (const int64_t input : ones_[valid.entries[first + i]]) {
-        if (input < 0) break;
-        loops_.add({&layers[0].weights[input * layers[0].units()]}, 1, layers[0].units(), {sums});
+        if (input >= 0) x[i * widest_ + input - features] = 1;
       }
     }
-    loops_.scale({x.data(), widest_}, count, layers[0].units(), nullptr,
-                 {.bias = shared.data(), .low = 0}, {x.data(), widest_});
-    for (size_t k = 1; k < layers.size(); ++k, x.swap(y)) {
-      const int64_t inputs = layers[k - 1].units();
-      cpu::TileEpilogue epilogue{.bias = layers[k].bias.data()};
-      if (k + 1 < layers.size()) epilogue.low = 0;
-      auto* weights = const_cast<float*>(static_cast<const float*>(packed_[k - 1].data()));
+    for (size_t k = 0; k < layers_.size(); ++k, x.swap(y)) {
+      cpu::TileEpilogue epilogue{.bias = (k == 0 ? first_bias : profile_.layers[k].bias).data()};
+      if (k + 1 < layers_.size()) epilogue.low = 0;
       loops_.multiply({x.data(), std::span(row_offsets_).first(count),
-                       std::span(in_order_).first(inputs), /*dense=*/true},
-                      loops_.PanelsAt(weights, inputs, layers[k].units()), epilogue,
-                      {y.data(), widest_});
+                       std::span(in_order_).first(layers_[k].inputs), /*dense=*/true},
+                      layers_[k].panels, epilogue, {y.data(), widest_});
     }
     for (int64_t i = 0; i < count; ++i) valid.predictions[first + i].log_gflops = x[i * widest_];
   }
@@ -112,7 +111,7 @@ void Predictor::Score(std::span<const float> shared, Valid& valid) const {
 
 std::vector<Prediction> Predictor::Best(const Menu& menu, size_t count) const {
   Valid valid = ValidOn(menu);
-  Score(SumOfFeatures(menu.workload()), valid);
+  Score(FirstBias(menu.workload()), valid);
   std::vector<Prediction>& all = valid.predictions;
   std::erase_if(all, [](const Prediction& one) { return std::isnan(one.log_gflops); });
   const auto merit = [&](const Prediction& one) {

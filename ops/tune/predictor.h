@@ -2,7 +2,6 @@
 #define WEIR_OPS_TUNE_PREDICTOR_H_
 
 #include <cstddef>
-#include <span>
 #include <vector>
 
 #include "weir/ops/cpu/tile_loops.h"
@@ -37,15 +36,21 @@ class Predictor {
     std::vector<Prediction> predictions;
   };
 
+  struct PackedLayer {
+    int64_t inputs;
+    cpu::Panels panels;
+    Tensor weights;  // That they lie in.
+  };
+
   Valid ValidOn(const Menu& menu) const;
-  std::vector<float> SumOfFeatures(const Workload& workload) const;
-  void Score(std::span<const float> shared, Valid& valid) const;
+  std::vector<float> FirstBias(const Workload& workload) const;
+  void Score(const std::vector<float>& first_bias, Valid& valid) const;
 
   Profile profile_;
   std::vector<Profile::Ones> ones_;  // For each of its candidates.
   cpu::TileLoops loops_ = cpu::FindTileLoops();
-  std::vector<Tensor> packed_;  // The weights of each layer after the first.
-  int64_t widest_ = 0;          // Of the layers.
+  std::vector<PackedLayer> layers_;
+  int64_t widest_ = 0;  // The most inputs of a layer.
   std::vector<int32_t> row_offsets_;
   std::vector<int32_t> in_order_;
 };

@@ -76,7 +76,9 @@ Status ReadLayers(const Message& message, Profile& profile) {
     profile.layers.emplace_back(VectorOf(layer.weights()), VectorOf(layer.bias()));
     inputs = units;
   }
-  return profile.layers.size() >= 2 && inputs == 1 ? Status() : Damaged("the network is not whole");
+  return !profile.candidates.empty() && !profile.layers.empty() && inputs == 1
+             ? Status()
+             : Damaged("the network is not whole");
 }
 
 }  // namespace

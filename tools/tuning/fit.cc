@@ -11,7 +11,7 @@
 namespace weir::tune {
 namespace {
 
-constexpr int64_t kUnits[] = {96, 48, 32, 1};
+constexpr int64_t kUnits[] = {64, 32, 32, 1};
 constexpr int64_t kBatch = 16;  // Trials.
 constexpr int64_t kWidth = Trial::kMostTimings;
 constexpr int64_t kEpochs = 120;

@@ -63,7 +63,9 @@ Result<Trial> Trial::Run(const Subject& subject, const DiskCache& kept) {
   std::vector<double> seconds = Numbers(kept.Read(key).value_or(""));
   if (seconds.size() != choices.size() + 1) {
     WEIR_ASSIGN_OR_RETURN(seconds, Time(subject, choices));
-    WEIR_RETURN_IF_ERROR(kept.Write(key, absl::StrJoin(seconds, " ")));
+    const std::string text = absl::StrJoin(seconds, " ");
+    WEIR_RETURN_IF_ERROR(kept.Write(key, text));
+    seconds = Numbers(text);  // Rounded, as a later call will find them.
   }
   Trial trial{.workload = menu.workload(), .spent = seconds.back()};
   for (size_t i = 0; i < choices.size(); ++i) {

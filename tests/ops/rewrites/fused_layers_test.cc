@@ -16,8 +16,8 @@ using testing::Not;
 
 using Network = std::function<Output(Layers& make, const Output& x)>;
 
-// The plan on the best instruction set, once the result on each is that of float64, which runs on
-// plain loops.
+// The cost rule's plan on the best instruction set, once the result on each, and the tuner's, is
+// that of float64, which runs on plain loops.
 std::string Check(const Network& network, const Shape& shape, int threads,
                   float first_element = 1) {
   Tensor image = RandomFloats(shape);
@@ -33,7 +33,8 @@ std::string Check(const Network& network, const Shape& shape, int threads,
   for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
     if ((supported & target) == 0) continue;
     hwy::SetSupportedTargetsForTest(target);
-    const Plan plan = Must(Session(graph, {.threads = threads}).Compile({{x}, {y}}));
+    const Plan plan =
+        Must(Session(graph, {.threads = threads, .tuning = Tuning::kOff}).Compile({{x}, {y}}));
     steps = Must(plan.Describe({shape}));
     Must(plan.Run({RandomFloats(shape)}));  // It leaves wrong values in the arena.
     EXPECT_TRUE(Close(Must(plan.Run({image}))[0], expected))
@@ -41,6 +42,8 @@ std::string Check(const Network& network, const Shape& shape, int threads,
         << steps;
   }
   hwy::SetSupportedTargetsForTest(0);
+  EXPECT_TRUE(Close(Must(Session(graph, {.threads = threads}).Run({{x, image}}, {y}))[0], expected))
+      << steps;
   return steps;
 }
 

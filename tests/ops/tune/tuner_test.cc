@@ -112,7 +112,7 @@ TEST_F(TuneTest, ARandomWorkloadIsWhatItsProblemShows) {
 // A device that counts what is prepared of its variants, and can spoil their results.
 class Measuring : public TuneTest {
  protected:
-  Choice Measure(const fs::path& cache, const Workload& workload = Product(40, 300, 70)) {
+  Choice Measure(const fs::path& cache, const Workload& workload = Product(150, 300, 280)) {
     const auto watch = [&](const Problem&, Candidates& offered) {
       offered.resize(1);
       Variants variants = *offered[0].variants;
@@ -143,8 +143,8 @@ TEST_F(Measuring, SixteenAreTimedOnceForEachProblem) {
   EXPECT_EQ(prepared_, 16);
   EXPECT_EQ(Measure(cache_), winner);
   EXPECT_EQ(prepared_, 0);
-  for (const Workload& other : {Product(40, 300, 70, 3), Product(41, 300, 70),
-                                Fused(Product(40, 300, 70), Activation::kNone)}) {
+  for (const Workload& other : {Product(150, 300, 280, 3), Product(151, 300, 280),
+                                Fused(Product(150, 300, 280), Activation::kNone)}) {
     Measure(cache_, other);
     EXPECT_EQ(prepared_, 16) << other.ToString();
   }
@@ -242,7 +242,7 @@ TEST_F(Commands, TrainingResumesAndItsProfilesAreThenUsed) {
   fs::remove(profile);
   Weir(train);
   EXPECT_EQ(FilesIn("trials"), trials);
-  EXPECT_EQ(ContentsOf(profile), first);
+  EXPECT_TRUE(ContentsOf(profile) == first);
 
   const std::unique_ptr<Subject> subject = SubjectOf(Product(64, 256, 256, 1));
   ProfileDatabase database(subject->chip.architecture, cache_ / "profiles");
