@@ -15,7 +15,9 @@ namespace weir {
 // The numbers are those of gRPC and TensorFlow.
 enum class StatusCode {
   kOk = 0,
+  kCancelled = 1,
   kInvalidArgument = 3,
+  kDeadlineExceeded = 4,
   kNotFound = 5,
   kResourceExhausted = 8,
   kFailedPrecondition = 9,
