@@ -155,7 +155,11 @@ Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options
 }
 
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format) {
-  return ParseModel(bytes, format, BuiltInOps(), BuiltInBackend());
+  return LoadFromBytes(bytes, format, {});
+}
+
+Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format, const Limits& limits) {
+  return ParseModel(bytes, format, limits, BuiltInOps(), BuiltInBackend());
 }
 
 }  // namespace weir

@@ -4,7 +4,9 @@
 #define WEIR_WEIR_H_
 
 // IWYU pragma: begin_exports
+#include "weir/core/cancel.h"
 #include "weir/core/counters.h"
+#include "weir/core/limits.h"
 #include "weir/core/status.h"
 #include "weir/core/tensor.h"
 #include "weir/formats/checkpoint.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 
 namespace weir {
@@ -21,10 +22,18 @@ size_t SizeClass(size_t bytes) {
 
 class BufferPool::PooledBuffer final : public Buffer {
  public:
-  PooledBuffer(BufferPool& pool, Block block)
-      : pool_(pool.weak_from_this()), memory_(pool.memory_), block_(block) {}
+  PooledBuffer(BufferPool& pool, size_t bytes, Charge charge)
+      : pool_(pool.weak_from_this()),
+        memory_(pool.memory_),
+        block_{pool.TakeIdle(bytes), bytes},
+        charge_(std::move(charge)) {
+    if (block_.data != nullptr) return;
+    block_.data = memory_->Allocate(bytes);
+    if (block_.data != nullptr) CountAllocation(bytes);
+  }
 
   ~PooledBuffer() override {
+    if (block_.data == nullptr) return;
     if (const std::shared_ptr<BufferPool> pool = pool_.lock()) {
       pool->Recycle(block_);
     } else {
@@ -33,12 +42,19 @@ class BufferPool::PooledBuffer final : public Buffer {
   }
 
   Memory* memory() const override { return memory_.get(); }
+  void* data() const { return block_.data; }  // Null if memory has run out.
 
  private:
   std::weak_ptr<BufferPool> pool_;
   std::shared_ptr<Memory> memory_;
   Block block_;
+  Charge charge_;
 };
+
+BufferPool::BufferPool(std::shared_ptr<Memory> memory, size_t capacity)
+    : memory_(std::move(memory)), capacity_(capacity) {
+  idle_.reserve(kMaxIdleBlocks + 1);  // Destructors add to it, so it must not have to grow.
+}
 
 BufferPool::~BufferPool() { Shrink(0); }
 
@@ -46,19 +62,16 @@ Result<Tensor> BufferPool::Allocate(DType dtype, const Shape& shape) {
   if (dtype == kString) return weir::Allocate(memory_, dtype, shape);
   WEIR_ASSIGN_OR_RETURN(const size_t needed, ByteSize(dtype, shape));
   const size_t bytes = SizeClass(needed);
-  void* data = TakeIdle(bytes);
-  if (data == nullptr) {
-    data = memory_->Allocate(bytes);
-    if (data == nullptr) {
-      // Give the idle memory back, and ask for no more than is needed.
-      const std::scoped_lock lock(mutex_);
-      Shrink(0);
-      return weir::Allocate(memory_, dtype, shape);
+  if (Result<Charge> charge = Charge::ForTensor(bytes, memory_->type()); charge.ok()) {
+    auto buffer = std::make_shared<PooledBuffer>(*this, bytes, std::move(*charge));
+    if (void* data = buffer->data()) {
+      return TensorAccess::Wrap(std::move(buffer), data, memory_->type(), dtype, shape);
     }
-    CountAllocation(bytes);
   }
-  return TensorAccess::Wrap(std::make_shared<PooledBuffer>(*this, Block{data, bytes}), data,
-                            memory_->type(), dtype, shape);
+  // Give the idle memory back, and ask for no more than is needed.
+  const std::scoped_lock lock(mutex_);
+  Shrink(0);
+  return weir::Allocate(memory_, dtype, shape);
 }
 
 void* BufferPool::TakeIdle(size_t bytes) {

@@ -15,8 +15,7 @@ namespace weir {
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   // Keeps up to `capacity` bytes of idle buffers.
-  BufferPool(std::shared_ptr<Memory> memory, size_t capacity)
-      : memory_(std::move(memory)), capacity_(capacity) {}
+  BufferPool(std::shared_ptr<Memory> memory, size_t capacity);
   ~BufferPool();
 
   // An uninitialised tensor. It may outlive the pool.

@@ -3,15 +3,74 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 
 namespace weir {
+namespace {
+
+// A kernel may repeat a long string many times, and no budget sees the characters. So this first
+// checks that there would be room if every result were the longest of the inputs.
+class StringKernel final : public Kernel {
+ public:
+  StringKernel(std::unique_ptr<Kernel> kernel, const Problem& problem)
+      : kernel_(std::move(kernel)) {
+    needs_ = kernel_->needs();
+    for (int i = 0; i < std::ssize(problem.operands); ++i) {
+      const Operand& operand = problem.operands[i];
+      const int64_t count = operand.dtype == kString ? operand.shape.num_elements() : 0;
+      if (i < problem.num_inputs) {
+        strings_in_.push_back(count);
+      } else if (count != kAny) {
+        strings_out_ += count;
+      }
+    }
+  }
+
+  Result<std::unique_ptr<KernelState>> NewState() const override { return kernel_->NewState(); }
+
+  Status Measure(const KernelArgs& args, std::span<Shape> shapes) const override {
+    return kernel_->Measure(args, shapes);
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    int64_t longest = 0;
+    for (int i = 0; i < std::ssize(strings_in_); ++i) {
+      const std::string* strings = args.input<std::string>(i);
+      for (int64_t j = 0; strings != nullptr && j < strings_in_[i]; ++j) {
+        longest = std::max(longest, std::ssize(strings[j]));
+      }
+    }
+    const Shape characters = {strings_out_, longest};
+    WEIR_RETURN_IF_ERROR(CheckTensor(kUInt8, characters).WithContext("its strings may not fit"));
+    WEIR_RETURN_IF_ERROR(Charge::For(characters.num_elements()).status());
+    return kernel_->Run(args);
+  }
+
+ private:
+  const std::unique_ptr<Kernel> kernel_;
+  std::vector<int64_t> strings_in_;  // By input.
+  int64_t strings_out_ = 0;
+};
+
+}  // namespace
 
 Result<PreparedKernel> Prepare(Device& device, const Problem& problem) {
   Status first_failure;
   for (Candidate& candidate : device.CandidatesFor(problem)) {
     Result<std::unique_ptr<Kernel>> kernel = candidate.prepare();
-    if (kernel.ok()) return PreparedKernel{std::move(candidate.name), std::move(*kernel)};
+    if (kernel.ok()) {
+      const auto outputs = std::span(problem.operands).subspan(problem.num_inputs);
+      if (std::ranges::count(outputs, kString, &Operand::dtype) != 0) {
+        *kernel = std::make_unique<StringKernel>(std::move(*kernel), problem);
+      }
+      return PreparedKernel{std::move(candidate.name), std::move(*kernel)};
+    }
+    // A slower candidate would stay in the plan long after memory had come free.
+    if (kernel.status().code() == StatusCode::kResourceExhausted &&
+        device.memory()->type() == kCpu) {
+      return kernel.status();
+    }
     if (first_failure.ok()) first_failure = kernel.status();
   }
   if (!first_failure.ok()) return first_failure;

@@ -9,6 +9,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
+#include "weir/core/interrupts.h"
 
 namespace weir {
 
@@ -39,6 +40,7 @@ Status DiskCache::Write(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return NotFound("neither WEIR_CACHE_DIR nor HOME names a folder");
   const fs::path path = folder_ / ChecksumText(key);
   const fs::path draft = absl::StrCat(path.string(), ".", std::random_device()());
+  const Uninterrupted whole;
   std::error_code error;
   fs::create_directories(folder_, error);
   if (!error &&

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "weir/core/budget.h"
 #include "weir/core/counters.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
@@ -50,22 +51,28 @@ class Host final : public Memory {
 
 class AllocatedBuffer final : public Buffer {
  public:
-  AllocatedBuffer(std::shared_ptr<Memory> memory, void* data, size_t strings)
-      : memory_(std::move(memory)), data_(data), strings_(strings) {
+  AllocatedBuffer(std::shared_ptr<Memory> memory, size_t bytes, DType dtype, Charge charge)
+      : memory_(std::move(memory)),
+        // Even an empty tensor gets an address, so that no kernel has to care about null.
+        data_(memory_->Allocate(std::max<size_t>(bytes, 1))),
+        strings_(dtype == kString && data_ != nullptr ? bytes / sizeof(std::string) : 0),
+        charge_(std::move(charge)) {
     std::uninitialized_default_construct_n(static_cast<std::string*>(data_), strings_);
   }
 
   ~AllocatedBuffer() override {
     std::destroy_n(static_cast<std::string*>(data_), strings_);
-    memory_->Free(data_);
+    if (data_ != nullptr) memory_->Free(data_);
   }
 
   Memory* memory() const override { return memory_.get(); }
+  void* data() const { return data_; }  // Null if memory has run out.
 
  private:
   std::shared_ptr<Memory> memory_;
   void* data_;
   size_t strings_;
+  Charge charge_;
 };
 
 }  // namespace
@@ -89,16 +96,15 @@ Result<size_t> ByteSize(DType dtype, const Shape& shape) {
 
 Result<Tensor> Allocate(const std::shared_ptr<Memory>& memory, DType dtype, const Shape& shape) {
   WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
-  // Even an empty tensor gets an address, so that no kernel has to care about null.
-  void* data = memory->Allocate(std::max<size_t>(bytes, 1));
+  WEIR_ASSIGN_OR_RETURN(Charge charge, Charge::ForTensor(bytes, memory->type()));
+  auto buffer = std::make_shared<AllocatedBuffer>(memory, bytes, dtype, std::move(charge));
+  void* data = buffer->data();
   if (data == nullptr) {
     return Error(StatusCode::kResourceExhausted, "out of ", NameOf(memory->type()),
                  " memory: could not allocate ", bytes, " bytes for ", dtype, shape);
   }
   CountAllocation(bytes);
-  const size_t strings = dtype == kString ? bytes / sizeof(std::string) : 0;
-  return TensorAccess::Wrap(std::make_shared<AllocatedBuffer>(memory, data, strings), data,
-                            memory->type(), dtype, shape);
+  return TensorAccess::Wrap(std::move(buffer), data, memory->type(), dtype, shape);
 }
 
 Result<Tensor> CopyTo(const std::shared_ptr<Memory>& memory, const Tensor& tensor) {

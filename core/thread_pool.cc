@@ -1,17 +1,15 @@
 #include "weir/core/thread_pool.h"
 
 #include <pmmintrin.h>
-#include <sched.h>
 
 #include <chrono>
-#include <filesystem>
-#include <fstream>
-#include <limits>
+#include <exception>
 #include <map>
 #include <mutex>
-#include <string>
-#include <system_error>
 #include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "weir/core/machine.h"
 
 namespace weir {
 namespace {
@@ -43,43 +41,24 @@ bool HasCore(int lane, int threads) {
 
 uint32_t FloatMode() { return _mm_getcsr() & ~kExceptionFlags; }
 
-// The whole cores in a quota of CPU time for each period. No quota is written as "max" or -1.
-int64_t CoresInQuota(std::istream& quota_text, std::istream& period_text) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (quota_text >> quota && period_text >> period && quota > 0 && period > 0) {
-    return std::max<int64_t>(quota / period, 1);
+// The first exception that a loop's tasks throw, kept for the loop's caller.
+class FirstException {
+ public:
+  void Keep() {
+    if (!taken_.test_and_set()) exception_ = std::current_exception();
   }
-  return std::numeric_limits<int64_t>::max();
-}
+  void Rethrow() const {
+    if (exception_) std::rethrow_exception(exception_);
+  }
 
-int64_t CoresInCgroup() {
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  int64_t cores = CoresInQuota(v1_quota, v1_period);
-
-  // In version 2 the process's own group is on the line "0::/path", and each parent limits it too.
-  std::filesystem::path group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(4);
-  }
-  for (;; group = group.parent_path()) {
-    std::ifstream limit("/sys/fs/cgroup" / group / "cpu.max");
-    cores = std::min(cores, CoresInQuota(limit, limit));
-    if (!group.has_relative_path()) return cores;
-  }
-}
+ private:
+  std::atomic_flag taken_;
+  std::exception_ptr exception_;
+};
 
 }  // namespace
 
-int ThreadPool::AvailableCores() {
-  cpu_set_t allowed;
-  const int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-                            ? CPU_COUNT(&allowed)
-                            : std::thread::hardware_concurrency();
-  return static_cast<int>(std::clamp<int64_t>(cores, 1, CoresInCgroup()));
-}
+int ThreadPool::AvailableCores() { return UsableCores(); }
 
 std::shared_ptr<ThreadPool> ThreadPool::Shared(int threads) {
   static constinit std::mutex mutex;
@@ -96,7 +75,7 @@ ThreadPool::ThreadPool(int threads) : lanes_(std::max(threads, 1)) {
   for (int lane = 1; lane < threads; ++lane) {
     try {
       workers_.emplace_back([this, lane] { Work(lane); });
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       break;  // The system allows no more. Others drain the lanes that have no thread.
     }
   }
@@ -116,13 +95,25 @@ void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
   const bool shared = count > 1 && !workers_.empty() && !nested;
   if (!shared || busy_.exchange(true, std::memory_order_acquire)) {
     if (shared) lone_callers.fetch_add(1, std::memory_order_relaxed);
+    const absl::Cleanup leave = [&] {
+      if (shared) lone_callers.fetch_sub(1, std::memory_order_relaxed);
+      in_task = nested;
+    };
     for (int i = 0; i < count; ++i) task(i);
-    if (shared) lone_callers.fetch_sub(1, std::memory_order_relaxed);
-    in_task = nested;
     return;
   }
 
-  task_ = &task;
+  // A task that copies strings, or words an error, may run out of memory.
+  FirstException thrown;
+  const auto catching = [&](int i) {
+    try {
+      task(i);
+    } catch (...) {
+      thrown.Keep();
+    }
+  };
+  const absl::FunctionRef<void(int)> shared_task = catching;
+  task_ = &shared_task;
   float_mode_ = FloatMode();
   unfinished_.store(count, std::memory_order_relaxed);
   const auto lanes = static_cast<uint64_t>(std::min(count, threads()));
@@ -142,6 +133,7 @@ void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
   }
   busy_.store(false, std::memory_order_release);
   in_task = false;
+  thrown.Rethrow();
 }
 
 // A late worker may claim a task of a later loop than the one that woke it. That is harmless: a

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 
@@ -45,8 +46,8 @@ struct TensorList final : Buffer {
   // Of every item. Without one, the items may be anything, and are handed on as they are.
   DType dtype = kUnknownDType;
   Shape item_shape = Shape::UnknownRank();
-  std::vector<Tensor> items;  // Tensor() for one that is not set.
-  int depth = 1;              // More than that of any list among the items.
+  std::vector<Tensor, ChargedAllocator<Tensor>> items;  // Tensor() for one that is not set.
+  int depth = 1;  // More than that of any list among the items.
 };
 
 }  // namespace weir

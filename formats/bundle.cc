@@ -15,6 +15,8 @@
 namespace weir {
 namespace {
 
+constexpr std::string_view kPrefix = "variables/variables";
+
 using proto::BundleEntry;
 
 Status Damaged() { return Error(StatusCode::kDataLoss, "its bytes are damaged"); }
@@ -72,14 +74,15 @@ std::string TextOf(const Extents& extents) {
 
 }  // namespace
 
-Result<Bundle> Bundle::Open(const std::filesystem::path& prefix) {
-  const std::string path = prefix.native() + ".index";
+Result<Bundle> Bundle::Beside(const std::filesystem::path& model) {
+  const std::string path = absl::StrCat(kPrefix, ".index");
   const auto read = [&]() -> Result<Bundle> {
-    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file,
+                          InputFile::OpenBeside(model, path));
     WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(0, file->size()));
     WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(bytes));
     Bundle bundle;
-    bundle.prefix_ = prefix;
+    bundle.model_ = model;
     WEIR_ASSIGN_OR_RETURN(bundle.index_, ParseSortedTable(bytes));
     proto::BundleHeader header;
     if (!header.ParseFromString(bundle.index_[""])) return Damaged();
@@ -143,9 +146,8 @@ Result<std::string_view> Bundle::EntryOfSlice(std::string_view key, std::string_
 Result<std::shared_ptr<const InputFile>> Bundle::Shard(int number) {
   std::shared_ptr<const InputFile>& shard = shards_[number];
   if (shard != nullptr) return shard;
-  const std::string path =
-      absl::StrFormat("%s.data-%05d-of-%05d", prefix_.native(), number, num_shards_);
-  const Result<std::shared_ptr<const InputFile>> file = InputFile::Open(path);
+  const std::string path = absl::StrFormat("%s.data-%05d-of-%05d", kPrefix, number, num_shards_);
+  const Result<std::shared_ptr<const InputFile>> file = InputFile::OpenBeside(model_, path);
   WEIR_RETURN_IF_ERROR(file.status().WithContext(path));
   WEIR_ASSIGN_OR_RETURN(const std::string start, (*file)->ReadStart());
   WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(start).WithContext(path));

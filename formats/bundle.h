@@ -15,8 +15,8 @@ namespace weir {
 // The variables of a SavedModel: an index, and files of data.
 class Bundle {
  public:
-  // `prefix` is the index's path without its ".index".
-  static Result<Bundle> Open(const std::filesystem::path& prefix);
+  // The one in the folder of `model`, which is a saved_model.pb.
+  static Result<Bundle> Beside(const std::filesystem::path& model);
 
   // `slice` is empty, or says which part of a partitioned variable, as RestoreV2's input does. A
   // large tensor is read, and its checksum checked, when it is needed.
@@ -27,7 +27,7 @@ class Bundle {
                                         std::string_view slice) const;
   Result<std::shared_ptr<const InputFile>> Shard(int number);
 
-  std::filesystem::path prefix_;
+  std::filesystem::path model_;
   SortedTable index_;
   int num_shards_ = 0;
   std::map<int, std::shared_ptr<const InputFile>> shards_;

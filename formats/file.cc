@@ -11,12 +11,20 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
+#include "weir/core/interrupts.h"
 
 namespace weir {
 namespace {
 
-Status WriteInPlace(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+namespace fs = std::filesystem;
+
+bool IsWithin(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+Status WriteInPlace(const fs::path& path, std::span<const std::string_view> pieces,
                     Durability durability) {
   std::FILE* file = std::fopen(path.c_str(), "wbe");
   if (file == nullptr) return SystemError("write");
@@ -33,7 +41,7 @@ Status WriteInPlace(const std::filesystem::path& path, std::span<const std::stri
 }
 
 // A new name is on the disk only when its folder is.
-Status SyncFolder(const std::filesystem::path& folder) {
+Status SyncFolder(const fs::path& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor < 0) return SystemError("sync");
   Status status = fsync(descriptor) == 0 ? Status() : SystemError("sync");
@@ -48,7 +56,7 @@ Status SystemError(std::string_view action) {
                action, " it: ", std::generic_category().message(errno));
 }
 
-Result<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::path& path) {
+Result<std::shared_ptr<const InputFile>> InputFile::Open(const fs::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return SystemError("open");
@@ -57,7 +65,24 @@ Result<std::shared_ptr<const InputFile>> InputFile::Open(const std::filesystem::
   if (fstat(descriptor, &facts) != 0) return SystemError("open");
   if (!S_ISREG(facts.st_mode)) return InvalidArgument("it is not a regular file");
   file->size_ = facts.st_size;
+  WEIR_RETURN_IF_ERROR(CheckFileBytes(file->size_));
   return file;
+}
+
+Result<std::shared_ptr<const InputFile>> InputFile::OpenBeside(const fs::path& model,
+                                                               const fs::path& location) {
+  if (location.native().find('\0') != std::string::npos) return InvalidArgument("it is not a path");
+  const Status outside = InvalidArgument("it is outside the model's folder");
+  if (location.has_root_path() || std::ranges::count(location, "..") != 0) return outside;
+  std::error_code error;
+  const fs::path folder = fs::canonical(fs::absolute(model, error).parent_path(), error);
+  const fs::path target = fs::weakly_canonical(folder / location, error);
+  if (error) return Error(StatusCode::kUnavailable, "cannot open it: ", error.message());
+  // A download cache links both the model and its data into one other folder.
+  if (IsWithin(target, folder) || IsWithin(target, fs::canonical(model, error).parent_path())) {
+    return Open(target);
+  }
+  return outside;
 }
 
 InputFile::~InputFile() { close(descriptor_); }
@@ -82,6 +107,7 @@ Status InputFile::Read(size_t offset, size_t count, void* to) const {
 
 Result<std::string> InputFile::Read(size_t offset, size_t count) const {
   WEIR_RETURN_IF_ERROR(CheckRange(offset, count));
+  WEIR_RETURN_IF_ERROR(Charge::For(count).status());  // Only to see that there is room.
   std::string bytes(count, '\0');
   WEIR_RETURN_IF_ERROR(Read(offset, count, bytes.data()));
   return bytes;
@@ -89,7 +115,7 @@ Result<std::string> InputFile::Read(size_t offset, size_t count) const {
 
 Result<std::string> InputFile::ReadStart() const { return Read(0, std::min<size_t>(size_, 64)); }
 
-bool HasExtension(const std::filesystem::path& path, std::string_view extension) {
+bool HasExtension(const fs::path& path, std::string_view extension) {
   return absl::EqualsIgnoreCase(path.extension().native(), extension);
 }
 
@@ -98,21 +124,21 @@ Status CheckNotLfsPointer(std::string_view start) {
   return InvalidArgument("it is a Git LFS pointer, and not the file itself. Run `git lfs pull`.");
 }
 
-Status WriteFile(const std::filesystem::path& path, std::span<const std::string_view> pieces,
+Status WriteFile(const fs::path& path, std::span<const std::string_view> pieces,
                  Durability durability) {
   // Renaming would replace a device such as /dev/null, or a link rather than its target.
   std::error_code error;
-  if (std::filesystem::is_other(path, error))
-    return WriteInPlace(path, pieces, Durability::kCached);
-  const std::filesystem::path target = std::filesystem::weakly_canonical("." / path, error);
+  if (fs::is_other(path, error)) return WriteInPlace(path, pieces, Durability::kCached);
+  const fs::path target = fs::weakly_canonical("." / path, error);
   if (error) return Error(StatusCode::kUnavailable, "cannot write it: ", error.message());
 
+  const Uninterrupted whole;
   const std::string temporary = absl::StrCat(target.native(), ".", syscall(SYS_gettid), ".tmp");
   Status status = WriteInPlace(temporary, pieces, durability);
   if (status.ok() && std::rename(temporary.c_str(), target.c_str()) != 0) {
     status = SystemError("write");
   }
-  if (!status.ok()) std::filesystem::remove(temporary, error);
+  if (!status.ok()) fs::remove(temporary, error);
   return status.ok() && durability == Durability::kOnDisk ? SyncFolder(target.parent_path())
                                                           : status;
 }

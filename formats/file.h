@@ -21,6 +21,11 @@ class InputFile {
  public:
   static Result<std::shared_ptr<const InputFile>> Open(const std::filesystem::path& path);
 
+  // A file that `model` names by a path from its own folder. Once links are followed, it must lie
+  // in that folder or below it.
+  static Result<std::shared_ptr<const InputFile>> OpenBeside(const std::filesystem::path& model,
+                                                             const std::filesystem::path& location);
+
   ~InputFile();
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;

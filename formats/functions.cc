@@ -7,6 +7,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/node_proto.h"
 #include "weir/formats/output_names.h"
@@ -15,10 +17,6 @@
 
 namespace weir {
 namespace {
-
-// Calls within calls multiply, so that a tiny file could ask for any number of nodes.
-constexpr size_t kMostInlinedNodes = 1 << 20;
-constexpr size_t kDeepestCall = 200;
 
 bool IsControl(std::string_view input) { return input.starts_with('^'); }
 
@@ -45,18 +43,22 @@ struct Library {
   const OpTable& ops;
   std::string_view origin;
   absl::flat_hash_map<std::string_view, Definition> functions;
-  size_t nodes_left;
-  size_t depth = 0;
+  size_t nodes = 0;
+  int depth = 0;
+  Status fatal;  // What ends the whole load, and not just one function's.
 
   Definition* Find(std::string_view name) {
     const auto found = functions.find(name);
     return found == functions.end() ? nullptr : &found->second;
   }
 
-  Status Spend(size_t nodes) {
-    if (std::exchange(nodes_left, nodes_left - std::min(nodes, nodes_left)) >= nodes) return {};
-    return Error(StatusCode::kResourceExhausted, "its functions come to over ", kMostInlinedNodes,
-                 " nodes");
+  // Calls within calls multiply, so that a tiny file could ask for any number of nodes.
+  Status Spend(size_t count) {
+    nodes += count;
+    if (fatal.ok()) fatal = CheckNodes(static_cast<int64_t>(nodes));
+    if (fatal.ok()) fatal = CheckNesting(depth);
+    if (fatal.ok()) fatal = CancelScope::Check();
+    return fatal;
   }
 };
 
@@ -144,18 +146,17 @@ class Inliner {
       return Enter(std::move(node), *callee, prefix);
     }
     if (const OpDef* op = library_.ops.Find(node.op); op != nullptr && op->infer == InferControl) {
-      const size_t before = library_.nodes_left;
+      const size_t before = library_.nodes;
       for (auto& [name, attr] : node.attrs) WEIR_RETURN_IF_ERROR(ImportFunctions(attr));
       // The compiler goes through a loop's body twice if its shapes change.
-      if (node.op.ends_with("While"))
-        WEIR_RETURN_IF_ERROR(library_.Spend(before - library_.nodes_left));
+      if (node.op.ends_with("While")) WEIR_RETURN_IF_ERROR(library_.Spend(library_.nodes - before));
     }
     nodes_.push_back(std::move(node));
     return {};
   }
 
-  bool CanEnter(const Definition* callee) const {
-    return callee != nullptr && !callee->being_inlined && library_.depth < kDeepestCall;
+  static bool CanEnter(const Definition* callee) {
+    return callee != nullptr && !callee->being_inlined;
   }
 
   Status Enter(NodeRecord call, Definition& callee, std::string_view prefix) {
@@ -180,7 +181,7 @@ class Inliner {
     std::vector<FunctionPtr> functions;
     for (const proto::NameAttrList& reference : references) {
       Result<FunctionPtr> function = ImportFunction(reference);
-      if (function.status().code() == StatusCode::kResourceExhausted) return function.status();
+      WEIR_RETURN_IF_ERROR(library_.fatal);
       if (!function.ok()) {
         std::get<OpaqueAttr>(attr).reason =
             absl::StrCat("the function '", reference.name(), "' ", function.status().message());
@@ -195,15 +196,15 @@ class Inliner {
   Result<FunctionPtr> ImportFunction(const proto::NameAttrList& reference) {
     Definition* definition = library_.Find(reference.name());
     if (definition == nullptr) return NotFound("is not in the file");
-    if (!CanEnter(definition)) return InvalidArgument("is recursive, or is nested too deeply");
+    if (!CanEnter(definition)) return InvalidArgument("is recursive");
     if (!reference.attr().empty()) return Inliner(library_).Instantiate(*definition, reference);
     if (definition->imported != nullptr) {
       WEIR_RETURN_IF_ERROR(library_.Spend(definition->size));
     } else {
-      const size_t before = library_.nodes_left;
+      const size_t before = library_.nodes;
       WEIR_ASSIGN_OR_RETURN(definition->imported,
                             Inliner(library_).Instantiate(*definition, reference));
-      definition->size = before - library_.nodes_left;
+      definition->size = library_.nodes - before;
     }
     return definition->imported;
   }
@@ -301,7 +302,7 @@ Result<std::vector<NodeRecord>> InlineCalls(std::vector<NodeRecord> nodes,
                                             const proto::FunctionDefLibrary& message,
                                             const OpTable& ops, std::string_view origin) {
   if (message.function().empty()) return nodes;
-  Library library{.ops = ops, .origin = origin, .nodes_left = nodes.size() + kMostInlinedNodes};
+  Library library{.ops = ops, .origin = origin};
   for (const proto::FunctionDef& function : message.function()) {
     library.functions[function.signature().name()].message = &function;
   }

@@ -8,6 +8,8 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
 #include "weir/formats/library_writer.h"
@@ -47,6 +49,7 @@ bool IsScalarPlaceholder(const NodeRecord& node) {
 // Adds the nodes of `message` to `nodes`, and keeps the rest of it for saving.
 Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, const OpTable& ops,
                        std::string_view origin) {
+  WEIR_RETURN_IF_ERROR(CheckNodes(message.node_size()));
   for (proto::NodeDef& node : *message.mutable_node()) nodes.push_back(DecodeNode(std::move(node)));
   message.clear_node();
   if (message.versions().producer() < kScalarPlaceholdersVersion) {
@@ -98,6 +101,8 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpT
     WEIR_ASSIGN_OR_RETURN(const WireField field, ReadWireField(*file, offset, kBinaryGraph));
     WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(offset, field.head + field.body));
     if (field.number == proto::GraphDef::kNodeFieldNumber && field.delimited) {
+      WEIR_RETURN_IF_ERROR(CheckNodes(std::ssize(nodes) + 1));
+      WEIR_RETURN_IF_ERROR(CancelScope::Check());
       proto::NodeDef node;
       if (!node.ParseFromString(std::string_view(bytes).substr(field.head)))
         return NotBinaryGraph();
@@ -139,8 +144,7 @@ Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const O
 }
 
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {
-  Result<Graph> graph = Parse(bytes, format, ops, "");
-  return graph.ok() ? std::move(graph) : graph.status().WithContext("The graph's bytes");
+  return Parse(bytes, format, ops, "");
 }
 
 Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {

@@ -1,5 +1,7 @@
 #include "weir/formats/load.h"
 
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
 #include "weir/formats/graph_def.h"
@@ -74,21 +76,39 @@ Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const Op
   return LoadGraphDef(file, ops);
 }
 
+Result<Graph> ParseAny(std::string_view bytes, GraphFormat format, const OpTable& ops,
+                       const Backend& backend) {
+  WEIR_RETURN_IF_ERROR(CheckFileBytes(bytes.size()));
+  WEIR_RETURN_IF_ERROR(CheckNoOtherFormat(bytes));
+  if (format == GraphFormat::kOnnx || StartsLikeOnnx(bytes)) {
+    return onnx::LoadBytes(bytes, ops, backend);
+  }
+  return ParseGraphDef(bytes, format, ops);
+}
+
+Result<Graph> LoadWithin(const Limits& limits, std::string_view what,
+                         absl::FunctionRef<Result<Graph>()> load) {
+  Result<Graph> graph = UnlessOutOfMemory([&] {
+    const auto budget = std::make_shared<Budget>(limits);
+    return Within(*budget, load);
+  });
+  // A part of it may have taken the cancellation for a fault in one node.
+  const Status status = graph.ok() ? CancelScope::Check() : graph.status();
+  return status.ok() ? std::move(graph) : status.WithContext(what);
+}
+
 }  // namespace
 
 Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops,
                         const Backend& backend) {
-  Result<Graph> graph = LoadAny(path, options, ops, backend);
-  return graph.ok() ? std::move(graph) : graph.status().WithContext(path.native());
+  return LoadWithin(options.limits, path.native(),
+                    [&] { return LoadAny(path, options, ops, backend); });
 }
 
-Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const OpTable& ops,
-                         const Backend& backend) {
-  WEIR_RETURN_IF_ERROR(CheckNoOtherFormat(bytes).WithContext("The model's bytes"));
-  if (format != GraphFormat::kOnnx && !StartsLikeOnnx(bytes))
-    return ParseGraphDef(bytes, format, ops);
-  Result<Graph> graph = onnx::LoadBytes(bytes, ops, backend);
-  return graph.ok() ? std::move(graph) : graph.status().WithContext("The model's bytes");
+Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const Limits& limits,
+                         const OpTable& ops, const Backend& backend) {
+  return LoadWithin(limits, "The model's bytes",
+                    [&] { return ParseAny(bytes, format, ops, backend); });
 }
 
 }  // namespace weir

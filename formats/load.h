@@ -14,8 +14,8 @@ Result<Graph> LoadModel(const std::filesystem::path& path, const LoadOptions& op
                         const OpTable& ops, const Backend& backend);
 
 // Likewise LoadFromBytes.
-Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const OpTable& ops,
-                         const Backend& backend);
+Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const Limits& limits,
+                         const OpTable& ops, const Backend& backend);
 
 }  // namespace weir
 

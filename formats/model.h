@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "weir/core/limits.h"
 #include "weir/graph/graph.h"
 
 namespace weir {
@@ -21,6 +22,7 @@ enum class GraphFormat : uint8_t {
 struct LoadOptions {
   // Of a SavedModel. By default it is "serving_default", or else the only one.
   std::string signature;
+  Limits limits = {};
 };
 
 // A folder is a SavedModel, whose inputs and outputs are named by the signature's keys. A file is
@@ -33,6 +35,7 @@ struct LoadOptions {
 Result<Graph> Load(const std::filesystem::path& path);
 Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options);
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format = GraphFormat::kBinary);
+Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format, const Limits& limits);
 
 // A graph on which a builder has failed is not saved.
 Status Save(const Graph& graph, const std::filesystem::path& path);

@@ -10,6 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/formats/file.h"
@@ -150,7 +151,7 @@ Status Write(const Tensor& tensor, const std::filesystem::path& path) {
 }  // namespace
 
 Result<Tensor> LoadNpy(const std::filesystem::path& path) {
-  Result<Tensor> tensor = Read(path);
+  Result<Tensor> tensor = UnlessOutOfMemory([&] { return Read(path); });
   return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(path.native());
 }
 

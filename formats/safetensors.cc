@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/crc/crc32c.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/formats/file.h"
@@ -143,7 +144,7 @@ Status SaveSafetensors(const TensorFile& contents, const std::filesystem::path& 
 }
 
 Result<TensorFile> LoadSafetensors(const std::filesystem::path& path) {
-  Result<TensorFile> contents = Read(path);
+  Result<TensorFile> contents = UnlessOutOfMemory([&] { return Read(path); });
   if (!contents.ok()) return contents.status().WithContext(path.native());
   return contents;
 }

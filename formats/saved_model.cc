@@ -117,7 +117,7 @@ Result<std::string> StringIn(NodeList& nodes, const NodeRecord& restore, size_t 
 }
 
 Result<Bundle> OpenVariables(const std::filesystem::path& folder) {
-  Result<Bundle> bundle = Bundle::Open(folder / "variables" / "variables");
+  Result<Bundle> bundle = Bundle::Beside(folder / kSavedModelFile);
   if (bundle.status().code() != StatusCode::kNotFound) return bundle;
   return NotFound(
       "its weights are missing: there is no variables/variables.index. Copy the whole "

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
 #include "weir/graph/order.h"
@@ -48,6 +50,7 @@ std::vector<const Node*> NodesToSave(const GraphState& graph) {
 }  // namespace
 
 Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view origin) {
+  WEIR_RETURN_IF_ERROR(CheckNodes(std::ssize(record.nodes)));
   Graph graph;
   GraphState& state = *GraphAccess::State(graph);
   state.file_extras = std::move(record.extras);
@@ -69,6 +72,7 @@ Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view or
   }
 
   for (const Node* ordered : PostOrder(state.nodes()).nodes) {
+    WEIR_RETURN_IF_ERROR(CancelScope::Check());
     Node& node = state.node(ordered->id);
     const auto inferred = [](const Value& input) { return input.node->inferred; };
     if (node.op != nullptr && node.fault.ok() && std::ranges::all_of(node.inputs, inferred)) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
-#include "weir/core/memory.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/dataflow_ops.h"
 #include "weir/graph/variable_ops.h"
@@ -58,10 +58,8 @@ Result<std::vector<Operand>> Infer(const OpDef& op, const Params& params,
   Inference inference(inputs, params);
   if (const Status status = op.infer(inference); !status.ok()) return WithInputs(status, inputs);
   std::vector<Operand> outputs = inference.TakeOutputs();
-  for (const Operand& output : outputs) {
-    if (!output.shape.known() || output.dtype == kVariant) continue;
-    WEIR_RETURN_IF_ERROR(ByteSize(output.dtype, output.shape).status());
-  }
+  for (const Operand& output : outputs)
+    WEIR_RETURN_IF_ERROR(CheckTensor(output.dtype, output.shape));
   return outputs;
 }
 

@@ -177,7 +177,7 @@ Status ConcatItems(const TensorList& list, DType dtype, Shape shape,
   }
   if (shape.rank() < 1) return InvalidArgument("the items must have an axis, but are ", shape);
 
-  std::vector<Tensor> parts = list.items;
+  std::vector<Tensor> parts(list.items.begin(), list.items.end());
   std::vector<int64_t> sizes;
   int64_t total = 0;
   for (Tensor& part : parts) {
@@ -201,7 +201,7 @@ Result<std::vector<Tensor>> Unstacked(const Tensor& x) {
   for (int64_t i = 0; Tensor& item : list.items) {
     item = TensorAccess::Part(x, i++ * shape.num_elements(), shape);
   }
-  return std::move(list.items);
+  return std::vector(std::move_iterator(list.items.begin()), std::move_iterator(list.items.end()));
 }
 
 Result<std::vector<Tensor>> Cut(const Tensor& x, std::span<const int64_t> lengths) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/session/forks.h"
 #include "weir/session/fused.h"
@@ -16,6 +17,9 @@ namespace {
 constexpr size_t kBindingsPerSegment = 32;
 constexpr size_t kKernelsPerGroup = 64;
 
+// Only a step's first inputs may be overwritten, as asking takes a look at all the others.
+constexpr int kMostExpiring = 32;
+
 using Slot = Binding::Slot;
 using Step = Binding::Step;
 
@@ -26,6 +30,12 @@ int CountGroups(const Program& program, int begin, int end) {
     count += !program.instructions[i].at_bind && !program.instructions[i].op->traits.view;
   }
   return count;
+}
+
+// Whether an error says nothing about the next attempt.
+bool IsPassing(const Status& error) {
+  return error.code() == StatusCode::kResourceExhausted || error.code() == StatusCode::kCancelled ||
+         error.code() == StatusCode::kDeadlineExceeded;
 }
 
 // Binds one segment, an instruction at a time.
@@ -52,17 +62,15 @@ class SegmentBinder {
       WEIR_RETURN_IF_ERROR(Blame(i, operands_.Derive(program_.instructions[i])));
     }
     for (int i = segment.begin; i < segment.end;) {
+      if (segment.begin < program_.first_update) WEIR_RETURN_IF_ERROR(CancelScope::Check());
       const Result<int> taken = AddSteps(i);
       if (!taken.ok()) return Blame(i, taken.status());
       i += *taken;
     }
     for (const int value : segment.outgoing) {
       WEIR_ASSIGN_OR_RETURN(const int slot, HomeSlot(value));
-      const auto fetch = std::ranges::find(program_.fetches, value);
-      binding_.exports.push_back({program_.values[value].port, slot, operands_[value].shape,
-                                  fetch == program_.fetches.end()
-                                      ? kNone
-                                      : static_cast<int>(fetch - program_.fetches.begin())});
+      const Program::ValueInfo& info = program_.values[value];
+      binding_.exports.push_back({info.port, slot, operands_[value].shape, info.own_fetch});
     }
     binding_.sources = operands_.TakeSources();
     FindForks(binding_, runtime_.thread_pool().threads(), [&](const Step& step) {
@@ -192,7 +200,7 @@ class SegmentBinder {
   // The result lasts until the next call.
   const Fused& Fuse(int first, int count) {
     fused_.Set(std::span(program_.instructions).subspan(first, count), operands_);
-    for (int i = 0; i < fused_.problem.num_inputs; ++i) {
+    for (int i = 0; i < std::min(fused_.problem.num_inputs, kMostExpiring); ++i) {
       if (Expires(fused_.inputs, i, first + count - 1)) fused_.problem.expiring.push_back(i);
     }
     return fused_;
@@ -239,7 +247,8 @@ class SegmentBinder {
     return kernels_.Get(key_, [&]() -> Result<PreparedKernel> {
       Result<PreparedKernel> kernel =
           Prepare(*runtime_.device(program_.instructions[first].device), problem);
-      return kernel.ok() || problem.operations.size() == 1 ? kernel : PreparedKernel();
+      const bool may_split = problem.operations.size() > 1 && !IsPassing(kernel.status());
+      return kernel.ok() || !may_split ? kernel : PreparedKernel();
     });
   }
 
@@ -374,6 +383,7 @@ void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& ke
 Result<std::shared_ptr<const Binding>> Binder::Bind(int segment, std::span<const Tensor> ports,
                                                     std::string_view key, bool with_flops) {
   const auto make = [&]() -> Result<std::shared_ptr<const Binding>> {
+    const BudgetScope own_folding(program_.runtime->budget());
     WEIR_ASSIGN_OR_RETURN(
         Binding binding,
         SegmentBinder(program_, kernels_, with_flops).Bind(program_.segments[segment], ports));

@@ -68,7 +68,11 @@ Status CompileCallees(const std::shared_ptr<Runtime>& runtime, const Node& call,
     Result<Program::Callee> callee =
         Compile(runtime, function, arguments, first, is_body ? carried : function.results);
     // Folding may find a bad value, which matters only if the function is ever called.
-    if (callee.status().code() == StatusCode::kUnimplemented) return callee.status();
+    const StatusCode code = callee.status().code();
+    if (code == StatusCode::kUnimplemented ||
+        (code == StatusCode::kResourceExhausted && function.fault.ok())) {
+      return callee.status();
+    }
     handover.callees.push_back(callee.ok() ? std::move(*callee)
                                            : Program::Callee{.fault = callee.status()});
   }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "absl/strings/str_join.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/dataflow_ops.h"
@@ -65,7 +66,10 @@ Status Drafter::VisitAll() {
   const Order order = PostOrder(
       demand_.roots(), [&](const Node& node, auto& needed) { demand_.Needs(node, needed); });
   if (!order.cycle.empty()) return CycleError(order.cycle);
-  for (const Node* node : order.nodes) WEIR_RETURN_IF_ERROR(node->Blame(Visit(*node)));
+  for (const Node* node : order.nodes) {
+    WEIR_RETURN_IF_ERROR(CancelScope::Check());
+    WEIR_RETURN_IF_ERROR(node->Blame(Visit(*node)));
+  }
   return {};
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/core/overlap.h"
 #include "weir/session/handover.h"
@@ -33,10 +34,11 @@ Execution::~Execution() = default;
 
 Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
+  WEIR_RETURN_IF_ERROR(CancelScope::Check());
   const FlushDenormals flush(program_.runtime->options().flush_denormals);
-  std::ranges::copy(inputs, ports_.begin());
   Transaction transaction(program_);
   const absl::Cleanup clear = [&] { ClearPorts(); };
+  std::ranges::copy(inputs, ports_.begin());
   WEIR_RETURN_IF_ERROR(transaction.Begin(ports_, outdated_));
   WEIR_RETURN_IF_ERROR(RunSegments(outputs, /*check_outputs=*/true));
   WEIR_RETURN_IF_ERROR(transaction.Commit(ports_));
@@ -44,7 +46,7 @@ Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs)
 }
 
 Status Execution::Call(std::span<Tensor> results) {
-  Status status = RunSegments(results, /*check_outputs=*/false);
+  Status status = UnlessOutOfMemory([&] { return RunSegments(results, /*check_outputs=*/false); });
   for (size_t i = 0; i < results.size(); ++i) {
     results[i] = ports_[program_.values[program_.fetches[i]].port];
   }

@@ -2,10 +2,20 @@
 
 #include <algorithm>
 
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 
 namespace weir {
 namespace {
+
+int64_t BytesOf(const Operand& operand) {
+  return operand.shape.num_elements() * static_cast<int64_t>(SizeOf(operand.dtype));
+}
+
+bool IsSmall(const Operand& operand) {
+  return std::cmp_less_equal(BytesOf(operand), Constant::kSmallBytes);
+}
 
 Result<std::vector<Tensor>> Compute(Device& cpu, const OpDef& op, const Problem& problem) {
   std::vector<Tensor> outputs(problem.num_outputs());
@@ -18,6 +28,11 @@ Result<std::vector<Tensor>> Compute(Device& cpu, const OpDef& op, const Problem&
     return outputs;
   }
 
+  for (const Operand& operand : problem.operands) {
+    if (op.traits.view || op.traits.shape_only || IsSmall(operand)) continue;
+    WEIR_RETURN_IF_ERROR(CancelScope::Check());
+    WEIR_RETURN_IF_ERROR(SpendOnFolding(BytesOf(operand)));
+  }
   std::vector<std::shared_ptr<const Tensor>> loaded(problem.num_inputs);
   std::vector<Tensor> inputs(problem.num_inputs);
   for (int i = 0; i < problem.num_inputs && !op.traits.shape_only; ++i) {
@@ -40,10 +55,7 @@ Result<std::vector<ConstantPtr>> Evaluate(const std::shared_ptr<Device>& cpu, co
   const auto problem =
       std::make_shared<const Problem>(Problem::Of(op.name, params, std::move(inputs), outputs));
   std::vector<ConstantPtr> constants(outputs.size());
-  const auto small = [](const Operand& output) {
-    return output.shape.num_elements() * SizeOf(output.dtype) <= Constant::kSmallBytes;
-  };
-  if (std::ranges::all_of(outputs, small)) {
+  if (std::ranges::all_of(outputs, IsSmall)) {
     WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> values, Compute(*cpu, op, *problem));
     std::ranges::transform(values, constants.begin(), Constant::Of);
     return constants;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/session/profiler.h"
 
@@ -106,7 +107,7 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
 }
 
 Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs) {
-  Status status = RunSteps(ports, outputs);
+  Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs); });
   if (binding_->uses_gpu) {
     Status finished = queue_->Wait();
     if (status.ok()) status = std::move(finished);
@@ -153,15 +154,19 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs)
   for (const auto [position, slot] : patches_) {
     addresses_[position] = const_cast<void*>(tensors_[slot]->data());
   }
-  for (Stretch& stretch : stretches_) WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs));
+  const bool watched = CancelScope::Active();
+  for (Stretch& stretch : stretches_) WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs, watched));
   return {};
 }
 
-Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs) {
+Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs, bool watched) {
+  if (watched) WEIR_RETURN_IF_ERROR(CheckCancelled(stretch.begin));
   if (stretch.fork != nullptr) return RunFork(*stretch.fork);
   const Step& step = binding_->steps[stretch.begin];
   if (step.kind == Step::Kind::kKernel) {
-    return stretch.recordable ? RunOrReplay(stretch) : RunKernels(stretch.begin, stretch.end);
+    if (stretch.recordable) return RunOrReplay(stretch);
+    return watched ? RunWatched(stretch.begin, stretch.end)
+                   : RunKernels(stretch.begin, stretch.end);
   }
   if (step.kind == Step::Kind::kMeasuredKernel) {
     return Blame(stretch.begin, RunMeasured(stretch.begin, outputs));
@@ -183,6 +188,21 @@ Status Frame::RunKernels(int begin, int end) {
     if (!status.ok()) return Blame(i, status);
   }
   return {};
+}
+
+Status Frame::RunWatched(int begin, int end) {
+  for (int i = begin; i < end; ++i) {
+    if (i != begin) WEIR_RETURN_IF_ERROR(CheckCancelled(i));
+    WEIR_RETURN_IF_ERROR(RunKernels(i, i + 1));
+  }
+  return {};
+}
+
+Status Frame::CheckCancelled(int step) const {
+  const Step& next = binding_->steps[step];
+  // A copy or a wait has no instruction to tell its place by.
+  if (next.num_instructions == 0 || next.first_instruction > program_.first_update) return {};
+  return CancelScope::Check();
 }
 
 // A kernel's own loops run inline, split as ever. The error is that of the first branch to have
@@ -224,6 +244,7 @@ Status Frame::RunMeasured(int step, std::span<Tensor> outputs) {
   WEIR_RETURN_IF_ERROR(kernel->Measure(args, measured_));
   const auto first = args.outputs - addresses_.data();
   for (size_t i = 0; i < slots.size(); ++i) {
+    WEIR_RETURN_IF_ERROR(CheckTensor(binding_->slots[slots[i]].dtype, measured_[i]));
     WEIR_RETURN_IF_ERROR(Hold(slots[i], measured_[i], outputs));
     addresses_[first + i] = held_[slots[i]].mutable_data();
   }

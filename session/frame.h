@@ -63,8 +63,10 @@ class Frame {
   void TimeWith(Profiler& profiler);
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
   Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs);
-  Status RunStretch(Stretch& stretch, std::span<Tensor> outputs);
+  Status RunStretch(Stretch& stretch, std::span<Tensor> outputs, bool watched);
   Status RunKernels(int begin, int end);
+  Status RunWatched(int begin, int end);
+  Status CheckCancelled(int step) const;
   Status RunFork(const Binding::Fork& fork);
   Status RunOrReplay(Stretch& stretch);
   Status RunMeasured(int step, std::span<Tensor> outputs);

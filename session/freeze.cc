@@ -135,10 +135,7 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   return graph;
 }
 
-}  // namespace
-
-Result<Graph> Freeze(const Session& session, const FreezeSpec& spec) {
-  const std::shared_ptr<Runtime>& runtime = SessionAccess::RuntimeOf(session);
+Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec& spec) {
   if (spec.outputs.empty()) return InvalidArgument("a frozen graph needs an output");
   Request request;
   for (const NamedTensor& input : spec.inputs) {
@@ -152,6 +149,13 @@ Result<Graph> Freeze(const Session& session, const FreezeSpec& spec) {
   WEIR_RETURN_IF_ERROR(ReplaceVariables(draft, StoreState::Of(runtime->store())));
   WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(draft.Order()));
   return Publish(draft, spec);
+}
+
+}  // namespace
+
+Result<Graph> Freeze(const Session& session, const FreezeSpec& spec) {
+  const std::shared_ptr<Runtime>& runtime = SessionAccess::RuntimeOf(session);
+  return Within(runtime->budget(), [&] { return FreezeIn(runtime, spec); });
 }
 
 }  // namespace weir

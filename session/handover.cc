@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/core/variant.h"
 #include "weir/session/profiler.h"
@@ -39,9 +41,10 @@ Status HandoverRunner::Run(std::span<Tensor> ports) {
     // It may come back as a fetch, through which nobody must change the variable.
     if (program_.values[info.root].stored) inputs_[i] = TensorAccess::ReadOnly(Take(inputs_[i]));
   }
-  const Status status = handover_.callees.empty()                 ? Apply()
-                        : handover_.kind == Control::Kind::kWhile ? Loop()
-                                                                  : Branch();
+  const Status status = UnlessOutOfMemory([&] {
+    if (handover_.callees.empty()) return Apply();
+    return handover_.kind == Control::Kind::kWhile ? Loop() : Branch();
+  });
   for (Tensor& input : inputs_) input = Tensor();
   for (size_t i = 0; i < outputs_.size(); ++i) {
     Tensor output = Take(outputs_[i]);
@@ -84,15 +87,18 @@ Status HandoverRunner::Loop() {
   for (size_t i = inputs_.size(); i < outputs_.size(); ++i) {
     outputs_[i] = Box(std::make_shared<TensorList>());
   }
-  Result<bool> continues = Continues();
-  while (continues.ok() && *continues) {
-    const Status status = Iterate();
-    continues = status.ok() ? Continues() : status;
+  const absl::Cleanup drop_spares = [&] {
+    for (Tensor& spare : results_) spare = Tensor();
+    verdict_ = Tensor();
+  };
+  for (;;) {
+    WEIR_ASSIGN_OR_RETURN(const bool continues, Continues());
+    if (!continues) break;
+    WEIR_RETURN_IF_ERROR(CancelScope::Check());
+    WEIR_RETURN_IF_ERROR(Iterate());
   }
   for (const int position : handover_.carried) outputs_[position] = Take(inputs_[position]);
-  for (Tensor& spare : results_) spare = Tensor();
-  verdict_ = Tensor();
-  return continues.status();
+  return {};
 }
 
 Result<bool> HandoverRunner::Continues() {

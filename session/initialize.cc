@@ -56,10 +56,12 @@ Status InitializeReads(const Program& program, int depth) {
 Status InitializeVariablesOf(const Program& program) { return InitializeReads(program, 0); }
 
 Status InitializeAllVariables(const std::shared_ptr<Runtime>& runtime) {
-  for (const Output& variable : Variables(runtime->graph())) {
-    WEIR_RETURN_IF_ERROR(Initialize(runtime, *GraphAccess::ValueOf(variable).node, 0));
-  }
-  return {};
+  return Within(runtime->budget(), [&] {
+    for (const Output& variable : Variables(runtime->graph())) {
+      WEIR_RETURN_IF_ERROR(Initialize(runtime, *GraphAccess::ValueOf(variable).node, 0));
+    }
+    return Status();
+  });
 }
 
 }  // namespace weir

@@ -35,8 +35,10 @@ class LruCache {
     Entries evicted;  // Destroyed after the lock is released.
     const std::scoped_lock lock(mutex_);
     if (const auto found = index_.find(key); found != index_.end()) return found->second->second;
-    entries_.emplace_front(key, value);
-    index_.emplace(entries_.front().first, entries_.begin());
+    Entries added;  // So that if memory runs out, the entries and the index still agree.
+    added.emplace_front(key, value);
+    index_.emplace(added.front().first, added.begin());
+    entries_.splice(entries_.begin(), added);
     if (entries_.size() > capacity_) {
       index_.erase(entries_.back().first);
       evicted.splice(evicted.begin(), entries_, std::prev(entries_.end()));

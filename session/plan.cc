@@ -48,50 +48,45 @@ struct Runner::State {
 };
 
 Result<std::vector<Tensor>> Plan::Run(std::span<const Tensor> inputs) const {
-  std::vector<Tensor> outputs(state_->num_fetches);
-  WEIR_RETURN_IF_ERROR(Run(inputs, outputs));
-  return outputs;
+  return state_->WithExecution([&](Execution& execution) -> Result<std::vector<Tensor>> {
+    std::vector<Tensor> outputs(state_->num_fetches);
+    WEIR_RETURN_IF_ERROR(execution.Run(inputs, outputs));
+    return outputs;
+  });
 }
 
 Status Plan::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) const {
-  std::unique_ptr<Execution> execution = state_->Take();
-  Status status =
-      state_->WhileOutdated(execution, [&](Execution& e) { return e.Run(inputs, outputs); });
-  state_->GiveBack(std::move(execution));
-  return status;
+  return state_->WithExecution(
+      [&](Execution& execution) { return execution.Run(inputs, outputs); });
 }
 
 Result<Runner> Plan::Bind(const std::vector<Shape>& shapes) const {
-  std::unique_ptr<Execution> execution = state_->Take();
-  WEIR_ASSIGN_OR_RETURN(const Binding* binding, state_->WhileOutdated(execution, [&](Execution& e) {
-    return e.Prepare(shapes);
-  }));
-  execution->TouchArena();
-  std::vector<Shape> fetch_shapes = FetchShapes(execution->program(), binding, shapes);
-  return Runner(std::make_unique<Runner::State>(state_, std::move(execution), shapes,
-                                                std::move(fetch_shapes)));
+  return Within(*state_->budget, [&]() -> Result<Runner> {
+    std::unique_ptr<Execution> execution = state_->Take();
+    WEIR_ASSIGN_OR_RETURN(
+        const Binding* binding,
+        state_->WhileOutdated(execution, [&](Execution& e) { return e.Prepare(shapes); }));
+    execution->TouchArena();
+    std::vector<Shape> fetch_shapes = FetchShapes(execution->program(), binding, shapes);
+    return Runner(std::make_unique<Runner::State>(state_, std::move(execution), shapes,
+                                                  std::move(fetch_shapes)));
+  });
 }
 
 Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
-  std::unique_ptr<Execution> execution = state_->Take();
-  WEIR_ASSIGN_OR_RETURN(const Binding* binding, state_->WhileOutdated(execution, [&](Execution& e) {
-    return e.Prepare(shapes);
-  }));
-  std::string text;
-  for (int i = 0; i < std::ssize(execution->program().segments); ++i) {
-    text += DescribeSegment(execution->program(), i, i == 0 ? binding : nullptr);
-  }
-  state_->GiveBack(std::move(execution));
-  return text;
+  return state_->WithExecution([&](Execution& execution) -> Result<std::string> {
+    WEIR_ASSIGN_OR_RETURN(const Binding* binding, execution.Prepare(shapes));
+    std::string text;
+    for (int i = 0; i < std::ssize(execution.program().segments); ++i) {
+      text += DescribeSegment(execution.program(), i, i == 0 ? binding : nullptr);
+    }
+    return text;
+  });
 }
 
 Result<RunProfile> Plan::Profile(std::span<const Tensor> inputs, int runs) const {
   if (runs < 1) return InvalidArgument("a profile needs at least 1 run, not ", runs);
-  std::unique_ptr<Execution> plain = state_->Take();
-  Result<RunProfile> profile = state_->WhileOutdated(
-      plain, [&](Execution& current) { return ProfileRuns(current, inputs, runs); });
-  state_->GiveBack(std::move(plain));
-  return profile;
+  return state_->WithExecution([&](Execution& plain) { return ProfileRuns(plain, inputs, runs); });
 }
 
 Runner::Runner(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -109,8 +104,10 @@ Status Runner::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
                            state_->execution->program().feed_names[i], "', not to ",
                            inputs[i].shape());
   }
-  return state_->plan->WhileOutdated(state_->execution,
-                                     [&](Execution& e) { return e.Run(inputs, outputs); });
+  return Within(*state_->plan->budget, [&] {
+    return state_->plan->WhileOutdated(state_->execution,
+                                       [&](Execution& e) { return e.Run(inputs, outputs); });
+  });
 }
 
 }  // namespace weir

@@ -20,6 +20,7 @@ Result<std::shared_ptr<Binder>> MakeBinder(std::shared_ptr<Runtime> runtime,
 Result<std::shared_ptr<Plan::State>> Plan::State::Compile(std::shared_ptr<Runtime> runtime,
                                                           Request request) {
   auto state = std::make_shared<State>();
+  state->budget = &runtime->budget();
   WEIR_ASSIGN_OR_RETURN(state->binder, MakeBinder(std::move(runtime), request));
   state->num_fetches = request.fetches.size();
   state->request = std::move(request);

@@ -29,9 +29,21 @@ struct Plan::State {
     }
   }
 
+  // Calls use(execution) with one that it takes and gives back, within the session's budget.
+  template <typename Use>
+  auto WithExecution(const Use& use) {
+    return Within(*budget, [&] {
+      std::unique_ptr<Execution> execution = Take();
+      auto result = WhileOutdated(execution, use);
+      GiveBack(std::move(execution));
+      return result;
+    });
+  }
+
   Status Recompile(const Execution& outdated);
 
   size_t num_fetches = 0;
+  Budget* budget = nullptr;  // The runtime's.
 
   std::mutex compiling;  // It guards these two.
   Request request;

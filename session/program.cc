@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_map.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/session/binding.h"
 #include "weir/session/schedule.h"
@@ -65,8 +66,9 @@ class ProgramWriter {
 
   void AddFetch(Value fetch) {
     const int value = AddResult(fetch);
-    Program::ValueInfo& root = RootOf(value);
-    if (root.fetch == kNone) root.fetch = static_cast<int>(program_.fetches.size());
+    for (int* first : {&RootOf(value).fetch, &program_.values[value].own_fetch}) {
+      if (*first == kNone) *first = static_cast<int>(program_.fetches.size());
+    }
     program_.fetches.push_back(value);
   }
 
@@ -134,6 +136,9 @@ class ProgramWriter {
     const OpDef& op = *node.op;
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
+    if (op.traits.writes != 0) {
+      program_.first_update = std::min<int>(program_.first_update, program_.instructions.size());
+    }
     if (op.traits.stateful) instruction.counter = store().CounterOf(node.source->name);
     if (group.at_bind) {
       std::string identity = node.op_name + "(";
@@ -237,6 +242,8 @@ Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& 
     WEIR_ASSIGN_OR_RETURN(program, WriteProgram(std::move(runtime), draft));
     program.folded = std::move(folded);
   }
+  // A branch may have taken the cancellation for a fault of its own, which must not be kept.
+  WEIR_RETURN_IF_ERROR(CancelScope::Check());
   folder.Prune();  // The draft is gone, and with it the constants that only led to others.
   for (const Value& fetch : request.fetches) program.fetch_names.push_back(fetch.name());
   return program;

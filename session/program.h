@@ -1,6 +1,7 @@
 #ifndef WEIR_SESSION_PROGRAM_H_
 #define WEIR_SESSION_PROGRAM_H_
 
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,7 @@ struct Program {
     Operand known;
     // Values that enter or leave a segment are tensors, which a run keeps in a table of ports.
     int port = kNone;
+    int own_fetch = kNone;  // The first fetch that is this very value.
 
     // Views share the bytes of their root. The rest of the fields describe a root and all its
     // views.
@@ -114,6 +116,8 @@ struct Program {
   std::vector<Variable> variables;
   std::vector<FoldedVariable> folded;
   int num_ports = 0;
+  // Updates are made in place, so from this instruction on a run is not cancelled between steps.
+  int first_update = std::numeric_limits<int>::max();
 };
 
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
@@ -10,8 +11,7 @@
 namespace weir {
 namespace {
 
-// The compiler recurses once for each level, and may draft a loop twice for each that is around it.
-constexpr size_t kMostLevels = 100;
+// The compiler may draft a loop twice for each that is around it.
 constexpr int kMostLoops = 16;
 
 Dataflow RoleOfValue(const Value& value) { return RoleOf(*value.node); }
@@ -150,8 +150,9 @@ Status Regions::Locate(const Node& node) {
     }
     region = Joined(std::move(region), other);
   }
-  if (region.size() > kMostLevels || std::ranges::count_if(region, IsLoopLevel) > kMostLoops) {
-    return InvalidArgument("its branches and loops are nested too deeply");
+  WEIR_RETURN_IF_ERROR(CheckNesting(std::ssize(region)));
+  if (std::ranges::count_if(region, IsLoopLevel) > kMostLoops) {
+    return InvalidArgument("it is inside more than ", kMostLoops, " loops");
   }
 
   DataflowLoop* const loop = InnermostLoop(region);

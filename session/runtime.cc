@@ -9,8 +9,13 @@ namespace {
 constexpr int kMostThreads = 1024;
 
 // A pool only ever holds buffers that runs of this session have needed.
-constexpr size_t kIdleHostBytes = size_t{256} << 20;
+constexpr int64_t kIdleHostBytes = int64_t{256} << 20;
 constexpr size_t kIdleGpuBytes = size_t{2} << 30;
+
+// Idle buffers are not charged, so they are kept to a small part of the limit.
+size_t IdleHostBytes(const Limits& limits) {
+  return std::clamp<int64_t>(limits.memory_bytes / 8, 0, kIdleHostBytes);
+}
 
 }  // namespace
 
@@ -24,9 +29,10 @@ Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend back
       options_(options),
       backend_(std::move(backend)),
       store_(options.store.value_or(VariableStore())),
+      budget_(std::make_shared<Budget>(options.limits)),
       thread_pool_(PoolFor(options.threads)),
       devices_{{backend_.make_cpu(thread_pool_)}},
-      pools_{{std::make_shared<BufferPool>(HostMemory(), kIdleHostBytes)}},
+      pools_{{std::make_shared<BufferPool>(HostMemory(), IdleHostBytes(budget_->limits()))}},
       folder_(devices_[kCpu]) {}
 
 Status Runtime::Check() {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "weir/core/budget.h"
 #include "weir/core/buffer_pool.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/session/backend.h"
@@ -33,6 +34,7 @@ class Runtime {
   const Backend& backend() const { return backend_; }
   const VariableStore& store() const { return store_; }
   ThreadPool& thread_pool() const { return *thread_pool_; }
+  Budget& budget() const { return *budget_; }
   Folder& folder() { return folder_; }
 
   Result<Value> Resolve(const TensorRef& ref) const;
@@ -57,6 +59,7 @@ class Runtime {
   const SessionOptions options_;
   const Backend backend_;
   const VariableStore store_;
+  const std::shared_ptr<Budget> budget_;
   const std::shared_ptr<ThreadPool> thread_pool_;
   PerDevice<std::shared_ptr<Device>> devices_;
   PerDevice<std::shared_ptr<BufferPool>> pools_;

@@ -9,9 +9,27 @@ namespace {
 
 constexpr size_t kCachedPlans = 32;
 
+Result<Request> RequestFor(const Runtime& runtime, const PlanSpec& spec) {
+  Request request;
+  for (const TensorRef& feed : spec.feeds) {
+    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), runtime.Resolve(feed));
+  }
+  for (const TensorRef& fetch : spec.fetches) {
+    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), runtime.Resolve(fetch));
+  }
+  for (const TensorRef& target : spec.targets) {
+    WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(target));
+    request.targets.push_back(value.node);
+  }
+  return request;
+}
+
 }  // namespace
 
 struct Session::State {
+  Result<std::vector<Tensor>> Run(const Session& session, const std::vector<Feed>& feeds,
+                                  const TensorRefs& fetches, const TensorRefs& targets);
+
   std::shared_ptr<Runtime> runtime;
   LruCache<Plan> plans{kCachedPlans};
 };
@@ -48,29 +66,27 @@ Status Session::SetVariable(const TensorRef& variable, Tensor value) const {
 }
 
 Result<Plan> Session::Compile(const PlanSpec& spec) const {
-  const Runtime& runtime = *state_->runtime;
-  Request request;
-  for (const TensorRef& feed : spec.feeds) {
-    WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), runtime.Resolve(feed));
-  }
-  for (const TensorRef& fetch : spec.fetches) {
-    WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), runtime.Resolve(fetch));
-  }
-  for (const TensorRef& target : spec.targets) {
-    WEIR_ASSIGN_OR_RETURN(const Value value, runtime.Resolve(target));
-    request.targets.push_back(value.node);
-  }
-  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Plan::State> plan,
-                        Plan::State::Compile(state_->runtime, std::move(request)));
-  return Plan(std::move(plan));
+  return Within(state_->runtime->budget(), [&]() -> Result<Plan> {
+    WEIR_ASSIGN_OR_RETURN(Request request, RequestFor(*state_->runtime, spec));
+    WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Plan::State> plan,
+                          Plan::State::Compile(state_->runtime, std::move(request)));
+    return Plan(std::move(plan));
+  });
 }
 
 Result<std::vector<Tensor>> Session::Run(const std::vector<Feed>& feeds, const TensorRefs& fetches,
                                          const TensorRefs& targets) const {
+  return UnlessOutOfMemory([&] { return state_->Run(*this, feeds, fetches, targets); });
+}
+
+Result<std::vector<Tensor>> Session::State::Run(const Session& session,
+                                                const std::vector<Feed>& feeds,
+                                                const TensorRefs& fetches,
+                                                const TensorRefs& targets) {
   enum Role : uint8_t { kFeed, kFetch, kTarget };
   absl::InlinedVector<int32_t, 48> key;
   const auto add_to_key = [&](Role role, const TensorRef& ref) -> Status {
-    WEIR_ASSIGN_OR_RETURN(const Value value, state_->runtime->Resolve(ref));
+    WEIR_ASSIGN_OR_RETURN(const Value value, runtime->Resolve(ref));
     key.insert(key.end(), {role, value.node->id, value.index});
     return {};
   };
@@ -85,11 +101,11 @@ Result<std::vector<Tensor>> Session::Run(const std::vector<Feed>& feeds, const T
   const auto compile = [&] {
     PlanSpec spec{.fetches = fetches, .targets = targets};
     for (const Feed& feed : feeds) spec.feeds.push_back(feed.tensor);
-    return Compile(spec);
+    return session.Compile(spec);
   };
   const std::string_view bytes(reinterpret_cast<const char*>(key.data()),
                                key.size() * sizeof(int32_t));
-  const Result<Plan> plan = state_->plans.Get(bytes, compile);
+  const Result<Plan> plan = plans.Get(bytes, compile);
   if (!plan.ok()) return plan.status();
   return plan->Run(inputs);
 }

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "weir/core/limits.h"
 #include "weir/core/tensor.h"
 #include "weir/graph/graph.h"
 #include "weir/session/plan.h"
@@ -41,6 +42,7 @@ struct SessionOptions {
   // result.
   bool direct_convolution = false;
   Tuning tuning = Tuning::kPredict;
+  Limits limits = {};
 };
 
 // A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".

@@ -1,6 +1,7 @@
 #include "weir/session/simplify.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 
@@ -33,7 +34,10 @@ class Sweep final : public Uses {
       for (const Value& input : node->inputs) ++uses_[input];
     }
     Draft::ForEachRoot(draft_, [&](Value value) { ++uses_[value]; });
-    for (const Node* node : order) WEIR_RETURN_IF_ERROR(Visit(graph_.node(node->id)));
+    for (const Node* node : order) {
+      WEIR_RETURN_IF_ERROR(CancelScope::Check());
+      WEIR_RETURN_IF_ERROR(Visit(graph_.node(node->id)));
+    }
     Draft::ForEachRoot(draft_, [&](Value& value) { value = Current(value); });
     return !forwards_.empty();
   }

@@ -9,20 +9,17 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
+#include "weir/core/budget.h"
+#include "weir/core/cancel.h"
 #include "weir/formats/onnx/op_table.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/reshape.h"
 
 namespace weir::onnx {
 namespace {
 
-// A small file can nest calls so that they expand without end. These bound the time and the memory.
-constexpr int kDeepestNesting = 48;
-constexpr int64_t kMostInnerStatements = 500'000;
-constexpr int kMostNodes = 2'000'000;
 constexpr size_t kLongestLabel = 256;
 
 // Follows a node's name in the names of the nodes that it is lowered to.
@@ -87,8 +84,6 @@ Status CheckOutputs(const Statement& statement, const Outputs& outputs) {
     if (statement.outputs[i].empty()) continue;
     if (i >= outputs.size()) return InvalidArgument("it has no output ", i);
     WEIR_RETURN_IF_ERROR(outputs[i].status());
-    if (outputs[i].shape().rank() > kMaxRank)
-      return InvalidArgument("its output has more than ", kMaxRank, " axes");
   }
   return {};
 }
@@ -180,11 +175,9 @@ class Importer {
   // The outputs of a subgraph or a function, any of which may be an obstacle.
   Lowered Expand(const Body& body, const std::vector<Output>& arguments, Frame frame) {
     inner_statements_ += 1 + std::ssize(body.statements) + std::ssize(body.initializers);
-    if (frame.depth > kDeepestNesting || inner_statements_ > kMostInnerStatements) {
-      fatal_ = InvalidArgument("its functions and subgraphs are recursive, or nest more than ",
-                               kDeepestNesting, " deep, or expand to more than ",
-                               kMostInnerStatements, " nodes");
-    }
+    // A small file can nest calls so that they expand without end.
+    if (fatal_.ok()) fatal_ = CheckNodes(inner_statements_);
+    if (fatal_.ok()) fatal_ = CheckNesting(frame.depth).WithContext("it may be recursive");
     WEIR_RETURN_IF_ERROR(fatal_);
     if (arguments.size() > body.inputs.size()) {
       return InvalidArgument("its body takes ", Counted(body.inputs.size(), "input"),
@@ -207,8 +200,8 @@ class Importer {
   }
 
   void Add(const Statement& statement, Frame& frame) {
-    if (state_.size() > kMostNodes)
-      fatal_ = InvalidArgument("it lowers to more than ", kMostNodes, " nodes");
+    if (fatal_.ok()) fatal_ = CheckNodes(state_.size());
+    if (fatal_.ok()) fatal_ = CancelScope::Check();
     if (!fatal_.ok()) return;
     std::vector<Output> inputs;
     Status missing;

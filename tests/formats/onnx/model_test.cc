@@ -132,8 +132,7 @@ TEST(OnnxModel, FunctionsCannotExpandWithoutEnd) {
     doubling +=
         Function("F" + std::to_string(i), Calling(inner, "a", "t") + Calling(inner, "t", "b"));
   }
-  EXPECT_THAT(Loaded(X() + Calling("F40", "x", "y"), 18, doubling),
-              FailsWith("expand to more than"));
+  EXPECT_THAT(Loaded(X() + Calling("F40", "x", "y"), 18, doubling), FailsWith("Limits::nodes"));
 }
 
 TEST(OnnxModel, OneMessageListsAllThatIsMissing) {

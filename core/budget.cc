@@ -1,0 +1,128 @@
+#include "weir/core/budget.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "weir/core/errors.h"
+#include "weir/core/machine.h"
+#include "weir/core/memory.h"
+
+namespace weir {
+namespace {
+
+constinit thread_local BudgetScope* innermost = nullptr;
+
+constexpr int kAnyInt = std::numeric_limits<int>::max();
+constexpr int64_t kAnySize = std::numeric_limits<int64_t>::max();
+constexpr Limits kNoLimits{kAnySize, kAnySize, kAnyInt, kAnyInt, kAnySize, kAnySize, kAnySize};
+
+// What the heap and a tensor's owner take beside its elements, which is most of a scalar's cost.
+constexpr int64_t kOverheadBytes = 192;
+
+// The room that AllocateCharged leaves for its charge, before what it gives.
+constexpr size_t kHeaderBytes = 2 * alignof(std::max_align_t);
+static_assert(sizeof(Charge) <= kHeaderBytes);
+
+}  // namespace
+
+Budget::Budget(const Limits& limits) : limits_(limits) {
+  static const int64_t usable_memory = UsableMemory();
+  if (limits_.memory_bytes == 0) limits_.memory_bytes = usable_memory;
+  limits_.rank = std::min(limits_.rank, Limits().rank);
+  std::ignore = OutOfMemory();  // While there is memory for it.
+}
+
+BudgetScope::BudgetScope(Budget& budget)
+    : budget_(budget), outer_(std::exchange(innermost, this)) {}
+
+BudgetScope::~BudgetScope() { innermost = outer_; }
+
+const Limits& CurrentLimits() { return innermost ? innermost->budget_.limits() : kNoLimits; }
+
+Status OverLimit(std::string_view what, int64_t limit, std::string_view field) {
+  return Error(StatusCode::kResourceExhausted, what, " is over the limit of ", limit,
+               " (Limits::", field, ")");
+}
+
+Status CheckFileBytes(size_t bytes) {
+  const int64_t limit = CurrentLimits().file_bytes;
+  if (std::cmp_less_equal(bytes, limit)) return {};
+  return OverLimit(absl::StrCat("its size, ", bytes, " bytes,"), limit, "file_bytes");
+}
+
+Status CheckNodes(int64_t count) {
+  const int64_t limit = CurrentLimits().nodes;
+  return count <= limit ? Status() : OverLimit("the number of its nodes", limit, "nodes");
+}
+
+Status CheckNesting(int64_t depth) {
+  const int limit = CurrentLimits().nesting;
+  if (depth <= limit) return {};
+  return OverLimit("the depth of its calls, branches and loops", limit, "nesting");
+}
+
+Status CheckTensor(DType dtype, const Shape& shape) {
+  const Limits& limits = CurrentLimits();
+  if (shape.rank() > limits.rank) {
+    return OverLimit(absl::StrCat("a rank of ", shape.rank()), limits.rank, "rank");
+  }
+  if (!shape.known() || dtype == kVariant) return {};
+  WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
+  if (std::cmp_less_equal(bytes, limits.tensor_bytes)) return {};
+  return OverLimit(absl::StrCat("a ", dtype, shape, " tensor, of ", bytes, " bytes,"),
+                   limits.tensor_bytes, "tensor_bytes");
+}
+
+Status SpendOnFolding(int64_t bytes) {
+  if (innermost == nullptr) return {};
+  const int64_t limit = innermost->budget_.limits().folding_bytes;
+  if (bytes > limit - innermost->bytes_folded_) {
+    return OverLimit("the memory traffic of evaluating constants", limit, "folding_bytes");
+  }
+  innermost->bytes_folded_ += bytes;
+  return {};
+}
+
+Result<Charge> Charge::ForTensor(size_t bytes, DeviceType device) {
+  if (innermost == nullptr || device != kCpu) return Charge();
+  if (bytes > Limits().rank * sizeof(int64_t)) return For(bytes);
+  const int64_t cost = static_cast<int64_t>(bytes) + kOverheadBytes;
+  innermost->budget_.bytes_held_.fetch_add(cost, std::memory_order_relaxed);
+  return Charge(innermost->budget_.shared_from_this(), cost);
+}
+
+Result<Charge> Charge::For(size_t bytes) {
+  if (innermost == nullptr) return Charge();
+  Budget& budget = innermost->budget_;
+  const int64_t limit = budget.limits().memory_bytes;
+  const int64_t cost = static_cast<int64_t>(std::min<size_t>(bytes, kAnySize / 2)) + kOverheadBytes;
+  int64_t held = budget.bytes_held_.load(std::memory_order_relaxed);
+  do {
+    if (cost > limit - held) {
+      return OverLimit(absl::StrCat("out of memory: taking ", bytes, " bytes beside ", held), limit,
+                       "memory_bytes");
+    }
+  } while (!budget.bytes_held_.compare_exchange_weak(held, held + cost, std::memory_order_relaxed));
+  return Charge(budget.shared_from_this(), cost);
+}
+
+void* AllocateCharged(size_t bytes) {
+  Result<Charge> charge = Charge::For(bytes);
+  if (!charge.ok()) throw OverBudget(charge.status());
+  void* header = ::operator new(kHeaderBytes + bytes);
+  new (header) Charge(std::move(*charge));
+  return static_cast<std::byte*>(header) + kHeaderBytes;
+}
+
+void FreeCharged(void* data) {
+  void* header = static_cast<std::byte*>(data) - kHeaderBytes;
+  std::destroy_at(std::launder(static_cast<Charge*>(header)));
+  ::operator delete(header);
+}
+
+Status OutOfMemory() {
+  static const auto* const status = new Status(StatusCode::kResourceExhausted, "out of memory");
+  return *status;
+}
+
+}  // namespace weir
