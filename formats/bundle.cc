@@ -96,7 +96,7 @@ Result<Bundle> Bundle::Beside(const std::filesystem::path& model) {
 
 Result<ConstantPtr> Bundle::Find(std::string_view key, std::string_view slice) {
   const auto found = index_.find(key);
-  if (found == index_.end()) return NotFound(prefix_.native(), ".index has no '", key, "'");
+  if (found == index_.end()) return NotFound(kPrefix, ".index has no '", key, "'");
   std::string_view bytes = found->second;
   if (!slice.empty()) {
     WEIR_ASSIGN_OR_RETURN(bytes, EntryOfSlice(key, bytes, slice));
@@ -140,7 +140,7 @@ Result<std::string_view> Bundle::EntryOfSlice(std::string_view key, std::string_
     if (slice.ends_with(" " + TextOf(extents))) return std::string_view(part->second);
     ++part;
   }
-  return NotFound(prefix_.native(), ".index has no slice '", slice, "' of '", key, "'");
+  return NotFound(kPrefix, ".index has no slice '", slice, "' of '", key, "'");
 }
 
 Result<std::shared_ptr<const InputFile>> Bundle::Shard(int number) {

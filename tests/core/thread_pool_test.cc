@@ -99,6 +99,17 @@ TEST(ThreadPool, CountsOnlyTheCoresThatItMayUse) {
   }).join();
 }
 
+TEST(ThreadPool, HandsATasksExceptionToTheCaller) {
+  for (const int threads : {1, 3}) {
+    ThreadPool pool(threads);
+    EXPECT_THROW(pool.ParallelFor(9, [](int) { throw std::bad_alloc(); }), std::bad_alloc);
+    EXPECT_FALSE(ThreadPool::InTask());
+    std::atomic<int> sum = 0;
+    pool.ParallelFor(4, [&](int task) { sum += task; });
+    EXPECT_EQ(sum, 6);
+  }
+}
+
 TEST(ThreadPool, IsSharedBySize) {
   EXPECT_EQ(ThreadPool::Shared(2), ThreadPool::Shared(2));
   EXPECT_EQ(ThreadPool::Shared(3)->threads(), 3);

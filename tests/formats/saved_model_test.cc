@@ -100,6 +100,18 @@ Status LookUp(const fs::path& folder) {
   return value.status();
 }
 
+TEST(SavedModel, WeightsMustBeInItsFolder) {
+  for (const char* file : {"variables.index", "variables.data-00000-of-00001"}) {
+    const fs::path copy = FreshCopy(), link = copy / "variables" / file;
+    fs::rename(link, copy / "moved");
+    fs::create_symlink("../moved", link);
+    EXPECT_THAT(LookUp(copy), IsOk());
+    fs::rename(copy / "moved", copy.parent_path() / "moved");
+    fs::create_symlink("../moved", copy / "moved");
+    EXPECT_THAT(LookUp(copy), FailsWith("outside the model's folder"));
+  }
+}
+
 TEST(SavedModel, DamagedOrMissingWeightsAreNamed) {
   const auto spoilt = [](const char* file, int offset) {
     const fs::path copy = FreshCopy();
