@@ -22,7 +22,11 @@ Status Run(const CommandLine& line, const Graph& graph, std::ostream& out) {
 
 Status Execute(const CommandLine& line, std::ostream& out) {
   if (line.command == Command::kHelp) {
-    out << kUsage;
+    out << HelpFor(line.topic);
+    return {};
+  }
+  if (line.command == Command::kVersion) {
+    PrintVersion(out);
     return {};
   }
   if (line.train) return TrainProfiles(line, out);
@@ -37,7 +41,7 @@ Status Execute(const CommandLine& line, std::ostream& out) {
 int Main(const std::vector<std::string_view>& words, std::ostream& out, std::ostream& err) {
   const Result<CommandLine> line = CommandLine::Parse(words);
   if (!line.ok()) {
-    err << "weir: " << line.status().message() << "\n\n" << kUsage;
+    err << "weir: " << line.status().message() << "\n\n" << HelpFor(Command::kHelp);
     return 2;
   }
   Status status = Execute(*line, out);

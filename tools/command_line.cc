@@ -27,6 +27,11 @@ struct Option {
   std::string_view value;  // What it takes, for messages. Empty if nothing.
   bool (*apply)(std::string_view value, CommandLine& line);  // False for a bad value.
   std::optional<Command> only_for;
+  std::optional<Command> also_for;
+
+  bool IsFor(Command command) const {
+    return only_for.value_or(command) == command || also_for == command;
+  }
 };
 
 constexpr Option kOptions[] = {
@@ -65,10 +70,15 @@ constexpr Option kOptions[] = {
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
      Command::kBench},
     {"--json", "", [](auto, auto& line) { return line.json = true; }, Command::kBench},
-    {"--profile", "", [](auto, auto& line) { return line.profile = true; }, Command::kBench},
+    {"--profile", "", [](auto, auto& line) { return line.profile = true; }, Command::kBench,
+     Command::kInspect},
     {"--trace", "a file", [](auto value, auto& line) { return !(line.trace = value).empty(); },
      Command::kBench},
     {"--plan", "", [](auto, auto& line) { return line.plan = true; }, Command::kInspect},
+    {"--dot", "", [](auto, auto& line) { return line.dot = true; }, Command::kInspect},
+    {"--depth", "a number above 0",
+     [](auto value, auto& line) { return ParseCount(value, line.depth.emplace()); },
+     Command::kInspect},
     {"--train", "", [](auto, auto& line) { return line.train = true; }, Command::kTune},
     {"--minutes", "a number above 0",
      [](auto value, auto& line) {
@@ -90,7 +100,7 @@ Result<Command> ParseCommand(std::string_view word) {
 Status ParseOption(std::span<const std::string_view> words, size_t& i, CommandLine& line) {
   const std::string_view word = words[i], name = word.substr(0, word.find('='));
   const Option* option = std::ranges::find(kOptions, name, &Option::name);
-  if (option == std::end(kOptions) || option->only_for.value_or(line.command) != line.command) {
+  if (option == std::end(kOptions) || !option->IsFor(line.command)) {
     return InvalidArgument(words[0], " has no option ", name);
   }
   std::string_view value;
@@ -111,7 +121,15 @@ Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) 
   CommandLine line;
   if (words.empty()) return InvalidArgument("no command was given");
   const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
-  if (words[0] == "help" || std::ranges::any_of(words, asks_for_help)) return line;
+  if (words[0] == "help" || std::ranges::any_of(words, asks_for_help)) {
+    for (const std::string_view word : words) {
+      if (const Result<Command> topic = ParseCommand(word); topic.ok()) {
+        return CommandLine{.topic = *topic};
+      }
+    }
+    return line;
+  }
+  if (words[0] == "--version") return CommandLine{.command = Command::kVersion};
 
   WEIR_ASSIGN_OR_RETURN(line.command, ParseCommand(words[0]));
   for (size_t i = 1; i < words.size(); ++i) {
@@ -127,6 +145,9 @@ Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) 
   if (!line.train && line.model.empty()) return InvalidArgument("no model was given");
   if (!line.train && line.minutes) return InvalidArgument("--minutes goes with --train");
   if (line.json && line.profile) return InvalidArgument("--json and --profile do not go together");
+  if (line.command == Command::kInspect && !line.dot && (line.depth || line.profile)) {
+    return InvalidArgument(line.depth ? "--depth" : "--profile", " goes with --dot");
+  }
   return line;
 }
 

@@ -11,6 +11,7 @@
 #include "weir/graph/control_ops.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/job.h"
+#include "weir/tools/picture/pictures.h"
 
 namespace weir::cli {
 namespace {
@@ -67,20 +68,51 @@ void PrintOps(const Graph& graph, std::ostream& out) {
   PrintTable("Unsupported ops", unsupported, out);
 }
 
+Result<RunProfile> ProfileBriefly(const Plan& plan, const Job& job) {
+  constexpr double kSeconds = 2, kLeastRuns = 5, kMostRuns = 200;
+  WEIR_ASSIGN_OR_RETURN(const RunProfile trial, plan.Profile(job.inputs, 1));
+  return plan.Profile(
+      job.inputs, static_cast<int>(std::clamp(kSeconds / trial.seconds, kLeastRuns, kMostRuns)));
+}
+
+Request RequestOf(const Job& job, const Graph& graph) {
+  Request request;
+  for (const Output& feed : job.feeds) request.feeds.push_back(GraphAccess::ValueOf(feed));
+  for (const NamedFile& fetch : job.fetches) {
+    request.fetches.push_back(GraphAccess::ValueOf(graph.Find(fetch.name)));
+  }
+  return request;
+}
+
+// As text or as a picture.
 Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
   WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
-  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, Session(graph, line.session)));
+  const Session session(graph, line.session);
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, session));
   std::vector<Shape> shapes(job.inputs.size());
   std::ranges::transform(job.inputs, shapes.begin(), &Tensor::shape);
-  WEIR_ASSIGN_OR_RETURN(const std::string steps, plan.Describe(shapes));
-  out << "Plan:\n" << steps;
+  if (!line.dot) {
+    WEIR_ASSIGN_OR_RETURN(const std::string steps, plan.Describe(shapes));
+    out << "Plan:\n" << steps;
+    return {};
+  }
+  WEIR_ASSIGN_OR_RETURN(const RunProfile profile,
+                        line.profile ? ProfileBriefly(plan, job) : RunProfile());
+  WEIR_ASSIGN_OR_RETURN(const std::vector<ChartStep> steps,
+                        ChartPlan(session, RequestOf(job, graph), shapes, profile));
+  out << picture::ToDot(picture::DrawPlan(steps, line.depth));
   return {};
 }
 
 }  // namespace
 
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out) {
+  if (line.dot && (line.plan || line.profile)) return PrintPlan(line, graph, out);
+  if (line.dot) {
+    out << picture::ToDot(picture::DrawGraph(graph, line.depth));
+    return {};
+  }
   PrintTable("Inputs", Describe(graph.inputs()), out);
   PrintTable("Likely outputs", Describe(graph.outputs()), out);
   PrintOps(graph, out);

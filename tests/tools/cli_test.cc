@@ -16,8 +16,11 @@ namespace {
 using testing::AllOf;
 using testing::ContainsRegex;
 using testing::ElementsAre;
+using testing::EndsWith;
 using testing::HasSubstr;
 using testing::MatchesRegex;
+using testing::Not;
+using testing::StartsWith;
 
 class CliTest : public testing::Test {
  protected:
@@ -95,6 +98,38 @@ TEST_F(CliTest, InspectLooksIntoFunctions) {
   EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  1 node: 'a'\n"));
 }
 
+TEST_F(CliTest, InspectDrawsTheGraphThePlanAndItsTimes) {
+  ASSERT_EQ(Weir({"inspect", "model.pb", "--dot"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(StartsWith("digraph {"), HasSubstr("<b>Sub</b>"), EndsWith("}\n")));
+  ASSERT_EQ(Weir({"inspect", "model.pb", "--dot", "--plan"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(StartsWith("digraph {"), HasSubstr("cpu weir:"), Not(HasSubstr("%"))));
+  ASSERT_EQ(Weir({"inspect", "model.pb", "--dot", "--profile"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(HasSubstr("The reddest takes"), HasSubstr("%")));
+}
+
+TEST_F(CliTest, EachCommandsHelpHasAnExampleAndItsOwnOptions) {
+  const std::pair<std::string, const char*> commands[] = {
+      {"run", "--tuning"}, {"bench", "--trace"}, {"inspect", "--depth"}, {"tune", "--minutes"}};
+  for (const auto& [command, option] : commands) {
+    ASSERT_EQ(Weir({command, "--help"}), 0);
+    const std::string help = out_;
+    EXPECT_THAT(help, AllOf(HasSubstr("Examples:\n  weir " + command), HasSubstr(option)));
+    ASSERT_EQ(Weir({"help", command}), 0);
+    EXPECT_EQ(out_, help);
+    ASSERT_EQ(Weir({"--help"}), 0);
+    EXPECT_THAT(out_, AllOf(HasSubstr("weir " + command), HasSubstr("Example:")));
+  }
+}
+
+TEST_F(CliTest, VersionNamesTheLibrariesTheInstructionSetAndTheDevices) {
+  ASSERT_EQ(Weir({"--version"}), 0) << err_;
+  EXPECT_THAT(out_, MatchesRegex("weir [0-9.]+\n"
+                                 "Libraries: oneDNN [0-9.]+, Highway .*\n"
+                                 "Instruction set: (sse2|avx2|avx512)\n"
+                                 "CPU: .* threads?\n"
+                                 "GPU: .+\n"));
+}
+
 TEST_F(CliTest, BenchProfilesAndTraces) {
   ASSERT_EQ(Weir({"bench", "model.pb", "--runs=2", "--profile", "--trace", "t.json"}), 0) << err_;
   EXPECT_THAT(out_, AllOf(ContainsRegex("limits on [0-9]+ threads?: [0-9.]+ GFLOPS"),
@@ -132,6 +167,8 @@ TEST_F(CliTest, BadUsageExitsWithTwo) {
       {{"run", "model.pb", "--device", "tpu"}, "cpu or gpu"},
       {{"bench", "model.pb", "--json=no"}, "takes no value"},
       {{"bench", "model.pb", "--json", "--profile"}, "do not go together"},
+      {{"inspect", "model.pb", "--profile"}, "--profile goes with --dot"},
+      {{"inspect", "model.pb", "--depth=2"}, "--depth goes with --dot"},
   };
   for (const auto& [words, message] : cases) {
     EXPECT_EQ(Weir(words), 2) << message;
