@@ -5,6 +5,7 @@
 #include "weir/core/errors.h"
 #include "weir/formats/model.h"
 #include "weir/tools/commands.h"
+#include "weir/tools/escaping_stream.h"
 #include "weir/tools/job.h"
 
 namespace weir::cli {
@@ -44,10 +45,12 @@ int Main(const std::vector<std::string_view>& words, std::ostream& out, std::ost
     err << "weir: " << line.status().message() << "\n\n" << HelpFor(Command::kHelp);
     return 2;
   }
-  Status status = Execute(*line, out);
-  if (!out.flush() && status.ok())
+  EscapingStream escaped(out);
+  Status status = Execute(*line, escaped);
+  if (!escaped.flush() && status.ok()) {
     status = Error(StatusCode::kUnavailable, "cannot write the output");
-  if (!status.ok()) err << "weir: " << status.message() << "\n";
+  }
+  if (!status.ok()) EscapingStream(err) << "weir: " << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }
 

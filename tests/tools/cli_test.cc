@@ -88,6 +88,14 @@ TEST_F(CliTest, InspectNamesUnsupportedOps) {
   EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  2 nodes, such as 'a'\n"));
 }
 
+TEST_F(CliTest, ControlCharactersInAModelAreShownAsEscapes) {
+  std::ofstream("loud.pbtxt") << R"(node { name: 'a' op: 'F\033[2J\302\233é' })";
+  EXPECT_EQ(Weir({"inspect", "loud.pbtxt"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(HasSubstr("F\\x1b[2J"), HasSubstr("\\x9bé"), Not(HasSubstr("\033"))));
+  EXPECT_EQ(Weir({"run", "loud.pbtxt", "--fetch", "a"}), 1);
+  EXPECT_THAT(err_, AllOf(HasSubstr("F\\x1b[2J"), Not(HasSubstr("\033"))));
+}
+
 TEST_F(CliTest, InspectLooksIntoFunctions) {
   std::ofstream("inner.pbtxt") << R"(
       node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }
