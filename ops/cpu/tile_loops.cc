@@ -29,6 +29,9 @@ constexpr int64_t kPanelWidth = 2 * kLanes;
 constexpr int kRaggedVectors = std::min(kSums / kTileRows, 3);
 constexpr int64_t kRaggedWidth = kRaggedVectors * kLanes;
 
+// Weights of this depth are seldom in L2. Where they are, fetching ahead only adds loads.
+constexpr int64_t kDeepPanel = 1024;
+
 HWY_INLINE void Copy(const float* from, int64_t count, float* to) {
   ForEachPiece<float>(count, [&](auto piece, size_t i) HWY_ATTR {
     hn::StoreU(hn::LoadU(piece, from + i), piece, to + i);
@@ -65,6 +68,7 @@ struct Strip {
   Strided<float> c;
   bool clamps;
   int64_t tiles;
+  bool streams;     // Whether a single tile goes through panels too deep to have stayed in cache.
   uintptr_t share;  // The bytes of a row of a panel of `b.next` that each tile fetches ahead.
 };
 
@@ -111,6 +115,21 @@ HWY_NOINLINE HWY_FLATTEN void FinishRagged(const Strip& strip, const float* rows
     for (int i = 0; i < kRows; ++i) sums[i][0] = hn::LoadU(piece, rows + i * kRaggedWidth + j);
     Finish(piece, sums, strip, first, j);
   });
+}
+
+// The processor's own prefetcher stops at the end of each page, and takes a while to start again.
+template <int kPanels>
+HWY_INLINE void FetchAhead(const float* row, int64_t panel_stride) {
+  constexpr uintptr_t kDistance = 1024;
+#pragma GCC unroll 4
+  for (int p = 0; p < kPanels; ++p) {
+    const uintptr_t ahead = reinterpret_cast<uintptr_t>(row + p * panel_stride) + kDistance;
+#pragma GCC unroll 2
+    for (size_t byte = 0; byte < kPanelWidth * sizeof(float); byte += kCacheLine) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
+      __builtin_prefetch(reinterpret_cast<void*>(ahead + byte));
+    }
+  }
 }
 
 // Does tile number `tile`, whose kRows rows start at `first`. The sums stay in registers only if
@@ -175,10 +194,17 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
   if constexpr (std::same_as<A, Indexed>) {
 #pragma GCC unroll 6
     for (int i = 0; i < kRows; ++i) rows[i] = a.data + a.rows[first + i];
-    // Dense rows need no table, which saves a sixth of the instructions.
-    const int64_t done = kFetches && a.dense ? add_pairs(0, DepthOf(a)) : 0;
+    if (strip.streams) {
+      for (const int32_t column : a.columns) {
+        FetchAhead<kPanels>(b, panel_stride);
+        add_products(column);
+      }
+    } else {
+      // Dense rows need no table, which saves a sixth of the instructions.
+      const int64_t done = kFetches && a.dense ? add_pairs(0, DepthOf(a)) : 0;
 #pragma GCC unroll 2
-    for (const int32_t column : a.columns.subspan(done)) add_products(column);
+      for (const int32_t column : a.columns.subspan(done)) add_products(column);
+    }
   } else {
     const auto [begin, end] = a.elements;
     for (int64_t run = 0; run < a.count; ++run) {
@@ -236,7 +262,9 @@ void Multiply(const A& a, Panels b, const TileEpilogue& epilogue, Strided<float>
   const uintptr_t share = (kPanelWidth * sizeof(float) + tiles - 1) / tiles;
   const bool clamps =
       epilogue.low != -TileEpilogue::kUnbounded || epilogue.high != TileEpilogue::kUnbounded;
-  Strip strip{b, epilogue, c, clamps, tiles};
+  const bool streams =
+      tiles == 1 && b.row_stride == kPanelWidth && b.panel_stride >= kDeepPanel * kPanelWidth;
+  Strip strip{b, epilogue, c, clamps, tiles, streams};
   for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
     strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
     strip.c.data = c.data + first;
