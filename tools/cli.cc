@@ -2,6 +2,7 @@
 
 #include <ostream>
 
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/model.h"
 #include "weir/tools/commands.h"
@@ -30,8 +31,10 @@ Status Execute(const CommandLine& line, std::ostream& out) {
     PrintVersion(out);
     return {};
   }
+  std::optional<CancelScope> deadline;
+  if (line.timeout) deadline.emplace(std::chrono::duration<double>(*line.timeout));
   if (line.train) return TrainProfiles(line, out);
-  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, {line.signature}));
+  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, {line.signature, line.session.limits}));
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
   if (line.command == Command::kTune) return Tune(line, graph, out);
   return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);

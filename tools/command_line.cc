@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "weir/core/errors.h"
 
 namespace weir::cli {
@@ -20,6 +21,22 @@ bool AddNamedFile(std::string_view text, bool needs_file, std::vector<NamedFile>
 
 bool ParseCount(std::string_view text, int& count) {
   return absl::SimpleAtoi(text, &count) && count > 0;
+}
+
+bool ParseTime(std::string_view text, double& time) {
+  return absl::SimpleAtod(text, &time) && time > 0 && std::isfinite(time);
+}
+
+bool ParseLimit(std::string_view text, Limits& limits) {
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(text, absl::MaxSplits('=', 1));
+  const auto set = [&](std::string_view name, auto& limit) {
+    return parts.first == name && absl::SimpleAtoi(parts.second, &limit) && limit > 0;
+  };
+  return set("file_bytes", limits.file_bytes) || set("nodes", limits.nodes) ||
+         set("nesting", limits.nesting) || set("rank", limits.rank) ||
+         set("tensor_bytes", limits.tensor_bytes) || set("memory_bytes", limits.memory_bytes) ||
+         set("folding_bytes", limits.folding_bytes);
 }
 
 struct Option {
@@ -66,6 +83,10 @@ constexpr Option kOptions[] = {
                                                 : Tuning::kPredict;
        return value == "predict" || line.session.tuning != Tuning::kPredict;
      }},
+    {"--limit", "a limit's name, '=' and a whole number above 0",
+     [](auto value, auto& line) { return ParseLimit(value, line.session.limits); }},
+    {"--timeout", "seconds above 0",
+     [](auto value, auto& line) { return ParseTime(value, line.timeout.emplace()); }},
     {"--runs", "a number above 0",
      [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
      Command::kBench},
@@ -81,10 +102,7 @@ constexpr Option kOptions[] = {
      Command::kInspect},
     {"--train", "", [](auto, auto& line) { return line.train = true; }, Command::kTune},
     {"--minutes", "a number above 0",
-     [](auto value, auto& line) {
-       double& minutes = line.minutes.emplace();
-       return absl::SimpleAtod(value, &minutes) && minutes > 0 && std::isfinite(minutes);
-     },
+     [](auto value, auto& line) { return ParseTime(value, line.minutes.emplace()); },
      Command::kTune},
 };
 

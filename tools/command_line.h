@@ -29,6 +29,7 @@ struct CommandLine {
   std::vector<std::string> inits;
   std::string signature;
   SessionOptions session;
+  std::optional<double> timeout;  // In seconds.
   std::optional<int> runs;
   bool json = false;
   bool profile = false;

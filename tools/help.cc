@@ -90,6 +90,9 @@ constexpr std::string_view kForAll =
   --precision P            The least that float32 is multiplied in: full (the default), tf32 or bf16.
   --direct-convolution     Do without Winograd's algorithm, which is faster but rounds more.
   --tuning MODE            How kernels are chosen: predict (the default), measure or off.
+  --limit NAME=N           Change a limit: file_bytes, nodes, nesting, rank, tensor_bytes,
+                           memory_bytes or folding_bytes.
+  --timeout SECONDS        Fail if loading and running the model take longer.
 
 MODEL is an .onnx file, a TensorFlow GraphDef in a .pb or a .pbtxt file, or a SavedModel's folder.
 )";

@@ -1,5 +1,8 @@
+#include <csignal>
+#include <iostream>
 #include <thread>
 
+#include "weir/core/interrupts.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -130,6 +133,24 @@ TEST(CancelScope, AnInnerOneCannotOutlastAnOuter) {
     EXPECT_THAT(CancelScope::Check(), HasCode(StatusCode::kDeadlineExceeded));
   }
   EXPECT_THAT(CancelScope::Check(), IsOk());
+}
+
+TEST(InterruptDeathTest, EndsTheProcessOnceNoFileIsBeingWritten) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto interrupt = [](bool writing) {
+    std::signal(SIGINT, SIG_DFL);
+    FinishWritesOnInterrupt();
+    {
+      std::optional<Uninterrupted> write;
+      if (writing) write.emplace();
+      std::cerr << "begun";
+      std::raise(SIGINT);
+      std::cerr << ", whole";
+    }
+    std::cerr << ", too late";
+  };
+  EXPECT_EXIT(interrupt(false), testing::KilledBySignal(SIGINT), "begun$");
+  EXPECT_EXIT(interrupt(true), testing::KilledBySignal(SIGINT), "begun, whole$");
 }
 
 }  // namespace

@@ -154,6 +154,9 @@ TEST_F(CliTest, ABadModelOrInputExitsWithOne) {
       {{"run", "model.pb", "--feed", "z=x.npy"}, "No tensor 'z'"},
       {{"run", "model.pb", "--feed", "a=b=x.npy"}, "No tensor 'a=b'"},
       {{"run", "model.pb", "--fetch", "Const=absent/c.npy"}, "cannot write it"},
+      {{"run", "model.pb", "--limit", "nodes=2"}, "over the limit of 2 (Limits::nodes)"},
+      {{"run", "model.pb", "--feed=x=x.npy", "--limit=tensor_bytes=7"}, "Limits::tensor_bytes"},
+      {{"run", "model.pb", "--timeout", "1e-9"}, "deadline has passed"},
       {{"run", "model.pb", "--signature", "serve"}, "no signature 'serve'"},
   };
   for (const auto& [words, message] : cases) {
@@ -172,6 +175,7 @@ TEST_F(CliTest, BadUsageExitsWithTwo) {
       {{"run", "model.pb", "--feed"}, "--feed takes NAME=FILE.npy"},
       {{"run", "model.pb", "--feed", "x"}, "not 'x'"},
       {{"run", "model.pb", "--threads", "0"}, "above 0"},
+      {{"run", "model.pb", "--limit", "edges=5"}, "not 'edges=5'"},
       {{"run", "model.pb", "--device", "tpu"}, "cpu or gpu"},
       {{"bench", "model.pb", "--json=no"}, "takes no value"},
       {{"bench", "model.pb", "--json", "--profile"}, "do not go together"},
