@@ -32,13 +32,7 @@ constexpr std::string_view kInitSignature = "__saved_model_init_op";
 constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 Result<MetaGraph> ReadMetaGraph(const std::filesystem::path& folder) {
-  WEIR_ASSIGN_OR_RETURN(const auto file, InputFile::Open(folder / kSavedModelFile));
-  WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(0, file->size()));
-  WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(bytes));
-  proto::SavedModel model;
-  if (!model.ParseFromString(bytes) || model.meta_graphs().empty()) {
-    return Error(StatusCode::kDataLoss, "it is damaged");
-  }
+  WEIR_ASSIGN_OR_RETURN(proto::SavedModel model, ReadSavedModel(folder));
   const auto serves = [](const MetaGraph& graph) {
     return std::ranges::equal(graph.meta_info_def().tags(), std::array{"serve"});
   };
@@ -90,6 +84,13 @@ std::string Origin(NodeList& nodes, std::string input) {
 
 bool NamesVariable(const NodeRecord* node) {
   return node != nullptr && (node->op == "VarHandleOp" || node->op == "VariableV2");
+}
+
+void MarkAsSaved(NodeRecord& variable) {
+  variable.attrs[std::string(kSeldomWrittenHint)] = true;
+  // The store's name must not change if the node's does.
+  const auto name = AttrReader(variable.attrs).Optional<std::string>("shared_name", "");
+  if (name.empty() || name == kAnonymous) variable.attrs["shared_name"] = variable.name;
 }
 
 void GiveInitialValues(NodeList& nodes, const std::string& set_up_node) {
@@ -201,6 +202,40 @@ Result<std::vector<std::string>> NameTensors(NodeList& nodes, const Signature& s
 
 }  // namespace
 
+Result<proto::SavedModel> ReadSavedModel(const std::filesystem::path& folder) {
+  WEIR_ASSIGN_OR_RETURN(const auto file, InputFile::Open(folder / kSavedModelFile));
+  WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(0, file->size()));
+  WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(bytes));
+  proto::SavedModel model;
+  if (!model.ParseFromString(bytes) || model.meta_graphs().empty()) {
+    return Error(StatusCode::kDataLoss, "it is damaged");
+  }
+  return model;
+}
+
+Result<std::vector<NodeRecord>> RestoreVariables(std::vector<NodeRecord> nodes,
+                                                 const MetaGraph& meta,
+                                                 const std::filesystem::path& folder) {
+  std::vector<std::string> all, variables, reads;
+  for (NodeRecord& node : nodes) {
+    all.push_back(node.name);
+    if (node.op == "RestoreV2") reads.push_back("^" + node.name);
+    // One of a dtype that Weir lacks is an error only for a run that needs it.
+    const DType dtype = AttrReader(node.attrs).Optional("dtype", kUnknownDType);
+    if (!NamesVariable(&node) || !kAllDTypes.contains(dtype)) continue;
+    MarkAsSaved(node);
+    variables.push_back(node.name);
+  }
+  NodeList list(std::move(nodes));
+  for (const std::string& node : SetUpNodes(meta)) GiveInitialValues(list, node);
+  WEIR_RETURN_IF_ERROR(RestoreFromBundle(list, variables, folder));
+  // Run with the name of another checkpoint, it would now assign these values. It must fail.
+  if (NodeRecord* restore = list.Find(meta.saver_def().restore_op_name())) {
+    restore->inputs.insert(restore->inputs.end(), reads.begin(), reads.end());
+  }
+  return std::move(list).TakeNeededBy(std::move(all));
+}
+
 Result<Graph> LoadSavedModel(const std::filesystem::path& folder, std::string_view key,
                              const OpTable& ops) {
   Result<MetaGraph> meta = ReadMetaGraph(folder);
@@ -211,11 +246,7 @@ Result<Graph> LoadSavedModel(const std::filesystem::path& folder, std::string_vi
   std::vector<NodeRecord> records;
   for (proto::NodeDef& node : *message.mutable_node()) {
     NodeRecord& record = records.emplace_back(DecodeNode(std::move(node)));
-    if (!NamesVariable(&record)) continue;
-    record.attrs[std::string(kSeldomWrittenHint)] = true;
-    // The store's name must not change if the node's does.
-    const auto name = AttrReader(record.attrs).Optional<std::string>("shared_name", "");
-    if (name.empty() || name == kAnonymous) record.attrs["shared_name"] = record.name;
+    if (NamesVariable(&record)) MarkAsSaved(record);
   }
   message.clear_node();
   const std::vector<std::string> set_up = SetUpNodes(*meta);
