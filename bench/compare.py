@@ -51,6 +51,7 @@ MEAN_LEAD = 1.3
 SPEED_UPS = {
     **{f"plan/feed_fetch/{size}": 40 for size in ("4B", "4KiB", "4MiB")},
     **{f"session/feed_fetch/{size}": 15 for size in ("4B", "4KiB", "4MiB")},
+    **{f"c_api/feed_fetch/{size}": 15 for size in ("4B", "4KiB", "4MiB")},
     "plan/chain/1000": 10,
     "plan/loop/1000x1": 10,
     "plan/loop/10x100": 10,
@@ -242,16 +243,20 @@ def chart_of(races: list[Race], conditions: str) -> str:
 
 def time_small_graphs(libtensorflow: Path, threads: int, rounds: int) -> dict[str, float]:
     """Each benchmark's lowest time, in microseconds."""
-    programs = [
-        [ROOT / "bazel-bin/bench/weir_bench"],
-        [ROOT / "bazel-bin/bench/libtensorflow_bench", libtensorflow],
+    through_c = ROOT / "bazel-bin/bench/libtensorflow_bench"
+    weir_c = ROOT / "bazel-bin/c/libweir_c.so"
+    # Each with the name for the results that the program calls "tf".
+    programs: list[tuple[str, list[object]]] = [
+        ("", [ROOT / "bazel-bin/bench/weir_bench"]),
+        ("tf", [through_c, libtensorflow]),
+        ("c_api", [through_c, weir_c, "--benchmark_filter=^tf/feed_fetch"]),
     ]
     flags = ["--benchmark_format=json", "--benchmark_time_unit=us", "--benchmark_min_time=0.2s"]
     best: dict[str, float] = {}
-    for program in programs * rounds:
+    for library, program in programs * rounds:
         report = json.loads(output_of(*program, *flags, WEIR_BENCH_THREADS=str(threads)))
         for result in report["benchmarks"]:
-            name = result["name"].removesuffix("/real_time")
+            name = result["name"].removesuffix("/real_time").replace("tf/", f"{library}/")
             if "error_message" in result:
                 sys.exit(f"{name}: {result['error_message']}")
             best[name] = min(result["real_time"], best.get(name, result["real_time"]))
@@ -299,8 +304,8 @@ def main() -> None:
         parser.error(f"{args.models} has no such models that these peers can run")
 
     small_graphs = not (args.only or args.no_small_graphs)
-    programs = ["time_model", *(["weir_bench", "libtensorflow_bench"] if small_graphs else [])]
-    output_of(ROOT / "bazelw", "build", *(f"//bench:{program}" for program in programs))
+    small = ["//bench:weir_bench", "//bench:libtensorflow_bench", "//c:libweir_c.so"]
+    output_of(ROOT / "bazelw", "build", "//bench:time_model", *(small if small_graphs else []))
     if models:
         args.python = args.python or install_python_peers()
         races = [time_model(model, args) for model in models]

@@ -1,4 +1,5 @@
-// Times each case through libtensorflow's TF_SessionRun, on the graph as Weir saves it.
+// Times each case through TF_SessionRun, on the graph as Weir saves it. The library is
+// libtensorflow, or Weir's libweir_c.so.
 //
 // Usage: libtensorflow_bench PATH/libtensorflow.so [--benchmark_...]
 
