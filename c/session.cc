@@ -199,7 +199,8 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
     WEIR_ASSIGN_OR_RETURN(request.feeds, ArrayOf(feeds, num_feeds, "feeds"));
     WEIR_ASSIGN_OR_RETURN(request.fetches, ArrayOf(fetches, num_fetches, "fetches"));
     WEIR_ASSIGN_OR_RETURN(request.targets, ArrayOf(targets, num_targets, "targets"));
-    return Run(*session, request, values, results);
+    WEIR_RETURN_IF_ERROR(Run(*session, request, values, results));
+    return run_metadata != nullptr ? Serialize(proto::RunMetadata(), run_metadata) : Status();
   });
 }
 

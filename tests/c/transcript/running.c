@@ -20,6 +20,12 @@ static void Mistakes(TF_Graph* graph, TF_Session* session) {
   TF_SessionRun(session, &(TF_Buffer){"\xff", 1, NULL}, &x, values, 1, &y, &result, 1, NONE, NULL,
                 status);
   Outcome("options that do not parse");
+  TF_Buffer* metadata = TF_NewBuffer();
+  TF_SessionRun(session, NULL, &x, values, 1, &y, &result, 1, NONE, metadata, status);
+  printf("null %d, %zu bytes, ", metadata->data == NULL, metadata->length);
+  Outcome("metadata");
+  PrintTensor(result);
+  TF_DeleteBuffer(metadata);
   TF_DeleteTensor(values[0]);
   TF_DeleteTensor(values[1]);
 }
