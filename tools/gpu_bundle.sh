@@ -13,25 +13,13 @@ programs=(tools:weir tools:conv_bench bench/gpu:conv_shapes bench/gpu:resnet
 plugin=ops/cuda:libweir_cuda.so
 ./bazelw build "${programs[@]/#///}" "//$plugin"
 
-prefix="$(tools/env.sh)"
-strip="$prefix/bin/x86_64-conda-linux-gnu-strip"
-stage="$(mktemp -d)"
-trap 'rm -rf "$stage"' EXIT
+source tools/package/stage.sh
 root="$stage/weir-gpu"
-mkdir -p "$root"/{bin,lib}
-
-# add TARGET FOLDER: copies what the target built, and those of the prefix's libraries that it needs.
-add() {
-  local built="bazel-bin/${1/://}" copy="$root/$2/${1#*:}"
-  install "$built" "$copy"
-  "$strip" --strip-unneeded "$copy"
-  "$prefix/bin/patchelf" --set-rpath '$ORIGIN/../lib:/usr/local/cuda/lib64' "$copy"
-  ldd "$built" | awk -v prefix="$prefix/" 'index($3, prefix) == 1 { print $3 }' |
-    xargs install -C -t "$root/lib"
-}
-for program in "${programs[@]}"; do add "$program" bin; done
-add "$plugin" lib
-"$strip" --strip-debug "$root"/lib/{libstdc++.so.6,libgcc_s.so.1}
+for program in "${programs[@]}"; do
+  relocate "$program" "$root/bin/${program#*:}" "$root/lib" /usr/local/cuda/lib64
+done
+relocate "$plugin" "$root/lib/${plugin#*:}" "$root/lib" /usr/local/cuda/lib64
+"$binutils-strip" --strip-debug "$root"/lib/{libstdc++.so.6,libgcc_s.so.1}
 install tools/gpu_check.sh "$root/check.sh"
 install -m644 -t "$root" LICENSE bench/gpu/{resnet_torch.py,resnet50_shapes.tsv}
 
