@@ -8,6 +8,18 @@ echo "The README and the guide to training show the examples' own code."
 diff examples/quickstart.cc <(first_program README.md)
 diff examples/train.cc <(first_program docs/training.md)
 
+echo "Each piece of C++ in the guide is from the example that was last linked before it."
+pieces=0
+while IFS= read -r line; do
+  if [[ $line =~ \(\.\./(examples/[a-z_]+\.cc)\) ]]; then example="${BASH_REMATCH[1]}"; fi
+  [[ $line == '```cpp' ]] || continue
+  piece=
+  while read -r line && [[ $line != '```' ]]; do piece+="$line"$'\n'; done
+  [[ $(sed 's/^ *//' "$example")$'\n' == *"$piece"* ]] || { echo "$example lacks: $piece" && exit 1; }
+  ((++pieces))
+done <docs/guide.md
+((pieces > 0))
+
 echo "Each example prints what its last comment says."
 for example in examples/*.cc; do
   diff <("${example%.cc}") <(sed -n 's|.*std::cout.*// ||p' "$example")
