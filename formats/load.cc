@@ -1,5 +1,7 @@
 #include "weir/formats/load.h"
 
+#include <limits>
+
 #include "weir/core/budget.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
@@ -86,8 +88,10 @@ Result<Graph> ParseAny(std::string_view bytes, GraphFormat format, const OpTable
   return ParseGraphDef(bytes, format, ops);
 }
 
-Result<Graph> LoadWithin(const Limits& limits, std::string_view what,
+Result<Graph> LoadWithin(Limits limits, std::string_view what,
                          absl::FunctionRef<Result<Graph>()> load) {
+  // A large tensor costs nothing until a run needs it, so that is for the session to judge.
+  limits.tensor_bytes = std::numeric_limits<int64_t>::max();
   Result<Graph> graph = UnlessOutOfMemory([&] {
     const auto budget = std::make_shared<Budget>(limits);
     return Within(*budget, load);

@@ -133,7 +133,8 @@ TEST_F(BackwardPass, AConstantFilterTakesItsEpilogueAndNeitherHidesNorSpreadsNan
                                                  {{3, 18, 15, 80}, "winograd_4x4", 1},
                                                  {{3, 15, 18, 80}, "winograd_4x4", 3},
                                                  {{1, 30, 31, 80}, "winograd_4x4", 64}}) {
-      const Plan plan = Must(Session(graph_, {.threads = threads}).Compile({{x}, {y}}));
+      const Plan plan =
+          Must(Session(graph_, {.threads = threads, .tuning = Tuning::kOff}).Compile({{x}, {y}}));
       EXPECT_THAT(Must(plan.Describe({shape})), testing::HasSubstr(kernel));
       EXPECT_THAT(Must(direct.Describe({shape})), testing::Not(testing::HasSubstr("winograd")));
       for (const float odd : {0.5F, NAN, -INFINITY}) {
