@@ -6,6 +6,7 @@
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
+#include "weir/formats/load_budget.h"
 #include "weir/graph/order.h"
 
 namespace weir::c_api {
@@ -60,12 +61,14 @@ Status AddEngineNodes(const SharedGraph& graph, const Operations& operations,
     for (const TF_Output& input : operation->inputs) refer_to(input.oper);
     std::ranges::for_each(operation->controls, refer_to);
   }
-  WEIR_ASSIGN_OR_RETURN(records,
-                        InlineCalls(std::move(records), graph.library, BuiltInOps(), origin));
-  std::erase_if(records, [](const NodeRecord& record) { return record.op.empty(); });
-  if (edit) {
-    WEIR_ASSIGN_OR_RETURN(records, edit(std::move(records)));
-  }
+  const auto expand = [&]() -> Result<std::vector<NodeRecord>> {
+    WEIR_ASSIGN_OR_RETURN(std::vector<NodeRecord> inlined,
+                          InlineCalls(std::move(records), graph.library, BuiltInOps(), origin));
+    std::erase_if(inlined, [](const NodeRecord& record) { return record.op.empty(); });
+    if (edit) return edit(std::move(inlined));
+    return inlined;
+  };
+  WEIR_ASSIGN_OR_RETURN(records, LoadWithin({}, expand));
 
   GraphState& state = *GraphAccess::State(graph.engine());
   std::vector<const Node*> added;

@@ -217,7 +217,8 @@ void TF_DeleteSession(TF_Session* session, TF_Status* status) {
 }
 
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
-  return GuardOr<TF_DeviceList*>(nullptr, status, [&] {
+  return GuardOr<TF_DeviceList*>(nullptr, status, [&]() -> Result<TF_DeviceList*> {
+    if (session == nullptr) return InvalidArgument("the session is null");
     return NewDeviceList(SessionAccess::RuntimeOf(session->session)->OpenGpu().ok());
   });
 }

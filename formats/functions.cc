@@ -36,6 +36,7 @@ struct Definition {
   // For an If, a Case or a While, with the number of nodes that each use of it comes to.
   FunctionPtr imported;
   size_t size = 0;
+  int height = 0;  // The levels of nesting that it adds.
 };
 
 // What all the graphs of one file share.
@@ -45,7 +46,8 @@ struct Library {
   absl::flat_hash_map<std::string_view, Definition> functions;
   size_t nodes = 0;
   int depth = 0;
-  Status fatal;  // What ends the whole load, and not just one function's.
+  int deepest = 0;  // In the function that is being imported.
+  Status fatal;     // What ends the whole load, and not just one function's.
 
   Definition* Find(std::string_view name) {
     const auto found = functions.find(name);
@@ -53,10 +55,11 @@ struct Library {
   }
 
   // Calls within calls multiply, so that a tiny file could ask for any number of nodes.
-  Status Spend(size_t count) {
+  Status Spend(size_t count, int height = 0) {
     nodes += count;
+    deepest = std::max(deepest, depth + height);
     if (fatal.ok()) fatal = CheckNodes(static_cast<int64_t>(nodes));
-    if (fatal.ok()) fatal = CheckNesting(depth);
+    if (fatal.ok()) fatal = CheckNesting(deepest);
     if (fatal.ok()) fatal = CancelScope::Check();
     return fatal;
   }
@@ -199,12 +202,15 @@ class Inliner {
     if (!CanEnter(definition)) return InvalidArgument("is recursive");
     if (!reference.attr().empty()) return Inliner(library_).Instantiate(*definition, reference);
     if (definition->imported != nullptr) {
-      WEIR_RETURN_IF_ERROR(library_.Spend(definition->size));
+      WEIR_RETURN_IF_ERROR(library_.Spend(definition->size, definition->height));
     } else {
       const size_t before = library_.nodes;
-      WEIR_ASSIGN_OR_RETURN(definition->imported,
-                            Inliner(library_).Instantiate(*definition, reference));
+      const int deepest_before = std::exchange(library_.deepest, library_.depth);
+      Result<FunctionPtr> function = Inliner(library_).Instantiate(*definition, reference);
       definition->size = library_.nodes - before;
+      definition->height = library_.deepest - library_.depth;
+      library_.deepest = std::max(library_.deepest, deepest_before);
+      WEIR_ASSIGN_OR_RETURN(definition->imported, std::move(function));
     }
     return definition->imported;
   }

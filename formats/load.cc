@@ -1,12 +1,10 @@
 #include "weir/formats/load.h"
 
-#include <limits>
-
-#include "weir/core/budget.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
 #include "weir/formats/graph_def.h"
+#include "weir/formats/load_budget.h"
 #include "weir/formats/onnx/load.h"
 #include "weir/formats/saved_model.h"
 
@@ -88,14 +86,7 @@ Result<Graph> ParseAny(std::string_view bytes, GraphFormat format, const OpTable
   return ParseGraphDef(bytes, format, ops);
 }
 
-Result<Graph> LoadWithin(Limits limits, std::string_view what,
-                         absl::FunctionRef<Result<Graph>()> load) {
-  // A large tensor costs nothing until a run needs it, so that is for the session to judge.
-  limits.tensor_bytes = std::numeric_limits<int64_t>::max();
-  Result<Graph> graph = UnlessOutOfMemory([&] {
-    const auto budget = std::make_shared<Budget>(limits);
-    return Within(*budget, load);
-  });
+Result<Graph> Finished(Result<Graph> graph, std::string_view what) {
   // A part of it may have taken the cancellation for a fault in one node.
   const Status status = graph.ok() ? CancelScope::Check() : graph.status();
   return status.ok() ? std::move(graph) : status.WithContext(what);
@@ -105,14 +96,14 @@ Result<Graph> LoadWithin(Limits limits, std::string_view what,
 
 Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops,
                         const Backend& backend) {
-  return LoadWithin(options.limits, path.native(),
-                    [&] { return LoadAny(path, options, ops, backend); });
+  const auto load = [&] { return LoadAny(path, options, ops, backend); };
+  return Finished(LoadWithin(options.limits, load), path.native());
 }
 
 Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const Limits& limits,
                          const OpTable& ops, const Backend& backend) {
-  return LoadWithin(limits, "The model's bytes",
-                    [&] { return ParseAny(bytes, format, ops, backend); });
+  const auto parse = [&] { return ParseAny(bytes, format, ops, backend); };
+  return Finished(LoadWithin(limits, parse), "The model's bytes");
 }
 
 }  // namespace weir

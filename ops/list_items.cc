@@ -159,7 +159,9 @@ Result<Tensor> StackItems(const TensorList& list, std::span<const int64_t> indic
   std::vector<Tensor> parts;
   parts.reserve(indices.size());
   for (const int64_t index : indices) {
-    if (!list.items[index].ok() && !zeros.ok()) zeros = Tensor::Zeros(dtype, sizes);
+    if (!list.items[index].ok() && !zeros.ok()) {
+      WEIR_ASSIGN_OR_RETURN(zeros, Checked(Tensor::Zeros(dtype, sizes)));
+    }
     parts.push_back(list.items[index].ok() ? list.items[index] : zeros);
   }
   return Join(parts, dtype, WithAxis(sizes, 0, std::ssize(indices)));

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weir/core/budget.h"
-#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 
 namespace weir {
@@ -30,7 +29,6 @@ Result<std::vector<Tensor>> Compute(Device& cpu, const OpDef& op, const Problem&
 
   for (const Operand& operand : problem.operands) {
     if (op.traits.view || op.traits.shape_only || IsSmall(operand)) continue;
-    WEIR_RETURN_IF_ERROR(CancelScope::Check());
     WEIR_RETURN_IF_ERROR(SpendOnFolding(BytesOf(operand)));
   }
   std::vector<std::shared_ptr<const Tensor>> loaded(problem.num_inputs);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include "weir/core/budget.h"
 
 namespace weir::tune {
 namespace {
@@ -26,6 +27,9 @@ bool SharesByRule(const SearchSpace& space, const Setting& setting) {
 }  // namespace
 
 Predictor::Predictor(Profile profile) : profile_(std::move(profile)) {
+  // Its few KiB are no model's doing, and must not be refused.
+  const auto own_budget = std::make_shared<Budget>(Limits());
+  const BudgetScope scope(*own_budget);
   for (const Profile::Entry& entry : profile_.candidates) ones_.push_back(profile_.OnesOf(entry));
   // The features' share of the first layer is the same for all the candidates, so it joins the
   // bias.
@@ -33,6 +37,7 @@ Predictor::Predictor(Profile profile) : profile_(std::move(profile)) {
   for (const Profile::Layer& layer : profile_.layers) {
     const int64_t units = layer.units();
     Tensor weights = Tensor::Uninitialized(kFloat32, {loops_.PackedSize(inputs, units)});
+    if (!weights.ok()) throw std::bad_alloc();  // As the vectors here do.
     const cpu::Panels panels =
         loops_.PanelsAt(static_cast<float*>(weights.mutable_data()), inputs, units);
     loops_.pack({std::span(layer.weights).last(inputs * units).data(), units}, inputs, panels);

@@ -63,9 +63,9 @@ double Stopwatch::TimeOnce(const Choice& choice) {
   const auto [entry, is_new] = mounted_.try_emplace(choice);
   std::optional<Rig::Mounted>& mounted = entry->second;
   if (is_new) {
-    if (Result<Rig::Mounted> made = rig_.Mount(menu_.CandidateOf(choice)); made.ok()) {
-      mounted = *std::move(made);
-    }
+    Result<Rig::Mounted> made = rig_.Mount(menu_.CandidateOf(choice));
+    starved_ |= made.status().code() == StatusCode::kResourceExhausted;
+    if (made.ok()) mounted = *std::move(made);
   }
   if (!mounted) return kNever;
   const Result<double> seconds = rig_.Time(*mounted);

@@ -25,6 +25,9 @@ class Stopwatch {
   // Fewer and fewer are timed more and more often. It is the rule's choice if all fail.
   Choice Fastest(std::vector<Choice> choices);
 
+  // Whether a choice could not be timed for want of memory.
+  bool starved() const { return starved_; }
+
  private:
   Stopwatch(const Menu& menu, Rig rig) : menu_(menu), rig_(std::move(rig)) {}
 
@@ -36,6 +39,7 @@ class Stopwatch {
   std::map<Choice, std::optional<Rig::Mounted>> mounted_;  // Nothing for one that has failed.
   std::vector<float> expected_;
   float tolerance_ = 0;
+  bool starved_ = false;
   std::minstd_rand random_;
 };
 

@@ -122,6 +122,7 @@ Choice Tuner::Race(const Menu& menu, const std::string& key) {
   Result<Stopwatch> stopwatch = Stopwatch::For(device_, menu);
   if (!stopwatch.ok()) return {};  // If the rule's choice cannot run, Bind will say why.
   const Choice winner = stopwatch->Fastest(Shortlist(menu, profiles_.For(menu)));
+  if (stopwatch->starved()) return winner;  // With more memory, another might have won.
   if (const Status kept = winners_.Write(key, menu.NameOf(winner)); !kept.ok()) {
     WarnOnce(
         absl::StrCat("the fastest kernels will be measured again next time: ", kept.message()));

@@ -339,6 +339,21 @@ TEST_F(Api, ASeededRandomOpGoesOnUntilTheCachesAreCleared) {
   EXPECT_EQ(Elements(Execute(op, shape)), first);
 }
 
+TEST_F(Api, AnImportIsBoundByTheDefaultLimits) {
+  std::string text = R"(node { name: "call" op: "F0" } library {)";
+  for (int i = 0; i < 300; ++i) {
+    text += " function { signature { name: 'F" + std::to_string(i) +
+            "' } node_def { name: 'n' op: 'F" + std::to_string(i + 1) + "' } }";
+  }
+  Import(text + " }");
+  EXPECT_THAT(status, FailsWith(TF_RESOURCE_EXHAUSTED, "Limits::nesting"));
+}
+
+TEST_F(Api, ANullSessionHasNoDevices) {
+  EXPECT_EQ(TF_SessionListDevices(nullptr, status), nullptr);
+  EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "null"));
+}
+
 TEST_F(Api, WhatIsNotImplementedSaysSo) {
   EXPECT_EQ(TF_NewServer("", 0, status), nullptr);
   EXPECT_THAT(status, FailsWith(TF_UNIMPLEMENTED, "TF_NewServer"));

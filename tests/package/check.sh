@@ -26,7 +26,8 @@ cp -r tests/package/{project,use.sh} "$work"
 
 cache="$(dirname "$(tools/env.sh)")"
 echo "Nothing looks in the build's cache or the checkout."
-readelf --dynamic "$work"/weir/{bin/weir,lib/*.so,lib/weir/*,libtensorflow/lib/*.so} >"$work/dynamic"
+readelf --dynamic "$work"/weir/{bin/weir,lib/*.so,lib/weir/*,libtensorflow/lib/*.so} |
+  grep -v '^File:' >"$work/dynamic"
 if grep -rIF -e "$cache" -e "$PWD/" "$work"/weir/{lib,libtensorflow/lib} "$work/dynamic"; then exit 1; fi
 
 # In a mount namespace of its own, the user's side finds the cache empty.

@@ -54,6 +54,25 @@ TEST(LoadLimits, Nesting) {
   EXPECT_THAT(LoadFromBytes(bytes, GraphFormat::kBinary, {.nesting = 4}), IsOver("nesting"));
 }
 
+// Each function's If calls the one before, and the graph meets them from the innermost on.
+TEST(LoadLimits, NestingCountsAFunctionThatWasMetBefore) {
+  const auto branch_to = [](int function, const std::string& name) {
+    const std::string callee = "value { func { name: 'f" + std::to_string(function) + "' } } }";
+    return "{ name: '" + name + "' op: 'If' input: ['c', 'c'] attr { key: 'then_branch' " + callee +
+           " attr { key: 'else_branch' " + callee + " }";
+  };
+  std::string nodes = "node { name: 'c' op: 'Placeholder' }", library;
+  for (int i = 0; i < 5; ++i) {
+    nodes += " node " + branch_to(i, "call" + std::to_string(i));
+    library += " function { signature { name: 'f" + std::to_string(i) +
+               "' input_arg { name: 'c' type: DT_BOOL } } node_def " +
+               (i == 0 ? "{ name: 'n' op: 'NoOp' }" : branch_to(i - 1, "n")) + " }";
+  }
+  const std::string text = nodes + " library {" + library + " }";
+  EXPECT_THAT(LoadFromBytes(text, GraphFormat::kText, {.nesting = 5}), IsOk());
+  EXPECT_THAT(LoadFromBytes(text, GraphFormat::kText, {.nesting = 4}), IsOver("nesting"));
+}
+
 class SessionLimits : public testing::Test {
  protected:
   Result<std::vector<Tensor>> Run(const Session& session, const Output& y, int64_t count) const {
@@ -102,6 +121,12 @@ TEST_F(SessionLimits, MemoryComesBackWithTheFetches) {
   kept.pop_back();
   EXPECT_THAT(Run(session, ones_, kMiB), IsOk());
   EXPECT_THAT(Run(Session(graph_), ones_, 3 * kMiB), IsOk());
+}
+
+TEST_F(SessionLimits, ChoosingAKernelTakesNoneOfTheMemory) {
+  const Output x = Placeholder(graph_, "x", kFloat32, {128, 128});
+  const Session session(graph_, {.limits = {.memory_bytes = 4096}});
+  EXPECT_THAT(session.Run({{x, RandomFloats(x.shape())}}, {MatMul(x, x)}), IsOver("memory_bytes"));
 }
 
 TEST_F(SessionLimits, AnArenaCounts) {

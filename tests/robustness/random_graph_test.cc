@@ -94,6 +94,16 @@ RC_GTEST_PROP(RandomGraphs, OptimisedPlansAgreeWithTheReference, ()) {
   }
 }
 
+RC_GTEST_PROP(RandomGraphs, RunOrAreRefusedUnderAnyMemoryLimit, ()) {
+  const RandomGraph made = RandomGraph::From(DrawnByRapidCheck);
+  const PlanSpec spec{made.feeds, made.fetches};
+  const Limits limits = {.memory_bytes = int64_t{1024} << DrawnByRapidCheck(9)};
+  const Result<Plan> plan = Session(made.graph, {.limits = limits}).Compile(spec);
+  const Status status = plan.ok() ? plan->Run(made.inputs).status() : plan.status();
+  RC_LOG() << status;
+  RC_ASSERT(status.ok() || status.code() == StatusCode::kResourceExhausted);
+}
+
 TEST(RandomGraphs, TheReferenceFusesNothingAndUsesPlainLoops) {
   const Graph graph;
   const Output x = Placeholder(graph, "x", kFloat32, {1, 8, 8, 16});
