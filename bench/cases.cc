@@ -103,7 +103,7 @@ std::vector<Case> Cases() {
 
 int Threads() {
   const char* given = std::getenv("WEIR_BENCH_THREADS");
-  return given != nullptr ? std::atoi(given) : 2;
+  return given != nullptr ? std::stoi(given) : 2;
 }
 
 }  // namespace weir::bench

@@ -284,6 +284,7 @@ void Multiply(const A& a, Panels b, const TileEpilogue& epilogue, Strided<float>
       multiply(8, MultiplyTiles<A, 8>);
     } else if (width >= 4 * kLanes) {
       multiply(4, MultiplyTiles<A, 4>);
+      // NOLINTNEXTLINE(misc-redundant-expression): only with AVX-512 do the two widths differ.
     } else if (kPanelWidth < width && width <= kRaggedWidth) {
       multiply(kRaggedVectors, MultiplyTiles<A, kRaggedVectors>);
     } else if (width > kLanes) {

@@ -295,6 +295,7 @@ Tensor PerChannel(const Tensor& images, const std::function<double(const Index&)
 }
 
 // From a few channels, which share a vector, to more than a line holds.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): that would only fail the test.
 const Shape kNormShapes[] = {{2, 3, 1, 1}, {5, 40, 30, 10}, {3, 7, 5, 37}, {2, 2, 3, 600}};
 
 TEST_F(BackwardPass, BatchStatisticsAreAccurateFarFromZero) {

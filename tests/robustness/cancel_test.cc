@@ -61,7 +61,7 @@ TEST_F(Cancelling, ADeadlineEndsAnEndlessLoop) {
 }
 
 TEST_F(Cancelling, ALoopWithNoStepsEndsToo) {
-  const Output state = While(
+  Output state = While(
       {Greater(end_, 0)}, [](const auto& values) { return values[0]; },
       [](const auto& values) { return values; })[0];
   const Output count = While(

@@ -42,6 +42,7 @@ class GpuTraining : public GpuSession {
 };
 
 // A step on the host with a product, a convolution, a pooling or an optimiser's update.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): that would only fail the test.
 const auto kHeavyOnHost = ContainsRegex("cpu  [A-Za-z0-9+]*(MatMul|Conv|Pool|Apply|Scatter|Grad)");
 
 TEST_F(GpuTraining, ConvolutionsHaveBothGradients) {

@@ -69,6 +69,7 @@ Result<std::string> CompileForHost(const Program& program) {
                                "const EmulatedKernel weir_emulated_kernel = Exported<",
                                program.entry, ">::kDescription;\n"));
   const std::string command = absl::StrCat("cd '", directory.path().string(), "' && ", kCommand);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is made of the test's own paths.
   if (std::system(command.c_str()) != 0) {
     return Internal("cannot compile ", program.entry, " for the host: ", directory.Read("log"));
   }
