@@ -48,10 +48,19 @@ def _absl_headers(ctx, prefix):
             text = text.replace(old, new)
         ctx.file("include/absl/" + name, text, executable = False)
 
+def _install(ctx, environment):
+    """Returns the conda prefix that holds an environment file's packages."""
+    ctx.read(environment)  # Refetch when the pins change.
+    return _run(ctx, [ctx.path(Label("//tools:env.sh")), ctx.path(environment)], timeout = 3600)
+
+def _build_prefix(ctx):
+    environment = Label("//:environment.yml")
+    ctx.read(environment)
+    return ctx.getenv("WEIR_PREFIX") or _install(ctx, environment)
+
 def _prefix_impl(ctx):
-    ctx.read(Label("//:environment.yml"))  # Refetch when the pins change.
     template = ctx.path(Label("//bazel:prefix.BUILD.tpl"))
-    prefix = ctx.getenv("WEIR_PREFIX") or _run(ctx, [ctx.path(Label("//tools:env.sh"))], timeout = 3600)
+    prefix = _build_prefix(ctx)
     for name in _HEADERS:
         ctx.symlink(prefix + "/include/" + name, "include/" + name)
     _absl_headers(ctx, prefix)
@@ -67,6 +76,16 @@ def _prefix_impl(ctx):
     }, executable = False)
 
 _prefix = repository_rule(_prefix_impl, configure = True)
+
+def _clang_impl(ctx):
+    template = ctx.path(Label("//bazel:clang.BUILD.tpl"))
+    script = ctx.path(Label("//bazel:sanitized.sh.tpl"))
+    prefix = _build_prefix(ctx)
+    clang = _install(ctx, Label("//tools:sanitizer-environment.yml"))
+    ctx.template("run.sh", script, {"%{clang}": clang})
+    ctx.template("BUILD.bazel", template, {"%{clang}": clang, "%{prefix}": prefix}, executable = False)
+
+_clang = repository_rule(_clang_impl, configure = True)
 
 def _cuda_impl(ctx):
     template = ctx.path(Label("//bazel:cuda.BUILD.tpl"))
@@ -124,7 +143,8 @@ def weir_offline_stand_ins():
     })
 
 def weir_dependencies():
-    """Declares @weir_deps (libraries, protoc, compilers) and @weir_cuda."""
+    """Declares @weir_deps (libraries, protoc, g++), @weir_cuda, and @weir_clang for the sanitizers."""
+    maybe(_clang, name = "weir_clang")
     maybe(_prefix, name = "weir_deps")
     maybe(_cuda, name = "weir_cuda")
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "absl/container/fixed_array.h"
@@ -12,6 +14,7 @@
 #include "weir/c/import.h"
 #include "weir/c/status.h"
 #include "weir/c/tensor.h"
+#include "weir/core/cancel.h"
 #include "weir/formats/saved_model.h"
 #include "weir/proto/c_api.pb.h"
 #include "weir/proto/saved_model.pb.h"
@@ -107,11 +110,14 @@ Status Run(TF_Session& session, const Endpoints& request, TF_Tensor* const* valu
   return {};
 }
 
-// None of them applies, but they must be well formed.
-Status CheckRunOptions(const TF_Buffer* run_options) {
+// Of the options, only the timeout applies.
+Status ApplyRunOptions(const TF_Buffer* run_options, std::optional<CancelScope>& deadline) {
   if (run_options == nullptr) return {};
   proto::RunOptions message;
-  return Parse(run_options, message);
+  WEIR_RETURN_IF_ERROR(Parse(run_options, message));
+  const std::chrono::duration<double, std::milli> timeout(message.timeout_in_ms());
+  if (timeout.count() > 0) deadline.emplace(timeout);
+  return {};
 }
 
 Result<std::unique_ptr<TF_Session>> Open(const TF_Graph* graph, const TF_SessionOptions* options) {
@@ -176,7 +182,8 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
                                          TF_Buffer* meta_graph_def, TF_Status* status) {
   return GuardOr<TF_Session*>(nullptr, status, [&]() -> Result<TF_Session*> {
     if (folder == nullptr) return InvalidArgument("the folder of the SavedModel is null");
-    WEIR_RETURN_IF_ERROR(CheckRunOptions(run_options));
+    std::optional<CancelScope> deadline;
+    WEIR_RETURN_IF_ERROR(ApplyRunOptions(run_options, deadline));
     WEIR_ASSIGN_OR_RETURN(const std::span wanted, ArrayOf(tags, num_tags, "tags"));
     WEIR_ASSIGN_OR_RETURN(auto session, Open(graph, options));
     WEIR_RETURN_IF_ERROR(Load(folder, wanted, *graph->shared, meta_graph_def).WithContext(folder));
@@ -192,7 +199,8 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
     WEIR_ASSIGN_OR_RETURN(const std::span room, ArrayOf(results, num_fetches, "results"));
     std::ranges::fill(room, nullptr);
     if (session == nullptr) return InvalidArgument("the session is null");
-    WEIR_RETURN_IF_ERROR(CheckRunOptions(run_options));
+    std::optional<CancelScope> deadline;
+    WEIR_RETURN_IF_ERROR(ApplyRunOptions(run_options, deadline));
     if (run_metadata != nullptr) WEIR_RETURN_IF_ERROR(CheckEmpty(run_metadata));
     WEIR_RETURN_IF_ERROR(ArrayOf(values, num_feeds, "fed values").status());
     Endpoints request;

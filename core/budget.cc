@@ -19,6 +19,9 @@ constexpr Limits kNoLimits{kAnySize, kAnySize, kAnyInt, kAnyInt, kAnySize, kAnyS
 // What the heap and a tensor's owner take beside its elements, which is most of a scalar's cost.
 constexpr int64_t kOverheadBytes = 192;
 
+// No address space is larger.
+constexpr int64_t kLargestTensor = int64_t{1} << 48;
+
 // The room that AllocateCharged leaves for its charge, before what it gives.
 constexpr size_t kHeaderBytes = 2 * alignof(std::max_align_t);
 static_assert(sizeof(Charge) <= kHeaderBytes);
@@ -66,11 +69,21 @@ Status CheckTensor(DType dtype, const Shape& shape) {
   if (shape.rank() > limits.rank) {
     return OverLimit(absl::StrCat("a rank of ", shape.rank()), limits.rank, "rank");
   }
-  if (!shape.known() || dtype == kVariant) return {};
-  WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
-  if (std::cmp_less_equal(bytes, limits.tensor_bytes)) return {};
-  return OverLimit(absl::StrCat("a ", dtype, shape, " tensor, of ", bytes, " bytes,"),
-                   limits.tensor_bytes, "tensor_bytes");
+  // A size that is 0 or unknown counts as 1. So the other sizes of an empty tensor can neither make
+  // a loop endless, nor overflow the sums and products of a shape rule.
+  int64_t bytes = dtype == kVariant ? 1 : std::max<int64_t>(SizeOf(dtype), 1);
+  for (const int64_t size : shape) {
+    if (size < kAny) return InvalidArgument("a tensor cannot be ", shape);
+    if (size > 1 && bytes > kLargestTensor / size) {
+      return Error(StatusCode::kResourceExhausted, "a ", dtype, shape, " tensor is too large");
+    }
+    bytes *= std::max<int64_t>(size, 1);
+  }
+  if (dtype == kVariant || bytes <= limits.tensor_bytes) return {};
+  const char* const condition = shape.num_elements() > 0 ? "" : " if no size is under 1";
+  return OverLimit(
+      absl::StrCat("a ", dtype, shape, " tensor, of ", bytes, " bytes", condition, ","),
+      limits.tensor_bytes, "tensor_bytes");
 }
 
 Status SpendOnFolding(int64_t bytes) {

@@ -5,6 +5,7 @@
 
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
+#include "weir/core/poison.h"
 
 namespace weir {
 namespace {
@@ -65,6 +66,10 @@ Result<Tensor> BufferPool::Allocate(DType dtype, const Shape& shape) {
   if (Result<Charge> charge = Charge::ForTensor(bytes, memory_->type()); charge.ok()) {
     auto buffer = std::make_shared<PooledBuffer>(*this, bytes, std::move(*charge));
     if (void* data = buffer->data()) {
+      if (memory_->type() == kCpu) {
+        Poison(data, bytes);
+        Unpoison(data, needed);
+      }
       return TensorAccess::Wrap(std::move(buffer), data, memory_->type(), dtype, shape);
     }
   }
@@ -87,6 +92,7 @@ void* BufferPool::TakeIdle(size_t bytes) {
 
 void BufferPool::Recycle(Block block) {
   if (block.bytes > capacity_) return memory_->Free(block.data);
+  if (memory_->type() == kCpu) Poison(block.data, block.bytes);
   const std::scoped_lock lock(mutex_);
   idle_.push_back(block);
   idle_bytes_ += block.bytes;

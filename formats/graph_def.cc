@@ -22,19 +22,12 @@ namespace {
 namespace io = google::protobuf::io;
 using google::protobuf::TextFormat;
 
-constexpr size_t kMostBytes = std::numeric_limits<int32_t>::max();  // In any protobuf message.
-
 // Before this producer version, a placeholder whose shape has no axes may have any shape.
 constexpr int kScalarPlaceholdersVersion = 22;
 
 GraphFormat FormatOf(const std::filesystem::path& path) {
   if (HasExtension(path, ".onnx")) return GraphFormat::kOnnx;
   return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
-}
-
-Status CheckSize(size_t bytes) {
-  if (bytes <= kMostBytes) return {};
-  return InvalidArgument("a GraphDef is limited to 2 GiB, and this has ", bytes, " bytes");
 }
 
 constexpr std::string_view kBinaryGraph = "a binary GraphDef";
@@ -76,7 +69,7 @@ class FirstError final : public io::ErrorCollector {
 
 Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& ops,
                     std::string_view origin) {
-  WEIR_RETURN_IF_ERROR(CheckSize(bytes.size()));
+  WEIR_RETURN_IF_ERROR(CheckGraphDefSize(bytes.size()));
   proto::GraphDef message;
   if (format == GraphFormat::kText) {
     FirstError error;
@@ -129,26 +122,11 @@ Result<proto::GraphDef> Encode(const Graph& graph) {
   for (const NodeRecord& node : record.nodes) {
     WEIR_RETURN_IF_ERROR(writer.Encode(node, *message.add_node()));
   }
-  WEIR_RETURN_IF_ERROR(CheckSize(message.ByteSizeLong()));
+  WEIR_RETURN_IF_ERROR(CheckGraphDefSize(message.ByteSizeLong()));
   return message;
 }
 
-}  // namespace
-
-Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops) {
-  WEIR_RETURN_IF_ERROR(CheckSize(file->size()));
-  const std::string origin = file->path().filename();
-  if (FormatOf(file->path()) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
-  WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
-  return Parse(text, GraphFormat::kText, ops, origin);
-}
-
-Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {
-  return Parse(bytes, format, ops, "");
-}
-
-Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
-  if (format == GraphFormat::kOnnx) return Unimplemented("Weir reads ONNX but does not write it");
+Result<std::string> Serialize(const Graph& graph, GraphFormat format) {
   WEIR_ASSIGN_OR_RETURN(const proto::GraphDef message, Encode(graph));
   std::string bytes;
   if (format == GraphFormat::kText) {
@@ -161,6 +139,25 @@ Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
     message.SerializeWithCachedSizes(&output);
   }
   return bytes;
+}
+
+}  // namespace
+
+Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops) {
+  WEIR_RETURN_IF_ERROR(CheckGraphDefSize(file->size()));
+  const std::string origin = file->path().filename();
+  if (FormatOf(file->path()) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
+  WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
+  return Parse(text, GraphFormat::kText, ops, origin);
+}
+
+Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {
+  return Parse(bytes, format, ops, "");
+}
+
+Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
+  if (format == GraphFormat::kOnnx) return Unimplemented("Weir reads ONNX but does not write it");
+  return UnlessOutOfMemory([&] { return Serialize(graph, format); });
 }
 
 Status Save(const Graph& graph, const std::filesystem::path& path) {

@@ -49,6 +49,11 @@ class Names {
 
 }  // namespace
 
+Status CheckGraphDefSize(size_t bytes) {
+  if (std::in_range<int32_t>(bytes)) return {};
+  return InvalidArgument("a GraphDef is limited to 2 GiB, and this has ", bytes, " bytes or more");
+}
+
 LibraryWriter::LibraryWriter(proto::GraphDef& graph) : graph_(graph) {
   for (const proto::FunctionDef& function : graph.library().function()) {
     names_.insert(function.signature().name());
@@ -57,6 +62,12 @@ LibraryWriter::LibraryWriter(proto::GraphDef& graph) : graph_(graph) {
 
 Status LibraryWriter::Encode(NodeRecord node, proto::NodeDef& message) {
   for (auto& [name, attr] : node.attrs) {
+    // A few bytes of a model can stand for a huge constant, so this comes before it is made.
+    if (const auto* value = std::get_if<ConstantPtr>(&attr)) {
+      const DType dtype = (*value)->dtype();
+      constant_bytes_ += (*value)->shape().num_elements() * (dtype == kString ? 2 : SizeOf(dtype));
+      WEIR_RETURN_IF_ERROR(CheckGraphDefSize(constant_bytes_));
+    }
     if (auto* function = std::get_if<FunctionPtr>(&attr)) WEIR_RETURN_IF_ERROR(Refer(*function));
     if (auto* functions = std::get_if<std::vector<FunctionPtr>>(&attr)) {
       for (FunctionPtr& function : *functions) WEIR_RETURN_IF_ERROR(Refer(function));

@@ -10,6 +10,9 @@
 
 namespace weir {
 
+// Whether a GraphDef can be that large.
+Status CheckGraphDefSize(size_t bytes);
+
 // Encodes nodes, and adds the functions that they own to a GraphDef's library.
 class LibraryWriter {
  public:
@@ -25,6 +28,7 @@ class LibraryWriter {
   proto::GraphDef& graph_;
   absl::flat_hash_set<std::string> names_;
   absl::flat_hash_map<const Function*, FunctionPtr> references_;
+  size_t constant_bytes_ = 0;
 };
 
 }  // namespace weir

@@ -16,6 +16,7 @@ using google::protobuf::io::CodedInputStream;
 
 constexpr size_t kFooterBytes = 48;
 constexpr uint64_t kMagic = 0xDB4775248B80FB57;
+constexpr size_t kMostCompression = 22;  // Snappy's best is 64 bytes from 3.
 
 Status Damaged() { return Error(StatusCode::kDataLoss, "it is truncated or damaged"); }
 
@@ -76,6 +77,9 @@ Status ReadEntries(std::string_view block, SortedTable& table) {
   if (restarts >= block.size() / sizeof(restarts)) return Damaged();
   block.remove_suffix((restarts + 1) * sizeof(restarts));
 
+  // Keys that go on sharing a long prefix would take memory as the square of the block's size. A
+  // real block spells out every 16th.
+  size_t room = 16 * block.size();
   std::string key;
   for (CodedInputStream input = StreamOver(block); input.CurrentPosition() < std::ssize(block);) {
     int shared = 0, own = 0, size = 0;
@@ -86,6 +90,8 @@ Status ReadEntries(std::string_view block, SortedTable& table) {
       return Damaged();
     }
     key.replace(shared, std::string::npos, rest);
+    if (key.size() > room) return Damaged();
+    room -= key.size();
     table.insert_or_assign(key, std::move(value));
   }
   return {};
@@ -104,9 +110,12 @@ Result<SortedTable> ParseSortedTable(std::string_view file) {
   SortedTable index;
   WEIR_RETURN_IF_ERROR(ReadEntries(index_block, index));
   SortedTable table;
+  size_t room = kMostCompression * file.size();  // Unless handles share blocks, it is enough.
   for (const auto& [last_key, bytes] : index) {
     CodedInputStream handle = StreamOver(bytes);
     WEIR_ASSIGN_OR_RETURN(const std::string block, BlockAt(handle, file));
+    if (block.size() > room) return Damaged();
+    room -= block.size();
     WEIR_RETURN_IF_ERROR(ReadEntries(block, table));
   }
   return table;

@@ -2,6 +2,7 @@
 #include <limits>
 #include <queue>
 
+#include "weir/core/poison.h"
 #include "weir/session/binding.h"
 
 namespace weir {
@@ -60,7 +61,8 @@ void LayOutArena(Binding& binding, DeviceType device, size_t alignment) {
     for (; !leases.empty() && leases.top().last_step < slot.first_step; leases.pop()) {
       gaps.Free(leases.top().range);
     }
-    const size_t lines = (std::max<size_t>(slot.bytes, 1) + alignment - 1) / alignment;
+    const size_t guard = kPoisons ? alignment : 0;
+    const size_t lines = (std::max<size_t>(slot.bytes, 1) + guard + alignment - 1) / alignment;
     const Range range = gaps.TakeFirstFit(lines * alignment);
     leases.push({slot.last_step, range});
     slot.offset = range.begin;

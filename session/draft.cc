@@ -155,8 +155,13 @@ void Drafter::Chain(Node& copy) {
 
 Status Drafter::AddFeed(Value value) {
   WEIR_ASSIGN_OR_RETURN(const Operand type, TypeOfFeed(value));
-  Node& feed = AddPlaceholder(*value.node, type);
-  feed.name = value.name();
+  const Node& feed = GraphAccess::State(draft_.graph)
+                         ->Add({.name = value.name(),
+                                .op_name = std::string(kPlaceholderOp.name),
+                                .op = &kPlaceholderOp,
+                                .inferred = true,
+                                .outputs = {{type.dtype, type.shape}},
+                                .source = Original(value.node)});
   if (!fed_.emplace(value, Value{&feed}).second) {
     return InvalidArgument("'", value.name(), "' is fed twice");
   }

@@ -4,6 +4,7 @@
 
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
+#include "weir/core/poison.h"
 #include "weir/session/profiler.h"
 
 namespace weir {
@@ -19,6 +20,25 @@ constexpr size_t kMostReplays = 4;
 bool RunsOnFrom(const Step& before, const Step& step) {
   return step.kind == Step::Kind::kKernel && before.kind == step.kind &&
          before.device == step.device && before.branch == 0;
+}
+
+// Whether AddressSanitizer is to see each step reach outside its own slots. A GPU's queue uses the
+// host's arena at times of its own.
+bool Guarded(const Binding& binding) { return kPoisons && !binding.uses_gpu; }
+
+// Applies Poison or Unpoison to the arena slots of some steps.
+void MarkSlots(const Binding& binding, std::byte* arena, int begin, int end,
+               void (*mark)(const void*, size_t)) {
+  const auto mark_slot = [&](int number) {
+    if (number == kNone) return;
+    const Slot& slot = binding.slots[number];
+    if (slot.kind == Slot::Kind::kArena) mark(arena + slot.offset, slot.bytes);
+  };
+  for (const Step& step : std::span(binding.steps).first(end).subspan(begin)) {
+    std::ranges::for_each(step.inputs, mark_slot);
+    std::ranges::for_each(step.outputs, mark_slot);
+    mark_slot(step.scratch);
+  }
 }
 
 }  // namespace
@@ -45,6 +65,7 @@ void Frame::TimeWith(Profiler& profiler) {
 Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   const std::vector<Slot>& slots = binding_->slots;
   const std::vector<Step>& steps = binding_->steps;
+  host_arena_ = arenas[kCpu];
   tensors_.resize(slots.size());
   held_.resize(slots.size());
   for (int i = 0; i < std::ssize(slots); ++i) {
@@ -85,7 +106,8 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
     if (step.branch != 0 && !in_last_fork) {
       outcomes_.resize(std::max<size_t>(outcomes_.size(), next_fork->num_branches()));
       stretches_.push_back({i, i, std::span(patches_).last(0), next_fork++});
-    } else if (step.branch == 0 && (i == 0 || !RunsOnFrom(steps[i - 1], step))) {
+    } else if (step.branch == 0 &&
+               (i == 0 || Guarded(*binding_) || !RunsOnFrom(steps[i - 1], step))) {
       stretches_.push_back({i, i, std::span(patches_).last(0)});
     }
     Call& call = calls_.emplace_back(step.kernel.kernel.get());
@@ -107,7 +129,9 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
 }
 
 Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs) {
+  if (Guarded(*binding_)) Poison(host_arena_, binding_->arena_bytes[kCpu]);
   Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs); });
+  if (Guarded(*binding_)) Unpoison(host_arena_, binding_->arena_bytes[kCpu]);
   if (binding_->uses_gpu) {
     Status finished = queue_->Wait();
     if (status.ok()) status = std::move(finished);
@@ -155,7 +179,11 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs)
     addresses_[position] = const_cast<void*>(tensors_[slot]->data());
   }
   const bool watched = CancelScope::Active();
-  for (Stretch& stretch : stretches_) WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs, watched));
+  for (Stretch& stretch : stretches_) {
+    if (Guarded(*binding_)) MarkSlots(*binding_, host_arena_, stretch.begin, stretch.end, Unpoison);
+    WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs, watched));
+    if (Guarded(*binding_)) MarkSlots(*binding_, host_arena_, stretch.begin, stretch.end, Poison);
+  }
   return {};
 }
 

@@ -75,6 +75,7 @@ class Frame {
   const Program& program_;
   const std::shared_ptr<const Binding> binding_;
   Queue* const queue_;
+  std::byte* host_arena_ = nullptr;
 
   std::vector<void*> addresses_;  // Each step's inputs and then its outputs.
   std::vector<Patch> patches_;

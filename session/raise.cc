@@ -66,8 +66,12 @@ class Raiser {
     for (const Value& feed : request.feeds) {
       WEIR_ASSIGN_OR_RETURN(const Operand type, TypeOfFeed(feed));
       Node*& placeholder = feeds_[feed];
-      if (placeholder == nullptr) placeholder = &root_.Add(*feed.node, kPlaceholderOp);
-      placeholder->name = feed.name();
+      if (placeholder == nullptr) {
+        placeholder = &root_.Add({.name = feed.name(),
+                                  .op_name = std::string(kPlaceholderOp.name),
+                                  .op = &kPlaceholderOp,
+                                  .source = feed.node});
+      }
       placeholder->outputs = {type};
       placeholder->inferred = true;
       raised.request.feeds.push_back({placeholder});

@@ -123,6 +123,7 @@ class Importer {
       const std::string& name = body.outputs[i].name;
       if (!frame.values.contains(name))
         return InvalidArgument("no node gives its output '", name, "'");
+      WEIR_RETURN_IF_ERROR(frame.values[name].status());
       state_.node(state_.Find(name)->id).attrs.emplace(kOutputHint, i);
     }
     return context_.graph;
@@ -314,6 +315,7 @@ class Importer {
       if (frame.depth > 0 || found == frame.declarations.end()) break;
       const Declaration& declared = *found->second;
       if (declared.sequence || !declared.dtype.ok() || *declared.dtype == kUnknownDType) break;
+      if (!CheckTensor(*declared.dtype, declared.shape).ok()) break;
       types.push_back({*declared.dtype, declared.shape});
     }
     const int count = static_cast<int>(statement.outputs.size());

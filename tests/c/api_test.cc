@@ -349,6 +349,28 @@ TEST_F(Api, AnImportIsBoundByTheDefaultLimits) {
   EXPECT_THAT(status, FailsWith(TF_RESOURCE_EXHAUSTED, "Limits::nesting"));
 }
 
+TEST_F(Api, ATimeoutEndsAnEndlessLoop) {
+  Import(R"(
+    node { name: "yes" op: "Const" attr { key: "dtype" value { type: DT_BOOL } }
+           attr { key: "value" value { tensor { dtype: DT_BOOL tensor_shape {} bool_val: true } } } }
+    node { name: "loop" op: "While" input: "yes" attr { key: "T" value { list { type: DT_BOOL } } }
+           attr { key: "cond" value { func { name: "Same" } } }
+           attr { key: "body" value { func { name: "Same" } } } }
+    library { function {
+      signature { name: "Same" input_arg { name: "a" type: DT_BOOL }
+                  output_arg { name: "b" type: DT_BOOL } }
+      ret { key: "b" value: "a" } } })");
+  proto::RunOptions run_options;
+  run_options.set_timeout_in_ms(5);
+  const std::string bytes = run_options.SerializeAsString();
+  const TF_Buffer buffer{bytes.data(), bytes.size(), nullptr};
+  const TF_Output fetch = Named("loop");
+  TF_Tensor* result = nullptr;
+  TF_SessionRun(session, &buffer, nullptr, nullptr, 0, &fetch, &result, 1, nullptr, 0, nullptr,
+                status);
+  EXPECT_EQ(TF_GetCode(status), TF_DEADLINE_EXCEEDED) << TF_Message(status);
+}
+
 TEST_F(Api, ANullSessionHasNoDevices) {
   EXPECT_EQ(TF_SessionListDevices(nullptr, status), nullptr);
   EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "null"));
