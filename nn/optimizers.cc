@@ -185,15 +185,7 @@ Output Minimize(const Output& loss, const std::vector<Output>& variables,
 
 Output Minimize(const Output& loss, const Optimizer& optimizer, const StepOptions& options) {
   if (!loss.ok()) return Output(loss.status());
-  const std::vector<Output> trainable = TrainableVariables(GraphOf(loss));
-  const std::vector<Output> all = Gradients({loss}, trainable, {.phase = Phase::kTraining});
-  std::vector<Output> gradients;
-  std::vector<Output> variables;
-  for (size_t i = 0; i < all.size(); ++i) {
-    if (all[i].status().code() == StatusCode::kNotFound) continue;  // The loss does not need it.
-    gradients.push_back(all[i]);
-    variables.push_back(trainable[i]);
-  }
+  const auto [gradients, variables] = GradientsOfTrainable(loss);
   return ApplyGradients(gradients, variables, optimizer, options);
 }
 

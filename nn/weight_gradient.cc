@@ -3,10 +3,12 @@
 #include <ranges>
 
 #include "weir/graph/node.h"
+#include "weir/graph/variable.h"
 #include "weir/nn/shapes.h"
 #include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/loss.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"
@@ -56,6 +58,18 @@ Output WeightGradient::Replace(const Output& variable, const Output& part) const
 Output WeightGradient::Subtract(const Output& variable, const Output& part) const {
   const Output narrow = InDType(part, variable.dtype());
   return rows ? ScatterSub(variable, *rows, narrow) : AssignSub(variable, narrow);
+}
+
+GradientsAndVariables GradientsOfTrainable(const Output& loss) {
+  const std::vector<Output> trainable = TrainableVariables(GraphOf(loss));
+  const std::vector<Output> all = Gradients({loss}, trainable, {.phase = Phase::kTraining});
+  GradientsAndVariables found;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].status().code() == StatusCode::kNotFound) continue;  // The loss does not need it.
+    found.gradients.push_back(all[i]);
+    found.variables.push_back(trainable[i]);
+  }
+  return found;
 }
 
 void ClipValues(std::span<WeightGradient> gradients, double limit) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "weir/graph/output.h"
 
@@ -30,6 +31,14 @@ struct WeightGradient {
   Output values;
   std::optional<Output> rows;  // A vector, with one for each row of the values.
 };
+
+struct GradientsAndVariables {
+  std::vector<Output> gradients;
+  std::vector<Output> variables;
+};
+
+// For each trainable variable on which `loss` depends.
+GradientsAndVariables GradientsOfTrainable(const Output& loss);
 
 // These need coalesced gradients.
 void ClipValues(std::span<WeightGradient> gradients, double limit);
