@@ -1,6 +1,6 @@
 """Times a training step on one of Weir's peers, and prints a JSON object.
 
-It trains a network of training_bench.cc, from the weights and the batches that that program saved.
+It trains a network of training_networks.cc, from the weights and batches that training_bench saved.
 compare_training.py runs this for each turn.
 """
 

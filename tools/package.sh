@@ -121,6 +121,7 @@ add_build_files() {
   files_of //c:headers | while read -r file; do
     install -Dm644 "$file" "$drop_in/include/${file#c/}"
   done
+  install -Dm644 -t "$root/share/weir" mpi/mpi_transport.cc
   for file in tools/package/files/*.cmake; do
     sed "s/@VERSION@/$version/" "$file" | install -Dm644 /dev/stdin "$root/lib/cmake/Weir/${file##*/}"
   done

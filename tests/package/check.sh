@@ -6,7 +6,7 @@ set -euo pipefail
 archive="${1:+$(realpath "$1")}"
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.."
 
-needed=(cmake g++ make pkg-config xz-utils libabsl-dev libdlpack-dev libprotobuf-dev)
+needed=(cmake g++ make pkg-config xz-utils libabsl-dev libdlpack-dev libprotobuf-dev libmpich-dev mpich)
 if ! dpkg --status "${needed[@]}" &>/dev/null; then
   ((EUID == 0)) || { echo "This needs Debian's ${needed[*]}." >&2 && exit 1; }
   apt-get update -qq
@@ -22,7 +22,7 @@ echo "${archive##*/} has $bytes bytes."
 
 mkdir "$work/weir"
 tar -xf "$archive" -C "$work/weir" --strip-components=1
-cp -r tests/package/{project,use.sh} "$work"
+cp -r tests/package/{project,use.sh} tests/mpi/launch.sh "$work"
 
 cache="$(dirname "$(tools/env.sh)")"
 echo "Nothing looks in the build's cache or the checkout."

@@ -28,4 +28,8 @@ else
   "$bazel" build "$@" //:app
   diff <(bazel-bin/app) <(sed -n 's|.*std::cout.*// ||p' app.cc)
 fi
+
+# So far the workspace has had no MPI.
+block 'WORKSPACE, for MPI' >>WORKSPACE
+"$bazel" build "$@" --nobuild @weir//mpi
 echo "A workspace can depend on Weir."

@@ -39,6 +39,12 @@ done
 prints "google.protobuf.Value 6" build/neighbours
 prints "0 9" build/from_c model.pb
 
+echo "Only a program that asks for MPI links it, and that is the system's own."
+prints "" sed -n /libmpi/p <(ldd "$weir/bin/weir" "$weir"/lib/libweir{,_c}.so build/train)
+mpirun=mpirun.mpich
+source launch.sh
+prints "$(sed -n 's|.*std::cout.*// ||p' "$examples/train_mpi.cc")" launch 2 build/train_mpi
+
 echo "pkg-config serves C++ and plain C. All that the headers' inline functions call is exported."
 export PKG_CONFIG_PATH="$weir/lib/pkgconfig:$weir/libtensorflow/lib/pkgconfig"
 read -ra flags < <(pkg-config --cflags --libs weir)

@@ -11,6 +11,10 @@ foreach(example quickstart load_model train user_op)
   target_link_libraries(${example} Weir::weir)
 endforeach()
 
+find_package(MPI REQUIRED COMPONENTS CXX)
+add_executable(train_mpi "${Weir_DIR}/../../../share/doc/weir/examples/train_mpi.cc")
+target_link_libraries(train_mpi Weir::mpi)
+
 add_executable(from_c run_model.c)
 target_link_libraries(from_c Weir::c)
 
