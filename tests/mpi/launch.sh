@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 # Sourced by the tests that start ranks. They may set $mpirun first.
+#
+# MPICH names a job's shared memory by its launcher's process id and the second in which it began.
+# Bazel's sandboxes repeat process ids but share /dev/shm, so these tests must run outside them.
 : "${mpirun:=$PWD/external/weir_mpi/mpirun}"
 
 # launch RANKS COMMAND...: MPICH's ranks talk through shared memory, and its launcher over loopback.
