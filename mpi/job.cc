@@ -24,6 +24,8 @@ constexpr std::chrono::milliseconds kCancelInterval(10);
 // How long a rank that exits with a failure tries to tell the others, before it ends them.
 constexpr std::chrono::seconds kFarewell(2);
 
+constexpr char kEnd[] = "the end of the program";
+
 Status NotJoined() {
   return Error(StatusCode::kFailedPrecondition, "mpi::Init has not been called");
 }
@@ -69,17 +71,21 @@ class Job {
   // take, as one may have much to do by itself.
   Status Leave() {
     if (has_left()) return HasLeft();
-    return Close(Farewell("the end of the program").get().status());
+    return Close(Farewell(kEnd).get().status());
   }
 
   // No rank is left waiting for this one, and a job whose collectives failed does not end well.
+  // Once one rank has closed and failed, the launcher may kill the rest, so all output comes first.
   void Exit(int status) {
     if (getpid() != process_) return;  // The child of a fork is not a rank.
+    std::cout.flush();
+    std::fflush(nullptr);
     if (!has_left() && status == 0) {
-      if (const Status left = Leave(); !left.ok()) {
-        std::cerr << absl::StrCat("rank ", place_.rank, ": ", left.message(), "\n");
-        End(EXIT_FAILURE);
-      }
+      const Status outcome = Farewell(kEnd).get().status();
+      if (!outcome.ok()) Complain(outcome);
+      const Status left = Close(outcome);
+      if (outcome.ok() && !left.ok()) Complain(left);
+      if (!left.ok()) End(EXIT_FAILURE);
     } else if (!has_left()) {
       std::future<Result<Delivery>> told = Farewell("an exit with a failure");
       if (told.wait_for(kFarewell) == std::future_status::ready) (void)Close(told.get().status());
@@ -106,9 +112,11 @@ class Job {
     return outcome.ok() ? closing : outcome;
   }
 
+  void Complain(const Status& error) const {
+    std::cerr << absl::StrCat("rank ", place_.rank, ": ", error.message(), "\n");
+  }
+
   [[noreturn]] void End(int status) const {
-    std::cout.flush();
-    std::fflush(nullptr);
     if (!closed_) transport_->Abort(status);
     std::_Exit(status);
   }
