@@ -106,7 +106,7 @@ Status Onnx(std::string_view input, const fs::path& folder) {
 fs::path CopyOf(const fs::path& original, const fs::path& folder) {
   fs::path copy = folder / original.filename();
   if (fs::exists(copy)) return copy;
-  for (const fs::path file : fs::recursive_directory_iterator(original)) {
+  for (const fs::path& file : fs::recursive_directory_iterator(original)) {
     if (!fs::is_directory(file)) Write(copy / file.lexically_relative(original), ContentsOf(file));
   }
   return copy;
