@@ -354,12 +354,13 @@ TEST_F(Api, ATimeoutEndsAnEndlessLoop) {
     node { name: "yes" op: "Const" attr { key: "dtype" value { type: DT_BOOL } }
            attr { key: "value" value { tensor { dtype: DT_BOOL tensor_shape {} bool_val: true } } } }
     node { name: "loop" op: "While" input: "yes" attr { key: "T" value { list { type: DT_BOOL } } }
-           attr { key: "cond" value { func { name: "Same" } } }
-           attr { key: "body" value { func { name: "Same" } } } }
+           attr { key: "cond" value { func { name: "Both" } } }
+           attr { key: "body" value { func { name: "Both" } } } }
     library { function {
-      signature { name: "Same" input_arg { name: "a" type: DT_BOOL }
+      signature { name: "Both" input_arg { name: "a" type: DT_BOOL }
                   output_arg { name: "b" type: DT_BOOL } }
-      ret { key: "b" value: "a" } } })");
+      node_def { name: "and" op: "LogicalAnd" input: "a" input: "a" }
+      ret { key: "b" value: "and:z:0" } } })");
   proto::RunOptions run_options;
   run_options.set_timeout_in_ms(5);
   const std::string bytes = run_options.SerializeAsString();

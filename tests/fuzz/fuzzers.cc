@@ -42,10 +42,10 @@ fs::path Write(const fs::path& path, std::string_view bytes) {
 }
 
 // Zeros, but for some ones: they suit an index, a size and a condition, as far as any values do.
-Tensor FeedFor(const Output& input) {
-  Shape shape = input.shape().has_rank() ? input.shape() : Shape{2};
+Tensor FeedFor(const Output& input, int64_t free_size) {
+  Shape shape = input.shape().has_rank() ? input.shape() : Shape{free_size};
   for (int axis = 0; axis < shape.rank(); ++axis) {
-    if (shape[axis] == kAny) shape.set(axis, 2);
+    if (shape[axis] == kAny) shape.set(axis, free_size);
   }
   if (shape.num_elements() > kLimits.tensor_bytes / 4) return {};
   Tensor feed = Tensor::Zeros(input.dtype(), shape);
@@ -55,17 +55,24 @@ Tensor FeedFor(const Output& input) {
   return feed;
 }
 
-Status Run(const Graph& graph) {
-  const CancelScope deadline(kTimeout);
+std::vector<Feed> FeedsFor(const Graph& graph, int64_t free_size) {
   std::vector<Feed> feeds;
   for (const Output& input : graph.inputs()) {
-    if (Tensor feed = FeedFor(input); feed.ok()) feeds.push_back({input, std::move(feed)});
+    if (Tensor feed = FeedFor(input, free_size); feed.ok())
+      feeds.push_back({input, std::move(feed)});
   }
+  return feeds;
+}
+
+Status Run(const Graph& graph) {
+  const CancelScope deadline(kTimeout);
   const Session session(graph, {.threads = 1, .limits = kLimits});
   const std::vector<Output> outputs = graph.outputs();
-  Result<std::vector<Tensor>> results = session.Run(feeds, outputs);
-  // One broken node should not keep all the others from running.
-  if (!results.ok() && outputs.size() > 1) results = session.Run(feeds, {outputs.back()});
+  Result<std::vector<Tensor>> results = session.Run(FeedsFor(graph, 2), outputs);
+  // One broken node should not keep all the others from running, and a size of 1 broadcasts.
+  if (!results.ok() && !outputs.empty()) {
+    results = session.Run(FeedsFor(graph, 1), {outputs.back()});
+  }
   WEIR_RETURN_IF_ERROR(results.status());
   for (const Tensor& result : *results) std::ignore = result.ToString();
   return {};
@@ -134,8 +141,8 @@ Status VariableBundle(std::string_view input, const fs::path& folder) {
   WEIR_ASSIGN_OR_RETURN(Bundle bundle, Bundle::Beside(model));
   Status status;
   for (const auto& [key, entry] : table) {
-    if (key.empty() || key[0] == '\0')
-      continue;  // The header, or a slice of the one partitioned variable.
+    // The header, or a slice of the one partitioned variable.
+    if (key.empty() || key[0] == '\0') continue;
     const Result<ConstantPtr> whole = bundle.Find(key, "");
     const Result<ConstantPtr> value = whole.ok() ? whole : bundle.Find(key, "5 0,3");
     if (status.ok()) status = value.ok() ? (*value)->Load().status() : value.status();

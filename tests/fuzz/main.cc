@@ -49,8 +49,9 @@ int LLVMFuzzerInitialize(int* argc, char*** argv) {
   }
   if (fuzzer == nullptr) {
     std::cerr << "Give one of these, and then a folder for the corpus or a file to try:\n";
-    for (const Fuzzer& known : weir::fuzz::Fuzzers())
+    for (const Fuzzer& known : weir::fuzz::Fuzzers()) {
       std::cerr << "  --reader=" << known.name << '\n';
+    }
     std::exit(2);
   }
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);  // Protobuf logs each bad string.
