@@ -155,7 +155,7 @@ TEST_F(Layers, EinsumSumsOverTheLettersThatTheResultLacks) {
     const Tensor x = Random(kFloat32, shape_of(a));
     const Tensor y = b == "-" ? Tensor::Scalar(1.0F) : Random(kFloat32, shape_of(b));
     std::string letters(out);
-    for (const char letter : std::string(a).append(b)) {
+    for (const char letter : std::string(a) + std::string(b)) {
       if (letter != '-' && letters.find(letter) == std::string::npos) letters += letter;
     }
     const Tensor expected = Generate(kFloat32, shape_of(out), [&](const Index& kept) {

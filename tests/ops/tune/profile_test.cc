@@ -168,7 +168,8 @@ TEST_F(Profiles, ThoseThatAreBuiltInKnowTodaysKernels) {
   ASSERT_FALSE(BuiltInProfiles().empty());
   std::vector<const SearchSpace*> spaces;
   for (int i = 0; i < 40; ++i) {
-    for (const Candidate& candidate : SubjectOf(RandomWorkload(i, 1e7, 2))->offered) {
+    const auto subject = SubjectOf(RandomWorkload(i, 1e7, 2));
+    for (const Candidate& candidate : subject->offered) {
       if (candidate.variants) spaces.push_back(&candidate.variants->space);
     }
   }
