@@ -1,46 +1,35 @@
 #include "weir/core/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sysinfo.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <limits>
-#include <string>
+#include <cstdlib>
 #include <thread>
+
+#include "weir/core/control_groups.h"
 
 namespace weir {
 namespace {
 
-constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
-
-// No limit is written as "max" or -1.
-int64_t ReadLimit(std::istream& text) {
-  int64_t limit = 0;
-  return text >> limit && limit > 0 ? limit : kUnlimited;
+bool CanMap(size_t bytes) {
+  void* const trial = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
 }
 
-// The whole cores in a quota of CPU time for each period.
-int64_t ReadCores(std::istream& quota_text, std::istream& period_text) {
-  const int64_t quota = ReadLimit(quota_text), period = ReadLimit(period_text);
-  return quota == kUnlimited || period == kUnlimited ? kUnlimited
-                                                     : std::max<int64_t>(quota / period, 1);
-}
-
-// In version 2 of control groups the process's own is on the line "0::/path", and each parent
-// limits it too.
-int64_t LeastInGroups(const char* file_name, int64_t (*read)(std::istream&)) {
-  std::filesystem::path group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(4);
-  }
-  for (int64_t least = kUnlimited;; group = group.parent_path()) {
-    std::ifstream file("/sys/fs/cgroup" / group / file_name);
-    least = std::min(least, read(file));
-    if (!group.has_relative_path()) return least;
-  }
+bool HeapHasFree(size_t bytes) {
+  constexpr size_t kLargestAlignment = size_t{2} << 20;
+  const struct mallinfo before = mallinfo();
+  void* const volatile trial = std::malloc(bytes + kLargestAlignment);
+  const struct mallinfo after = mallinfo();
+  const bool found =
+      trial != nullptr && after.arena == before.arena && after.hblkhd == before.hblkhd;
+  std::free(trial);
+  return found;
 }
 
 }  // namespace
@@ -50,20 +39,31 @@ int UsableCores() {
   const int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                             ? CPU_COUNT(&allowed)
                             : std::thread::hardware_concurrency();
-  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
-  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
-  const int64_t v2 =
-      LeastInGroups("cpu.max", [](std::istream& max) { return ReadCores(max, max); });
-  return static_cast<int>(
-      std::clamp<int64_t>(cores, 1, std::min(ReadCores(v1_quota, v1_period), v2)));
+  return static_cast<int>(std::clamp<int64_t>(cores, 1, ControlGroups().Cores()));
 }
 
 int64_t UsableMemory() {
-  struct sysinfo machine = {};
-  sysinfo(&machine);
-  std::ifstream v1_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  return std::min({static_cast<int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit),
-                   ReadLimit(v1_limit), LeastInGroups("memory.max", ReadLimit)});
+  static const int64_t granted = [] {
+    struct sysinfo machine = {};
+    sysinfo(&machine);
+    return std::min(static_cast<int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit),
+                    ControlGroups().MemoryBytes());
+  }();
+  return std::min(granted, MappingLimit().value_or(granted));
+}
+
+std::optional<int64_t> MappingLimit() {
+  rlim_t least = RLIM_INFINITY;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit = {};
+    if (getrlimit(resource, &limit) == 0) least = std::min(least, limit.rlim_cur);
+  }
+  return least > INT64_MAX ? std::nullopt : std::optional<int64_t>(least);
+}
+
+// What the heap has freed often stays mapped, and taking that leaves the reserve as it is.
+bool HasRoomFor(size_t bytes, size_t reserve) {
+  return CanMap(bytes + reserve) || (CanMap(reserve / 2) && HeapHasFree(bytes));
 }
 
 }  // namespace weir

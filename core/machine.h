@@ -3,15 +3,23 @@
 #ifndef WEIR_CORE_MACHINE_H_
 #define WEIR_CORE_MACHINE_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace weir {
 
-// Given its affinity and its container's quota.
+// Given its affinity and the quotas of its control groups.
 int UsableCores();
 
-// The bytes of memory and swap, or its container's limit if that is less.
+// The bytes of memory and swap, or the least of its control groups' limits and MappingLimit().
 int64_t UsableMemory();
+
+// What `ulimit -v` or `ulimit -d` lets it map, if either is set.
+std::optional<int64_t> MappingLimit();
+
+// Whether it could allocate `bytes` now under that limit, and have `reserve` left.
+bool HasRoomFor(size_t bytes, size_t reserve);
 
 }  // namespace weir
 
