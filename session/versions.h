@@ -3,8 +3,9 @@
 #ifndef WEIR_SESSION_VERSIONS_H_
 #define WEIR_SESSION_VERSIONS_H_
 
-#include <memory>
+#include <array>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -25,10 +26,26 @@ class Versions {
   int SeenBy(const Node& node, int variable) const;
 
  private:
-  // By variable, and 0 beyond the end. Most nodes have none, or share that of an input.
-  using Seen = std::shared_ptr<const std::vector<int>>;
+  // What a node sees is a binary tree that never changes, so nodes share all but the paths in which
+  // they differ. The way to variable v is the bits of v + 1, from the lowest to below the highest.
+  using Tree = int;  // A position in `branches_`.
+  static constexpr Tree kEmpty = 0;
 
-  absl::flat_hash_map<const Node*, Seen> seen_;
+  struct Branch {
+    bool operator==(const Branch&) const = default;
+
+    int version = 0;
+    std::array<Tree, 2> children = {kEmpty, kEmpty};
+  };
+
+  Tree TreeOf(const Node& node) const;
+  Tree Add(const Branch& branch);
+  Tree With(Tree tree, unsigned way, int version);
+  Tree Latest(Tree a, Tree b);
+
+  std::vector<Branch> branches_{1};
+  absl::flat_hash_map<const Node*, Tree> trees_;
+  absl::flat_hash_map<std::pair<Tree, Tree>, Tree> latest_;
 };
 
 }  // namespace weir
