@@ -19,6 +19,10 @@ constexpr Limits kNoLimits{kAnySize, kAnySize, kAnyInt, kAnyInt, kAnySize, kAnyS
 // What the heap and a tensor's owner take beside its elements, which is most of a scalar's cost.
 constexpr int64_t kOverheadBytes = 192;
 
+// The rest of the process shares a limit on mappings, so the budget's own count cannot tell what is
+// left. This much must be, as neither oneDNN nor Abseil's tables survive a failed allocation.
+constexpr int64_t kMappingReserve = int64_t{32} << 20;
+
 // No address space is larger.
 constexpr int64_t kLargestTensor = int64_t{1} << 48;
 
@@ -28,11 +32,51 @@ static_assert(sizeof(Charge) <= kHeaderBytes);
 
 }  // namespace
 
-Budget::Budget(const Limits& limits) : limits_(limits) {
-  static const int64_t usable_memory = UsableMemory();
-  if (limits_.memory_bytes == 0) limits_.memory_bytes = usable_memory;
+Budget::Budget(const Limits& limits)
+    : limits_(limits), mapping_is_limited_(MappingLimit().has_value()) {
+  const NoFork no_fork;  // It may be the first to set some statics.
+  if (limits_.memory_bytes == 0) limits_.memory_bytes = UsableMemory();
   limits_.rank = std::min(limits_.rank, Limits().rank);
   std::ignore = OutOfMemory();  // While there is memory for it.
+}
+
+void Budget::AddReclaimable(std::weak_ptr<Reclaimable> keeper) {
+  const std::scoped_lock lock(mutex_);
+  if (keepers_.size() == keepers_.capacity()) {
+    std::erase_if(keepers_, [](const auto& known) { return known.expired(); });
+  }
+  keepers_.push_back(std::move(keeper));
+}
+
+Status Budget::Take(int64_t bytes) {
+  Status taken = TakeIfFree(bytes);
+  if (taken.ok() || bytes > limits_.memory_bytes) return taken;
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<Reclaimable>> keepers = keepers_;
+  lock.unlock();
+  // Twice, as what a later keeper lets go of may pass to an earlier one.
+  for (size_t i = 0; i < 2 * keepers.size() && !taken.ok(); ++i) {
+    if (const auto keeper = keepers[i % keepers.size()].lock()) keeper->Reclaim();
+    taken = TakeIfFree(bytes);
+  }
+  return taken;
+}
+
+Status Budget::TakeIfFree(int64_t bytes) {
+  int64_t held = bytes_held();
+  const auto what = [&] {
+    return absl::StrCat("out of memory: taking ", bytes - kOverheadBytes, " bytes beside ", held);
+  };
+  do {
+    if (bytes > limits_.memory_bytes - held) {
+      return OverLimit(what(), limits_.memory_bytes, "memory_bytes");
+    }
+    if (mapping_is_limited_ && !HasRoomFor(bytes, kMappingReserve)) {
+      return Error(StatusCode::kResourceExhausted, what(),
+                   " would leave the process too little under its `ulimit -v` or `ulimit -d`");
+    }
+  } while (!bytes_held_.compare_exchange_weak(held, held + bytes, std::memory_order_relaxed));
+  return {};
 }
 
 BudgetScope::BudgetScope(Budget& budget)
@@ -107,15 +151,8 @@ Result<Charge> Charge::ForTensor(size_t bytes, DeviceType device) {
 Result<Charge> Charge::For(size_t bytes) {
   if (innermost == nullptr) return Charge();
   Budget& budget = innermost->budget_;
-  const int64_t limit = budget.limits().memory_bytes;
   const int64_t cost = static_cast<int64_t>(std::min<size_t>(bytes, kAnySize / 2)) + kOverheadBytes;
-  int64_t held = budget.bytes_held_.load(std::memory_order_relaxed);
-  do {
-    if (cost > limit - held) {
-      return OverLimit(absl::StrCat("out of memory: taking ", bytes, " bytes beside ", held), limit,
-                       "memory_bytes");
-    }
-  } while (!budget.bytes_held_.compare_exchange_weak(held, held + cost, std::memory_order_relaxed));
+  WEIR_RETURN_IF_ERROR(budget.Take(cost));
   return Charge(budget.shared_from_this(), cost);
 }
 

@@ -12,14 +12,27 @@
 #include <stdexcept>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "weir/core/device_type.h"
 #include "weir/core/dtype.h"
+#include "weir/core/float_mode.h"
+#include "weir/core/fork_safety.h"
 #include "weir/core/limits.h"
 #include "weir/core/shape.h"
 #include "weir/core/status.h"
 
 namespace weir {
+
+// Whatever keeps charged memory only to save time later.
+class Reclaimable {
+ public:
+  virtual ~Reclaimable() = default;
+
+  // Frees what is not in use. Any thread may call it whenever it asks for memory, so the locks that
+  // it takes must never be held while something is charged.
+  virtual void Reclaim() = 0;
+};
 
 // The limits of one session or of one Load, and the memory that it holds.
 class Budget : public std::enable_shared_from_this<Budget> {
@@ -27,12 +40,22 @@ class Budget : public std::enable_shared_from_this<Budget> {
   explicit Budget(const Limits& limits);
 
   const Limits& limits() const { return limits_; }  // With no 0 for memory_bytes.
+  int64_t bytes_held() const { return bytes_held_.load(std::memory_order_relaxed); }
+
+  // Before it refuses memory, it reclaims from these in the order in which they were added.
+  void AddReclaimable(std::weak_ptr<Reclaimable> keeper);
 
  private:
   friend class Charge;
 
+  Status Take(int64_t bytes);
+  Status TakeIfFree(int64_t bytes);
+
   Limits limits_;
+  bool mapping_is_limited_;
   std::atomic<int64_t> bytes_held_ = 0;
+  Mutex mutex_;
+  std::vector<std::weak_ptr<Reclaimable>> keepers_;
 };
 
 // While it lives, the work on this thread is bound by `budget`, and has all of folding_bytes left.
@@ -78,7 +101,11 @@ class Charge {
 
   Charge() = default;
   Charge(Charge&&) = default;
-  Charge& operator=(Charge&&) = delete;
+  Charge& operator=(Charge&& other) noexcept {
+    std::swap(budget_, other.budget_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
   ~Charge() {
     if (budget_ != nullptr) budget_->bytes_held_.fetch_sub(bytes_, std::memory_order_relaxed);
   }
@@ -131,6 +158,7 @@ auto UnlessOutOfMemory(const Work& work) -> decltype(work()) {
 template <typename Work>
 auto Within(Budget& budget, const Work& work) -> decltype(work()) {
   const BudgetScope scope(budget);
+  const StandardFloatMode float_mode;
   return UnlessOutOfMemory(work);
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 
-#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/poison.h"
 
@@ -19,37 +19,35 @@ size_t SizeClass(size_t bytes) {
   return std::max<size_t>((bytes + step - 1) / step, 1) * step;
 }
 
+bool Serves(size_t block_bytes, size_t bytes) {
+  return bytes <= block_bytes && block_bytes <= 2 * bytes;
+}
+
 }  // namespace
 
 class BufferPool::PooledBuffer final : public Buffer {
  public:
-  PooledBuffer(BufferPool& pool, size_t bytes, Charge charge)
-      : pool_(pool.weak_from_this()),
-        memory_(pool.memory_),
-        block_{pool.TakeIdle(bytes), bytes},
-        charge_(std::move(charge)) {
-    if (block_.data != nullptr) return;
-    block_.data = memory_->Allocate(bytes);
-    if (block_.data != nullptr) CountAllocation(bytes);
+  PooledBuffer(BufferPool& pool, size_t bytes)
+      : pool_(pool.weak_from_this()), memory_(pool.memory_), block_(pool.TakeIdle(bytes)) {
+    if (block_.data == nullptr) block_ = pool.NewBlock(bytes);
   }
 
   ~PooledBuffer() override {
     if (block_.data == nullptr) return;
     if (const std::shared_ptr<BufferPool> pool = pool_.lock()) {
-      pool->Recycle(block_);
+      pool->Recycle(std::move(block_));
     } else {
       memory_->Free(block_.data);
     }
   }
 
   Memory* memory() const override { return memory_.get(); }
-  void* data() const { return block_.data; }  // Null if memory has run out.
+  const Block& block() const { return block_; }
 
  private:
   std::weak_ptr<BufferPool> pool_;
   std::shared_ptr<Memory> memory_;
   Block block_;
-  Charge charge_;
 };
 
 BufferPool::BufferPool(std::shared_ptr<Memory> memory, size_t capacity)
@@ -62,48 +60,68 @@ BufferPool::~BufferPool() { Shrink(0); }
 Result<Tensor> BufferPool::Allocate(DType dtype, const Shape& shape) {
   if (dtype == kString) return weir::Allocate(memory_, dtype, shape);
   WEIR_ASSIGN_OR_RETURN(const size_t needed, ByteSize(dtype, shape));
-  const size_t bytes = SizeClass(needed);
-  if (Result<Charge> charge = Charge::ForTensor(bytes, memory_->type()); charge.ok()) {
-    auto buffer = std::make_shared<PooledBuffer>(*this, bytes, std::move(*charge));
-    if (void* data = buffer->data()) {
-      if (memory_->type() == kCpu) {
-        Poison(data, bytes);
-        Unpoison(data, needed);
-      }
-      return TensorAccess::Wrap(std::move(buffer), data, memory_->type(), dtype, shape);
-    }
+  auto buffer = std::make_shared<PooledBuffer>(*this, SizeClass(needed));
+  void* const data = buffer->block().data;
+  if (data == nullptr) {
+    // Give the idle memory back, and ask for no more than is needed.
+    Reclaim();
+    return weir::Allocate(memory_, dtype, shape);
   }
-  // Give the idle memory back, and ask for no more than is needed.
-  const std::scoped_lock lock(mutex_);
-  Shrink(0);
-  return weir::Allocate(memory_, dtype, shape);
+  if (memory_->type() == kCpu) {
+    Poison(data, buffer->block().bytes);
+    Unpoison(data, needed);
+  }
+  return TensorAccess::Wrap(std::move(buffer), data, memory_->type(), dtype, shape);
 }
 
-void* BufferPool::TakeIdle(size_t bytes) {
+void BufferPool::Reclaim() {
   const std::scoped_lock lock(mutex_);
-  // The newest block is the likeliest to be in cache.
-  const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), bytes, &Block::bytes);
-  if (found == idle_.rend()) return nullptr;
-  void* data = found->data;
-  idle_.erase(std::next(found).base());
-  idle_bytes_ -= bytes;
-  return data;
+  Shrink(0);
+}
+
+// The smallest that will do, and of those the newest, which is the likeliest to be in cache.
+BufferPool::Block BufferPool::TakeIdle(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto none = idle_.end();
+  auto best = none, outgrown = none;
+  for (auto block = idle_.end(); block != idle_.begin();) {
+    --block;
+    if (block->bytes == bytes) return Remove(block);
+    if (Serves(block->bytes, bytes) && (best == none || block->bytes < best->bytes)) best = block;
+    if (Serves(bytes, block->bytes)) outgrown = block;
+  }
+  if (best != none) return Remove(best);
+  if (outgrown != none) memory_->Free(Remove(outgrown).data);
+  return {};
+}
+
+BufferPool::Block BufferPool::NewBlock(size_t bytes) {
+  Result<Charge> charge = Charge::ForTensor(bytes, memory_->type());
+  void* const data = charge.ok() ? memory_->Allocate(bytes) : nullptr;
+  if (data == nullptr) return {};
+  CountAllocation(bytes);
+  return {data, bytes, std::move(*charge)};
+}
+
+BufferPool::Block BufferPool::Remove(std::vector<Block>::iterator block) {
+  Block removed = std::move(*block);
+  idle_.erase(block);
+  idle_bytes_ -= removed.bytes;
+  return removed;
 }
 
 void BufferPool::Recycle(Block block) {
   if (block.bytes > capacity_) return memory_->Free(block.data);
   if (memory_->type() == kCpu) Poison(block.data, block.bytes);
   const std::scoped_lock lock(mutex_);
-  idle_.push_back(block);
   idle_bytes_ += block.bytes;
+  idle_.push_back(std::move(block));
   Shrink(capacity_);
 }
 
 void BufferPool::Shrink(size_t capacity) {
   while (idle_bytes_ > capacity || idle_.size() > kMaxIdleBlocks) {
-    memory_->Free(idle_.front().data);
-    idle_bytes_ -= idle_.front().bytes;
-    idle_.erase(idle_.begin());
+    memory_->Free(Remove(idle_.begin()).data);
   }
 }
 

@@ -53,9 +53,21 @@ class StringKernel final : public Kernel {
   int64_t strings_out_ = 0;
 };
 
+// A kernel has its object and some tables of offsets, each along an axis or a block of one.
+size_t BytesOf(const Kernel& kernel, const Problem& problem) {
+  constexpr int64_t kObjectBytes = 256, kLongestTable = 512;
+  int64_t bytes = 0;
+  for (const Operand& operand : problem.operands) {
+    bytes += kObjectBytes;
+    for (const int64_t size : operand.shape) bytes += std::clamp<int64_t>(size, 0, kLongestTable);
+  }
+  return bytes + kernel.needs().hidden_bytes;
+}
+
 }  // namespace
 
 Result<PreparedKernel> Prepare(Device& device, const Problem& problem) {
+  const NoFork no_fork;  // The tuner and the vendors' libraries have locks of their own.
   Status first_failure;
   for (Candidate& candidate : device.CandidatesFor(problem)) {
     Result<std::unique_ptr<Kernel>> kernel = candidate.prepare();
@@ -64,7 +76,8 @@ Result<PreparedKernel> Prepare(Device& device, const Problem& problem) {
       if (std::ranges::count(outputs, kString, &Operand::dtype) != 0) {
         *kernel = std::make_unique<StringKernel>(std::move(*kernel), problem);
       }
-      return PreparedKernel{std::move(candidate.name), std::move(*kernel)};
+      const size_t bytes = BytesOf(**kernel, problem);
+      return PreparedKernel{std::move(candidate.name), std::move(*kernel), bytes};
     }
     // A slower candidate would stay in the plan long after memory had come free.
     if (kernel.status().code() == StatusCode::kResourceExhausted &&

@@ -85,6 +85,7 @@ using OpenDeviceFunction = void(const DeviceOptions& options,
 struct PreparedKernel {
   std::string name;
   std::shared_ptr<const Kernel> kernel;
+  size_t bytes = 0;  // About what it keeps, but for tensors, which are charged as they are made.
 };
 
 // The first candidate for `problem` that can be prepared.

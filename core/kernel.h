@@ -51,6 +51,9 @@ struct KernelNeeds {
 
   // One of Problem::expiring. Output 0 is then certain to have that input's address.
   std::optional<int> overwritten_input;
+
+  // About how much host memory it keeps where no budget can see, such as a library's code.
+  size_t hidden_bytes = 0;
 };
 
 // Code for one problem, with its sizes, its work split and its packed weights fixed. Many threads

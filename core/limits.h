@@ -17,8 +17,8 @@ struct Limits {
   // It cannot be raised.
   int rank = 254;
   int64_t tensor_bytes = int64_t{64} << 30;
-  // Of all that a session, or one Load, has allocated on the host for tensors and lists and that is
-  // still alive. 0 means the memory that the machine, or the container, has.
+  // Of all that a session, or one Load, holds on the host: tensors, lists, plans, kernels and idle
+  // buffers. 0 means what the machine, the process's control group and `ulimit` allow.
   int64_t memory_bytes = 0;
   // What evaluating constants may read and write, for one plan or for one set of shapes.
   int64_t folding_bytes = int64_t{256} << 30;

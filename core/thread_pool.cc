@@ -1,6 +1,6 @@
 #include "weir/core/thread_pool.h"
 
-#include <pmmintrin.h>
+#include <emmintrin.h>
 
 #include <chrono>
 #include <exception>
@@ -9,6 +9,9 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/debugging/leak_check.h"
+#include "weir/core/float_mode.h"
+#include "weir/core/fork_safety.h"
 #include "weir/core/machine.h"
 
 namespace weir {
@@ -26,6 +29,8 @@ constexpr std::chrono::milliseconds kRestTime(2);
 constexpr uint32_t kExceptionFlags = 0x3F;
 
 constinit thread_local bool in_task = false;
+
+constinit Mutex pools_mutex;
 
 // All pools share the process's cores, and so do the callers that found a pool busy and are running
 // their loops alone. A single caller writes neither number.
@@ -58,41 +63,63 @@ class FirstException {
 
 }  // namespace
 
-int ThreadPool::AvailableCores() { return UsableCores(); }
-
 std::shared_ptr<ThreadPool> ThreadPool::Shared(int threads) {
-  static constinit std::mutex mutex;
+  const std::scoped_lock lock(pools_mutex);
   static auto* const pools = new std::map<int, std::weak_ptr<ThreadPool>>;
-  const std::scoped_lock lock(mutex);
   std::weak_ptr<ThreadPool>& known = (*pools)[threads];
   std::shared_ptr<ThreadPool> pool = known.lock();
   if (pool == nullptr) known = pool = std::make_shared<ThreadPool>(threads);
   return pool;
 }
 
-ThreadPool::ThreadPool(int threads) : lanes_(std::max(threads, 1)) {
-  if (threads > 1) process_cores = AvailableCores();
-  for (int lane = 1; lane < threads; ++lane) {
+ThreadPool::ThreadPool(int threads) : lanes_(std::max(threads, 1)) { StartWorkers(); }
+
+ThreadPool::~ThreadPool() {
+  if (generation_ != ProcessGeneration()) {
+    ForgetWorkers();
+    return;
+  }
+  stopping_ = true;
+  ++loop_;
+  loop_.notify_all();
+  for (std::thread& worker : *workers_) worker.join();
+}
+
+void ThreadPool::StartWorkers() {
+  const NoFork no_fork;
+  const StandardFloatMode inherited_by_workers;
+  workers_ = std::make_unique<Workers>();
+  if (threads() > 1) process_cores = UsableCores();
+  for (int lane = 1; lane < threads(); ++lane) {
     try {
-      workers_.emplace_back([this, lane] { Work(lane); });
+      workers_->emplace_back([this, lane, seen = loop_.load()] { Work(lane, seen); });
     } catch (const std::exception&) {
       break;  // The system allows no more. Others drain the lanes that have no thread.
     }
   }
+  generation_.store(ProcessGeneration(), std::memory_order_release);
 }
 
-ThreadPool::~ThreadPool() {
-  stopping_ = true;
-  ++loop_;
-  loop_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+// The fork may have come in the middle of a loop, whose caller is gone too.
+void ThreadPool::RestartInChild() {
+  const std::scoped_lock lock(pools_mutex);
+  if (generation_ == ProcessGeneration()) return;
+  for (Lane& lane : lanes_) lane.range = 0;
+  busy_ = false;
+  lone_callers = 0;
+  ForgetWorkers();
+  StartWorkers();
 }
+
+// In a child the handles of the parent's threads can be neither joined nor detached.
+void ThreadPool::ForgetWorkers() { absl::IgnoreLeak(workers_.release()); }
 
 bool ThreadPool::InTask() { return in_task; }
 
 void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
+  if (generation_.load(std::memory_order_acquire) != ProcessGeneration()) RestartInChild();
   const bool nested = std::exchange(in_task, true);
-  const bool shared = count > 1 && !workers_.empty() && !nested;
+  const bool shared = count > 1 && !workers_->empty() && !nested;
   if (!shared || busy_.exchange(true, std::memory_order_acquire)) {
     if (shared) lone_callers.fetch_add(1, std::memory_order_relaxed);
     const absl::Cleanup leave = [&] {
@@ -163,22 +190,12 @@ uint32_t ThreadPool::AwaitLoopAfter(uint32_t seen) {
   return loop_.load();
 }
 
-void ThreadPool::Work(int lane) {
+void ThreadPool::Work(int lane, uint32_t seen) {
   in_task = true;
-  for (uint32_t loop = AwaitLoopAfter(0); !stopping_; loop = AwaitLoopAfter(loop)) {
+  for (uint32_t loop = AwaitLoopAfter(seen); !stopping_; loop = AwaitLoopAfter(loop)) {
     while (!HasCore(lane, threads()) && !stopping_) std::this_thread::sleep_for(kRestTime);
     Drain(lane);
   }
-}
-
-FlushDenormals::FlushDenormals(bool enable) : enabled_(enable) {
-  if (!enabled_) return;
-  saved_mode_ = _mm_getcsr();
-  _mm_setcsr(saved_mode_ | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
-}
-
-FlushDenormals::~FlushDenormals() {
-  if (enabled_) _mm_setcsr(saved_mode_);
 }
 
 }  // namespace weir

@@ -12,12 +12,10 @@
 
 namespace weir {
 
-// The threads that oneDNN and Weir's own kernels share. Workers spin briefly and then sleep.
+// The threads that oneDNN and Weir's own kernels share. Workers spin briefly and then sleep. In the
+// child of a fork, the first loop starts new ones.
 class ThreadPool {
  public:
-  // The cores that this process may use, given its affinity and its container's quota.
-  static int AvailableCores();
-
   // The one pool of this size, which lives for as long as somebody keeps it.
   static std::shared_ptr<ThreadPool> Shared(int threads);
 
@@ -42,12 +40,18 @@ class ThreadPool {
     std::atomic<uint64_t> range;
   };
 
-  void Work(int lane);
+  using Workers = std::vector<std::thread>;
+
+  void StartWorkers();
+  void RestartInChild();
+  void ForgetWorkers();
+  void Work(int lane, uint32_t seen);
   void Drain(int first_lane);
   uint32_t AwaitLoopAfter(uint32_t seen);
 
   std::vector<Lane> lanes_;
-  std::vector<std::thread> workers_;
+  std::unique_ptr<Workers> workers_;
+  std::atomic<uint32_t> generation_ = 0;  // Of the process that has the workers.
 
   // The current loop. Only a thread that has claimed one of its tasks reads the two plain fields.
   alignas(64) std::atomic<uint32_t> loop_ = 0;
@@ -84,19 +88,6 @@ class WorkSplit {
  private:
   int64_t size_ = 0;
   int parts_ = 1;
-};
-
-// While it lives, this thread and the tasks that it starts treat denormal numbers as zero.
-class FlushDenormals {
- public:
-  explicit FlushDenormals(bool enable);
-  ~FlushDenormals();
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-
- private:
-  bool enabled_;
-  uint32_t saved_mode_ = 0;
 };
 
 }  // namespace weir

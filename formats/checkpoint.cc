@@ -59,6 +59,8 @@ Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& o
   WEIR_ASSIGN_OR_RETURN(Wanted wanted,
                         WantedBy(runtime, options.only.value_or(Variables(runtime.graph()))));
   StoreState& store = StoreState::Of(runtime.store());
+  Turn turn;
+  WEIR_RETURN_IF_ERROR(turn.Take(store.writers));
   const std::scoped_lock lock(store.mutex);
   WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
   if (!options.only) {
@@ -85,6 +87,9 @@ Status SaveCheckpoint(const Session& session, const std::filesystem::path& path,
   TensorFile file{.metadata = metadata};
   {
     StoreState& store = StoreState::Of(session.store());
+    // Only between two steps do the random streams go with the weights.
+    Turn turn;
+    if (!store.writers.IncludeThisThread()) WEIR_RETURN_IF_ERROR(turn.Take(store.writers));
     const std::scoped_lock lock(store.mutex);
     for (const auto& [name, value] : store.cells) {
       if (value.ok()) file.tensors.emplace(name, TensorAccess::ReadOnly(value));

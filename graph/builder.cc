@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
+#include "weir/core/float_mode.h"
 #include "weir/core/memory.h"
 #include "weir/graph/node.h"
 #include "weir/graph/numbers.h"
@@ -68,6 +69,7 @@ class NodeBuilder {
 
   Output Build(std::span<const Input> inputs, Attrs attrs, Params params = {}) && {
     if (!scope_.error.ok()) return Output(scope_.error);
+    const StandardFloatMode float_mode;  // For numbers that are converted, and for shape rules.
     node_.attrs = std::move(attrs);
     node_.params = std::move(params);
     if (const Status status = Complete(inputs); !status.ok()) return Fail(status);

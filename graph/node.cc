@@ -1,5 +1,7 @@
 #include "weir/graph/node.h"
 
+#include <mutex>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "weir/core/errors.h"

@@ -5,7 +5,6 @@
 
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <source_location>
 #include <span>
 #include <string>
@@ -14,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "weir/core/fork_safety.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
 #include "weir/graph/phase.h"
@@ -98,7 +98,8 @@ struct ScopeSettings {
   std::vector<const Node*> controls;
   Status error;
   int body = 0;
-  std::string origin;  // If set, new nodes report this file, and not a builder's source line.
+  int first_of_body = 0;  // The id from which on its writes and assertions are the function's own.
+  std::string origin;     // If set, new nodes report this file, and not a builder's source line.
 
   // While a graph is compiled, new nodes take this node's name, device and source.
   const Node* replacing = nullptr;
@@ -129,7 +130,7 @@ class GraphState : public std::enable_shared_from_this<GraphState> {
   std::string file_extras;
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::deque<Node> nodes_;
   std::unordered_map<std::string_view, const Node*> by_name_;
   std::unordered_map<std::string, int> suffixes_;

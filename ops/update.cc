@@ -49,9 +49,24 @@ Result<Shape> ScatteredShape(const Inference& node) {
   return InvalidArgument("the rows must be a scalar or have the shape ", rows);
 }
 
-// The kernel takes whole rows.
-std::vector<Output> SpreadScalarRows(const Node& node) {
+// Gives back indices, once it has seen that each names a row of a variable with the given shape.
+constexpr OpDef kCheckRowsOp = {.name = "_CheckRows",
+                                .arity = 2,
+                                .types = {{{"Tindices", kIndices, {0, 0}}, {"", {kInt64}, {1, 1}}}},
+                                .infer = InferLikeInput,
+                                .shape_inputs = {1, 1}};
+
+// The kernel takes whole rows. And the indices get a step of their own, which can come before all
+// the run's updates, so that a bad one changes no variable.
+std::vector<Output> LowerScatter(const Node& node) {
+  constexpr std::string_view kChecked = "_indices_checked";
   const Output variable = node.input(0), indices = node.input(1), rows = node.input(2);
+  if (!node.attrs.contains(kChecked)) {
+    Attrs attrs = node.attrs;
+    attrs.emplace(kChecked, true);
+    const Output checked = AddNode(kCheckRowsOp, {indices, ShapeOf(variable, kInt64)});
+    return {AddNodeLike(node, {variable, checked, rows}, std::move(attrs))};
+  }
   if (rows.shape().rank() != 0 || RowsFor(variable.shape(), indices.shape()).rank() == 0) return {};
   const Output shape = Concat({ShapeOf(indices), Slice(ShapeOf(variable), {1}, {-1})}, 0);
   return {AddNodeLike(node, {variable, indices, Fill(shape, rows)}, node.attrs)};
@@ -91,7 +106,7 @@ constexpr OpDef Scatter(std::string_view name, bool computes) {
                      {"Tindices", kIndices, {1, 1}}}},
           .infer = InferWithShape<ScatteredShape>,
           .traits = {.widens_halves = computes, .writes = 1},
-          .lower = SpreadScalarRows,
+          .lower = LowerScatter,
           .no_gradient = kNoGradient};
 }
 

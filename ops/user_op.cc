@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "weir/core/fork_safety.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/user_op_table.h"
@@ -15,7 +16,7 @@ struct Registered {
 };
 
 struct Table {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, Registered, std::less<>>
       ops;  // None is ever removed, so pointers stay good.
 };

@@ -9,13 +9,11 @@
 #include "weir/core/errors.h"
 #include "weir/session/forks.h"
 #include "weir/session/fused.h"
+#include "weir/session/key.h"
 #include "weir/session/operands.h"
 
 namespace weir {
 namespace {
-
-constexpr size_t kBindingsPerSegment = 32;
-constexpr size_t kKernelsPerGroup = 64;
 
 // Only a step's first inputs may be overwritten, as asking takes a look at all the others.
 constexpr int kMostExpiring = 32;
@@ -41,7 +39,7 @@ bool IsPassing(const Status& error) {
 // Binds one segment, an instruction at a time.
 class SegmentBinder {
  public:
-  SegmentBinder(const Program& program, LruCache<PreparedKernel>& kernels, bool with_flops)
+  SegmentBinder(const Program& program, Cache::Shelf& kernels, bool with_flops)
       : program_(program),
         runtime_(*program.runtime),
         kernels_(kernels),
@@ -62,7 +60,7 @@ class SegmentBinder {
       WEIR_RETURN_IF_ERROR(Blame(i, operands_.Derive(program_.instructions[i])));
     }
     for (int i = segment.begin; i < segment.end;) {
-      if (segment.begin < program_.first_update) WEIR_RETURN_IF_ERROR(CancelScope::Check());
+      WEIR_RETURN_IF_ERROR(CancelScope::Check());
       const Result<int> taken = AddSteps(i);
       if (!taken.ok()) return Blame(i, taken.status());
       i += *taken;
@@ -81,6 +79,10 @@ class SegmentBinder {
       if (device == kGpu && !binding_.uses_gpu) continue;
       LayOutArena(binding_, device, runtime_.device(device)->memory()->alignment());
     }
+    binding_.slots.shrink_to_fit();
+    binding_.bytes = binding_.slots.capacity() * sizeof(Slot) +
+                     binding_.steps.capacity() * sizeof(Step) +
+                     binding_.exports.capacity() * sizeof(Binding::Export);
     return std::move(binding_);
   }
 
@@ -161,8 +163,8 @@ class SegmentBinder {
         AddOutputs(step, kNone);
         return count;
       }
-      WEIR_ASSIGN_OR_RETURN(step.kernel, KernelFor(fused, first));
-      if (step.kernel.kernel == nullptr) continue;
+      WEIR_ASSIGN_OR_RETURN(step.prepared, KernelFor(fused, first));
+      if (step.prepared->kernel == nullptr) continue;
       step.cost = CostOf(fused.problem);
       step.has_effect = HasEffect(step);
       WEIR_RETURN_IF_ERROR(AddKernelStep(std::move(step), fused.inputs));
@@ -232,8 +234,8 @@ class SegmentBinder {
            binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype);
   }
 
-  // Null if the device does not take this group whole.
-  Result<PreparedKernel> KernelFor(const Fused& fused, int first) {
+  // Its kernel is null if the device does not take this group whole.
+  Result<std::shared_ptr<const PreparedKernel>> KernelFor(const Fused& fused, int first) {
     const Problem& problem = fused.problem;
     key_.clear();
     AppendToKey(key_, {{first, std::ssize(problem.operations)}});
@@ -244,7 +246,7 @@ class SegmentBinder {
       const bool same_in_every_binding = program_.values[fused.inputs[i]].known.constant != nullptr;
       if (input.constant && !same_in_every_binding) input.constant->AppendIdentity(key_);
     }
-    return kernels_.Get(key_, [&]() -> Result<PreparedKernel> {
+    return kernels_.Get<PreparedKernel>(key_, [&]() -> Result<PreparedKernel> {
       Result<PreparedKernel> kernel =
           Prepare(*runtime_.device(program_.instructions[first].device), problem);
       const bool may_split = problem.operations.size() > 1 && !IsPassing(kernel.status());
@@ -253,7 +255,7 @@ class SegmentBinder {
   }
 
   Status AddKernelStep(Step step, std::span<const int> inputs) {
-    const KernelNeeds& needs = step.kernel.kernel->needs();
+    const KernelNeeds& needs = step.prepared->kernel->needs();
     step.inputs.assign(inputs.size(), kNone);
     for (int i = 0; i < std::ssize(inputs); ++i) {
       if (std::ranges::count(needs.unread_inputs, i) != 0) continue;
@@ -269,18 +271,29 @@ class SegmentBinder {
     }
     gpu_unchecked_ |= step.device == kGpu;
     AddOutputs(step, needs.overwritten_input ? step.inputs[*needs.overwritten_input] : kNone);
-    for (int i = 0; i < writes; ++i) {
-      const int old = DyingSlot(inputs, i, step.first_instruction);
-      if (old != kNone && binding_.slots[old].kind != Slot::Kind::kArena) {
-        binding_.slots[step.outputs[i]].reuses = old;
-      }
-    }
+    if (writes != 0) ReuseOldValues(step, inputs);
     if (needs.scratch_bytes != 0) {
       const Shape shape{static_cast<int64_t>(needs.scratch_bytes)};
       step.scratch = AddSlot({Slot::Kind::kArena, step.device, kUInt8, shape});
     }
     AddStep(std::move(step));
     return {};
+  }
+
+  // For an update that is about to become the next step.
+  void ReuseOldValues(const Step& update, std::span<const int> inputs) {
+    const int instruction = update.first_instruction;
+    const bool commits = program_.commit_point != kNone && instruction >= program_.commit_point;
+    if (commits && binding_.commit_step == kNone) {
+      binding_.commit_step = static_cast<int>(binding_.steps.size());
+    }
+    for (int i = 0; i < program_.instructions[instruction].op->traits.writes; ++i) {
+      const int old = DyingSlot(inputs, i, instruction);
+      if (old == kNone || binding_.slots[old].kind == Slot::Kind::kArena) continue;
+      if (commits || !program_.values[program_.values[inputs[i]].root].stored) {
+        binding_.slots[update.outputs[i]].reuses = old;
+      }
+    }
   }
 
   Slot::Kind KindOf(int value, const OpDef& producer) const {
@@ -346,7 +359,7 @@ class SegmentBinder {
 
   const Program& program_;
   Runtime& runtime_;
-  LruCache<PreparedKernel>& kernels_;
+  Cache::Shelf& kernels_;
   const bool with_flops_;
   Binding binding_;
   bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
@@ -362,9 +375,8 @@ class SegmentBinder {
 
 Binder::Binder(Program program)
     : program_(std::move(program)),
-      bindings_(kBindingsPerSegment * program_.segments.size()),
-      kernels_(kKernelsPerGroup *
-               CountGroups(program_, 0, static_cast<int>(program_.instructions.size()))) {}
+      bindings_(program_.runtime->cache()),
+      kernels_(program_.runtime->cache()) {}
 
 void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const {
   key.clear();
@@ -382,14 +394,13 @@ void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& ke
 
 Result<std::shared_ptr<const Binding>> Binder::Bind(int segment, std::span<const Tensor> ports,
                                                     std::string_view key, bool with_flops) {
-  const auto make = [&]() -> Result<std::shared_ptr<const Binding>> {
+  const auto make = [&] {
     const BudgetScope own_folding(program_.runtime->budget());
-    WEIR_ASSIGN_OR_RETURN(
-        Binding binding,
-        SegmentBinder(program_, kernels_, with_flops).Bind(program_.segments[segment], ports));
-    return std::make_shared<const Binding>(std::move(binding));
+    return SegmentBinder(program_, kernels_, with_flops).Bind(program_.segments[segment], ports);
   };
-  return with_flops ? make() : bindings_.Get(key, make);
+  if (!with_flops) return bindings_.Get<Binding>(key, make);
+  WEIR_ASSIGN_OR_RETURN(Binding binding, make());
+  return std::make_shared<const Binding>(std::move(binding));
 }
 
 }  // namespace weir

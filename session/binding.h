@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "weir/session/lru_cache.h"
+#include "weir/session/cache.h"
 #include "weir/session/program.h"
 
 namespace weir {
@@ -58,7 +58,7 @@ struct Binding {
     Slots inputs;  // With kNone for an input that the kernel does not read.
     Slots outputs;
     int scratch = kNone;
-    PreparedKernel kernel;
+    std::shared_ptr<const PreparedKernel> prepared;  // Null unless it is a kernel.
     int first_instruction = 0;
     int num_instructions = 0;
     // Output 0, if it takes over an input's slot, whose dtype and shape may differ.
@@ -93,6 +93,8 @@ struct Binding {
   std::vector<std::shared_ptr<const Tensor>> sources;
   PerDevice<size_t> arena_bytes;
   bool uses_gpu = false;
+  int commit_step = kNone;  // The first update from the program's commit point on.
+  size_t bytes = 0;         // About what it takes, but for its kernels and its constants.
 };
 
 // A program, with the bindings and kernels of its recent runs. Any thread may call it.
@@ -111,9 +113,9 @@ class Binder {
 
  private:
   const Program program_;
-  LruCache<std::shared_ptr<const Binding>> bindings_;
+  Cache::Shelf bindings_;
   // Where sizes depend on values, a whole segment's rarely repeat, but each step's do.
-  LruCache<PreparedKernel> kernels_;
+  Cache::Shelf kernels_;
 };
 
 // Gives each arena slot an offset, so that slots in use at the same time do not overlap.

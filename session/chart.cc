@@ -72,7 +72,7 @@ class Charter {
     Add({.kind = Kind::kWork,
          .name = members.back().source->name,
          .ops = OpsOf(members),
-         .kernel = bound ? bound->kernel.name : "",
+         .kernel = bound ? bound->prepared->name : "",
          .device = leader.device,
          .results = bound ? BoundTypes(*bound) : KnownTypes(members.back().outputs)},
         inputs, members.back().outputs);

@@ -39,8 +39,8 @@ std::string DescribeStep(const Program& program, const Binding& binding, const S
   const auto instructions =
       std::span(program.instructions).subspan(step.first_instruction, step.num_instructions);
   const std::string branch = step.branch == 0 ? "" : absl::StrCat("branch ", step.branch, ": ");
-  return absl::StrCat(branch, DescribeInstructions(instructions), " [", step.kernel.name, "] -> ",
-                      outputs);
+  return absl::StrCat(branch, DescribeInstructions(instructions), " [", step.prepared->name,
+                      "] -> ", outputs);
 }
 
 std::string DescribeCallees(std::span<const Program::Callee> callees) {

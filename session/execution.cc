@@ -36,22 +36,25 @@ Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs)
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
   WEIR_RETURN_IF_ERROR(CancelScope::Check());
   const FlushDenormals flush(program_.runtime->options().flush_denormals);
-  Transaction transaction(program_);
+  Transaction transaction(program_, ports_);
   const absl::Cleanup clear = [&] { ClearPorts(); };
   std::ranges::copy(inputs, ports_.begin());
-  WEIR_RETURN_IF_ERROR(transaction.Begin(ports_, outdated_));
-  WEIR_RETURN_IF_ERROR(RunSegments(outputs, /*check_outputs=*/true));
-  WEIR_RETURN_IF_ERROR(transaction.Commit(ports_));
+  WEIR_RETURN_IF_ERROR(transaction.Begin(outdated_));
+  WEIR_RETURN_IF_ERROR(RunSegments(outputs, &transaction));
+  WEIR_RETURN_IF_ERROR(Settle(outputs, transaction, /*made_last=*/true));
+  transaction.Commit();
   return Deliver(outputs);
 }
 
 Status Execution::Call(std::span<Tensor> results) {
-  Status status = UnlessOutOfMemory([&] { return RunSegments(results, /*check_outputs=*/false); });
-  for (size_t i = 0; i < results.size(); ++i) {
-    results[i] = ports_[program_.values[program_.fetches[i]].port];
-  }
+  Status status = UnlessOutOfMemory([&] { return RunSegments(results, nullptr); });
+  for (size_t i = 0; i < results.size(); ++i) results[i] = ResultOf(i);
   ClearPorts();
   return status;
+}
+
+const Tensor& Execution::ResultOf(size_t fetch) const {
+  return ports_[program_.values[program_.fetches[fetch]].port];
 }
 
 void Execution::ClearPorts() {
@@ -71,7 +74,7 @@ Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
     ports_[i] = TensorAccess::Wrap(nullptr, nullptr, kCpu, dtype, shapes[i]);
   }
   const absl::Cleanup clear = [&] { ClearPorts(); };
-  WEIR_RETURN_IF_ERROR(Transaction(program_).Begin(ports_, outdated_));
+  WEIR_RETURN_IF_ERROR(Transaction(program_, ports_).Begin(outdated_));
   const Program::Segment& first = program_.segments[0];
   if (!first.handovers.empty() || std::ranges::any_of(first.incoming, &Program::Incoming::read)) {
     return nullptr;
@@ -142,22 +145,37 @@ Status Execution::CheckOutputShape(int fetch, const Tensor& output, const Shape&
                          output.shape(), " but must have ", shape);
 }
 
-Status Execution::RunSegments(std::span<Tensor> outputs, bool check_outputs) {
+Status Execution::Settle(std::span<const Tensor> outputs, Transaction& transaction,
+                         bool made_last) {
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (program_.values[program_.fetches[i]].made_last != made_last) continue;
+    if (!ResultOf(i).ok())
+      return MissingValue(absl::StrCat("the fetch '", program_.fetch_names[i], "'"));
+    WEIR_RETURN_IF_ERROR(CheckOutputShape(i, outputs[i], ResultOf(i).shape()));
+  }
+  return program_.writes ? transaction.Settle(made_last) : Status();
+}
+
+Status Execution::RunSegments(std::span<Tensor> outputs, Transaction* transaction) {
   auto handover = handovers_.begin();
   for (int i = 0; i < std::ssize(program_.segments); ++i) {
     const Program::Segment& segment = program_.segments[i];
     for (const auto end = handover + std::ssize(segment.handovers); handover != end; ++handover) {
       WEIR_RETURN_IF_ERROR(handover->Run(ports_));
     }
+    // Whatever can be refused must be before the commit point.
+    if (transaction != nullptr && &segment == &program_.segments.back()) {
+      WEIR_RETURN_IF_ERROR(Settle(outputs, *transaction, /*made_last=*/false));
+    }
     if (segment.begin != segment.end || !segment.outgoing.empty()) {
-      WEIR_RETURN_IF_ERROR(RunKernels(i, outputs, check_outputs));
+      WEIR_RETURN_IF_ERROR(RunKernels(i, outputs, transaction));
     }
     for (const int port : segment.spent_ports) ports_[port] = Tensor();
   }
   return {};
 }
 
-Status Execution::RunKernels(int segment, std::span<Tensor> outputs, bool check_outputs) {
+Status Execution::RunKernels(int segment, std::span<Tensor> outputs, Transaction* transaction) {
   for (const auto& [value, read] : program_.segments[segment].incoming) {
     Tensor& port = ports_[program_.values[value].port];
     if (!read || port.device() == kCpu) continue;
@@ -166,29 +184,22 @@ Status Execution::RunKernels(int segment, std::span<Tensor> outputs, bool check_
   }
   WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(segment));
   for (const auto& [port, slot, shape, fetch] : frame->binding().exports) {
-    if (!check_outputs || fetch == kNone) continue;
+    if (transaction == nullptr || fetch == kNone) continue;
     WEIR_RETURN_IF_ERROR(CheckOutputShape(fetch, outputs[fetch], shape));
   }
-  return frame->Run(ports_, outputs);
+  return frame->Run(ports_, outputs, transaction);
 }
 
 Status Execution::Deliver(std::span<Tensor> outputs) {
-  const auto result = [&](size_t i) -> const Tensor& {
-    return ports_[program_.values[program_.fetches[i]].port];
-  };
-  for (int i = 0; i < std::ssize(outputs); ++i) {
-    if (!result(i).ok())
-      return MissingValue(absl::StrCat("the fetch '", program_.fetch_names[i], "'"));
-    WEIR_RETURN_IF_ERROR(CheckOutputShape(i, outputs[i], result(i).shape()));
-  }
   for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = ResultOf(i);
     if (!outputs[i].ok()) {
-      outputs[i] = result(i);
+      outputs[i] = result;
       if (program_.values[program_.values[program_.fetches[i]].root].stored) {
         outputs[i] = TensorAccess::ReadOnly(std::move(outputs[i]));
       }
-    } else if (outputs[i].data() != result(i).data() && outputs[i].num_elements() != 0) {
-      WEIR_RETURN_IF_ERROR(CopyInto(outputs[i], result(i)));
+    } else if (outputs[i].data() != result.data() && outputs[i].num_elements() != 0) {
+      WEIR_RETURN_IF_ERROR(CopyInto(outputs[i], result));
     }
   }
   return {};
@@ -214,10 +225,26 @@ Result<Frame*> Execution::FrameFor(int segment) {
   std::vector<KeyedFrame>& frames = frames_[segment];
   const auto found = std::ranges::find(frames, key_, &KeyedFrame::key);
   if (found != frames.end()) {
+    spare_bytes_ += frames.front().frame->bytes() - found->frame->bytes();
     std::rotate(frames.begin(), found, found + 1);
     return frames.front().frame.get();
   }
 
+  Result<std::unique_ptr<Frame>> frame = MakeFrame(segment);
+  if (frame.status().code() == StatusCode::kResourceExhausted) {
+    // The frames of other shapes keep their kernels from being reclaimed, and so their weights.
+    DropFrames();
+    arenas_ = {};
+    frame = MakeFrame(segment);
+  }
+  WEIR_RETURN_IF_ERROR(frame.status());
+  frames.insert(frames.begin(), {key_, std::move(*frame)});
+  if (frames.size() > 1) spare_bytes_ += frames[1].frame->bytes();
+  DropSpareFrames(segment);
+  return frames.front().frame.get();
+}
+
+Result<std::unique_ptr<Frame>> Execution::MakeFrame(int segment) {
   WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Binding> binding,
                         binder_->Bind(segment, ports_, key_, /*with_flops=*/profiler_ != nullptr));
   WEIR_RETURN_IF_ERROR(Reserve(*binding));
@@ -225,20 +252,34 @@ Result<Frame*> Execution::FrameFor(int segment) {
   for (const DeviceType device : {kCpu, kGpu}) {
     arenas[device] = static_cast<std::byte*>(arenas_[device].mutable_data());
   }
-  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Frame> frame,
-                        Frame::Make(program_, std::move(binding), arenas, queue_.get(), profiler_));
-  if (frames.size() == kFramesPerSegment) frames.pop_back();
-  return frames.insert(frames.begin(), {key_, std::move(frame)})->frame.get();
+  return Frame::Make(program_, std::move(binding), arenas, queue_.get(), profiler_);
+}
+
+// One spare stays whatever its size, so two shapes can always take turns.
+void Execution::DropSpareFrames(int segment) {
+  std::vector<KeyedFrame>& frames = frames_[segment];
+  const size_t room = program_.runtime->cache().capacity();
+  while (frames.size() > kFramesPerSegment || (frames.size() > 2 && spare_bytes_ > room)) {
+    spare_bytes_ -= frames.back().frame->bytes();
+    frames.pop_back();
+  }
+}
+
+void Execution::DropFrames() {
+  for (std::vector<KeyedFrame>& frames : frames_) frames.clear();
+  spare_bytes_ = 0;
 }
 
 Status Execution::Reserve(const Binding& binding) {
   if (binding.uses_gpu) WEIR_RETURN_IF_ERROR(OpenQueue());
   for (const DeviceType device : {kCpu, kGpu}) {
-    const auto bytes = static_cast<int64_t>(binding.arena_bytes[device]);
-    if (bytes <= arenas_[device].num_elements()) continue;
-    for (std::vector<KeyedFrame>& frames : frames_)
-      frames.clear();  // They point into the old arena.
+    const auto needed = static_cast<int64_t>(binding.arena_bytes[device]);
+    const int64_t present = arenas_[device].num_elements();
+    if (needed <= present) continue;
+    DropFrames();  // They point into the old arena.
     arenas_[device] = Tensor();
+    // Room to spare, so that sizes that creep upwards seldom need a new one.
+    const int64_t bytes = std::max(needed, present + present / 4);
     WEIR_ASSIGN_OR_RETURN(arenas_[device],
                           Allocate(program_.runtime->device(device)->memory(), kUInt8, {bytes}));
   }

@@ -11,6 +11,7 @@
 namespace weir {
 
 class HandoverRunner;
+class Transaction;
 
 // All that a run of a plan changes: arenas, a queue and frames. It serves one run at a time, and a
 // warm one needs nothing from the rest of the session.
@@ -49,14 +50,20 @@ class Execution {
   Status CheckCounts(size_t inputs, size_t outputs) const;
   Status CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   Status CheckOutputShape(int fetch, const Tensor& output, const Shape& shape) const;
-  Status RunSegments(std::span<Tensor> outputs, bool check_outputs);
-  Status RunKernels(int segment, std::span<Tensor> outputs, bool check_outputs);
+  Status Settle(std::span<const Tensor> outputs, Transaction& transaction, bool made_last);
+  // A function's program has no transaction, and its outputs are not checked.
+  Status RunSegments(std::span<Tensor> outputs, Transaction* transaction);
+  Status RunKernels(int segment, std::span<Tensor> outputs, Transaction* transaction);
   Status Deliver(std::span<Tensor> outputs);
   Status CopyInto(Tensor& to, const Tensor& from);
   Result<Frame*> FrameFor(int segment);
+  Result<std::unique_ptr<Frame>> MakeFrame(int segment);
+  void DropSpareFrames(int segment);
+  void DropFrames();
   Status Reserve(const Binding& binding);
   Status OpenQueue();
   void ClearPorts();
+  const Tensor& ResultOf(size_t fetch) const;
 
   const std::shared_ptr<Binder> binder_;
   const Program& program_;
@@ -67,6 +74,7 @@ class Execution {
   PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
   std::unique_ptr<Queue> queue_;
   std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.
+  size_t spare_bytes_ = 0;                       // Of those that are not the first.
   std::vector<HandoverRunner> handovers_;        // Those of all the segments, in order.
 };
 

@@ -1,6 +1,7 @@
 #include "weir/session/folder.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"

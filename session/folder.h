@@ -2,13 +2,13 @@
 #define WEIR_SESSION_FOLDER_H_
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/device.h"
+#include "weir/core/fork_safety.h"
 #include "weir/graph/node.h"
 
 namespace weir {
@@ -34,7 +34,7 @@ class Folder {
 
  private:
   const std::shared_ptr<Device> cpu_;
-  std::mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<std::string, std::weak_ptr<const Constant>> folded_;
 };
 

@@ -6,6 +6,7 @@
 #include "weir/core/errors.h"
 #include "weir/core/poison.h"
 #include "weir/session/profiler.h"
+#include "weir/session/transaction.h"
 
 namespace weir {
 namespace {
@@ -49,8 +50,20 @@ Result<std::unique_ptr<Frame>> Frame::Make(const Program& program,
                                            Profiler* profiler) {
   std::unique_ptr<Frame> frame(new Frame(program, std::move(binding), queue));
   WEIR_RETURN_IF_ERROR(frame->Resolve(arenas));
+  WEIR_RETURN_IF_ERROR(frame->ChargeForItself());
   if (profiler != nullptr) frame->TimeWith(*profiler);
   return frame;
+}
+
+Status Frame::ChargeForItself() {
+  constexpr size_t kStateBytes = 4096;  // That of oneDNN's kernels, whose states are the largest.
+  const size_t own = held_.size() * (sizeof(Tensor) + sizeof(void*)) +
+                     addresses_.size() * (sizeof(void*) + sizeof(Patch)) +
+                     calls_.size() * sizeof(Call) + states_.size() * kStateBytes;
+  WEIR_ASSIGN_OR_RETURN(charge_, Charge::For(own));
+  bytes_ = own + binding_->bytes;
+  for (const Step& step : binding_->steps) bytes_ += step.prepared ? step.prepared->bytes : 0;
+  return {};
 }
 
 void Frame::TimeWith(Profiler& profiler) {
@@ -72,6 +85,10 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
     if (slots[i].kind == Slot::Kind::kArena) continue;
     tensors_[i] = slots[i].constant ? slots[i].constant.get() : &held_[i];
     if (!slots[i].constant) changing_slots_.push_back(i);
+    if (slots[i].kind != Slot::Kind::kOwned) continue;
+    const bool committed = slots[i].reuses != kNone && binding_->commit_step != kNone &&
+                           slots[i].first_step >= binding_->commit_step;
+    (committed ? committed_slots_ : early_slots_).push_back(i);
   }
 
   // Calls and stretches point into these two, so they must never move.
@@ -102,15 +119,17 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   const Binding::Fork* next_fork = binding_->forks.data();
   for (int i = 0; i < std::ssize(steps); ++i) {
     const Step& step = steps[i];
+    // A GPU's kernels are only queued, so there the store is locked a stretch early at no cost.
+    const bool commits = i == binding_->commit_step && step.device == kCpu;
     const bool in_last_fork = i > 0 && stretches_.back().fork && i < stretches_.back().fork->end();
     if (step.branch != 0 && !in_last_fork) {
       outcomes_.resize(std::max<size_t>(outcomes_.size(), next_fork->num_branches()));
       stretches_.push_back({i, i, std::span(patches_).last(0), next_fork++});
     } else if (step.branch == 0 &&
-               (i == 0 || Guarded(*binding_) || !RunsOnFrom(steps[i - 1], step))) {
+               (i == 0 || commits || Guarded(*binding_) || !RunsOnFrom(steps[i - 1], step))) {
       stretches_.push_back({i, i, std::span(patches_).last(0)});
     }
-    Call& call = calls_.emplace_back(step.kernel.kernel.get());
+    Call& call = calls_.emplace_back(step.prepared ? step.prepared->kernel.get() : nullptr);
     call.args.inputs = add_addresses(step.inputs);
     call.args.outputs = add_addresses(step.outputs);
     call.args.scratch = fixed_address(step.scratch);
@@ -128,9 +147,9 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   return {};
 }
 
-Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs) {
+Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction) {
   if (Guarded(*binding_)) Poison(host_arena_, binding_->arena_bytes[kCpu]);
-  Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs); });
+  Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs, transaction); });
   if (Guarded(*binding_)) Unpoison(host_arena_, binding_->arena_bytes[kCpu]);
   if (binding_->uses_gpu) {
     Status finished = queue_->Wait();
@@ -169,17 +188,29 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
   return {};
 }
 
-Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs) {
-  for (const int slot : changing_slots_) {
-    const Slot& info = binding_->slots[slot];
-    if (info.kind == Slot::Kind::kIncoming) tensors_[slot] = &ports[info.port];
-    if (info.kind == Slot::Kind::kOwned) WEIR_RETURN_IF_ERROR(Hold(slot, info.shape, outputs));
+Status Frame::HoldAndPatch(std::span<const int> slots, std::span<Tensor> outputs) {
+  for (const int slot : slots) {
+    WEIR_RETURN_IF_ERROR(Hold(slot, binding_->slots[slot].shape, outputs));
   }
   for (const auto [position, slot] : patches_) {
     addresses_[position] = const_cast<void*>(tensors_[slot]->data());
   }
+  return {};
+}
+
+Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
+                       Transaction* transaction) {
+  for (const int slot : changing_slots_) {
+    const Slot& info = binding_->slots[slot];
+    if (info.kind == Slot::Kind::kIncoming) tensors_[slot] = &ports[info.port];
+  }
+  WEIR_RETURN_IF_ERROR(HoldAndPatch(early_slots_, outputs));
   const bool watched = CancelScope::Active();
   for (Stretch& stretch : stretches_) {
+    if (stretch.begin <= binding_->commit_step && binding_->commit_step < stretch.end) {
+      transaction->AllowUpdatesInPlace();
+      WEIR_RETURN_IF_ERROR(HoldAndPatch(committed_slots_, outputs));
+    }
     if (Guarded(*binding_)) MarkSlots(*binding_, host_arena_, stretch.begin, stretch.end, Unpoison);
     WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs, watched));
     if (Guarded(*binding_)) MarkSlots(*binding_, host_arena_, stretch.begin, stretch.end, Poison);
@@ -227,16 +258,16 @@ Status Frame::RunWatched(int begin, int end) {
 }
 
 Status Frame::CheckCancelled(int step) const {
-  const Step& next = binding_->steps[step];
-  // A copy or a wait has no instruction to tell its place by.
-  if (next.num_instructions == 0 || next.first_instruction > program_.first_update) return {};
-  return CancelScope::Check();
+  const bool committed = binding_->commit_step != kNone && step > binding_->commit_step;
+  return committed ? Status() : CancelScope::Check();
 }
 
 // A kernel's own loops run inline, split as ever. The error is that of the first branch to have
 // one, as it would be if they ran in turn.
 Status Frame::RunFork(const Binding::Fork& fork) {
+  const Turn* const turns = Turn::Innermost();
   program_.runtime->thread_pool().ParallelFor(fork.num_branches(), [&](int branch) {
+    const Turn::Borrowed borrowed(turns);
     outcomes_[branch] = RunKernels(fork.bounds[branch], fork.bounds[branch + 1]);
   });
   for (int branch = 0; branch < fork.num_branches(); ++branch) {

@@ -11,6 +11,7 @@
 namespace weir {
 
 class Profiler;
+class Transaction;
 
 // A binding with its addresses filled in for particular arenas. One thread runs it at a time.
 class Frame {
@@ -22,10 +23,13 @@ class Frame {
 
   const Binding& binding() const { return *binding_; }
 
+  // About what it keeps alive, with its binding and its kernels but without tensors.
+  size_t bytes() const { return bytes_; }
+
   // Reads the segment's incoming ports and sets its outgoing ones. It writes a fetch into the
   // tensor that `outputs` has for it, if that fits. All the work is done when it returns, even on
-  // an error.
-  Status Run(std::span<Tensor> ports, std::span<Tensor> outputs);
+  // an error. `transaction` may be null unless the binding has a commit step.
+  Status Run(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction);
 
  private:
   struct Call {
@@ -60,9 +64,12 @@ class Frame {
       : program_(program), binding_(std::move(binding)), queue_(queue) {}
 
   Status Resolve(const PerDevice<std::byte*>& arenas);
+  Status ChargeForItself();
   void TimeWith(Profiler& profiler);
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
-  Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs);
+  Status HoldAndPatch(std::span<const int> slots, std::span<Tensor> outputs);
+  Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
+                  Transaction* transaction);
   Status RunStretch(Stretch& stretch, std::span<Tensor> outputs, bool watched);
   Status RunKernels(int begin, int end);
   Status RunWatched(int begin, int end);
@@ -87,8 +94,15 @@ class Frame {
   std::vector<Status> outcomes_;  // By branch, of the latest fork.
 
   std::vector<int> changing_slots_;
+  // The owned slots. Whether an update can take over the store's buffer is known only at the commit
+  // step, so those get their tensors there.
+  std::vector<int> early_slots_;
+  std::vector<int> committed_slots_;
   std::vector<const Tensor*> tensors_;  // By slot, unless it is in an arena.
   std::vector<Tensor> held_;            // By slot, during a run, if it is owned or measured.
+
+  size_t bytes_ = 0;
+  Charge charge_;
 };
 
 }  // namespace weir

@@ -4,13 +4,13 @@
 #include <cstddef>
 #include <list>
 #include <mutex>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/errors.h"
+#include "weir/core/fork_safety.h"
 
 namespace weir {
 
@@ -50,17 +50,10 @@ class LruCache {
   using Entries = std::list<std::pair<std::string, T>>;
 
   const size_t capacity_;
-  std::mutex mutex_;
+  Mutex mutex_;
   Entries entries_;  // The most recent first.
   absl::flat_hash_map<std::string_view, typename Entries::iterator> index_;
 };
-
-// Appends the bytes of some integers to a key.
-inline void AppendToKey(std::string& key, std::span<const int64_t> integers) {
-  key.append(reinterpret_cast<const char*>(integers.data()), integers.size_bytes());
-}
-
-inline void AppendToKey(std::string& key, int64_t integer) { AppendToKey(key, {&integer, 1}); }
 
 }  // namespace weir
 

@@ -1,7 +1,7 @@
 #include "weir/session/operands.h"
 
 #include "weir/core/errors.h"
-#include "weir/session/lru_cache.h"
+#include "weir/session/key.h"
 
 namespace weir {
 

@@ -10,6 +10,7 @@ constexpr int kFreeRecompilations = 3;
 
 Result<std::shared_ptr<Binder>> MakeBinder(std::shared_ptr<Runtime> runtime,
                                            const Request& request) {
+  const NoFork no_fork;  // Compiling sets statics, and locks the constants that it folds.
   WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(std::move(runtime), request));
   WEIR_RETURN_IF_ERROR(InitializeVariablesOf(program));
   return std::make_shared<Binder>(std::move(program));
@@ -24,6 +25,7 @@ Result<std::shared_ptr<Plan::State>> Plan::State::Compile(std::shared_ptr<Runtim
   WEIR_ASSIGN_OR_RETURN(state->binder, MakeBinder(std::move(runtime), request));
   state->num_fetches = request.fetches.size();
   state->request = std::move(request);
+  state->budget->AddReclaimable(state);
   return state;
 }
 
@@ -38,6 +40,12 @@ std::unique_ptr<Execution> Plan::State::Take() {
 void Plan::State::GiveBack(std::unique_ptr<Execution> execution) {
   const std::scoped_lock lock(mutex);
   if (&execution->program() == &binder->program()) idle.push_back(std::move(execution));
+}
+
+void Plan::State::Reclaim() {
+  std::vector<std::unique_ptr<Execution>> dropped;
+  const std::scoped_lock lock(mutex);
+  dropped.swap(idle);
 }
 
 Status Plan::State::Recompile(const Execution& outdated) {

@@ -10,12 +10,15 @@
 
 namespace weir {
 
-struct Plan::State {
+struct Plan::State final : Reclaimable {
   static Result<std::shared_ptr<State>> Compile(std::shared_ptr<Runtime> runtime, Request request);
 
   // An idle execution, or a new one.
   std::unique_ptr<Execution> Take();
   void GiveBack(std::unique_ptr<Execution> execution);
+
+  // Drops the idle executions, with their arenas and frames.
+  void Reclaim() override;
 
   // Calls use(execution), and again with a new one for as long as it finds its program outdated.
   template <typename Use>
@@ -45,11 +48,11 @@ struct Plan::State {
   size_t num_fetches = 0;
   Budget* budget = nullptr;  // The runtime's.
 
-  std::mutex compiling;  // It guards these two.
+  Mutex compiling;  // It guards these two.
   Request request;
   int recompilations = 0;
 
-  std::mutex mutex;
+  Mutex mutex;
   std::shared_ptr<Binder> binder;
   std::vector<std::unique_ptr<Execution>> idle;  // As many as have ever run at once.
 };

@@ -28,12 +28,12 @@ class Profiler::TimedKernel final : public Kernel {
 
   Status Measure(const KernelArgs& args, std::span<Shape> shapes) const override {
     start_ = Clock::now();
-    return step_.kernel.kernel->Measure(args, shapes);
+    return step_.prepared->kernel->Measure(args, shapes);
   }
 
   Status Run(const KernelArgs& args) const override {
     if (step_.kind == Binding::Step::Kind::kKernel) start_ = Clock::now();
-    WEIR_RETURN_IF_ERROR(step_.kernel.kernel->Run(args));
+    WEIR_RETURN_IF_ERROR(step_.prepared->kernel->Run(args));
     if (args.queue != nullptr) WEIR_RETURN_IF_ERROR(args.queue->Wait());
     profiler_.Record(number_, start_, step_.cost, step_.branch);
     return {};
@@ -51,7 +51,7 @@ std::unique_ptr<Kernel> Profiler::Timed(const Program& program, const Binding::S
       std::span(program.instructions).subspan(step.first_instruction, step.num_instructions);
   const int number = StepFor(
       instructions.data(),
-      {OpsOf(instructions), instructions.back().source->name, step.kernel.name, step.device});
+      {OpsOf(instructions), instructions.back().source->name, step.prepared->name, step.device});
   return std::make_unique<TimedKernel>(*this, number, step);
 }
 

@@ -6,6 +6,7 @@
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/session/binding.h"
+#include "weir/session/commit_point.h"
 #include "weir/session/schedule.h"
 #include "weir/session/simplify.h"
 
@@ -49,6 +50,7 @@ class ProgramWriter {
     }
     for (size_t i = 0; i < variables.size(); ++i) {
       Program::Variable& variable = program_.variables[i];
+      program_.writes |= variable.after != kNone;
       variable.before = if_read(variables[i].before);
       variable.has_value = if_read(variables[i].has_value);
       for (const int value : {variable.before, variable.after}) {
@@ -83,6 +85,10 @@ class ProgramWriter {
         last.spent_ports.push_back(port);
       }
     }
+    for (const int value : program_.segments.back().outgoing) {
+      program_.values[value].made_last = true;
+    }
+    program_.commit_point = FindCommitPoint(program_);
   }
 
  private:
@@ -136,9 +142,6 @@ class ProgramWriter {
     const OpDef& op = *node.op;
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
-    if (op.traits.writes != 0) {
-      program_.first_update = std::min<int>(program_.first_update, program_.instructions.size());
-    }
     if (op.traits.stateful) instruction.counter = store().CounterOf(node.source->name);
     if (group.at_bind) {
       std::string identity = node.op_name + "(";
@@ -209,6 +212,14 @@ class ProgramWriter {
   absl::flat_hash_map<int, std::pair<int, int>> takers_;
 };
 
+// About what it takes, but for its constants.
+size_t BytesOf(const Program& program) {
+  constexpr size_t kListBytes = 96;  // The small lists that each has on the heap.
+  return program.values.capacity() * sizeof(Program::ValueInfo) +
+         program.instructions.capacity() * (sizeof(Program::Instruction) + kListBytes) +
+         program.segments.capacity() * (sizeof(Program::Segment) + kListBytes);
+}
+
 }  // namespace
 
 Status MissingValue(std::string_view what) {
@@ -227,6 +238,7 @@ Result<Program> WriteProgram(std::shared_ptr<Runtime> runtime, const Draft& draf
   for (const Value& kept : draft.kept) writer.AddKept(kept);
   writer.AddVariables(draft.variables);
   writer.Finish();
+  WEIR_ASSIGN_OR_RETURN(program.charge, Charge::For(BytesOf(program)));
   return program;
 }
 

@@ -1,7 +1,6 @@
 #ifndef WEIR_SESSION_PROGRAM_H_
 #define WEIR_SESSION_PROGRAM_H_
 
-#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -23,7 +22,8 @@ struct Program {
     Operand known;
     // Values that enter or leave a segment are tensors, which a run keeps in a table of ports.
     int port = kNone;
-    int own_fetch = kNone;  // The first fetch that is this very value.
+    int own_fetch = kNone;   // The first fetch that is this very value.
+    bool made_last = false;  // Whether it is the last segment that sets its port.
 
     // Views share the bytes of their root. The rest of the fields describe a root and all its
     // views.
@@ -116,8 +116,9 @@ struct Program {
   std::vector<Variable> variables;
   std::vector<FoldedVariable> folded;
   int num_ports = 0;
-  // Updates are made in place, so from this instruction on a run is not cancelled between steps.
-  int first_update = std::numeric_limits<int>::max();
+  bool writes = false;       // Whether any variable has an `after`.
+  int commit_point = kNone;  // An instruction: see commit_point.h.
+  Charge charge;             // For all of this.
 };
 
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request);

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "weir/core/errors.h"
+#include "weir/core/machine.h"
 
 namespace weir {
 namespace {
@@ -12,15 +13,18 @@ constexpr int kMostThreads = 1024;
 constexpr int64_t kIdleHostBytes = int64_t{256} << 20;
 constexpr size_t kIdleGpuBytes = size_t{2} << 30;
 
-// Idle buffers are not charged, so they are kept to a small part of the limit.
-size_t IdleHostBytes(const Limits& limits) {
-  return std::clamp<int64_t>(limits.memory_bytes / 8, 0, kIdleHostBytes);
+// Room for the bindings and kernels of a few hundred shapes of a small transformer.
+constexpr int64_t kCacheBytes = int64_t{32} << 20;
+
+// What is kept only to save time stays a small part of the limit, so it seldom has to be reclaimed.
+size_t SpareBytes(const Limits& limits, int64_t most) {
+  return std::clamp<int64_t>(limits.memory_bytes / 8, 0, most);
 }
 
 }  // namespace
 
 std::shared_ptr<ThreadPool> PoolFor(int threads) {
-  if (threads == 0) return ThreadPool::Shared(ThreadPool::AvailableCores());
+  if (threads == 0) return ThreadPool::Shared(UsableCores());
   return ThreadPool::Shared(0 < threads && threads <= kMostThreads ? threads : 1);
 }
 
@@ -32,8 +36,13 @@ Runtime::Runtime(const Graph& graph, const SessionOptions& options, Backend back
       budget_(std::make_shared<Budget>(options.limits)),
       thread_pool_(PoolFor(options.threads)),
       devices_{{backend_.make_cpu(thread_pool_)}},
-      pools_{{std::make_shared<BufferPool>(HostMemory(), IdleHostBytes(budget_->limits()))}},
-      folder_(devices_[kCpu]) {}
+      pools_{{std::make_shared<BufferPool>(HostMemory(),
+                                           SpareBytes(budget_->limits(), kIdleHostBytes))}},
+      cache_(std::make_shared<Cache>(SpareBytes(budget_->limits(), kCacheBytes))),
+      folder_(devices_[kCpu]) {
+  budget_->AddReclaimable(pools_[kCpu]);
+  budget_->AddReclaimable(cache_);
+}
 
 Status Runtime::Check() {
   if (options_.threads < 0 || options_.threads > kMostThreads) {

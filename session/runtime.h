@@ -10,6 +10,7 @@
 #include "weir/core/buffer_pool.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/session/backend.h"
+#include "weir/session/cache.h"
 #include "weir/session/folder.h"
 #include "weir/session/store_state.h"
 
@@ -35,6 +36,7 @@ class Runtime {
   const VariableStore& store() const { return store_; }
   ThreadPool& thread_pool() const { return *thread_pool_; }
   Budget& budget() const { return *budget_; }
+  Cache& cache() const { return *cache_; }
   Folder& folder() { return folder_; }
 
   Result<Value> Resolve(const TensorRef& ref) const;
@@ -63,6 +65,7 @@ class Runtime {
   const std::shared_ptr<ThreadPool> thread_pool_;
   PerDevice<std::shared_ptr<Device>> devices_;
   PerDevice<std::shared_ptr<BufferPool>> pools_;
+  const std::shared_ptr<Cache> cache_;
   Folder folder_;
   std::once_flag gpu_opened_;
   Status gpu_status_;

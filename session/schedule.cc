@@ -7,6 +7,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
+#include "weir/session/commit_point.h"
 
 namespace weir {
 namespace {
@@ -47,14 +48,15 @@ class Scheduler {
   }
 
   Result<std::vector<NodeGroup>> Run() && {
-    int last_early_segment = 0;
+    int first_late_segment = 0;  // Every early result has its shape by then.
     for (const Node* node : order_) {
       if (IsSource(*node)) continue;
       NodeGroup group = Time(*node);
       if (facts_[node->id].late) {
-        group.segment = std::max(group.segment, last_early_segment);
+        group.segment = std::max(group.segment, first_late_segment);
       } else {
-        last_early_segment = std::max(last_early_segment, group.segment);
+        const bool measured = node->op->traits.dynamic && !IsHandover(*node);
+        first_late_segment = std::max(first_late_segment, group.segment + measured);
       }
       if (!group.at_bind && !node->op->traits.view && !OnlyShapesRead(*node) &&
           !IsHandover(*node)) {
@@ -78,17 +80,21 @@ class Scheduler {
     int reads = 0;
     int shape_reads = 0;  // By shape rules, or by nodes that only they read.
     int group = -1;
-    bool late = false;  // Whether it is an update, or needs one.
+    bool late = false;  // Whether it is an update or needs one, and all that needs it is late too.
   };
 
-  // A variable's other readers have then finished, so it is updated in place, and a run that fails
-  // on a bad value has changed nothing.
+  // A variable's other readers have then finished, and so has all that can fail, so it is updated
+  // in place. An update that something fallible needs stays where it is.
   void PutUpdatesLast() {
     for (const Node* node : order_) {
       bool& late = facts_[node->id].late;
       late = node->op->traits.writes != 0;
       for (const Value& input : node->inputs) late |= facts_[input.node->id].late;
-      for (const Node* control : node->controls) late |= facts_[control->id].late;
+    }
+    for (const Node* node : std::views::reverse(order_)) {
+      bool& late = facts_[node->id].late;
+      late = late && !node->outputs.empty() && CannotFail(*node->op, node->outputs[0].dtype);
+      for (const Value& input : node->inputs) facts_[input.node->id].late &= late;
     }
     std::ranges::stable_partition(order_, [&](const Node* node) { return !facts_[node->id].late; });
   }

@@ -2,6 +2,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "weir/core/errors.h"
+#include "weir/session/lru_cache.h"
 #include "weir/session/plan_state.h"
 
 namespace weir {

@@ -57,6 +57,8 @@ Result<Tensor> VariableStore::Get(std::string_view name) const {
 Status VariableStore::Set(std::string_view name, Tensor value) const {
   Tensor next = TensorAccess::Exclusive(value) ? std::move(value) : value.CopyToHost();
   WEIR_RETURN_IF_ERROR(next.status());
+  Turn turn;
+  WEIR_RETURN_IF_ERROR(turn.Take(state_->writers));
   Tensor& cell = *state_->CellOf(name);
   const std::scoped_lock lock(state_->mutex);
   if (cell.ok() && (cell.dtype() != next.dtype() || cell.shape() != next.shape())) {

@@ -11,7 +11,9 @@
 #include <string>
 #include <string_view>
 
+#include "weir/core/fork_safety.h"
 #include "weir/session/store.h"
+#include "weir/session/turn.h"
 
 namespace weir {
 
@@ -31,6 +33,7 @@ class FairMutex {
 class StoreState {
  public:
   using Counter = std::shared_ptr<std::atomic<uint64_t>>;
+  using Lock = ForkSafe<FairMutex>;
 
   static StoreState& Of(const VariableStore& store) { return *store.state_; }
 
@@ -41,7 +44,9 @@ class StoreState {
   // For a caller that holds the mutex.
   const Counter& LockedCounterOf(std::string_view node);
 
-  FairMutex mutex;
+  // Whoever gives a variable another value must have the turn, and takes it before the mutex.
+  Writers writers;
+  Lock mutex;  // It guards the rest.
   // Tensor() until a variable is initialised. A run that holds the mutex may write to a value that
   // is writable and that nobody shares, and so only read-only copies leave the store.
   std::map<std::string, Tensor, std::less<>> cells;

@@ -12,21 +12,33 @@ namespace weir {
 // Whether the value has the dtype and the shape that the variable declares. `whose` describes it.
 Status CheckFits(const Node& variable, const Tensor& value, std::string_view whose);
 
-// Carries variables between the store and the ports of one run. If the program writes any, the
-// store stays locked from Begin until this is destroyed.
+// Carries variables between the store and the ports of one run. The store changes only from
+// AllowUpdatesInPlace on, or in Commit, and until then others can read it.
 class Transaction {
  public:
-  explicit Transaction(const Program& program) : program_(program) {}
+  Transaction(const Program& program, std::span<Tensor> ports) : program_(program), ports_(ports) {}
 
-  // A value comes out writable only if the run may update it in place. One that the GPU reads moves
-  // there, and stays. If a folded variable has changed, it fails and sets `outdated`.
-  Status Begin(std::span<Tensor> ports, bool& outdated);
+  // Waits for the store's turn if the program writes, and sets the ports to read-only snapshots. A
+  // value that the GPU reads moves there, and stays. If a folded variable has changed, it fails and
+  // sets `outdated`.
+  Status Begin(bool& outdated);
 
-  Status Commit(std::span<Tensor> ports);
+  // Readies new values for the store: those that the last segment makes, or else the others.
+  Status Settle(bool made_last);
+
+  // Locks the store, and makes the port of each written variable writable if nobody else has it.
+  void AllowUpdatesInPlace();
+
+  void Commit();
 
  private:
+  StoreState& store() const { return StoreState::Of(program_.runtime->store()); }
+  Tensor& PortOf(int value) const { return ports_[program_.values[value].port]; }
+
   const Program& program_;
-  std::unique_lock<FairMutex> lock_;
+  const std::span<Tensor> ports_;
+  Turn turn_;
+  std::unique_lock<StoreState::Lock> lock_;
 };
 
 }  // namespace weir

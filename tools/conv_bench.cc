@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
+#include "weir/core/machine.h"
 #include "weir/ops/window.h"
 #include "weir/weir.h"
 
@@ -167,7 +168,7 @@ Result<Tensor> Measure(const Request& q, const Tensor& images, const Tensor& fil
   constexpr int kWarmUps = 3;
   WEIR_ASSIGN_OR_RETURN(const Problem problem, MakeProblem(q, images, filter));
   const Target& target = kTargets[q.target];
-  const int threads = target.sequential ? 1 : ThreadPool::AvailableCores();
+  const int threads = target.sequential ? 1 : UsableCores();
   const Backend backend = BuiltInBackend();
   WEIR_ASSIGN_OR_RETURN(
       const std::shared_ptr<Device> device,

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "oneapi/dnnl/dnnl_threadpool.hpp"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/ops/window.h"
@@ -19,6 +20,14 @@ namespace {
 
 // A few microseconds of multiply-adds, which is what it costs to share work out.
 constexpr double kWorkPerThread = 50e3;
+
+// oneDNN does not say what a primitive takes. This is about the mean for convolutions and products,
+// and most of it is generated code.
+constexpr size_t kPrimitiveBytes = 256 << 10;
+
+// oneDNN's own cache is the process's, so no session's budget sees it. This many are enough for the
+// layers that a network repeats to share their code.
+constexpr int kSharedPrimitives = 16;
 
 // Sets `raised` if this thread does an invalid floating-point operation while the watch lives.
 class InvalidWatch {
@@ -126,11 +135,16 @@ OnednnKernel::OnednnKernel(ThreadPool& pool, double work)
       threads_(static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, pool.threads()))) {}
 
 const dnnl::engine& OnednnKernel::engine() {
-  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  static const auto* const cpu = [] {
+    dnnl::set_primitive_cache_capacity(kSharedPrimitives);
+    return new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  }();
   return *cpu;
 }
 
 Status OnednnKernel::Build(absl::FunctionRef<Status()> setup) {
+  // Only to see that there is room: oneDNN crashes if it finds none for its code.
+  WEIR_RETURN_IF_ERROR(Charge::For(kPrimitiveBytes).status());
   // A primitive is specialised to this number, which oneDNN keeps for each calling thread.
   dnnl_threadpool_interop_set_max_concurrency(threads_);
   return Catching(setup);
@@ -215,6 +229,7 @@ Status OnednnKernel::Finish(const dnnl::primitive_desc& descriptor, int output_a
                                   : InScratch(output_argument, chosen);
   arguments_.push_back(written);
   AddCall(descriptor, std::move(arguments_));
+  needs_.hidden_bytes = kPrimitiveBytes;
   if (!direct) AddReorder(written, {output_argument, layout, Argument::Source::kOutput});
   return {};
 }

@@ -6,6 +6,7 @@
 #include "weir/core/buffer_pool.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
+#include "weir/core/float_mode.h"
 #include "weir/core/memory.h"
 #include "weir/core/overlap.h"
 #include "weir/ops/cpu/families.h"
@@ -88,6 +89,7 @@ Result<Tensor> Compute(const Request& request, const Tensor& x, const Tensor& gr
                            " and overlap no input");
   }
   if (out.num_elements() == 0) return out;
+  const StandardFloatMode float_mode;
   const Work work(job, dtype);
   absl::FixedArray<double, 1024> scratch(work.scratch_bytes / sizeof(double) + 1);
   work.loop(job, {x.data(), gradient.data(), out.mutable_data(), scratch.data()}, 0, work.items);

@@ -1,8 +1,10 @@
-// Updates of whole variables. Each works whether or not an output is at its input's address.
+// Updates of whole variables, and the check that comes before one of rows. An update works whether
+// or not an output is at its input's address.
 
 #include "weir/ops/cpu/descent_loops.h"
 #include "weir/ops/cpu/elementwise_loops.h"
 #include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/indices.h"
 #include "weir/ops/cpu/own_kernel.h"
 
 namespace weir::cpu {
@@ -40,10 +42,19 @@ std::unique_ptr<Kernel> MakeDescent(const Problem& problem, ThreadPool& pool) {
   });
 }
 
+std::unique_ptr<Kernel> MakeCheckRows(const Problem& problem, ThreadPool& /*pool*/) {
+  return KernelOf(
+      [dtype = problem.input(0).dtype, count = problem.input(0).shape.num_elements(),
+       rows = ToIntegers(*problem.input(1).constant->held())[0]](const KernelArgs& args) {
+        CopyArray(dtype, args.inputs[0], args.outputs[0], count);
+        return CheckSubscripts("indices", {args.inputs[0], dtype}, count, {rows});
+      });
+}
+
 constexpr CpuKernels kRows[] = {
     {"ApplyAdam", OfferMade<MakeDescent>},     {"ApplyGradientDescent", OfferMade<MakeDescent>},
     {"ApplyMomentum", OfferMade<MakeDescent>}, {"AssignAdd", OfferMade<MakeCombine>},
-    {"AssignSub", OfferMade<MakeCombine>},
+    {"AssignSub", OfferMade<MakeCombine>},     {"_CheckRows", OfferMade<MakeCheckRows>},
 };
 
 }  // namespace

@@ -40,6 +40,18 @@ Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) 
   });
 }
 
+Result<std::unique_ptr<Kernel>> PrepareCheckRows(const Problem& problem, Gpu& gpu) {
+  const Operand& indices = problem.input(0);
+  const int64_t rows = ToIntegers(*problem.input(1).constant->held())[0];
+  const size_t bytes = indices.shape.num_elements() * SizeOf(indices.dtype);
+  WEIR_ASSIGN_OR_RETURN(const IndexCheck check,
+                        IndexCheck::Create(gpu, indices, rows, BadIndex::kIndex));
+  return MakeKernel({.unread_inputs = {1}}, [=](Stream& stream, const KernelArgs& args) {
+    WEIR_RETURN_IF_ERROR(check.Launch(stream, args.inputs[0]));
+    return stream.Copy(args.outputs[0], args.inputs[0], bytes);
+  });
+}
+
 // Sorts the updates by their row, and then by their position. One thread can then apply all those
 // of an element in order, which needs no atomics and gives the CPU's bits.
 class ScatterKernel final : public Kernel {
@@ -63,8 +75,7 @@ class ScatterKernel final : public Kernel {
     const auto function = [&](std::string entry) {
       return gpu.FunctionFor({kFile, std::move(entry)});
     };
-    WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows,
-                                                     segments_ ? BadIndex::kId : BadIndex::kIndex));
+    WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows, BadIndex::kId));
     WEIR_ASSIGN_OR_RETURN(make_keys_,
                           function(absl::StrCat("MakeKeys<", IndexTypeOf(indices), ">")));
     WEIR_ASSIGN_OR_RETURN(sort_, function("SortKeys"));
@@ -81,7 +92,8 @@ class ScatterKernel final : public Kernel {
       WEIR_RETURN_IF_ERROR(stream.Copy(output, args.inputs[0], bytes_));
     }
     if (params_.updates == 0) return {};
-    WEIR_RETURN_IF_ERROR(check_.Launch(stream, args.inputs[1]));
+    // Those of a variable's scatter have been through _CheckRows.
+    if (segments_) WEIR_RETURN_IF_ERROR(check_.Launch(stream, args.inputs[1]));
     WEIR_RETURN_IF_ERROR(
         stream.Launch(*make_keys_, GridOf(keys_), params_, args.inputs[1], args.scratch));
     WEIR_RETURN_IF_ERROR(Sort(stream, args.scratch));
@@ -129,6 +141,7 @@ bool SupportsScatter(const Problem& problem) {
   return TakesFloat32(problem) && problem.input(2).shape.has_rank();
 }
 
+constexpr char kCheckName[] = "weir:check";
 constexpr char kGatherName[] = "weir:gather";
 constexpr char kScatterName[] = "weir:scatter";
 
@@ -138,6 +151,7 @@ constexpr GpuKernels kRows[] = {
     {"ScatterSub", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
     {"ScatterUpdate", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
     {"UnsortedSegmentSum", TakesFloat32, OfferOne<PrepareScatter, kScatterName>},
+    {"_CheckRows", GivesNoStrings, OfferOne<PrepareCheckRows, kCheckName>},
 };
 
 }  // namespace

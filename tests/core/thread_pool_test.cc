@@ -7,6 +7,9 @@
 #include <latch>
 #include <limits>
 
+#include "weir/core/float_mode.h"
+#include "weir/core/machine.h"
+
 namespace weir {
 namespace {
 
@@ -39,7 +42,7 @@ TEST(ThreadPool, ACallerFinishesWhileEveryWorkerIsStuckInAnothersLoop) {
 }
 
 TEST(ThreadPool, WorkersComeBackOnceCallersNoLongerFillTheCores) {
-  const int threads = std::max(ThreadPool::AvailableCores(), 2);
+  const int threads = std::max(UsableCores(), 2);
   ThreadPool pool(threads);
   std::atomic<int> runs = 0;
   {
@@ -95,7 +98,7 @@ TEST(ThreadPool, CountsOnlyTheCoresThatItMayUse) {
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-    EXPECT_EQ(ThreadPool::AvailableCores(), 1);
+    EXPECT_EQ(UsableCores(), 1);
   }).join();
 }
 

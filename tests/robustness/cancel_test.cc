@@ -96,10 +96,15 @@ TEST_F(Cancelling, NoStepFollowsTheStopAndNoVariableChanges) {
   EXPECT_THAT(Elements(Must(Run({update}, 2))[0]), ElementsAre(3));
 }
 
-TEST_F(Cancelling, ARunThatHasBegunItsUpdatesFinishesThem) {
+TEST_F(Cancelling, AStopBetweenTwoUpdatesChangesNeither) {
   const Output first = AssignAdd(Variable(graph_, "first", 1.0F), end_);
   const Output second = AssignAdd(Variable(graph_, "second", 1.0F), Tripwire(first));
-  const CancelScope scope(stop_.get_token());
+  // Only a value that the store owns alone could be changed in place.
+  ASSERT_THAT(session_.SetVariable("first", Tensor::Scalar(1.0F)), IsOk());
+  {
+    const CancelScope scope(stop_.get_token());
+    EXPECT_THAT(Run({second}, 2), HasCode(StatusCode::kCancelled));
+  }
   EXPECT_THAT(Elements(Must(Run({second}, 2))[0]), ElementsAre(4));
 }
 
