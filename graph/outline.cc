@@ -2,20 +2,77 @@
 
 #include <algorithm>
 #include <atomic>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
 
 namespace weir {
 namespace {
 
-// The sketch's own nodes that its results need, but for its parameters.
+// Whether the node is there for what it does, and not only for what it gives. A random op is
+// stateful, but nobody can tell whether one ran whose numbers are not used.
+bool IsEffect(const Node& node) {
+  if (const Control* control = ControlOf(node)) {
+    return std::ranges::any_of(control->functions,
+                               [](const FunctionPtr& called) { return !called->effects.empty(); });
+  }
+  const OpTraits& traits = node.op->traits;
+  return traits.writes != 0 || (traits.stateful && node.outputs.empty()) || IsTrainingStep(node);
+}
+
+// The nodes of a sketch, from number `first` on, that must run for all its effects to happen. One
+// that only an IfTraining leads to, as batch norm's updates, happens only if that chooses it.
+std::vector<const Node*> EffectsOf(const Sketch& sketch, GraphState& graph, int first) {
+  struct Facts {
+    bool has_effect = false;  // Whether it is one, or needs one.
+    bool read = false;
+    bool certain = false;  // Whether it is a result, or is needed in both phases.
+  };
+  std::vector<Facts> facts(graph.size() - first);
+  const auto is_own = [&](const Node& node) {
+    return node.body == sketch.body && node.id >= first;
+  };
+  const auto for_each_need = [&](const Node& node, const auto& visit) {
+    std::vector<const Node*> needed;
+    InputsAndControls(node, needed);
+    for (const Node* other : needed) {
+      if (is_own(*other)) visit(facts[other->id - first]);
+    }
+  };
+  std::vector<const Node*> own;
+  for (int id = first; id < first + std::ssize(facts); ++id) {
+    if (!is_own(graph.node(id))) continue;
+    const Node& node = *own.emplace_back(&graph.node(id));
+    bool& has_effect = facts[id - first].has_effect = IsEffect(node);
+    for_each_need(node, [&](Facts& need) {
+      need.read = true;
+      has_effect |= need.has_effect;
+    });
+  }
+
+  for (const Value& result : sketch.results) {
+    if (is_own(*result.node)) facts[result.node->id - first].certain = true;
+  }
+  std::vector<const Node*> effects;
+  for (const Node* node : std::views::reverse(own)) {
+    const auto [has_effect, read, certain] = facts[node->id - first];
+    if (!has_effect || (read && !certain)) continue;
+    if (IsEffect(*node) || node->op == &kIfTrainingOp) effects.push_back(node);
+    if (node->op != &kIfTrainingOp) for_each_need(*node, [](Facts& need) { need.certain = true; });
+  }
+  std::ranges::reverse(effects);
+  return effects;
+}
+
+// The sketch's own nodes that its effects and its results need, but for its parameters.
 std::vector<const Node*> NodesOf(const Sketch& sketch) {
-  std::vector<const Node*> roots(sketch.results.size());
-  std::ranges::transform(sketch.results, roots.begin(), &Value::node);
+  std::vector<const Node*> roots = sketch.effects;
+  for (const Value& result : sketch.results) roots.push_back(result.node);
   std::vector<const Node*> nodes =
       PostOrder(roots, [&](const Node& node, std::vector<const Node*>& needed) {
         if (node.body == sketch.body) InputsAndControls(node, needed);
@@ -51,6 +108,7 @@ FunctionPtr Copy(const Sketch& sketch, std::span<const Node* const> nodes,
     copies[node] = &graph.Add(std::move(copy));
   }
   for (const Value& result : sketch.results) function->results.push_back(copy_of(result));
+  for (const Node* effect : sketch.effects) function->effects.push_back(copies.at(effect));
   for (size_t i = 0; returns_captures && i < captures.size(); ++i) {
     function->results.push_back(copy_of(captures[i]));
   }
@@ -63,6 +121,7 @@ BodyScope::BodyScope(const Graph& graph, std::string name) : Scope(graph) {
   static constinit std::atomic<int> bodies;
   sketch_ = {std::move(name), ++bodies};
   graph_->scopes.back().body = sketch_.body;
+  graph_->scopes.back().first_of_body = graph_->size();
   graph_->scopes.back().controls.clear();  // The node that owns the function has them.
 }
 
@@ -77,10 +136,18 @@ Output BodyScope::AddParameter(DType dtype, const Shape& shape) {
 Result<Sketch> BodyScope::Finish(std::span<const Output> results) && {
   for (const Output& result : results) {
     WEIR_RETURN_IF_ERROR(result.status());
-    if (sketch_.results.emplace_back(GraphAccess::ValueOf(result)).node->graph != graph_.get()) {
+    Value& value = sketch_.results.emplace_back(GraphAccess::ValueOf(result));
+    if (value.node->graph != graph_.get()) {
       return InvalidArgument("the result '", result.name(), "' is in another graph");
     }
+    if (!value.node->inferred || !value.node->outputs.empty()) continue;
+    const Graph graph = GraphAccess::GraphOf(*value.node);
+    const ControlScope after(graph, {result});
+    const Output done = Const(graph, true);
+    WEIR_RETURN_IF_ERROR(done.status());
+    value = GraphAccess::ValueOf(done);
   }
+  sketch_.effects = EffectsOf(sketch_, *graph_, graph_->scopes.back().first_of_body);
   return std::move(sketch_);
 }
 

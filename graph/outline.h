@@ -17,6 +17,7 @@ struct Sketch {
   int body;  // The Node::body of its nodes.
   std::vector<Value> parameters;
   std::vector<Value> results;
+  std::vector<const Node*> effects;  // These run even if no result needs them.
 };
 
 // While it lives, new nodes belong to its sketch, except for placeholders and variables.
@@ -26,7 +27,8 @@ class BodyScope : public Scope {
 
   Output AddParameter(DType dtype, const Shape& shape);
 
-  // Fails if one of the results has failed, or is in another graph.
+  // Fails if one of the results has failed, or is in another graph. A result that is only a node,
+  // such as a training step, becomes `true` once that has run.
   Result<Sketch> Finish(std::span<const Output> results) &&;
 
  private:

@@ -1,8 +1,9 @@
 // Branches and loops that the session decides as it runs.
 //
 // Each function is called once, here, to add its nodes to the graph. Those nodes run only when the
-// branch is taken, or once in each iteration, and only if a result needs them. They may read any
-// value from outside and may change variables. Nothing outside should read them.
+// branch is taken, or once in each iteration. Its writes, training steps and assertions then always
+// run, and the rest if something needs them. They may read any value from outside. Nothing outside
+// should read them.
 
 #ifndef WEIR_OPS_CONTROL_H_
 #define WEIR_OPS_CONTROL_H_
@@ -18,7 +19,8 @@ namespace weir {
 using Branch = std::function<std::vector<Output>()>;
 
 // The results of one branch, which have the same dtypes in both but may differ in shape.
-// `condition` is a scalar, and true unless it is zero.
+// `condition` is a scalar, and true unless it is zero. A branch may give a node that has no value,
+// such as a training step, and that counts as `true`.
 std::vector<Output> If(const Output& condition, const Branch& then_branch,
                        const Branch& else_branch,
                        std::source_location here = std::source_location::current());

@@ -72,7 +72,11 @@ class Mirror {
         control_(forward.params.as<Control>()),
         function_(function),
         graph_(GraphAccess::GraphOf(forward)),
-        outside_(forward.graph->scopes.back()) {}
+        outside_(forward.graph->scopes.back()) {
+    // The gradient may be built in a branch that the forward node is outside of, but a tap must be
+    // beside that node.
+    if (std::exchange(outside_.body, forward.body) != forward.body) outside_.controls.clear();
+  }
 
   // The number of a loop's iterations.
   Output Count() const { return TensorListLength(AddTap({{function_, ""}}, {kVariant})); }
@@ -84,6 +88,8 @@ class Mirror {
     const Function& function = *control_.functions[function_];
     const Status status = Copy(function);
     if (!status.ok()) return std::vector(wanted.size(), Output(status));
+    // The forward function has had its effects, and their copies must not run.
+    forward_.graph->scopes.back().first_of_body = forward_.graph->size();
     std::vector<Output> ys, seeds, xs;
     for (size_t i = 0; i < dys.size(); ++i) {
       if (GraphAccess::IsUnset(dys[i])) continue;
@@ -188,7 +194,7 @@ class Mirror {
   const Control& control_;
   const int function_;
   const Graph graph_;
-  const ScopeSettings outside_;
+  ScopeSettings outside_;
   absl::flat_hash_map<const Node*, const Node*> copies_;
   absl::flat_hash_map<const Node*, const Node*> originals_;  // By copy, if it is to be tapped.
 };

@@ -13,9 +13,15 @@ Value Tapped(const Control& control, const Tap::Step& step) {
 
 std::unique_ptr<Demand> Demand::Of(const Request& request) {
   std::unique_ptr<Demand> demand = InPhase(request, Phase::kInference);
-  const auto trains = [](const Node* node) { return IsTrainingStep(*node); };
-  return std::ranges::any_of(demand->nodes_, trains) ? InPhase(request, Phase::kTraining)
-                                                     : std::move(demand);
+  return demand->Trains() ? InPhase(request, Phase::kTraining) : std::move(demand);
+}
+
+bool Demand::Trains() const {
+  const auto function_trains = [](const auto& function) { return function && function->Trains(); };
+  return std::ranges::any_of(nodes_, [&](const Node* node) {
+    const Call* call = CallOf(*node);
+    return call ? std::ranges::any_of(call->functions, function_trains) : IsTrainingStep(*node);
+  });
 }
 
 std::unique_ptr<Demand> Demand::InPhase(const Request& request, Phase phase) {

@@ -29,7 +29,7 @@ class Demand {
     std::optional<int> chosen;  // The branch, if the selector is a constant.
   };
 
-  // It is for training if it needs a TrainingStep.
+  // It is for training if it needs a TrainingStep, if only in a branch that may be taken.
   static std::unique_ptr<Demand> Of(const Request& request);
 
   Phase phase() const { return phase_; }
@@ -61,6 +61,7 @@ class Demand {
   explicit Demand(Phase phase) : phase_(phase) {}
   static std::unique_ptr<Demand> InPhase(const Request& request, Phase phase);
 
+  bool Trains() const;
   template <typename Visit>
   void ForEachNeed(const Node& node, const Visit& visit) const;
   bool IsFed(const Node* node, int output) const;
