@@ -13,6 +13,20 @@ inline constexpr std::string_view kInitialValueHint = "_weir_initial_value";
 inline constexpr std::string_view kTrainableHint = "_weir_trainable";
 inline constexpr std::string_view kSeldomWrittenHint = "_weir_seldom_written";
 
+// On a variable: only the rows that a step has gathered are updated.
+inline constexpr std::string_view kSparseUpdatesHint = "_weir_sparse_updates";
+
+// On a variable: it is the float32 master of a 16-bit weight. Zeros stand for the weight itself.
+inline constexpr std::string_view kMasterHint = "_weir_master";
+
+// On an IdentityN of two: its first input equals its second, which is cheaper, unless a run feeds
+// a tensor of open size in the middle of the graph.
+inline constexpr std::string_view kShortcutHint = "_weir_shortcut";
+
+// On a node that is being compiled: a later op decides by its exact value, so no rule or kernel may
+// round where the node itself would not.
+inline constexpr std::string_view kKeepsTiesHint = "_weir_keeps_ties";
+
 // On a TrainingStep.
 inline constexpr std::string_view kTrainsHint = "_weir_trains";
 
