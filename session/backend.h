@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "weir/core/device.h"
 #include "weir/core/thread_pool.h"
@@ -28,6 +29,8 @@ struct Backend {
   // How many parts of the work must follow one another, so that threads can share only one at a
   // time.
   double (*count_rounds)(const Problem& problem) = [](const Problem&) { return 1.0; };
+  // The nodes that get kKeepsTiesHint before any rule applies.
+  std::vector<const Node*> (*find_ties)(std::span<const Node* const> order) = nullptr;
 };
 
 // The pool for a value of SessionOptions::threads. One that is out of range gives a single thread.
