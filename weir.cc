@@ -135,7 +135,7 @@ Backend BuiltInBackend(const SessionOptions& options) {
   return {kRewrites,    reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
           make_cpu,     open_gpu,
           kCpuRewrites, CountFlops,
-          CountRounds};
+          CountRounds,  FindTies};
 }
 
 MachineLimits MeasureLimits(int threads) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
+#include "weir/graph/hints.h"
 #include "weir/ops/window_ops.h"
 
 namespace weir {
@@ -109,7 +110,8 @@ Window Window::Of(Extent3 strides, Extent3 dilations, PaddingRule padding, DataF
 Window Window::Parse(AttrReader& attrs, const Names& names, int num_axes) {
   Window window{.axes = std::vector<Sweep>(num_axes),
                 .format = ParseDataFormat(attrs, num_axes),
-                .signature = SignatureOf(attrs.op())};
+                .signature = SignatureOf(attrs.op()),
+                .keeps_ties = attrs.all().contains(kKeepsTiesHint)};
   for (const std::string_view name : {names.sizes, names.strides}) {
     if (!name.empty()) attrs.Required<std::vector<int64_t>>(name);
   }
@@ -191,6 +193,7 @@ WindowGeometry GeometryOf(const Problem& problem) {
   const Shape& image = operand(Role::kImage).shape;
   const int channels = window.channel_axis();
   WindowGeometry geometry{image[0], image[channels], operand(Role::kResult).shape[channels]};
+  geometry.keeps_ties = window.keeps_ties;
 
   const Shape filter = signature.has_filter() ? operand(Role::kFilter).shape : window.sizes();
   if (signature.has_filter() && geometry.in_channels != 0) {

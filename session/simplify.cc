@@ -4,6 +4,7 @@
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 
 namespace weir {
 namespace {
@@ -14,6 +15,14 @@ constexpr int kMostSweeps = 8;
 // A folded constant is remade from its inputs, and those from theirs. Beyond this depth it is kept
 // in memory instead, which bounds the recursion and the repeated work.
 constexpr int kDeepestRecipe = 6;
+
+bool KeepsTies(const Node& node) { return node.attrs.contains(kKeepsTiesHint); }
+
+// A kernel learns of the hint through the node's params.
+Status KeepTies(Node& node) {
+  if (node.inputs.empty() || !node.attrs.emplace(kKeepsTiesHint, true).second) return {};
+  return node.Blame(ParseAttrs(node));
+}
 
 // Visits each node after its inputs. When a node is replaced, none of its readers has been visited,
 // so they follow a forwarding address in their turn and no node needs a list of its readers.
@@ -86,6 +95,7 @@ class Sweep final : public Uses {
     if (edit.empty()) return {};
     WEIR_RETURN_IF_ERROR(Replace(node, edit));
     for (int id = first_new, end = graph_.size(); id < end; ++id) {
+      if (KeepsTies(node)) WEIR_RETURN_IF_ERROR(KeepTies(graph_.node(id)));
       WEIR_RETURN_IF_ERROR(Visit(graph_.node(id)));
     }
     return {};
@@ -120,7 +130,7 @@ class Sweep final : public Uses {
       absl::StrAppend(&key, input.node->id, ":", input.index, ",");
     AppendIdentity(node.attrs, key);
     const Node*& twin = seen_[key];
-    if (twin == nullptr || !Live(*twin)) twin = &node;
+    if (twin == nullptr || !Live(*twin) || (KeepsTies(node) && !KeepsTies(*twin))) twin = &node;
     if (twin == &node) return {};
     return AllOutputs(Value{twin}.output(), static_cast<int>(node.outputs.size()));
   }
@@ -173,6 +183,11 @@ class Sweep final : public Uses {
 }  // namespace
 
 Status Simplify(Draft& draft, Runtime& runtime) {
+  if (const auto find_ties = runtime.backend().find_ties) {
+    for (const Node* node : find_ties(draft.Order())) {
+      WEIR_RETURN_IF_ERROR(KeepTies(node->graph->node(node->id)));
+    }
+  }
   bool changed = true;
   for (int i = 0; changed && i < kMostSweeps; ++i) {
     WEIR_ASSIGN_OR_RETURN(changed, Sweep(draft, runtime).Run());

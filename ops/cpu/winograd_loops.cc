@@ -163,7 +163,7 @@ bool SuitsWinograd(const WindowGeometry& geometry) {
     return axis.size == WinogradLoops::kFilterSide && axis.stride == 1 && axis.dilation == 1 &&
            channels % WinogradLoops::kChannelUnit == 0 && channels <= 4096;
   };
-  return suits(geometry.height, geometry.in_channels) &&
+  return !geometry.keeps_ties && suits(geometry.height, geometry.in_channels) &&
          suits(geometry.width, geometry.out_channels);
 }
 

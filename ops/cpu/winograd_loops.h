@@ -39,7 +39,8 @@ struct WinogradLoops {
 
 WinogradLoops FindWinogradLoops();
 
-// Whether the filter, the strides and the channels are as the transforms need them.
+// Whether the filter, the strides and the channels are as the transforms need them, and their
+// rounding can do no harm.
 bool SuitsWinograd(const WindowGeometry& geometry);
 
 // Where a tile of results goes, as clamp(result + term, low, high). NaN stays.

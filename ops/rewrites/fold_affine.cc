@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/reshape.h"
@@ -58,6 +59,8 @@ Edit FoldAffine(const Node& node, const Uses& uses) {
   if (!layer) return {};
   // A lone BiasAdd is already the form that the rest fold into.
   if (scales ? !layer->linear->inputs[1].constant() : node.Is("BiasAdd") && !layer->bias) return {};
+  // Only turning a first sum into a bias leaves the rounding as it is.
+  if (node.attrs.contains(kKeepsTiesHint) && (scales || layer->bias)) return {};
 
   const std::optional<Output> operand =
       PerChannel(node.inputs[1 - side], node.inputs[side].shape(), node.Is("RealDiv"));

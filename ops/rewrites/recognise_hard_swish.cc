@@ -1,5 +1,6 @@
 // The clamp is recognised first. It then takes in the product with its own argument.
 
+#include "weir/graph/hints.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/rewrites/algebra.h"
 #include "weir/ops/rewrites/rewrites.h"
@@ -32,6 +33,7 @@ bool IsHardSwish(double scale, Value x, Value gate, const Uses& uses) {
 }
 
 Edit MatchProduct(const Node& node, const Uses& uses) {
+  if (node.attrs.contains(kKeepsTiesHint)) return {};  // A sixth is rounded.
   const auto [scale, factors, divisors] = AsMonomial(node, uses);
   if (!divisors.empty()) return {};
   if (factors.size() == 1 && NearlyEqual(scale, 1.0 / 6) && uses.Sole(factors[0], "Relu6")) {

@@ -7,6 +7,10 @@
 
 namespace weir {
 
+// The nodes whose exact values a Round, a Floor, a cast or a comparison goes on to decide, with
+// those in functions. `order` has each node after its inputs.
+std::vector<const Node*> FindTies(std::span<const Node* const> order);
+
 // f(x) => Cast(f(Cast(x, float32)), half), for an op that widens halves.
 Edit WidenHalves(const Node& node, const Uses& uses);
 
