@@ -14,24 +14,28 @@ namespace {
 
 // Takes images a line at a time, where a line is enough whole pixels to fill many vectors, however
 // few the channels are. Each thread has a few lines of scratch. Those repeat a value for each
-// channel, or hold running sums, which being many are also short and so accurate.
+// channel, or hold running sums, which come first and are emptied into float64 totals before they
+// can drift.
 template <typename T>
 class LineKernel : public Kernel {
  protected:
-  LineKernel(const Problem& problem, ThreadPool& pool, int scratch_lines)
+  LineKernel(const Problem& problem, ThreadPool& pool, int sum_lines, int scratch_lines)
       : channels_(problem.input(0).shape.sizes().back()),
         size_(problem.input(0).shape.num_elements()),
         pool_(pool),
         width_(LineWidth(channels_)),
+        sum_lines_(sum_lines),
         scratch_lines_(scratch_lines),
         split_(SplitByBytes(pool, (size_ + width_ - 1) / width_, width_ * sizeof(T))) {
-    needs_.scratch_bytes = split_.parts() * scratch_lines * width_ * sizeof(T);
+    needs_.scratch_bytes =
+        split_.parts() * width_ * (sum_lines * sizeof(double) + scratch_lines * sizeof(T));
   }
 
   double pixels() const { return static_cast<double>(size_) / static_cast<double>(channels_); }
 
   T* Line(const KernelArgs& args, int part, int line) const {
-    return static_cast<T*>(args.scratch) + (part * scratch_lines_ + line) * width_;
+    return reinterpret_cast<T*>(Totals(args, split_.parts(), 0)) +
+           (part * scratch_lines_ + line) * width_;
   }
 
   // Sets each element of every thread's `line` to value(its channel).
@@ -45,17 +49,29 @@ class LineKernel : public Kernel {
     }
   }
 
-  void Clear(const KernelArgs& args, int line) const {
-    for (int part = 0; part < split_.parts(); ++part) {
-      std::fill_n(Line(args, part, line), width_, T{0});
-    }
+  // Like ForEachLine, for a body that adds to the running sums.
+  void AddUp(const KernelArgs& args, const auto& body) const {
+    const int64_t count = sum_lines_ * width_;
+    std::fill_n(Totals(args, 0, 0), split_.parts() * count, 0.0);
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      T* sums = Line(args, part, 0);
+      double* totals = Totals(args, part, 0);
+      for (int64_t first = begin; first < end; first += kLongestRun) {
+        std::fill_n(sums, count, T{0});
+        for (int64_t line = first; line < std::min(first + kLongestRun, end); ++line) {
+          body(part, line * width_, std::min(width_, size_ - line * width_));
+        }
+#pragma omp simd
+        for (int64_t i = 0; i < count; ++i) totals[i] += sums[i];
+      }
+    });
   }
 
-  // The sum of a channel's elements in every thread's `line`.
+  // What AddUp has added to a channel's elements in every thread's `line`.
   double Total(const KernelArgs& args, int line, int64_t channel) const {
     double total = 0;
     for (int part = 0; part < split_.parts(); ++part) {
-      for (int64_t i = channel; i < width_; i += channels_) total += Line(args, part, line)[i];
+      for (int64_t i = channel; i < width_; i += channels_) total += Totals(args, part, line)[i];
     }
     return total;
   }
@@ -73,6 +89,12 @@ class LineKernel : public Kernel {
   const int64_t channels_;
 
  private:
+  static constexpr int64_t kLongestRun = 128;  // In lines.
+
+  double* Totals(const KernelArgs& args, int part, int line) const {
+    return static_cast<double*>(args.scratch) + (part * sum_lines_ + line) * width_;
+  }
+
   // All the scratch lines stay in the first-level cache, unless one pixel is too long for that.
   static int64_t LineWidth(int64_t channels) {
     constexpr int64_t kWidestVector = 16;
@@ -85,6 +107,7 @@ class LineKernel : public Kernel {
   int64_t size_;
   ThreadPool& pool_;
   int64_t width_;
+  int sum_lines_;
   int scratch_lines_;
   WorkSplit split_;
 };
@@ -95,25 +118,29 @@ class Moments final : public LineKernel<T> {
  public:
   static constexpr std::string_view kName = "weir:moments";
 
-  Moments(const Problem& problem, ThreadPool& pool) : LineKernel<T>(problem, pool, kLines) {}
+  Moments(const Problem& problem, ThreadPool& pool) : LineKernel<T>(problem, pool, kMean, kLines) {}
 
   Status Run(const KernelArgs& args) const override {
     const T* x = args.input<T>(0);
-    const auto average = [&](int64_t c) {
-      return static_cast<T>(this->Total(args, kSums, c) / this->pixels());
+    const auto average = [&](int64_t c) { return this->Total(args, kSums, c) / this->pixels(); };
+    // Measured from the first pixel, a channel that is flat has a mean with no rounding error.
+    const auto origin = [&](int64_t c) {
+      return this->pixels() > 0 && std::isfinite(x[c]) ? x[c] : T{0};
     };
-    this->Clear(args, kSums);
-    this->ForEachLine([&](int part, int64_t start, int64_t count) {
-      this->loops_.sum(count, x + start, this->Line(args, part, kSums));
+    this->Spread(args, kMean, origin);
+    this->AddUp(args, [&](int part, int64_t start, int64_t count) {
+      this->loops_.sum(count, x + start, this->Line(args, part, kMean),
+                       this->Line(args, part, kSums));
     });
-    this->Spread(args, kMean, [&](int64_t c) { return args.output<T>(0)[c] = average(c); });
+    this->Spread(args, kMean, [&](int64_t c) {
+      return args.output<T>(0)[c] = static_cast<T>(origin(c) + average(c));
+    });
 
-    this->Clear(args, kSums);
-    this->ForEachLine([&](int part, int64_t start, int64_t count) {
+    this->AddUp(args, [&](int part, int64_t start, int64_t count) {
       this->loops_.sum_squares(count, x + start, this->Line(args, part, kMean),
                                this->Line(args, part, kSums));
     });
-    for (int64_t c = 0; c < this->channels_; ++c) args.output<T>(1)[c] = average(c);
+    for (int64_t c = 0; c < this->channels_; ++c) args.output<T>(1)[c] = static_cast<T>(average(c));
     return {};
   }
 
@@ -127,7 +154,7 @@ class Gradient final : public LineKernel<T> {
   static constexpr std::string_view kName = "weir:batch_norm_gradient";
 
   Gradient(const Problem& problem, ThreadPool& pool)
-      : LineKernel<T>(problem, pool, kLines), params_(problem.params<BatchNormParams>()) {
+      : LineKernel<T>(problem, pool, kMean, kLines), params_(problem.params<BatchNormParams>()) {
     for (const int input : problem.expiring) {
       if (input <= 1) this->needs_.overwritten_input = input;
     }
@@ -144,9 +171,7 @@ class Gradient final : public LineKernel<T> {
     };
 
     this->Spread(args, kMean, [&](int64_t c) { return args.input<T>(3)[c]; });
-    this->Clear(args, kSums);
-    this->Clear(args, kProducts);
-    this->ForEachLine([&](int part, int64_t start, int64_t count) {
+    this->AddUp(args, [&](int part, int64_t start, int64_t count) {
       const auto line = [&](int which) { return this->Line(args, part, which); };
       this->loops_.sum_gradients(count, dy + start, x + start, line(kMean), line(kSums),
                                  line(kProducts));
@@ -172,7 +197,7 @@ class Gradient final : public LineKernel<T> {
   }
 
  private:
-  enum : uint8_t { kMean, kSums, kProducts, kFactor, kLevel, kSlope, kLines };
+  enum : uint8_t { kSums, kProducts, kMean, kFactor, kLevel, kSlope, kLines };
 
   BatchNormParams params_;
 };

@@ -12,9 +12,10 @@ namespace weir::cpu::HWY_NAMESPACE {
 namespace {
 
 template <typename T>
-void Sum(size_t count, const T* x, T* sums) {
+void Sum(size_t count, const T* x, const T* origin, T* sums) {
   ForEachVector<T>(count, [&](auto d, size_t i) HWY_ATTR {
-    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), hn::LoadU(d, x + i)), d, sums + i);
+    const auto offset = hn::Sub(hn::LoadU(d, x + i), hn::LoadU(d, origin + i));
+    hn::StoreU(hn::Add(hn::LoadU(d, sums + i), offset), d, sums + i);
   });
 }
 

@@ -10,8 +10,8 @@ namespace weir::cpu {
 // Each applies its formula to `count` elements of every array.
 template <typename T>
 struct BatchNormLoops {
-  // sums += x
-  void (*sum)(size_t count, const T* x, T* sums);
+  // sums += x - origin
+  void (*sum)(size_t count, const T* x, const T* origin, T* sums);
 
   // squares += (x - mean)^2
   void (*sum_squares)(size_t count, const T* x, const T* mean, T* squares);

@@ -1,4 +1,5 @@
 // Scatters and segment reductions. Both combine rows, in order, with the loop of a binary op.
+// Where many rows of float32 add up to one, that would drift, so their sum is kept in float64.
 
 #include <cmath>
 #include <limits>
@@ -22,6 +23,9 @@ std::string_view CombinerOf(std::string_view op) {
                                 : "AddV2";
 }
 
+// A running sum of this many floats is off by less than 1e-5. The GPU's kernel has the same limit.
+constexpr int64_t kMostNarrowTerms = 128;
+
 // What the kernels here share: an output of rows, each `width_` wide.
 class RowCombiner : public Kernel {
  protected:
@@ -40,6 +44,17 @@ class RowCombiner : public Kernel {
   void Combine(const void* from, int64_t i, void* to, int64_t row) const {
     if (loop_ == nullptr) return Replace(from, i, to, row);
     loop_(At(to, row, row_bytes_), At(from, i, row_bytes_), At(to, row, row_bytes_), width_);
+  }
+
+  bool adds_float32() const {
+    return dtype_ == kFloat32 && (combiner_ == "AddV2" || combiner_ == "Sub");
+  }
+
+  // Combine, for a kernel that adds float32, into a row of float64.
+  void CombineWide(const void* from, int64_t i, double* sums) const {
+    const float* terms = static_cast<const float*>(from) + i * width_;
+#pragma omp simd
+    for (int64_t k = 0; k < width_; ++k) sums[k] += sign_ * terms[k];
   }
 
   // Sets rows [begin, end) to 1 for a product, to the identity of a maximum or minimum if
@@ -62,6 +77,7 @@ class RowCombiner : public Kernel {
  private:
   std::string_view combiner_;
   BinaryLoop loop_;
+  double sign_ = combiner_ == "Sub" ? -1 : 1;
 };
 
 // Each thread owns a band of the output and goes through all the indices, so the order is fixed.
@@ -83,6 +99,11 @@ class ScatterKernel final : public RowCombiner {
         count_(problem.input(updates).shape.num_elements() / width_) {
     const int64_t rows = sizes_.num_elements();
     split_ = SplitByBytes(pool, rows, row_bytes_ + row_bytes_ * count_ / rows);
+    if (adds_float32()) most_long_rows_ = count_ / (kMostNarrowTerms + 1);
+    if (most_long_rows_ > 0) {
+      needs_.scratch_bytes = rows * sizeof(int64_t) +
+                             split_.parts() * most_long_rows_ * (sizeof(int64_t) + 2 * row_bytes_);
+    }
     if (updates != 2) needs_.unread_inputs = {2};
     if (updates == 2 && std::ranges::count(problem.expiring, 0) != 0) needs_.overwritten_input = 0;
   }
@@ -91,7 +112,7 @@ class ScatterKernel final : public RowCombiner {
     const Indices indices{args.inputs[indices_], index_dtype_};
     WEIR_RETURN_IF_ERROR(segments_ ? CheckIds(indices)
                                    : CheckSubscripts("indices", indices, count_, sizes_));
-    split_.Run(pool_, [&](int, int64_t begin, int64_t end) {
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
       void* output = args.outputs[0];
       if (updates_ != 2) {
         Clear(output, begin, end, /*extremes=*/true);
@@ -99,10 +120,14 @@ class ScatterKernel final : public RowCombiner {
         CopyArray(dtype_, At(args.inputs[0], begin, row_bytes_), At(output, begin, row_bytes_),
                   (end - begin) * width_);
       }
-      for (int64_t i = 0; i < count_; ++i) {
-        const int64_t row = PositionOf(indices, i, sizes_);
-        if (begin <= row && row < end) Combine(args.inputs[updates_], i, output, row);
-      }
+      const auto each_update = [&](const auto& visit) {
+        for (int64_t i = 0; i < count_; ++i) {
+          const int64_t row = PositionOf(indices, i, sizes_);
+          if (begin <= row && row < end) visit(i, row);
+        }
+      };
+      if (most_long_rows_ > 0) return AddWithoutDrift(args, part, each_update);
+      each_update([&](int64_t i, int64_t row) { Combine(args.inputs[updates_], i, output, row); });
     });
     return {};
   }
@@ -111,6 +136,34 @@ class ScatterKernel final : public RowCombiner {
   static int DepthOf(const Problem& problem, int indices) {
     if (!problem.op().starts_with("Tensor") && problem.op() != "ScatterNd") return 1;
     return static_cast<int>(problem.input(indices).shape.sizes().back());
+  }
+
+  // It touches only the rows that are updated, as the output may be a large table.
+  void AddWithoutDrift(const KernelArgs& args, int part, const auto& each_update) const {
+    // For each row its number of terms, or once it has a wide sum the complement of that's place.
+    auto* const tallies = static_cast<int64_t*>(args.scratch);
+    int64_t* const lists = tallies + sizes_.num_elements();
+    int64_t* const long_rows = lists + part * most_long_rows_;
+    double* const sums = reinterpret_cast<double*>(lists + split_.parts() * most_long_rows_) +
+                         part * most_long_rows_ * width_;
+    float* const output = args.output<float>(0);
+
+    each_update([&](int64_t, int64_t row) { tallies[row] = 0; });
+    each_update([&](int64_t, int64_t row) { ++tallies[row]; });
+    int64_t places = 0;
+    each_update([&](int64_t i, int64_t row) {
+      int64_t& tally = tallies[row];
+      if (tally > kMostNarrowTerms) {
+        std::copy_n(output + row * width_, width_, sums + places * width_);
+        long_rows[places] = row;
+        tally = ~places++;
+      }
+      if (tally < 0) return CombineWide(args.inputs[updates_], i, sums + ~tally * width_);
+      Combine(args.inputs[updates_], i, output, row);
+    });
+    for (int64_t place = 0; place < places; ++place) {
+      std::copy_n(sums + place * width_, width_, output + long_rows[place] * width_);
+    }
   }
 
   // A negative id is in no band, and so is dropped.
@@ -130,6 +183,7 @@ class ScatterKernel final : public RowCombiner {
   DType index_dtype_;
   Shape sizes_;
   int64_t count_;
+  int64_t most_long_rows_ = 0;  // That can need a sum in float64.
   WorkSplit split_;
 };
 
@@ -142,7 +196,9 @@ class SortedSegmentKernel final : public RowCombiner {
         index_dtype_(problem.input(1).dtype),
         count_(problem.input(1).shape[0]),
         mean_(problem.op() == "SegmentMean"),
-        root_(problem.op() == "_SegmentSqrtN") {}
+        root_(problem.op() == "_SegmentSqrtN") {
+    if (adds_float32()) needs_.scratch_bytes = width_ * sizeof(double);
+  }
 
   Status Measure(const KernelArgs& args, std::span<Shape> shapes) const override {
     const Indices ids{args.inputs[1], index_dtype_};
@@ -162,17 +218,29 @@ class SortedSegmentKernel final : public RowCombiner {
       const int64_t first = i;
       const int64_t row = ids[i];
       Clear(args.outputs[0], rows_done, row, /*extremes=*/false);
-      Replace(args.inputs[0], i, args.outputs[0], row);
-      for (++i; i < count_ && ids[i] == row; ++i) Combine(args.inputs[0], i, args.outputs[0], row);
-      if (mean_ || root_) Divide(At(args.outputs[0], row, row_bytes_), i - first);
+      while (i < count_ && ids[i] == row) ++i;
+      // A mean is always wide, so that that of equal rows is their very value.
+      if (adds_float32() && (mean_ || i - first > kMostNarrowTerms)) {
+        auto* const sums = static_cast<double*>(args.scratch);
+        std::copy_n(args.input<float>(0) + first * width_, width_, sums);
+        for (int64_t k = first + 1; k < i; ++k) CombineWide(args.inputs[0], k, sums);
+        Divide(kFloat64, sums, i - first);
+        std::copy_n(sums, width_, args.output<float>(0) + row * width_);
+      } else {
+        Replace(args.inputs[0], first, args.outputs[0], row);
+        for (int64_t k = first + 1; k < i; ++k) Combine(args.inputs[0], k, args.outputs[0], row);
+        Divide(dtype_, At(args.outputs[0], row, row_bytes_), i - first);
+      }
       rows_done = row + 1;
     }
     return {};
   }
 
  private:
-  void Divide(void* row, int64_t count) const {
-    VisitDType(dtype_, [&]<typename T>(std::type_identity<T>) {
+  // Turns a sum of `count` rows into the op's result.
+  void Divide(DType dtype, void* row, int64_t count) const {
+    if (!mean_ && !root_) return;
+    VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       for (T& sum : std::span(static_cast<T*>(row), width_)) {
         if constexpr (std::floating_point<T>) {
           sum /= static_cast<T>(root_ ? std::sqrt(count) : static_cast<double>(count));

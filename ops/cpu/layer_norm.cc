@@ -4,6 +4,7 @@
 
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/reduce_loops.h"
 #include "weir/ops/cpu/simd_targets.h"
 #include "weir/ops/transformer.h"
 
@@ -16,20 +17,30 @@ HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
 namespace {
 
+template <typename Term>
+HWY_INLINE float MeanOver(size_t count, const Term& term) {
+  const double sum = SumInBlocks(count, [&](size_t first, size_t size) HWY_ATTR {
+    return SumOver<float>(size, [&](auto d, size_t i) HWY_ATTR { return term(d, first + i); });
+  });
+  return static_cast<float>(sum) / static_cast<float>(count);
+}
+
 // `y` may be `x`, and the scale and the offset may be null.
-void NormaliseRow(const float* x, const float* scale, const float* offset, float* y, size_t count,
-                  LayerNormParams params) {
-  const auto element = [=](auto d, size_t i) HWY_ATTR { return hn::LoadU(d, x + i); };
-  const auto size = static_cast<float>(count);
-  const float mean = params.centred ? SumOver<float>(count, element) / size : 0;
+HWY_FLATTEN void NormaliseRow(const float* x, const float* scale, const float* offset, float* y,
+                              size_t count, LayerNormParams params) {
+  // Elements are measured from the first. Otherwise the mean's rounding error would grow with the
+  // mean, and dividing by a small spread would magnify it.
+  const float origin = params.centred ? x[0] : 0;
+  const auto element = [=](auto d, size_t i)
+                           HWY_ATTR { return hn::LoadU(d, x + i) - hn::Set(d, origin); };
+  const float mean = params.centred ? MeanOver(count, element) : 0;
   const auto square = [=](auto d, size_t i) HWY_ATTR {
     const auto deviation = element(d, i) - hn::Set(d, mean);
     return deviation * deviation;
   };
-  const float variance = SumOver<float>(count, square) / size;
-  const float inverse = 1 / std::sqrt(variance + params.epsilon);
+  const float inverse = 1 / std::sqrt(MeanOver(count, square) + params.epsilon);
   ForEachVector<float>(count, [=](auto d, size_t i) HWY_ATTR {
-    auto v = (hn::LoadU(d, x + i) - hn::Set(d, mean)) * hn::Set(d, inverse);
+    auto v = (element(d, i) - hn::Set(d, mean)) * hn::Set(d, inverse);
     if (scale != nullptr) v *= hn::LoadU(d, scale + i);
     if (offset != nullptr) v += hn::LoadU(d, offset + i);
     hn::StoreU(v, d, y + i);

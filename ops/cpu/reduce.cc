@@ -68,12 +68,21 @@ std::vector<Pass> PlanPasses(const Problem& problem, const ThreadPool& pool) {
   return passes;
 }
 
-template <typename T>
-void Divide(void* sums, int64_t count, int64_t divisor) {
-  if (std::integral<T> && divisor == 0) return;
-  for (T& sum : std::span(static_cast<T*>(sums), count)) sum /= static_cast<T>(divisor);
+// Turns sums into means. The two may be in one place.
+using DivideLoop = void (*)(const void* sums, void* means, int64_t count, int64_t divisor);
+
+template <typename Sum, typename Mean = Sum>
+void Divide(const void* sums, void* means, int64_t count, int64_t divisor) {
+  if (std::integral<Sum> && divisor == 0) return;
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<Mean*>(means)[i] =
+        static_cast<Mean>(static_cast<const Sum*>(sums)[i] / static_cast<Sum>(divisor));
+  }
 }
 
+// A mean of float32 is taken in float64 and rounded once. So that of equal elements is their very
+// value, and normalising them gives zeros rather than a magnified rounding error.
 class ReduceKernel final : public Kernel {
  public:
   static constexpr std::string_view kName = "weir:reduce";
@@ -85,16 +94,20 @@ class ReduceKernel final : public Kernel {
         terms_(problem.input(0).shape.num_elements() / passes_.back().results) {
     const DType dtype = problem.input(0).dtype;
     const bool mean = problem.op() == "Mean";
-    loops_ = FindReduceLoops(mean ? "Sum" : problem.op(), dtype);
+    widens_ = mean && dtype == kFloat32;
+    const DType partial = widens_ ? kFloat64 : dtype;
+    partial_size_ = SizeOf(partial);
+    later_loops_ = FindReduceLoops(mean ? "Sum" : problem.op(), partial);
+    first_loops_ = widens_ ? FindWideSumLoops() : later_loops_;
     if (mean) {
-      divide_ = dtype == kFloat32   ? Divide<float>
+      divide_ = dtype == kFloat32   ? Divide<double, float>
                 : dtype == kFloat64 ? Divide<double>
                 : dtype == kInt64   ? Divide<int64_t>
                                     : Divide<uint64_t>;
     }
     needs_.unread_inputs = {1};
-    for (size_t i = 0; i + 1 < passes_.size(); ++i) {
-      needs_.scratch_bytes += passes_[i].results * size_;
+    for (const Pass& pass : passes_) {
+      if (!WritesOutput(pass)) needs_.scratch_bytes += pass.results * partial_size_;
     }
   }
 
@@ -102,32 +115,37 @@ class ReduceKernel final : public Kernel {
     const void* x = args.inputs[0];
     void* spare = args.scratch;
     for (const Pass& pass : passes_) {
-      const bool last = &pass == &passes_.back();
-      void* y = last ? args.outputs[0] : spare;
+      void* y = WritesOutput(pass) ? args.outputs[0] : spare;
       pass.split.Run(pool_, [&](int, int64_t begin, int64_t end) {
         Reduce(pass, x, y, begin, end);
-        if (last && divide_ != nullptr) divide_(At(y, begin, size_), end - begin, terms_);
+        if (&pass != &passes_.back() || divide_ == nullptr) return;
+        divide_(At(y, begin, partial_size_), At(args.outputs[0], begin, size_), end - begin,
+                terms_);
       });
       x = y;
-      spare = At(y, pass.results, size_);
+      spare = At(y, pass.results, partial_size_);
     }
     return {};
   }
 
  private:
+  bool WritesOutput(const Pass& pass) const { return &pass == &passes_.back() && !widens_; }
+
   // Computes the results [begin, end) of a pass.
   void Reduce(const Pass& pass, const void* x, void* y, int64_t begin, int64_t end) const {
+    const bool first = &pass == &passes_.front();
+    const ReduceLoops& loops = first ? first_loops_ : later_loops_;
     while (begin < end) {
       const int64_t chunk = begin / pass.inner, column = begin % pass.inner;
       const int64_t row = pass.FirstRow(chunk), length = pass.FirstRow(chunk + 1) - row;
-      const void* from = At(x, row * pass.inner + column, size_);
+      const void* from = At(x, row * pass.inner + column, first ? size_ : partial_size_);
       int64_t count = 0;
       if (pass.inner == 1) {
         count = pass.chunks == 1 ? end - begin : 1;  // Chunks differ in length.
-        loops_.each_row(from, At(y, begin, size_), count, length);
+        loops.each_row(from, At(y, begin, partial_size_), count, length);
       } else {
         count = std::min(end - begin, pass.inner - column);
-        loops_.each_column(from, At(y, begin, size_), length, count, pass.inner);
+        loops.each_column(from, At(y, begin, partial_size_), length, count, pass.inner);
       }
       begin += count;
     }
@@ -137,8 +155,11 @@ class ReduceKernel final : public Kernel {
   int64_t size_;
   std::vector<Pass> passes_;
   int64_t terms_;  // In each result.
-  ReduceLoops loops_;
-  void (*divide_)(void* sums, int64_t count, int64_t divisor) = nullptr;
+  bool widens_ = false;
+  int64_t partial_size_ = 0;  // Of an element of a pass's results.
+  ReduceLoops first_loops_;
+  ReduceLoops later_loops_;
+  DivideLoop divide_ = nullptr;
 };
 
 constexpr CpuKernels kRows[] = {

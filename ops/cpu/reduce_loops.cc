@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "weir/ops/cpu/simd_targets.h"
 
@@ -89,6 +90,10 @@ HWY_INLINE T ReduceRow(const T* x, size_t count) {
   return hn::GetLane(total);
 }
 
+// A band of rows is read a column at a time. If it is small, memory still sees one stream, and its
+// lines stay in L1 even when the rows are a power of two apart and so share one 8-way set.
+constexpr size_t RowsInBand(size_t row_bytes) { return std::max<size_t>(8, 2048 / row_bytes); }
+
 template <typename Op>
 struct Reduce {
   template <typename T>
@@ -100,9 +105,7 @@ struct Reduce {
 
   template <typename T>
   static void EachColumn(const void* x, void* result, size_t rows, size_t columns, size_t stride) {
-    // A band is read a column at a time. If it is small, memory still sees one stream, and its
-    // lines stay in L1 even when the rows are a power of two apart and so share one 8-way set.
-    const size_t band = std::max<size_t>(8, 2048 / (stride * sizeof(T)));
+    const size_t band = RowsInBand(stride * sizeof(T));
     T* y = static_cast<T*>(result);
     std::fill_n(y, columns, Op::template kIdentity<T>);
     for (size_t row = 0; row < rows; row += band) {
@@ -121,6 +124,46 @@ struct Reduce {
   }
 };
 
+struct WideSum {
+  // Like CombineVectors. `d` is for the sums.
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> AddVectors(D d, const float* x, size_t count, size_t stride) {
+    const auto term = [=](size_t i) HWY_ATTR {
+      return hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, D>(), x + i * stride));
+    };
+    auto a = hn::Zero(d), b = a, c = a, e = a;
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      a += term(i), b += term(i + 1), c += term(i + 2), e += term(i + 3);
+    }
+    for (; i < count; ++i) a += term(i);
+    return (a + b) + (c + e);
+  }
+
+  static void EachRow(const void* matrix, void* y, size_t rows, size_t columns) {
+    const hn::ScalableTag<double> d;
+    const size_t vectors = columns / hn::Lanes(d);
+    const auto* x = static_cast<const float*>(matrix);
+    for (size_t row = 0; row < rows; ++row, x += columns) {
+      const double most = hn::ReduceSum(d, AddVectors(d, x, vectors, hn::Lanes(d)));
+      static_cast<double*>(y)[row] = std::accumulate(x + vectors * hn::Lanes(d), x + columns, most);
+    }
+  }
+
+  static void EachColumn(const void* x, void* result, size_t rows, size_t columns, size_t stride) {
+    const size_t band = RowsInBand(stride * sizeof(float));
+    auto* y = static_cast<double*>(result);
+    std::fill_n(y, columns, 0.0);
+    for (size_t row = 0; row < rows; row += band) {
+      const float* first = static_cast<const float*>(x) + row * stride;
+      const size_t height = std::min(band, rows - row);
+      ForEachVector<double>(columns, [=](auto d, size_t i) HWY_ATTR {
+        hn::StoreU(hn::LoadU(d, y + i) + AddVectors(d, first + i, height, stride), d, y + i);
+      });
+    }
+  }
+};
+
 struct LogSoftmax {
   template <typename T>
   static void Run(const void* logits, void* result, size_t rows, size_t columns) {
@@ -129,12 +172,15 @@ struct LogSoftmax {
     const hn::ScalableTag<T> d;
     for (size_t row = 0; row < rows; ++row, x += columns, y += columns) {
       const T largest = ReduceRow<MaxOf>(x, columns);
-      auto sums = hn::Zero(d);
-      for (size_t i = 0; i < columns; i += hn::Lanes(d)) {
-        const auto some = hn::LoadNOr(hn::Neg(hn::Inf(d)), d, x + i, columns - i);
-        sums += Exponential(d, some - hn::Set(d, largest));
-      }
-      const T log_sum = std::log(hn::ReduceSum(d, sums));
+      const auto sum = [=](size_t first, size_t size) HWY_ATTR {
+        auto sums = hn::Zero(d);
+        for (size_t i = first; i < first + size; i += hn::Lanes(d)) {
+          const auto some = hn::LoadNOr(hn::Neg(hn::Inf(d)), d, x + i, first + size - i);
+          sums += Exponential(d, some - hn::Set(d, largest));
+        }
+        return hn::ReduceSum(d, sums);
+      };
+      const T log_sum = std::log(static_cast<T>(SumInBlocks(columns, sum)));
       // Adding the two terms first would round the small one away.
       ForEachVector<T>(columns, [=](auto lanes, size_t i) HWY_ATTR {
         const auto shifted = hn::LoadU(lanes, x + i) - hn::Set(lanes, largest);
@@ -165,7 +211,11 @@ struct Softmax {
         hn::StoreU(ExpMinus(d, hn::Set(d, most) - hn::LoadU(d, x + first + i)), d, y + first + i);
       });
     }
-    for (size_t r = 0; r < rows; ++r) scales[r] = 1 / ReduceRow<SumOf>(y + r * columns, columns);
+    for (size_t r = 0; r < rows; ++r) {
+      const auto sum = [row = y + r * columns](size_t first, size_t size)
+                           HWY_ATTR { return ReduceRow<SumOf>(row + first, size); };
+      scales[r] = 1 / static_cast<T>(SumInBlocks(columns, sum));
+    }
     for (size_t r = 0; r < rows; ++r) {
       ForEachPiece<T>(columns,
                       [scale = scales[r], row = y + r * columns](auto d, size_t i) HWY_ATTR {
@@ -200,6 +250,8 @@ ReduceLoops ReduceLoopsOf(std::string_view op, DType dtype) {
   return {};
 }
 
+ReduceLoops WideSumLoops() { return {&WideSum::EachRow, &WideSum::EachColumn}; }
+
 RowLoop SoftmaxLoopOf(DType dtype, bool logarithm) {
   return logarithm ? Instantiate<kFloats, LogSoftmax>(dtype) : Instantiate<kFloats, Softmax>(dtype);
 }
@@ -212,11 +264,14 @@ HWY_AFTER_NAMESPACE();
 namespace weir::cpu {
 
 HWY_EXPORT(ReduceLoopsOf);
+HWY_EXPORT(WideSumLoops);
 HWY_EXPORT(SoftmaxLoopOf);
 
 ReduceLoops FindReduceLoops(std::string_view op, DType dtype) {
   return WEIR_DISPATCH(ReduceLoopsOf, dtype)(op, dtype);
 }
+
+ReduceLoops FindWideSumLoops() { return HWY_DYNAMIC_DISPATCH(WideSumLoops)(); }
 
 RowLoop FindSoftmaxLoop(DType dtype, bool logarithm) {
   return WEIR_DISPATCH(SoftmaxLoopOf, dtype)(dtype, logarithm);

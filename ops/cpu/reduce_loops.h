@@ -3,6 +3,7 @@
 #ifndef WEIR_OPS_CPU_REDUCE_LOOPS_H_
 #define WEIR_OPS_CPU_REDUCE_LOOPS_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <string_view>
 
@@ -22,6 +23,21 @@ struct ReduceLoops {
 
 // Sum, Prod, Max and Min take any number but a half. All and Any take bools.
 ReduceLoops FindReduceLoops(std::string_view op, DType dtype);
+
+// Sum, from float32 to float64.
+ReduceLoops FindWideSumLoops();
+
+// The total of sum(first, size) over the blocks of a row. A running sum in float32 drifts once it
+// is much larger than its terms, so each block starts a new one.
+template <typename Sum>
+[[gnu::always_inline]] inline double SumInBlocks(size_t count, const Sum& sum) {
+  constexpr size_t kBlock = 4096;
+  double total = 0;
+  for (size_t first = 0; first < count; first += kBlock) {
+    total += sum(first, std::min(kBlock, count - first));
+  }
+  return total;
+}
 
 // The softmax of each row or its logarithm, in float32 or float64. `y` may be `x`.
 RowLoop FindSoftmaxLoop(DType dtype, bool logarithm = false);

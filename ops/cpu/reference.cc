@@ -4,12 +4,15 @@
 
 #include "weir/ops/cpu/reference.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "weir/core/dtype_set.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/tiled_kernel.h"
 #include "weir/ops/product.h"
 #include "weir/ops/window_ops.h"
 
@@ -199,47 +202,61 @@ class Product final : public RowKernel<T> {
   std::array<Shape, 3> shapes_;  // Of the factors and of the result.
 };
 
-template <typename T, bool kAverage>
-class Pooling final : public RowKernel<T> {
+template <typename T>
+class PoolingKernel : public RowKernel<T> {
  public:
-  static constexpr bool kExists =
-      std::floating_point<T> || (!kAverage && kIntegers.contains(kDTypeOf<T>));
+  PoolingKernel(const Problem& problem, ThreadPool& pool)
+      : RowKernel<T>(problem, pool, GeometryOf(problem).taps()), geometry_(GeometryOf(problem)) {}
 
-  Pooling(const Problem& problem, ThreadPool& pool) : Pooling(problem, pool, GeometryOf(problem)) {}
-
- private:
-  Pooling(const Problem& problem, ThreadPool& pool, const WindowGeometry& geometry)
-      : RowKernel<T>(problem, pool, geometry.height.size * geometry.width.size),
-        geometry_(geometry) {}
-
-  void Compute(const KernelArgs& args, int64_t row, std::span<T> out) const override {
-    using Limits = std::numeric_limits<T>;
-    constexpr T kLeast = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-    std::ranges::fill(out, kAverage ? T{0} : kLeast);
-    int64_t taps = 0;
-    ForEachTap(geometry_, row, [&](int64_t, int64_t pixel) {
-      const T* x = args.input<T>(0) + pixel * geometry_.in_channels;
-      for (size_t c = 0; c < out.size(); ++c) {
-        if constexpr (kAverage) {
-          out[c] += x[c];
-        } else if (x[c] > out[c] || std::isnan(x[c])) {
-          out[c] = x[c];
-        }
-      }
-      ++taps;
-    });
-    if constexpr (kAverage) {
-      for (T& sum : out) sum /= static_cast<T>(taps);
-    }
-  }
-
-  WindowGeometry geometry_;
+ protected:
+  const WindowGeometry geometry_;
 };
 
 template <typename T>
-using MaxPooling = Pooling<T, false>;
+class MaxPooling final : public PoolingKernel<T> {
+ public:
+  static constexpr bool kExists = std::floating_point<T> || kIntegers.contains(kDTypeOf<T>);
+
+  using PoolingKernel<T>::PoolingKernel;
+
+ private:
+  void Compute(const KernelArgs& args, int64_t row, std::span<T> out) const override {
+    using Limits = std::numeric_limits<T>;
+    std::ranges::fill(out, Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+    ForEachTap(this->geometry_, row, [&](int64_t, int64_t pixel) {
+      const T* x = args.input<T>(0) + pixel * out.size();
+      for (size_t c = 0; c < out.size(); ++c) {
+        if (x[c] > out[c] || std::isnan(x[c])) out[c] = x[c];
+      }
+    });
+  }
+};
+
+// Its sums are float64, so they do not drift however large the window is.
 template <typename T>
-using AveragePooling = Pooling<T, true>;
+class AveragePooling final : public PoolingKernel<T> {
+ public:
+  static constexpr bool kExists = std::floating_point<T>;
+
+  using PoolingKernel<T>::PoolingKernel;
+
+ private:
+  void Compute(const KernelArgs& args, int64_t row, std::span<T> out) const override {
+    constexpr size_t kMostChannels = 256;
+    for (size_t first = 0; first < out.size(); first += kMostChannels) {
+      const size_t channels = std::min(kMostChannels, out.size() - first);
+      std::array<double, kMostChannels> sums{};
+      double taps = 0;
+      ForEachTap(this->geometry_, row, [&](int64_t, int64_t pixel) {
+        const T* x = args.input<T>(0) + pixel * out.size() + first;
+#pragma omp simd
+        for (size_t c = 0; c < channels; ++c) sums[c] += x[c];
+        ++taps;
+      });
+      for (size_t c = 0; c < channels; ++c) out[first + c] = static_cast<T>(sums[c] / taps);
+    }
+  }
+};
 
 template <typename T>
 class AveragePoolingGradient final : public WindowSum<T> {
@@ -300,9 +317,16 @@ void OfferReference(const Problem& problem, ThreadPool& pool, Candidates& candid
   });
 }
 
+// oneDNN keeps one running sum in float32 for a whole window.
+void OfferVolumeAverage(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  constexpr int64_t kMostNarrowTerms = 1024;
+  OfferReference<AveragePooling>(problem, pool, candidates);
+  if (GeometryOf(problem).taps() > kMostNarrowTerms) PreferLast(candidates);
+}
+
 constexpr CpuKernels kKernels[] = {
     {"AvgPool", OfferReference<AveragePooling>},
-    {"AvgPool3D", OfferReference<AveragePooling>},
+    {"AvgPool3D", OfferVolumeAverage},
     {"AvgPool3DGrad", OfferReference<AveragePoolingGradient>},
     {"AvgPoolGrad", OfferReference<AveragePoolingGradient>},
     {"BatchMatMul", OfferReference<Product>},

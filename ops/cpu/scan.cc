@@ -72,11 +72,13 @@ struct Search {
   }
 };
 
-template <typename Combine, int kIdentity>
+// A total of floats is at least as wide as `Real`. A long sum in float32 would drift.
+template <typename Combine, int kIdentity, typename Real = float>
 struct Accumulate {
   template <typename T>
   static void Run(const void* values, void* totals, const Walk& walk) {
-    using Total = std::conditional_t<std::integral<T>, uint64_t, T>;  // Integers wrap around.
+    // Integers wrap around.
+    using Total = std::conditional_t<std::integral<T>, uint64_t, std::common_type_t<T, Real>>;
     WithColumns(walk.columns, [=](auto columns) {
       std::array<Total, kMostColumns> total;
       std::fill_n(total.begin(), int64_t{columns}, kIdentity);
@@ -154,7 +156,7 @@ constexpr CpuKernels kRows[] = {
     {"ArgMax", Offer<WalkKernel, InstanceFor<Search<std::greater<>>, kNumbers>, false>},
     {"ArgMin", Offer<WalkKernel, InstanceFor<Search<std::less<>>, kNumbers>, false>},
     {"Cumprod", Offer<WalkKernel, InstanceFor<Accumulate<std::multiplies<>, 1>, kNumbers>, true>},
-    {"Cumsum", Offer<WalkKernel, InstanceFor<Accumulate<std::plus<>, 0>, kNumbers>, true>},
+    {"Cumsum", Offer<WalkKernel, InstanceFor<Accumulate<std::plus<>, 0, double>, kNumbers>, true>},
 };
 
 }  // namespace

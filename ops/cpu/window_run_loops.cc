@@ -1,5 +1,7 @@
 #include "weir/ops/cpu/window_run_loops.h"
 
+#include <algorithm>
+
 #include "weir/ops/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -42,16 +44,32 @@ struct Largest {
 };
 
 struct Average {
+  // A running sum drifts once it is much larger than its terms, so a large window takes several.
+  static constexpr size_t kMostTaps = 512;
+
+  // Of the first taps, up to that many.
   template <size_t kVectors, typename D>
-  static HWY_INLINE void Of(D d, const float* window, std::span<const int64_t> taps,
-                            hn::Vec<D> (&sums)[kVectors]) {
+  static HWY_INLINE void Add(D d, const float* window, std::span<const int64_t> taps,
+                             hn::Vec<D> (&sums)[kVectors]) {
 #pragma GCC unroll 4
     for (size_t v = 0; v < kVectors; ++v)
       sums[v] = hn::LoadU(d, window + taps[0] + v * hn::Lanes(d));
-    for (const int64_t tap : taps.subspan(1)) {
+    for (const int64_t tap : taps.subspan(1, std::min(taps.size(), kMostTaps) - 1)) {
 #pragma GCC unroll 4
       for (size_t v = 0; v < kVectors; ++v)
         sums[v] += hn::LoadU(d, window + tap + v * hn::Lanes(d));
+    }
+  }
+
+  template <size_t kVectors, typename D>
+  static HWY_INLINE void Of(D d, const float* window, std::span<const int64_t> taps,
+                            hn::Vec<D> (&sums)[kVectors]) {
+    Add(d, window, taps, sums);
+    for (size_t first = kMostTaps; first < taps.size(); first += kMostTaps) {
+      hn::Vec<D> more[kVectors];
+      Add(d, window, taps.subspan(first), more);
+#pragma GCC unroll 4
+      for (size_t v = 0; v < kVectors; ++v) sums[v] += more[v];
     }
     const auto count = hn::Set(d, static_cast<float>(std::ssize(taps)));
 #pragma GCC unroll 4

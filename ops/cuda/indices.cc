@@ -71,7 +71,7 @@ class ScatterKernel final : public Kernel {
 
     const std::string_view combine = problem.op() == "ScatterUpdate" ? "Replace"
                                      : problem.op() == "ScatterSub"  ? "Subtract"
-                                                                     : "SumReducer";
+                                                                     : "Add";
     const auto function = [&](std::string entry) {
       return gpu.FunctionFor({kFile, std::move(entry)});
     };

@@ -107,33 +107,40 @@ Reduction::Pass::Pass(const Shape& shape, const std::vector<bool>& reduced, int 
   const int groups = CeilDiv(results, kBlockThreads / params.lanes);
   // A second pass must have enough to gain.
   const int chunks = std::min(blocks / groups, length / (8 * kLeastPerThread * params.lanes));
-  grid = {groups, std::max(chunks, 1), kBlockThreads, kBlockThreads * sizeof(float)};
+  grid = {groups, std::max(chunks, 1), kBlockThreads, kBlockThreads * sizeof(double)};
   params.chunk = CeilDiv(length, grid.blocks_y);
 }
 
 Result<Reduction> Reduction::Create(Gpu& gpu, std::string_view op, const Shape& shape,
                                     const std::vector<bool>& reduced) {
-  WEIR_ASSIGN_OR_RETURN(const Function* function,
-                        gpu.FunctionFor({"reduce.cuh", absl::StrCat("Reduce<", op, "Reducer>")}));
-  Reduction reduction(*function,
-                      Pass(shape, reduced, 4 * gpu.driver()->properties().multiprocessors));
-  auto& [params, grid] = reduction.first_;
-  if (grid.blocks_y > 1) {
-    reduction.second_ = Pass({grid.blocks_y, params.kept.count}, {true, false}, 1);
-    reduction.second_->params.divisor = std::exchange(params.divisor, 1);
+  const auto function = [&](std::string_view from, std::string_view to) {
+    return gpu.FunctionFor(
+        {"reduce.cuh", absl::StrCat("Reduce<", op, "Reducer, ", from, ", ", to, ">")});
+  };
+  Reduction reduction(Pass(shape, reduced, 4 * gpu.driver()->properties().multiprocessors));
+  Pass& first = reduction.first_;
+  const bool two_passes = first.grid.blocks_y > 1;
+  const std::string_view partial = two_passes && op == "Mean" ? "double" : "float";
+  WEIR_ASSIGN_OR_RETURN(first.function, function("float", partial));
+  if (two_passes) {
+    Pass& second = reduction.second_.emplace(
+        Pass({first.grid.blocks_y, first.params.kept.count}, {true, false}, 1));
+    second.params.divisor = std::exchange(first.params.divisor, 1);
+    WEIR_ASSIGN_OR_RETURN(second.function, function(partial, "float"));
   }
   return reduction;
 }
 
 size_t Reduction::scratch_bytes() const {
-  return second_ ? sizeof(float) * first_.grid.blocks_y * first_.params.kept.count : 0;
+  return second_ ? sizeof(double) * first_.grid.blocks_y * first_.params.kept.count : 0;
 }
 
 Status Reduction::Launch(Stream& stream, const void* input, void* output, void* scratch) const {
-  WEIR_RETURN_IF_ERROR(
-      stream.Launch(*function_, first_.grid, first_.params, input, second_ ? scratch : output));
-  return second_ ? stream.Launch(*function_, second_->grid, second_->params, scratch, output)
-                 : Status();
+  WEIR_RETURN_IF_ERROR(stream.Launch(*first_.function, first_.grid, first_.params, input,
+                                     second_ ? scratch : output));
+  return second_
+             ? stream.Launch(*second_->function, second_->grid, second_->params, scratch, output)
+             : Status();
 }
 
 }  // namespace weir::cuda

@@ -26,11 +26,11 @@ class Reduction {
 
     ReduceParams params;
     Grid grid;
+    const Function* function = nullptr;
   };
 
-  Reduction(const Function& function, const Pass& first) : function_(&function), first_(first) {}
+  explicit Reduction(const Pass& first) : first_(first) {}
 
-  const Function* function_;
   Pass first_;
   std::optional<Pass> second_;
 };

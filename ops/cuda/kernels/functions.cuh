@@ -8,6 +8,9 @@ namespace weir::cuda {
 inline float Maximum(float a, float b) { return a > b || a != a ? a : b; }
 inline float Minimum(float a, float b) { return a < b || a != a ? a : b; }
 
+// It is never fused with a sum, so it rounds as the CPU does.
+inline float Times(float a, float b) { return __fmul_rn(a, b); }
+
 inline float Relu(float x) { return x < 0 ? 0 : x; }
 inline float Relu6(float x) { return x > 6 ? 6 : Relu(x); }
 inline float LeakyRelu(float x, float alpha) { return x < 0 ? alpha * x : x; }
@@ -26,8 +29,11 @@ struct SumReducer {
   static float Combine(float a, float b) { return a + b; }
   static float Finish(float total, int) { return total; }
 };
-struct MeanReducer : SumReducer {
-  static float Finish(float total, int count) { return total / static_cast<float>(count); }
+// In float64, so that the mean of equal elements is their very value.
+struct MeanReducer {
+  static double Start() { return 0; }
+  static double Combine(double a, double b) { return a + b; }
+  static double Finish(double total, int count) { return total / count; }
 };
 struct MaxReducer : SumReducer {
   static float Start() { return __uint_as_float(0xff800000); }

@@ -2,7 +2,6 @@
 #ifndef WEIR_OPS_CUDA_KERNELS_INDICES_CUH_
 #define WEIR_OPS_CUDA_KERNELS_INDICES_CUH_
 
-#include "weir/ops/cuda/kernels/functions.cuh"
 #include "weir/ops/cuda/kernels/intrinsics.cuh"
 #include "weir/ops/cuda/kernels/pack.cuh"
 #include "weir/ops/cuda/kernels/params.h"
@@ -71,11 +70,26 @@ __global__ void SortKeys(const SortParams p, Key* keys) {
 }
 
 struct Replace {
-  static float Combine(float, float update) { return update; }
+  template <typename Total>
+  static Total Combine(Total, float update) {
+    return update;
+  }
+};
+struct Add {
+  template <typename Total>
+  static Total Combine(Total a, float b) {
+    return a + b;
+  }
 };
 struct Subtract {
-  static float Combine(float a, float b) { return a - b; }
+  template <typename Total>
+  static Total Combine(Total a, float b) {
+    return a - b;
+  }
 };
+
+// A row with more updates is added up in float64, as on the CPU, so that it does not drift.
+constexpr int kMostNarrowTerms = 128;
 
 // A thread for each element of the sorted updates. That of a row's first update applies them all.
 template <typename Combiner>
@@ -87,12 +101,15 @@ __global__ void Scatter(const ScatterParams p, const Key* keys, const float* upd
   const Key row = keys[first] >> 32;
   if (first > 0 && keys[first - 1] >> 32 == row) return;
   float* const element = output + row * p.width.value() + column;
-  float value = *element;
-  for (int i = first; i < p.updates && keys[i] >> 32 == row; ++i) {
-    value = Combiner::Combine(value,
-                              updates[static_cast<unsigned>(keys[i]) * p.width.value() + column]);
-  }
-  *element = value;
+  const auto is_own = [&](int i) { return i < p.updates && keys[i] >> 32 == row; };
+  const auto combined = [&](auto total) {
+    for (int i = first; is_own(i); ++i) {
+      total = Combiner::Combine(total,
+                                updates[static_cast<unsigned>(keys[i]) * p.width.value() + column]);
+    }
+    return static_cast<float>(total);
+  };
+  *element = is_own(first + kMostNarrowTerms) ? combined(double{*element}) : combined(*element);
 }
 
 }  // namespace weir::cuda

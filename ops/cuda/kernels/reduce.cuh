@@ -9,9 +9,10 @@ namespace weir::cuda {
 
 // The grid is [groups of results, chunks] and the output is [chunk][result]. Neighbouring threads
 // take neighbouring addresses, be those values of one result or of several. Shared memory holds a
-// float for each thread.
-template <typename Reducer>
-__global__ void Reduce(const ReduceParams p, const float* input, float* output) {
+// total for each thread.
+template <typename Reducer, typename In = float, typename Out = float>
+__global__ void Reduce(const ReduceParams p, const In* input, Out* output) {
+  using Total = decltype(Reducer::Start());
   const int thread = threadIdx.x;
   const int results = blockDim.x / p.lanes;
   const int lane = p.lanes_adjacent ? thread % p.lanes : thread / results;
@@ -23,12 +24,12 @@ __global__ void Reduce(const ReduceParams p, const float* input, float* output) 
   const int start = count > 0 ? p.kept.At(result).first : 0;
   AwaitPreviousKernel();
 
-  float total = Reducer::Start();
+  Total total = Reducer::Start();
 #pragma unroll 4
   for (int i = lane; i < count; i += p.lanes) {
     total = Reducer::Combine(total, input[start + p.reduced.At(begin + i).first]);
   }
-  float* totals = SharedMemory<float>() + thread;
+  Total* totals = SharedMemory<Total>() + thread;
   for (int half = p.lanes / 2; half > 0; half /= 2) {
     if (lane >= half && lane < 2 * half) *totals = total;
     __syncthreads();

@@ -73,7 +73,7 @@ __global__ void Pool(const ChannelwiseParams p, const float* input, float* outpu
   if (index >= p.count) return;
   const auto [pixel, channel] = p.channels.Divide(index);
   input += channel;
-  Values totals;
+  decltype(Reducer::Start()) totals[kWidth];
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) totals[i] = Reducer::Start();
   int count = 0;
@@ -83,9 +83,10 @@ __global__ void Pool(const ChannelwiseParams p, const float* input, float* outpu
     for (int i = 0; i < kWidth; ++i) totals[i] = Reducer::Combine(totals[i], x[i]);
     ++count;
   });
+  Values results;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) totals[i] = Reducer::Finish(totals[i], count);
-  totals.Store(output + index);
+  for (int i = 0; i < kWidth; ++i) results[i] = Reducer::Finish(totals[i], count);
+  results.Store(output + index);
 }
 
 // Calls visit(tap, output pixel) for each window that covers an input pixel, in their order.

@@ -97,6 +97,13 @@ TEST_F(GpuTraining, GathersAlongAnyAxis) {
                 /*tolerance=*/0);
 }
 
+TEST_F(GpuTraining, LongSumsHaveTheCpusBits) {
+  const Output flat = Fed(Tensor::Of(std::vector<float>(30'000, 917.3F), {10'000, 3}));
+  ExpectLikeCpu(
+      {Mean(flat, 0), Mean(flat, 1), UnsortedSegmentSum(Floats({390, 2}), Indices({390}, 3), 3)},
+      0);
+}
+
 TEST_F(GpuTraining, ScattersAddInTheCpusOrder) {
   // Enough ids that the sort crosses blocks. The negative ones are dropped.
   ExpectLikeCpu({UnsortedSegmentSum(Floats({1100, 2}), Fed(Random<int32_t>({1100}, -2, 40)), 50),

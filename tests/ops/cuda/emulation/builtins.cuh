@@ -12,6 +12,7 @@
 #define gridDim (current_thread->grid_size)
 
 extern "C" float expf(float), expm1f(float), logf(float), fabsf(float), tanhf(float), sqrtf(float);
+inline float __fmul_rn(float a, float b) { return a * b; }
 
 namespace weir::cuda {
 
