@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/graph/dataflow_ops.h"
+#include "weir/graph/hints.h"
 
 namespace weir {
 
@@ -27,6 +28,11 @@ bool Demand::Trains() const {
 std::unique_ptr<Demand> Demand::InPhase(const Request& request, Phase phase) {
   std::unique_ptr<Demand> demand(new Demand(phase));
   demand->fed_ = Fed(request);
+  demand->takes_shortcuts_ = std::ranges::all_of(request.feeds, [](Value feed) {
+    const Node& node = *feed.node;
+    return node.inputs.empty() || node.op == &kPlaceholderWithDefaultOp || !node.inferred ||
+           feed.shape().known();
+  });
   Agenda agenda;
   for (const Node* target : request.targets) demand->AddRoot(target, Need::kWhole, agenda);
   for (const Value& fetch : request.fetches) demand->AddRoot(fetch.node, fetch.index, agenda);
@@ -36,6 +42,13 @@ std::unique_ptr<Demand> Demand::InPhase(const Request& request, Phase phase) {
     need.demand->Meet(*need.node, need.output, agenda);
   }
   return demand;
+}
+
+std::optional<Value> Demand::ChoiceOf(const Node& node) const {
+  if (node.inputs.size() != 2) return std::nullopt;
+  if (node.op == &kIfTrainingOp) return InputInPhase(node, phase_);
+  if (node.op != &kIdentityNOp || !node.attrs.contains(kShortcutHint)) return std::nullopt;
+  return node.inputs[takes_shortcuts_ ? 1 : 0];
 }
 
 const Demand::Call* Demand::CallOf(const Node& node) const {
@@ -51,10 +64,10 @@ void Demand::ForEachNeed(const Node& node, const Visit& visit) const {
   for (const Node* control : node.controls) need(control, Need::kWhole);
   const Call* call = CallOf(node);
   const int first_argument = call ? node.params.as<Control>().first_argument() : 0;
-  const bool by_phase = node.op == &kIfTrainingOp && node.inputs.size() == 2;
+  const std::optional<Value> choice = ChoiceOf(node);
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     const Value input = node.inputs[i];
-    if (by_phase && input != InputInPhase(node, phase_)) continue;
+    if (choice && input != *choice) continue;
     if (call && i >= first_argument && !call->arguments.contains(i - first_argument)) continue;
     need(input.node, node.op == &kTapOp ? Need::kRun : input.index);
   }
@@ -118,6 +131,7 @@ void Demand::OpenCall(const Node& node, const Control& control, Agenda& agenda) 
     const Function& function = *control.functions[i];
     call.functions[i].reset(new Demand(phase_));
     Demand& inner = *call.functions[i];
+    inner.takes_shortcuts_ = takes_shortcuts_;
     inner.outer_ = this;
     inner.owner_ = &node;
     for (int position = 0; const Value& parameter : function.parameters) {
@@ -175,8 +189,8 @@ ConstantPtr Demand::ConstantBehind(Value value) const {
       if (control.is_loop() && !PassesThrough(control.body(), parameter->second)) break;
       return outer_->ConstantBehind(owner_->inputs[control.first_argument() + parameter->second]);
     }
-    if (node.op == &kIfTrainingOp && node.inputs.size() == 2) {
-      value = InputInPhase(node, phase_);
+    if (const std::optional<Value> choice = ChoiceOf(node)) {
+      value = *choice;
       continue;
     }
     const bool forwards = node.op == &kIdentityOp || node.op == &kIdentityNOp ||

@@ -34,6 +34,9 @@ class Demand {
 
   Phase phase() const { return phase_; }
 
+  // The one input that the node stands for in this request, if it offers a choice.
+  std::optional<Value> ChoiceOf(const Node& node) const;
+
   // Null for any other node.
   const Call* CallOf(const Node& node) const;
 
@@ -75,6 +78,7 @@ class Demand {
 
   const Phase phase_;
   Fed fed_;
+  bool takes_shortcuts_ = true;  // See kShortcutHint.
 
   // For a function: where it is called from.
   Demand* outer_ = nullptr;

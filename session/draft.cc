@@ -90,8 +90,8 @@ Status Drafter::Visit(const Node& source) {
   if (IsVariable(source)) return AddVariable(source);
   if (const Demand::Call* call = demand_.CallOf(source)) return VisitCall(source, *call);
   if (source.op == &kTapOp) return VisitTap(source);
-  if (source.op == &kIfTrainingOp && source.inputs.size() == 2) {
-    return Forward(source, CopyOf(InputInPhase(source, demand_.phase()), source));
+  if (const std::optional<Value> choice = demand_.ChoiceOf(source)) {
+    return Forward(source, CopyOf(*choice, source));
   }
   const auto variable = source.inputs.size() == 1 ? Referent(source.inputs[0]) : std::nullopt;
   if (variable && AsksIfInitialized(source)) return AskIfInitialized(source, *variable);
