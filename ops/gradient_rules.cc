@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/numbers.h"
 #include "weir/ops/backprop.h"
 #include "weir/ops/elementwise.h"
@@ -22,6 +24,10 @@ namespace {
 
 std::vector<int64_t> ListOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
+Output SumAxesThatBindFinds(const Output& gradient, const Output& x) {
+  return ReshapeLike(Sum(gradient, BroadcastAxes(SizesOf(x), SizesOf(gradient))), x);
+}
+
 // `is_own(axis)` says that an unknown size of `x`, counted from the end, is the gradient's too.
 Output SumBroadcastAxes(const Output& gradient, const Output& x,
                         absl::FunctionRef<bool(int axis)> is_own) {
@@ -37,9 +43,7 @@ Output SumBroadcastAxes(const Output& gradient, const Output& x,
       decided = is_own(axis - wide.rank());
     }
   }
-  if (!decided) {
-    return ReshapeLike(Sum(gradient, BroadcastAxes(SizesOf(x), SizesOf(gradient))), x);
-  }
+  if (!decided) return SumAxesThatBindFinds(gradient, x);
   if (axes.empty()) return gradient;
   if (added == 0 || std::ssize(axes) == added) return Sum(gradient, axes, {added == 0});
   return ReshapeLike(Sum(gradient, axes), x);
@@ -164,9 +168,17 @@ Output Unbroadcast(const Backward& op, int input, const Output& gradient, int ow
     return other == inputs[input] || other.shape().rank() == 0;
   };
   if (std::ranges::all_of(inputs, cannot_stretch_it)) return gradient;
-  return SumBroadcastAxes(gradient, op.x(input), [&](int axis) {
-    return axis >= -own_axes || SetsBroadcastSize(inputs[input], inputs, axis);
+  bool traced = false, all_own = true;
+  const Output sum = SumBroadcastAxes(gradient, op.x(input), [&](int axis) {
+    if (axis >= -own_axes) return true;
+    traced = true;
+    return all_own = SetsBroadcastSize(inputs[input], inputs, axis);
   });
+  if (!traced || !all_own || !sum.ok()) return sum;
+  // A feed on the way may break what the tracing found, so the compiler chooses for each plan.
+  const Output careful = AsGradientOf(inputs[input], SumAxesThatBindFinds(gradient, op.x(input)));
+  return AddNode(kIdentityNOp, {careful, sum},
+                 {{"T", std::vector(2, sum.dtype())}, {std::string(kShortcutHint), true}});
 }
 
 Output PositionsIn(const Output& sizes) { return Reshape(Range(0, Prod(sizes, 0)), sizes); }

@@ -10,8 +10,8 @@
 namespace weir {
 
 // Whether `x` is sure to have the size, along an axis that is counted from the end, to which
-// `operands` broadcast. It follows the sizes back through the nodes that pass them on, so it takes
-// for granted that a run which feeds one of those gives it the size that it would have had.
+// `operands` broadcast. It follows the sizes back through the nodes that pass them on, so the
+// answer does not hold for a run that feeds one of those.
 bool SetsBroadcastSize(Value x, std::span<const Value> operands, int axis);
 
 }  // namespace weir

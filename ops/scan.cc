@@ -52,16 +52,20 @@ Output SumOverResults(const Backward& op, const Output& terms) {
 
 std::vector<Output> CumsumGradient(const Backward& op) { return {SumOverResults(op, op.dy())}; }
 
-// A product's derivative is the product divided by the factor. The first zero needs the products
-// that leave it out instead, and nothing after it has any effect.
+// A product's derivative is the product divided by the factor. A zero needs the products that leave
+// it out instead. For the second zero those vanish, but their own derivative does not. Any later
+// zero has two others in all its products, so that both vanish.
 std::vector<Output> CumprodGradient(const Backward& op) {
   const auto& options = op.params<ScanOptions>();
   const Output x = op.x(0), axis = op.x(1), is_zero = Equal(x, 0);
   const Output zeros_before = Cumsum(Cast(is_zero, kInt32), axis, {true, options.reverse});
-  const Output is_first_zero = LogicalAnd(is_zero, Equal(zeros_before, 0));
-  const Output without_it = Cumprod(Select(is_first_zero, 1, x), axis, options);
-  return {Select(is_first_zero, SumOverResults(op, without_it * op.dy()),
-                 DivNoNan(SumOverResults(op, op.y() * op.dy()), x))};
+  Output gradient = DivNoNan(SumOverResults(op, op.y() * op.dy()), x);
+  for (const int earlier : {0, 1}) {
+    const Output is_it = LogicalAnd(is_zero, Equal(zeros_before, earlier));
+    const Output without_it = Cumprod(Select(is_it, 1, x), axis, options);
+    gradient = Select(is_it, SumOverResults(op, without_it * op.dy()), gradient);
+  }
+  return {gradient};
 }
 
 constexpr OpDef AlongAxis(std::string_view name, DTypeSet dtypes, Params (*parse)(AttrReader&),

@@ -38,7 +38,7 @@ void AddScans(Cases& cases) {
       const Attrs attrs = {{"exclusive", exclusive}, {"reverse", reverse}};
       cases.push_back(Applying("Cumsum", {Reals({3, 2}), Ints({0}, {})}, attrs));
       cases.push_back(Applying("Cumprod", {Reals({3, 2}), Ints({0}, {})}, attrs));
-      cases.push_back(Applying("Cumprod", {zeros, Ints({-1}, {})}, attrs, {.order = 1}));
+      cases.push_back(Applying("Cumprod", {zeros, Ints({-1}, {})}, attrs));
     }
   }
 }

@@ -232,6 +232,27 @@ TEST_F(GradientsTest, ASumOverNoAxesThatOnlyBindFindsCopiesNothing) {
   EXPECT_THAT(steps, Not(HasSubstr("weir:reduce")));
 }
 
+TEST_F(GradientsTest, ATensorInTheMiddleMayBeFedWithAnotherSize) {
+  const Output hidden = Relu(x_);
+  const Outputs slopes = Gradients({Sum(Square(hidden * x_), 0)}, {hidden});
+  const Output curvature = Gradients(slopes, {hidden})[0];
+  const Feed x = {x_, Tensor::Of({1.F, 2.F, 3.F}, {3})};
+  const Session session(graph_);
+  const std::vector<Tensor> fed =
+      Must(session.Run({x, {hidden, Tensor::Of({2.F}, {1})}}, {slopes[0], curvature}));
+  EXPECT_THAT(Elements(fed[0]), ElementsAre(56));
+  EXPECT_THAT(Elements(fed[1]), ElementsAre(28));
+  EXPECT_THAT(Elements(Must(session.Run({x}, slopes))[0]), ElementsAre(2, 16, 54));
+  EXPECT_THAT(Steps(hidden * x_, {hidden}, {x_}, {{3}}), Not(HasSubstr(" Sum '")));
+}
+
+TEST(SecondDerivativesTest, OfCumprodHoldAtAnyNumberOfZeros) {
+  const Tensor x = Tensor::Of({2., 0., 3., 0., 5., 0., 0., 7.}, {8});
+  for (const ScanOptions options : {ScanOptions(), {.exclusive = true}, {.reverse = true}}) {
+    EXPECT_TRUE(Differentiates([=](const Outputs& in) { return Cumprod(in[0], 0, options); }, {x}));
+  }
+}
+
 TEST(SecondDerivativesTest, HoldForADenseNetworkWithEitherCrossEntropy) {
   const auto loss = [](const Outputs& x) {
     const Output hidden = Tanh(MatMul(x[0], x[1]) + x[2]);
