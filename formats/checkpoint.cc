@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/variable.h"
 #include "weir/session/initialize.h"
 
@@ -55,7 +56,19 @@ Status CheckHas(const TensorFile& file, const Wanted& wanted) {
   return {};
 }
 
+// A file need not have master weights. The next step replaces zeros by the weights' own values.
+Status AddMissingMasters(const Graph& graph, TensorFile& file) {
+  for (const Output& variable : Variables(graph)) {
+    const Node& node = *GraphAccess::ValueOf(variable).node;
+    if (!node.attrs.contains(kMasterHint) || file.tensors.contains(InfoOf(node).name)) continue;
+    Tensor& zeros = file.tensors[InfoOf(node).name];
+    WEIR_RETURN_IF_ERROR((zeros = Tensor::Zeros(variable.dtype(), variable.shape())).status());
+  }
+  return {};
+}
+
 Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& options) {
+  WEIR_RETURN_IF_ERROR(AddMissingMasters(runtime.graph(), file));
   WEIR_ASSIGN_OR_RETURN(Wanted wanted,
                         WantedBy(runtime, options.only.value_or(Variables(runtime.graph()))));
   StoreState& store = StoreState::Of(runtime.store());
