@@ -1,7 +1,9 @@
 #include "weir/nn/embedding.h"
 
 #include "weir/core/errors.h"
+#include "weir/graph/hints.h"
 #include "weir/nn/shapes.h"
+#include "weir/nn/weight_gradient.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/math.h"
@@ -13,15 +15,18 @@ namespace weir::nn {
 
 Output Embedding::operator()(const Output& ids) {
   return Scoped(ids, [&] {
-    if (options_.shards == 1) {
-      return Gather(Weight("table", options_.dtype, {count_, size_}, options_.initializer), ids);
-    }
+    if (options_.shards == 1) return Gather(Table("table", count_), ids);
     if (options_.shards < 1 || options_.shards > count_) {
       return Fail(absl::StrCat(count_, " ids cannot be in ", options_.shards, " shards"));
     }
     if (!ids.shape().has_rank()) return Fail("with shards, the ids need a known rank");
     return ReshapeAfter(FromShards(Reshape(ids, {-1})), ids, ids.shape().rank(), {size_});
   });
+}
+
+Output Embedding::Table(std::string_view name, int64_t rows) {
+  const Output table = Weight(name, options_.dtype, {rows, size_}, options_.initializer);
+  return options_.sparse_updates ? WithHint(table, kSparseUpdatesHint) : table;
 }
 
 Output Embedding::FromShards(const Output& ids) {
@@ -31,9 +36,7 @@ Output Embedding::FromShards(const Output& ids) {
       DynamicPartition(Range(0, NumElementsOf(ids)), shard, shards);
   std::vector<Output> rows = DynamicPartition(FloorDiv(ids, shards), shard, shards);
   for (int k = 0; k < std::ssize(rows); ++k) {
-    const Shape shape{(count_ - k + shards - 1) / shards, size_};
-    rows[k] = Gather(Weight(absl::StrCat("table_", k), options_.dtype, shape, options_.initializer),
-                     rows[k]);
+    rows[k] = Gather(Table(absl::StrCat("table_", k), (count_ - k + shards - 1) / shards), rows[k]);
   }
   return DynamicStitch(positions, rows);
 }

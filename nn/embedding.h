@@ -14,10 +14,13 @@ struct EmbeddingOptions {
   int shards = 1;
   DType dtype = kFloat32;
   Initializer initializer = Uniform(0.05);
+  // Whether a step updates only the rows that it has used, which is far faster for a large table.
+  // The other rows are then not decayed, and do not move with their momentum.
+  bool sparse_updates = false;
 };
 
 // A vector of `size` for each id in [0, count), from the variable "table". Any other id is an
-// error. The optimisers update only the rows that a step has used.
+// error.
 class Embedding : public Layer {
  public:
   Embedding(std::string_view name, int64_t count, int64_t size, EmbeddingOptions options = {})
@@ -27,6 +30,7 @@ class Embedding : public Layer {
   Output operator()(const Output& ids);
 
  private:
+  Output Table(std::string_view name, int64_t rows);
   Output FromShards(const Output& ids);
 
   int64_t count_;

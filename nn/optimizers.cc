@@ -2,9 +2,13 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/variable.h"
 #include "weir/graph/variable_ops.h"
+#include "weir/nn/consensus.h"
 #include "weir/nn/initializers.h"
+#include "weir/nn/master_weights.h"
+#include "weir/nn/shapes.h"
 #include "weir/nn/weight_gradient.h"
 #include "weir/ops/backprop.h"
 #include "weir/ops/descent.h"
@@ -56,13 +60,38 @@ Status Check(const std::vector<Output>& gradients, const std::vector<Output>& va
   return std::visit([](const auto& settings) { return CheckSettings(settings); }, optimizer);
 }
 
-// Only plain descent adds up over rows that come twice.
+// Only plain descent adds up over rows that come twice, and leaves alone those that do not come.
 bool IsLinear(const Optimizer& optimizer) {
   const Sgd* sgd = std::get_if<Sgd>(&optimizer);
   return sgd != nullptr && sgd->momentum == 0 && sgd->weight_decay == 0;
 }
 
-// Adds the updates of one step. Where a fused op does not fit, they spell out its formula.
+WeightGradient ForUpdate(const Output& weight, const Output& gradient, const Optimizer& optimizer,
+                         const StepOptions& options) {
+  const bool linear = IsLinear(optimizer);
+  if (!linear && !NodeOf(weight).attrs.contains(kSparseUpdatesHint)) {
+    return {weight, Widened(gradient)};
+  }
+  WeightGradient sparse = WeightGradient::Of(weight, gradient);
+  if (options.clip_value || options.clip_norm || !linear) sparse.Coalesce();
+  return sparse;
+}
+
+void Clip(std::span<WeightGradient> gradients, const StepOptions& options,
+          const Consensus& consensus) {
+  if (const std::optional<double> limit = options.clip_value) {
+    for (WeightGradient& gradient : gradients) {
+      gradient.values = ClipByValue(gradient.values, -*limit, *limit);
+    }
+  }
+  if (!options.clip_norm) return;
+  const Output factor = consensus.on_clipping(ClippingFactor(gradients, *options.clip_norm));
+  for (WeightGradient& gradient : gradients) {
+    gradient.values = gradient.values * Cast(factor, gradient.values.dtype());
+  }
+}
+
+// Adds the updates of one step. For rows, which no fused op takes, they spell out its formula.
 class StepBuilder {
  public:
   explicit StepBuilder(const Graph& graph)
@@ -73,63 +102,68 @@ class StepBuilder {
 
   const std::vector<Output>& updates() const { return updates_; }
 
-  void Add(const Sgd& sgd, std::span<const WeightGradient> gradients) {
-    const Output wide_rate = sgd.rate(step_);
+  void Add(const auto& settings, std::span<const WeightGradient> gradients,
+           const Consensus& consensus) {
+    const std::vector<Output> wide_rates = consensus.on_rates(count_, RatesOf(settings));
     for (const WeightGradient& gradient : gradients) {
+      std::vector<Output> rates = wide_rates;
+      for (Output& rate : rates) rate = Cast(rate, gradient.values.dtype());
       const Output& weight = gradient.weight;
-      const bool fused = gradient.IsLikeWeight();
-      const Output rate = Cast(wide_rate, gradient.values.dtype());
-      const Output g = Decayed(gradient, sgd.weight_decay);
-      if (sgd.momentum == 0) {
-        updates_.push_back(fused ? ApplyGradientDescent(weight, rate, g)
-                                 : gradient.Subtract(weight, g * rate));
-      } else if (const Output velocity = StateOf(gradient, "velocity"); fused) {
-        updates_.push_back(ApplyMomentum(weight, velocity, rate, g, sgd.momentum, sgd.nesterov));
-      } else {
-        const Output v = gradient.PartOf(velocity) * sgd.momentum + g;
-        const Output direction = sgd.nesterov ? v * sgd.momentum + g : v;
-        updates_.insert(updates_.end(), {gradient.Replace(velocity, v),
-                                         gradient.Subtract(weight, direction * rate)});
-      }
-    }
-  }
-
-  template <typename Settings>
-  void Add(const Settings& adam, std::span<const WeightGradient> gradients) {
-    constexpr bool kDecoupled = std::same_as<Settings, AdamW>;
-    // The corrections for the averages' start at zero go into the rate and epsilon, in float64.
-    const Output plain_rate = adam.rate(step_);
-    const Output correction = Sqrt(1 - Pow(adam.beta2, step_ + 1));
-    const Output wide_rate = plain_rate * correction / (1 - Pow(adam.beta1, step_ + 1));
-    const Output wide_epsilon = correction * adam.epsilon;
-    const Output wide_shrink = plain_rate * (kDecoupled ? adam.weight_decay : 0);
-
-    for (const WeightGradient& gradient : gradients) {
-      const Output& weight = gradient.weight;
-      const DType dtype = gradient.values.dtype();
-      const Output rate = Cast(wide_rate, dtype), epsilon = Cast(wide_epsilon, dtype);
-      const Output g = Decayed(gradient, kDecoupled ? 0 : adam.weight_decay);
-      const Output mean = StateOf(gradient, "m"), square = StateOf(gradient, "v");
-      Output shrunk = weight;
-      if (kDecoupled && adam.weight_decay != 0) {
-        shrunk = gradient.Subtract(weight, gradient.PartOf(weight) * Cast(wide_shrink, dtype));
-      }
-      if (gradient.IsLikeWeight()) {
-        updates_.push_back(
-            ApplyAdam(shrunk, mean, square, {0, 0, rate, adam.beta1, adam.beta2, epsilon}, g));
-        continue;
-      }
-      const Output m = gradient.PartOf(mean) * adam.beta1 + g * (1 - adam.beta1);
-      const Output v = gradient.PartOf(square) * adam.beta2 + Square(g) * (1 - adam.beta2);
-      updates_.insert(updates_.end(), {gradient.Replace(mean, m), gradient.Replace(square, v),
-                                       gradient.Subtract(shrunk, m / (Sqrt(v) + epsilon) * rate)});
+      const Output next = Update(settings, rates, gradient, MasterOf(weight));
+      updates_.push_back(
+          next.dtype() == weight.dtype() ? next : Assign(weight, Cast(next, weight.dtype())));
     }
   }
 
  private:
-  static Output Decayed(const WeightGradient& gradient, double decay) {
-    return decay == 0 ? gradient.values
-                      : gradient.PartOf(gradient.weight) * decay + gradient.values;
+  std::vector<Output> RatesOf(const Sgd& sgd) const { return {sgd.rate(step_)}; }
+
+  // The rate, epsilon, and the share by which AdamW shrinks a weight. The corrections for the
+  // averages' start at zero go into the first two.
+  std::vector<Output> RatesOf(const auto& adam) const {
+    const Output rate = adam.rate(step_);
+    const Output correction = Sqrt(1 - Pow(adam.beta2, step_ + 1));
+    return {rate * correction / (1 - Pow(adam.beta1, step_ + 1)), correction * adam.epsilon,
+            rate * adam.weight_decay};
+  }
+
+  // These two return the last write to `master`.
+  Output Update(const Sgd& sgd, std::span<const Output> rates, const WeightGradient& gradient,
+                const Output& master) {
+    const Output& rate = rates[0];
+    const Output g = Decayed(gradient, master, sgd.weight_decay);
+    if (sgd.momentum == 0) {
+      return gradient.rows ? gradient.Subtract(master, g * rate)
+                           : ApplyGradientDescent(master, rate, g);
+    }
+    const Output velocity = StateOf(gradient, "velocity");
+    if (!gradient.rows) return ApplyMomentum(master, velocity, rate, g, sgd.momentum, sgd.nesterov);
+    const Output v = gradient.PartOf(velocity) * sgd.momentum + g;
+    updates_.push_back(gradient.Replace(velocity, v));
+    return gradient.Subtract(master, (sgd.nesterov ? v * sgd.momentum + g : v) * rate);
+  }
+
+  template <typename Settings>
+  Output Update(const Settings& adam, std::span<const Output> rates, const WeightGradient& gradient,
+                Output master) {
+    constexpr bool kDecoupled = std::same_as<Settings, AdamW>;
+    const Output &rate = rates[0], &epsilon = rates[1], &shrink = rates[2];
+    const Output g = Decayed(gradient, master, kDecoupled ? 0 : adam.weight_decay);
+    const Output mean = StateOf(gradient, "m"), square = StateOf(gradient, "v");
+    if (kDecoupled && adam.weight_decay != 0) {
+      master = gradient.Subtract(master, gradient.PartOf(master) * shrink);
+    }
+    if (!gradient.rows) {
+      return ApplyAdam(master, mean, square, {0, 0, rate, adam.beta1, adam.beta2, epsilon}, g);
+    }
+    const Output m = gradient.PartOf(mean) * adam.beta1 + g * (1 - adam.beta1);
+    const Output v = gradient.PartOf(square) * adam.beta2 + Square(g) * (1 - adam.beta2);
+    updates_.insert(updates_.end(), {gradient.Replace(mean, m), gradient.Replace(square, v)});
+    return gradient.Subtract(master, m / (Sqrt(v) + epsilon) * rate);
+  }
+
+  static Output Decayed(const WeightGradient& gradient, const Output& master, double decay) {
+    return decay == 0 ? gradient.values : gradient.PartOf(master) * decay + gradient.values;
   }
 
   Output StateOf(const WeightGradient& gradient, std::string_view name) const {
@@ -151,8 +185,9 @@ Output Failed(const StepOptions& options, const Status& error) {
 
 }  // namespace
 
-Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Output>& variables,
-                      const Optimizer& optimizer, const StepOptions& options) {
+Output ApplyGradientsWith(const Consensus& consensus, const std::vector<Output>& gradients,
+                          const std::vector<Output>& variables, const Optimizer& optimizer,
+                          const StepOptions& options) {
   if (const Status status = Check(gradients, variables, optimizer, options); !status.ok()) {
     return Failed(options, status);
   }
@@ -164,16 +199,19 @@ Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Ou
     for (size_t i = 0; i < variables.size(); ++i) {
       const Output gradient = AsGradientOf(GraphAccess::ValueOf(variables[i]), gradients[i]);
       if (!gradient.ok()) return Failed(options, gradient.status());
-      all.push_back(WeightGradient::Of(variables[i], gradient));
-      if (options.clip_value || options.clip_norm || !IsLinear(optimizer)) all.back().Coalesce();
+      all.push_back(ForUpdate(variables[i], gradient, optimizer, options));
     }
-    if (options.clip_value) ClipValues(all, *options.clip_value);
-    if (options.clip_norm) ClipGlobalNorm(all, *options.clip_norm);
+    Clip(all, options, consensus);
     StepBuilder step(graph);
-    std::visit([&](const auto& settings) { step.Add(settings, all); }, optimizer);
+    std::visit([&](const auto& settings) { step.Add(settings, all, consensus); }, optimizer);
     updates = step.updates();
   }
   return TrainingStep(graph, updates, options.name);
+}
+
+Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Output>& variables,
+                      const Optimizer& optimizer, const StepOptions& options) {
+  return ApplyGradientsWith({}, gradients, variables, optimizer, options);
 }
 
 Output Minimize(const Output& loss, const std::vector<Output>& variables,

@@ -1,7 +1,7 @@
 // Optimisers, with PyTorch's formulas. Their state is in variables, so checkpoints have it.
 //
-// A variable that the loss reads only through Gather, as an embedding's is, has just the gathered
-// rows updated. Those rows alone are decayed, and they alone move with their momentum.
+// A float16 or bfloat16 weight is the rounded copy of a float32 variable,
+// "master_weights/<weight>", which keeps the updates that are too small to change it.
 
 #ifndef WEIR_NN_OPTIMIZERS_H_
 #define WEIR_NN_OPTIMIZERS_H_

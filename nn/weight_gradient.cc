@@ -48,7 +48,7 @@ void WeightGradient::Coalesce() {
 }
 
 Output WeightGradient::PartOf(const Output& variable) const {
-  return Widened(rows ? Gather(variable, *rows) : variable);
+  return rows ? Gather(variable, *rows) : variable;
 }
 
 Output WeightGradient::Replace(const Output& variable, const Output& part) const {
@@ -56,8 +56,7 @@ Output WeightGradient::Replace(const Output& variable, const Output& part) const
 }
 
 Output WeightGradient::Subtract(const Output& variable, const Output& part) const {
-  const Output narrow = InDType(part, variable.dtype());
-  return rows ? ScatterSub(variable, *rows, narrow) : AssignSub(variable, narrow);
+  return rows ? ScatterSub(variable, *rows, part) : AssignSub(variable, part);
 }
 
 GradientsAndVariables GradientsOfTrainable(const Output& loss) {
@@ -72,22 +71,20 @@ GradientsAndVariables GradientsOfTrainable(const Output& loss) {
   return found;
 }
 
-void ClipValues(std::span<WeightGradient> gradients, double limit) {
-  for (WeightGradient& gradient : gradients) {
-    gradient.values = ClipByValue(gradient.values, -limit, limit);
-  }
-}
-
-void ClipGlobalNorm(std::span<WeightGradient> gradients, double limit) {
+Output ClippingFactor(std::span<const WeightGradient> gradients, double limit) {
   // From the last layer back, which is the order in which they become known.
   std::vector<Output> halved_squares;
   for (const WeightGradient& gradient : std::views::reverse(gradients)) {
     halved_squares.push_back(Cast(L2Loss(gradient.values), kFloat64));
   }
-  const Output factor = 1 / Maximum(Sqrt(AddN(halved_squares) * 2) / limit, 1);
-  for (WeightGradient& gradient : gradients) {
-    gradient.values = gradient.values * Cast(factor, gradient.values.dtype());
-  }
+  return 1 / Maximum(Sqrt(AddN(halved_squares) * 2) / limit, 1);
+}
+
+Output WithHint(const Output& variable, std::string_view hint) {
+  if (!variable.ok()) return variable;
+  const Node& node = *GraphAccess::ValueOf(variable).node;
+  node.graph->node(node.id).attrs.emplace(hint, true);
+  return variable;
 }
 
 }  // namespace weir::nn

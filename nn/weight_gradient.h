@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "weir/graph/output.h"
@@ -18,11 +19,8 @@ struct WeightGradient {
   // Adds up the values of any row that comes more than once.
   void Coalesce();
 
-  // Whether it has the weight's shape and dtype, which the fused updates need.
-  bool IsLikeWeight() const { return !rows && values.dtype() == weight.dtype(); }
-
   // These read and update the part of a variable that `values` is for. The variable has the
-  // weight's shape, and the part has the dtype of the values.
+  // weight's shape, and the dtype of the values.
   Output PartOf(const Output& variable) const;
   Output Replace(const Output& variable, const Output& part) const;
   Output Subtract(const Output& variable, const Output& part) const;
@@ -40,9 +38,11 @@ struct GradientsAndVariables {
 // For each trainable variable on which `loss` depends.
 GradientsAndVariables GradientsOfTrainable(const Output& loss);
 
-// These need coalesced gradients.
-void ClipValues(std::span<WeightGradient> gradients, double limit);
-void ClipGlobalNorm(std::span<WeightGradient> gradients, double limit);
+// The float64 factor that brings the joint norm of coalesced gradients within `limit`.
+Output ClippingFactor(std::span<const WeightGradient> gradients, double limit);
+
+// Gives one of graph/hints.h to a variable that has just been made, for an optimiser to find.
+Output WithHint(const Output& variable, std::string_view hint);
 
 }  // namespace weir::nn
 

@@ -26,6 +26,10 @@ struct AdamScalars {
 Output ApplyAdam(const Input& weight, const Input& m, const Input& v, const AdamScalars& scalars,
                  const Input& gradient);
 
+// For the float32 `master` of a 16-bit `weight`: each element that does not round to the weight's
+// takes that one's value. Like any write, it builds on all the earlier ones to either variable.
+Output RefreshMaster(const Input& master, const Input& weight);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_DESCENT_H_

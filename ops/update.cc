@@ -7,7 +7,9 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/descent.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/repeat.h"
@@ -88,6 +90,18 @@ Status InferDescent(Inference& node) {
   return {};
 }
 
+Status InferRefresh(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape shape, MatchVariable(node, 1, "the weight"));
+  for (const int i : {0, 1}) node.AddOutput(node.dtype(i), shape);
+  return {};
+}
+
+std::vector<Output> LowerRefresh(const Node& node) {
+  const Output master = node.input(0), weight = node.input(1), wide = Cast(weight, kFloat32);
+  const Output rounded = Cast(Cast(master, weight.dtype()), kFloat32);
+  return {Select(Equal(rounded, wide), master, wide), weight};
+}
+
 constexpr std::string_view kNoGradient = "it changes a variable";
 
 constexpr OpDef Combine(std::string_view name) {
@@ -138,6 +152,13 @@ constexpr OpDef kOps[] = {
     Descent<1, 2>("ApplyGradientDescent", 3),
     Descent<2, 3>("ApplyMomentum", 5),
     Descent<3, 9>("ApplyAdam", 10),
+    {.name = "WeirRefreshMaster",
+     .arity = 2,
+     .types = {{{"", {kFloat32}, {0, 0}}, {"T", kHalves, {1, 1}}}},
+     .infer = InferRefresh,
+     .traits = {.writes = 2},
+     .lower = LowerRefresh,
+     .no_gradient = kNoGradient},
 };
 
 consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
@@ -217,6 +238,10 @@ Output ApplyAdam(const Input& weight, const Input& m, const Input& v, const Adam
   const auto& [beta1_power, beta2_power, rate, beta1, beta2, epsilon] = scalars;
   return AddNode(Op("ApplyAdam"),
                  {weight, m, v, beta1_power, beta2_power, rate, beta1, beta2, epsilon, gradient});
+}
+
+Output RefreshMaster(const Input& master, const Input& weight) {
+  return AddNode(Op("WeirRefreshMaster"), {master, weight});
 }
 
 }  // namespace weir

@@ -7,21 +7,28 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::Pointwise;
 
-// Four steps down the sum of w⁴ / 4, from {1, -2, 0.25}. With `gathers`, the loss reads those as
-// rows of a table, in halves, and a fourth row that it never reads must stay as it is.
-std::vector<double> Descend(const Optimizer& optimizer, const StepOptions& options, bool gathers) {
+enum class Reading : uint8_t { kWhole, kRows, kSparseRows };
+
+// Four steps down the sum of w⁴ / 4, from {1, -2, 0.25}. The loss may read those as rows of a
+// table, in halves. Under sparse updates a fourth row, which it never reads, must stay as it is.
+std::vector<double> Descend(const Optimizer& optimizer, const StepOptions& options,
+                            Reading reading) {
   const Graph graph;
-  const Output w = Variable(
-      graph, "w", gathers ? Tensor::Of({1., -2., .25, 7.}, {4}) : Tensor::Of({1., -2., .25}, {3}));
-  const Output read = gathers ? (Gather(w, {0, 1, 2}) + Reverse(Gather(w, {2, 1, 0}), {0})) / 2 : w;
-  const Output step = Minimize(Sum(Square(Square(read)), 0) / 4, optimizer, options);
+  const Tensor start = Tensor::Of({1., -2., .25, 7.}, {4, 1});
+  Embedding table("w", 4, 1,
+                  {.dtype = kFloat64,
+                   .initializer = [&](auto&&...) { return Const(graph, start); },
+                   .sparse_updates = reading == Reading::kSparseRows});
+  const Output read =
+      reading == Reading::kWhole
+          ? Slice(Variable(graph, "w/table", start), {0, 0}, {3, 1})
+          : (table(Const(graph, {0, 1, 2})) + Reverse(table(Const(graph, {2, 1, 0})), {0})) / 2;
+  const Output step = Minimize(Sum(Square(Square(read)), {0, 1}) / 4, optimizer, options);
   const Session session(graph);
   for (int i = 0; i < 4; ++i) Must(session.Run({}, {}, {step}));
-  std::vector<double> result = Elements<double>(Must(session.store().Get("w")));
-  if (gathers) {
-    EXPECT_EQ(result.back(), 7);
-    result.pop_back();
-  }
+  std::vector<double> result = Elements<double>(Must(session.store().Get("w/table")));
+  EXPECT_TRUE(reading != Reading::kSparseRows || result.back() == 7);
+  result.pop_back();
   return result;
 }
 
@@ -42,12 +49,83 @@ TEST(Optimizers, TakePyTorchsStepsOnWholeWeightsAndOnRows) {
       {Sgd{.rate = 0.1}, {.clip_value = 0.8}, {0.734512, -1.68, 0.243921}},
   };
   for (const auto& [optimizer, options, expected] : cases) {
-    for (const bool gathers : {false, true}) {
-      EXPECT_THAT(Descend(optimizer, options, gathers), Pointwise(DoubleNear(1e-5), expected))
-          << gathers;
+    for (const Reading reading : {Reading::kWhole, Reading::kRows, Reading::kSparseRows}) {
+      EXPECT_THAT(Descend(optimizer, options, reading), Pointwise(DoubleNear(1e-5), expected))
+          << static_cast<int>(reading);
     }
   }
 }
+
+// The first step reads row 0, with a slope of 1, and the second does not.
+TEST(Optimizers, RowsThatAStepDoesNotReadStillMoveUnlessUpdatesAreSparse) {
+  for (const bool sparse : {false, true}) {
+    const Graph graph;
+    const Output id = Placeholder(graph, "id", kInt32, {});
+    Embedding table("words", 2, 1, {.initializer = Filled(0), .sparse_updates = sparse});
+    const Output step = Minimize(Sum(table(id), 0), Sgd{.rate = 1, .momentum = 0.5});
+    const Session session(graph);
+    for (const int row : {0, 1}) Must(session.Run({{id, Tensor::Scalar(row)}}, {}, {step}));
+    EXPECT_THAT(Elements(Must(session.store().Get("words/table"))),
+                ElementsAre(sparse ? -1 : -1.5, -1));
+  }
+}
+
+// Each step takes 2^-14 off weights that start at 1, which is too little for either dtype.
+class HalfWeights : public testing::TestWithParam<DType> {
+ protected:
+  Output Step(const std::string& name, bool gathers = false) const {
+    const Output read = gathers ? Gather(weight_, {0, 1}) : weight_;
+    return Minimize(Sum(read, 0), Sgd{.rate = 0x1p-14}, {.name = name});
+  }
+
+  std::vector<float> After(int steps, const std::vector<Output>& targets) const {
+    for (int i = 0; i < steps; ++i) Must(session_.Run({}, {}, targets));
+    return Elements(Must(session_.Run({}, {Cast(weight_, kFloat32)}))[0]);
+  }
+
+  Tensor Halves(float a, float b) const {
+    return Must(session_.Run({}, {Cast(Const(graph_, {a, b}), GetParam())}))[0];
+  }
+
+  Graph graph_;
+  Session session_{graph_};
+  Output weight_ = Variable(graph_, "w", Cast(Const(graph_, {1.F, 1.F}), GetParam()));
+};
+
+TEST_P(HalfWeights, KeepSmallUpdates) {
+  EXPECT_THAT(After(256, {Step("whole")}), ElementsAre(1 - 0x1p-6, 1 - 0x1p-6));
+  EXPECT_THAT(After(256, {Step("rows", true)}), ElementsAre(1 - 0x1p-5, 1 - 0x1p-5));
+}
+
+TEST_P(HalfWeights, KeepThoseOfTwoStepsInOneRun) {
+  EXPECT_THAT(After(128, {Step("a"), Step("b")}), ElementsAre(1 - 0x1p-6, 1 - 0x1p-6));
+}
+
+TEST_P(HalfWeights, GoOnFromAValueThatIsSet) {
+  const Output step = Step("optimizer");
+  After(100, {step});
+  ASSERT_THAT(session_.SetVariable(weight_, Halves(0.5, 0)), IsOk());
+  EXPECT_THAT(After(256, {step}), ElementsAre(0.5 - 0x1p-6, -0x1p-6));
+}
+
+TEST_P(HalfWeights, ResumeFromACheckpointWithOrWithoutMasters) {
+  const Output step = Step("optimizer");
+  const std::string path = testing::TempDir() + "halves.safetensors";
+  After(1, {step});
+  ASSERT_THAT(SaveCheckpoint(session_, path), IsOk());
+  After(300, {step});
+  ASSERT_THAT(RestoreCheckpoint(session_, path), IsOk());
+  EXPECT_EQ(Elements(Must(session_.store().Get("master_weights/w")))[0], 1 - 0x1p-14);
+
+  const TensorFile bare = {{{"w", Halves(1, 0)}, {"optimizer/step", Tensor::Scalar<int64_t>(9)}}};
+  ASSERT_THAT(SaveSafetensors(bare, path), IsOk());
+  ASSERT_THAT(RestoreCheckpoint(session_, path), IsOk());
+  After(1, {step});
+  EXPECT_THAT(Elements(Must(session_.store().Get("master_weights/w"))),
+              ElementsAre(1 - 0x1p-14, -0x1p-14));
+}
+
+INSTANTIATE_TEST_SUITE_P(, HalfWeights, testing::Values(kFloat16, kBFloat16));
 
 // In 16 bits, epsilon is 0 or 0.999 is 1. Under a steady gradient each step of Adam is the rate.
 TEST(Optimizers, KeepTheStateOfHalvesInFloat32) {
@@ -105,9 +183,10 @@ TEST(Optimizers, LongWeightsGetTheStepsOfShortOnesOnAnyThreads) {
   }
 }
 
-TEST(Optimizers, AnEmbeddingsStepMakesNothingAsLargeAsItsTable) {
+TEST(Optimizers, ASparseStepMakesNothingAsLargeAsItsTable) {
   const Graph graph;
-  const Output vectors = Embedding("words", 100'000, 4)(Const(graph, {5, 70'000, 5}));
+  const Output vectors =
+      Embedding("words", 100'000, 4, {.sparse_updates = true})(Const(graph, {5, 70'000, 5}));
   const Output step = Minimize(L2Loss(vectors), AdamW(), {.clip_norm = 1});
   const Session session(graph);
   Must(session.Run({}, {}, {step}));
@@ -168,7 +247,8 @@ TEST(Schedules, GiveTheirRates) {
 TEST(Training, MemoryIsFlat) {
   const Graph graph;
   const Output ids = Placeholder(graph, "ids", kInt32, {8});
-  const Output hidden = Dropout("dropout", 0.1)(BatchNorm("norm")(Embedding("words", 10, 4)(ids)));
+  const Output vectors = Embedding("words", 10, 4, {.sparse_updates = true})(ids);
+  const Output hidden = Dropout("dropout", 0.1)(BatchNorm("norm")(vectors));
   const Output loss = SoftmaxCrossEntropy(Dense("dense", 10)(hidden), ids);
   const Output step = Minimize(loss, Adam());
   const Session session(graph, {.threads = 1});
