@@ -1,11 +1,12 @@
 // A data-parallel step. Its collectives are effects, and so run in the order that the control edges
 // here give them:
 //
-//   1. The announcement of the step's number.
+//   1. The announcement of the step's number, which also carries rank 0's rates.
 //   2. The start of each bucket, which the schedule puts right after its last gradient.
 //   3. The gathers of the gradients that have only some rows.
-//   4. The wait for each bucket, before the updates.
-//   5. The mean of the statistics, after their own updates.
+//   4. The wait for each bucket and for the rates, before the updates.
+//   5. The broadcast of rank 0's factor for clipping, if the norm is clipped.
+//   6. The mean of the statistics, after their own updates.
 
 #include <algorithm>
 
@@ -14,6 +15,7 @@
 #include "weir/mpi/job.h"
 #include "weir/mpi/ops.h"
 #include "weir/mpi/survey.h"
+#include "weir/nn/consensus.h"
 #include "weir/nn/shapes.h"
 #include "weir/nn/weight_gradient.h"
 #include "weir/ops/backprop.h"
@@ -62,6 +64,9 @@ class Buckets {
     return last_[0];
   }
 
+  // The latest collective, if any.
+  const std::vector<Output>& last() const { return last_; }
+
   // The mean of each value.
   std::vector<Output> Finish() const {
     const ControlScope after(graph_, last_);
@@ -81,7 +86,7 @@ class Buckets {
 
   Graph graph_;
   std::vector<Bucket> buckets_;
-  std::vector<Output> last_;  // The latest collective, if any.
+  std::vector<Output> last_;
 };
 
 int64_t BucketBytes(const std::vector<Output>& values, const DataParallelOptions& options) {
@@ -91,8 +96,8 @@ int64_t BucketBytes(const std::vector<Output>& values, const DataParallelOptions
   return std::clamp(total / kDefaultBuckets, kLeastBucketBytes, kMostBucketBytes);
 }
 
-// All the ranks' rows, in the form in which the optimiser finds them again. So it updates just the
-// rows that a single process would, and the rest of the table never moves.
+// All the ranks' rows, in the form in which the optimiser finds them again. So it takes the step
+// that a single process would, and the rest of the table is never sent.
 Output MeanOfRows(const nn::WeightGradient& gradient, Buckets& buckets) {
   const Output rows = buckets.Next([&] { return AllGather(*gradient.rows); });
   const Output values = buckets.Next([&] { return AllGather(gradient.values); });
@@ -100,9 +105,13 @@ Output MeanOfRows(const nn::WeightGradient& gradient, Buckets& buckets) {
                             gradient.weight.shape()[0]);
 }
 
-std::vector<Output> MeanGradients(const std::vector<Output>& gradients,
-                                  const std::vector<Output>& variables, std::string_view owner,
-                                  const DataParallelOptions& options) {
+struct Means {
+  std::vector<Output> gradients;
+  std::vector<Output> last_collective;  // That was started for them.
+};
+
+Means MeanGradients(const std::vector<Output>& gradients, const std::vector<Output>& variables,
+                    std::string_view owner, const DataParallelOptions& options) {
   std::vector<size_t> dense_positions;
   std::vector<Output> dense;
   std::vector<std::pair<size_t, nn::WeightGradient>> sparse;
@@ -123,7 +132,7 @@ std::vector<Output> MeanGradients(const std::vector<Output>& gradients,
     means[*i] = nn::InDType(mean, variables[*i].dtype());
     ++i;
   }
-  return means;
+  return {means, buckets.last()};
 }
 
 // Gives each of the float `variables` the mean of its values on all the ranks.
@@ -170,16 +179,24 @@ Result<Output> BuildStep(const Session& session, std::vector<Output> gradients,
 
   const std::string name = GraphAccess::State(graph)->scopes.back().prefix + step.name;
   const std::string owner = absl::StrCat("'", name, "'");
-  std::vector<Output> means;
+  Means means;
   {
     const NameScope scope(graph, step.name);
     means = MeanGradients(gradients, variables, owner, options);
   }
-  Output own_step = nn::ApplyGradients(means, variables, optimizer, step);
+  Output announcement;
+  const auto agree_on_rates = [&](const Output& count, const std::vector<Output>& rates) {
+    announcement = AnnounceStep(owner, count, rates);
+    const ControlScope after(graph, means.last_collective);
+    return FinishMean(owner, rates, announcement);
+  };
+  const nn::Consensus consensus = {agree_on_rates,
+                                   [](const Output& factor) { return Broadcast(factor); }};
+  Output own_step = nn::ApplyGradientsWith(consensus, means.gradients, variables, optimizer, step);
   if (!own_step.ok()) return own_step;
 
   const NameScope scope(graph, step.name);
-  std::vector<Output> parts = {AnnounceStep(owner, graph.Find(name + "/step")), own_step};
+  std::vector<Output> parts = {announcement, own_step};
   if (options.average_statistics) {
     const ControlScope after(graph, {own_step});
     std::ranges::move(

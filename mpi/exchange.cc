@@ -92,7 +92,7 @@ Result<Delivery> Exchange::Attempt(Collective& collective) {
     stranded_ = false;
     return OutOfStep(descriptions);
   }
-  if (collective.kind == Kind::kMeeting) return Delivery();
+  if (!collective.data.ok()) return Delivery();
   if (collective.kind == Kind::kGather) return GatherRows(collective.data, cards);
   WEIR_RETURN_IF_ERROR(TransferInPlace(collective));
   if (collective.kind == Kind::kMean) {
@@ -153,9 +153,9 @@ Status Exchange::TransferInPlace(const Collective& collective) {
     void* const part = static_cast<std::byte*>(buffer_.mutable_data()) + first * element;
     const int count = static_cast<int>(std::min(most, buffer_.num_elements() - first));
     WEIR_RETURN_IF_ERROR(
-        Complete(collective.kind == Kind::kBroadcast
-                     ? transport_->StartBroadcast(part, count * element, collective.root)
-                     : transport_->StartSum(part, count, dtype)));
+        Complete(collective.kind == Kind::kSum || collective.kind == Kind::kMean
+                     ? transport_->StartSum(part, count, dtype)
+                     : transport_->StartBroadcast(part, count * element, collective.root)));
   }
   buffer_ = Tensor();
   return {};

@@ -15,7 +15,8 @@
 namespace weir::mpi {
 
 struct Collective {
-  // A meeting moves no data. It only shows that all the ranks have come to it.
+  // A meeting shows that all the ranks have come to it. If it has data, that is a few numbers that
+  // they must agree on, and each gets rank 0's.
   enum class Kind : uint8_t { kMeeting, kSum, kMean, kBroadcast, kGather };
 
   // All that the ranks must agree on, such as "'loss', the mean of float32[3]".

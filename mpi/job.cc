@@ -122,9 +122,10 @@ class Job {
   }
 
   Result<Delivery> Perform(Collective collective) {
+    const bool is_traffic = collective.kind != Kind::kMeeting;
     Result<Delivery> delivery = exchange_.Perform(std::move(collective));
     if (!delivery.ok()) return delivery;
-    if (delivery->data.ok()) bytes_ += static_cast<int64_t>(delivery->data.num_bytes());
+    if (is_traffic) bytes_ += static_cast<int64_t>(delivery->data.num_bytes());
     ++collectives_;
     return delivery;
   }

@@ -145,7 +145,10 @@ Status RunFinishMean(Tensors /*inputs*/, std::span<Tensor> outputs, const UserAt
 
 Status RunAnnounceStep(Tensors inputs, std::span<Tensor> /*outputs*/, const UserAttrs& attrs) {
   const int64_t count = *static_cast<const int64_t*>(inputs[0].data());
-  Start({Kind::kMeeting, absl::StrCat("the start of step ", count + 1, " of ", LabelIn(attrs))});
+  Tensor rates = Pack(inputs.subspan(1));
+  WEIR_RETURN_IF_ERROR(rates.status());
+  std::string label = absl::StrCat("the start of step ", count + 1, " of ", LabelIn(attrs));
+  started_buckets[LabelIn(attrs)] = Start({Kind::kMeeting, std::move(label), std::move(rates)});
   return {};
 }
 
@@ -207,9 +210,11 @@ struct HostOps {
                      .infer = InferTicket},
                     RunStartMean};
   HostOp finish_mean{{.name = "WeirFinishMean", .infer = InferFinishMean}, RunFinishMean};
-  HostOp announce_step{
-      {.name = "WeirAnnounceStep", .types = {{{"", {kInt64}, {0, 0}}}}, .infer = InferTicket},
-      RunAnnounceStep};
+  HostOp announce_step{{.name = "WeirAnnounceStep",
+                        .arity = {2, Arity::kUnlimited},
+                        .types = {{{"", {kInt64}, {0, 0}}, {"", {kFloat64}, {1, -1}}}},
+                        .infer = InferTicket},
+                       RunAnnounceStep};
 };
 
 const HostOps& Ops() {
@@ -269,8 +274,11 @@ std::vector<Output> FinishMean(const std::string& label, const std::vector<Outpu
   return means;
 }
 
-Output AnnounceStep(const std::string& label, const Output& count) {
-  return AddCollective(Ops().announce_step, {count}, {{"label", label}});
+Output AnnounceStep(const std::string& label, const Output& count,
+                    const std::vector<Output>& rates) {
+  std::vector<Input> inputs = {count};
+  inputs.insert(inputs.end(), rates.begin(), rates.end());
+  return AddCollective(Ops().announce_step, inputs, {{"label", label}});
 }
 
 }  // namespace weir::mpi

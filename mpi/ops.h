@@ -19,8 +19,10 @@ std::vector<Output> FinishMean(const std::string& label, const std::vector<Outpu
                                const Output& ticket);
 
 // Tells the others, without waiting, how many steps this rank has taken. If they have taken another
-// number, its later collectives fail.
-Output AnnounceStep(const std::string& label, const Output& count);
+// number, its later collectives fail. It gives a ticket, with which FinishMean waits for rank 0's
+// values of the float64 scalars `rates`.
+Output AnnounceStep(const std::string& label, const Output& count,
+                    const std::vector<Output>& rates);
 
 }  // namespace weir::mpi
 

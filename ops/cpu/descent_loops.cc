@@ -13,6 +13,16 @@ HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
 namespace {
 
+// a * b + c, with the product rounded. Only some processors can leave that rounding out, and ranks
+// that share a model must take the very same steps. The barrier keeps the compiler from fusing
+// them.
+template <typename V>
+HWY_INLINE V MulThenAdd(V a, V b, V c) {
+  V product = hn::Mul(a, b);
+  asm("" : "+v"(product.raw));
+  return hn::Add(product, c);
+}
+
 template <typename T>
 struct Operands {
   T scalar(int i) const { return *static_cast<const T*>(inputs[i]); }
@@ -31,7 +41,7 @@ void GradientDescent(const Operands<T>& op, size_t count, bool /*nesterov*/) {
   T* next = op.out(0);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
     const auto g = hn::LoadU(d, gradient + i);
-    hn::StoreU(hn::NegMulAdd(hn::Set(d, rate), g, hn::LoadU(d, weight + i)), d, next + i);
+    hn::StoreU(MulThenAdd(hn::Set(d, -rate), g, hn::LoadU(d, weight + i)), d, next + i);
   });
 }
 
@@ -42,10 +52,10 @@ void Momentum(const Operands<T>& op, size_t count, bool nesterov) {
   T *next_weight = op.out(0), *next_velocity = op.out(1);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
     const auto g = hn::LoadU(d, gradient + i), w = hn::LoadU(d, weight + i);
-    const auto v = hn::MulAdd(hn::Set(d, momentum), hn::LoadU(d, velocity + i), g);
-    const auto direction = nesterov ? hn::MulAdd(hn::Set(d, momentum), v, g) : v;
+    const auto v = MulThenAdd(hn::Set(d, momentum), hn::LoadU(d, velocity + i), g);
+    const auto direction = nesterov ? MulThenAdd(hn::Set(d, momentum), v, g) : v;
     hn::StoreU(v, d, next_velocity + i);
-    hn::StoreU(hn::NegMulAdd(hn::Set(d, rate), direction, w), d, next_weight + i);
+    hn::StoreU(MulThenAdd(hn::Set(d, -rate), direction, w), d, next_weight + i);
   });
 }
 
@@ -57,7 +67,7 @@ void Adam(const Operands<T>& op, size_t count, bool nesterov) {
   T *next_weight = op.out(0), *next_mean = op.out(1), *next_square = op.out(2);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
     const auto toward = [d](auto from, auto to, T share) HWY_ATTR {
-      return hn::MulAdd(hn::Sub(to, from), hn::Set(d, share), from);
+      return MulThenAdd(hn::Sub(to, from), hn::Set(d, share), from);
     };
     const auto g = hn::LoadU(d, gradient + i), w = hn::LoadU(d, weight + i);
     const auto m = toward(hn::LoadU(d, mean + i), g, share1);
@@ -66,7 +76,7 @@ void Adam(const Operands<T>& op, size_t count, bool nesterov) {
         hn::Div(nesterov ? toward(m, g, share1) : m, hn::Add(hn::Sqrt(v), hn::Set(d, epsilon)));
     hn::StoreU(m, d, next_mean + i);
     hn::StoreU(v, d, next_square + i);
-    hn::StoreU(hn::NegMulAdd(hn::Set(d, rate), direction, w), d, next_weight + i);
+    hn::StoreU(MulThenAdd(hn::Set(d, -rate), direction, w), d, next_weight + i);
   });
 }
 

@@ -1,4 +1,5 @@
-// The microkernels of optimisers, for the best instruction set of this machine.
+// The microkernels of optimisers, for the best instruction set of this machine. All give the same
+// bits.
 
 #ifndef WEIR_OPS_CPU_DESCENT_LOOPS_H_
 #define WEIR_OPS_CPU_DESCENT_LOOPS_H_

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "hwy/targets.h"
 #include "weir/tests/mpi/ranks.h"
 
 namespace weir {
@@ -27,9 +28,9 @@ Output ConvNet(const Output& x) {
 }
 
 // Most of the table's rows are used in few steps, by few ranks.
-Output Embedder(const Output& x, int shards) {
+Output Embedder(const Output& x, const nn::EmbeddingOptions& options) {
   const Output ids = Cast((Slice(x, {0, 0}, {-1, 2}) + 1) * 20, kInt32);
-  return Perceptron(nn::Flatten(nn::Embedding("words", 40, 3, {.shards = shards})(ids)));
+  return Perceptron(nn::Flatten(nn::Embedding("words", 40, 3, options)(ids)));
 }
 
 struct Recipe {
@@ -136,11 +137,12 @@ TEST_F(Training, ClipsTheMeanAndNotEachRanksGradient) {
   ExpectLikeOneProcess({.step = {.clip_value = 0.05, .clip_norm = 0.1}});
 }
 
-// With momentum and decay, a dense update would move the rows that no rank used.
-TEST_F(Training, UpdatesOnlyTheRowsThatSomeRankGathered) {
-  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, 1); }});
-  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, 3); }});
-  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, 1); }, nn::Sgd{.rate = 0.3}});
+TEST_F(Training, UpdatesAnEmbeddingAsOneProcessDoes) {
+  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, {}); }});
+  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, {.sparse_updates = true}); }});
+  ExpectLikeOneProcess(
+      {[](const Output& x) { return Embedder(x, {.shards = 3, .sparse_updates = true}); }});
+  ExpectLikeOneProcess({[](const Output& x) { return Embedder(x, {}); }, nn::Sgd{.rate = 0.3}});
 }
 
 TEST_F(Training, TrainsThroughALoop) {
@@ -252,6 +254,22 @@ TEST_F(Training, BadArgumentsAreNamed) {
 // These need more than one rank.
 using Ranks = Training;
 
+// Odd ranks have only SSE2, and each rank has its own number of threads.
+TEST_F(Ranks, KeepTheSameBitsOnUnlikeMachines) {
+  const Network wide = [](const Output& x) {
+    return Perceptron(nn::Dense("b", 300)(Tanh(nn::Dense("a", 300)(x))));
+  };
+  const nn::Schedule rate = nn::CosineDecay(0.02, 10);
+  hwy::SetSupportedTargetsForTest(rank % 2 == 1 ? HWY_SSE2 : 0);
+  for (const nn::Optimizer& optimizer :
+       std::vector<nn::Optimizer>{nn::Sgd{rate}, nn::Sgd{rate, 0.9, 0.01, true}, nn::AdamW{rate}}) {
+    const Trainer trainer({wide, optimizer, {.clip_norm = 0.1}, {}, {.threads = 1 + rank}}, true);
+    trainer.Train(0, 4);
+    ExpectSameOnAllRanks(trainer);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
 // The backward pass stops short of the first layer until the last layer's mean has come back. If
 // that were sent any later, or moved only while a run waits for it, this would never end.
 TEST_F(Ranks, TheFirstBucketArrivesBeforeTheBackwardPassEnds) {
@@ -273,6 +291,13 @@ TEST_F(Ranks, TheFirstBucketArrivesBeforeTheBackwardPassEnds) {
   trainer.Train(0, 1);
   EXPECT_EQ(bytes_on_the_way, kLastLayer);
   EXPECT_EQ(mpi::ReadTraffic().bytes - bytes_before, kLastLayer + kFirstLayer);
+}
+
+TEST_F(Ranks, AllTakeTheRateThatTheFirstIsFed) {
+  const Output w = Variable(graph, "w", 8.0), rate = Placeholder(graph, "rate", kFloat32, {});
+  const Output step = mpi::Minimize(session, w, nn::Sgd{rate});
+  Must(session.Run({{rate, Tensor::Scalar(1.F + rank)}}, {}, {step}));
+  EXPECT_THAT(Elements(Fetch(w)), ElementsAre(7));
 }
 
 TEST_F(Ranks, BucketsStartAmongTheGradientsAndAreWaitedForLast) {
