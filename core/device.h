@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -75,6 +76,9 @@ class Device {
 
 struct DeviceOptions {
   Precision precision = Precision::kFull;
+  // Which of the GPUs that CUDA shows. By default it is the one that the process already uses, or
+  // else the first.
+  std::optional<int> index;
 };
 
 // A plug-in exports this as `extern "C" WeirOpenDevice`. It sets `device` or says what is missing.
