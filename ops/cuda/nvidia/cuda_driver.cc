@@ -9,7 +9,6 @@
 namespace weir::cuda {
 namespace {
 
-constexpr int kDevice = 0;
 constexpr int kAmpere = 80;  // The first with asynchronous copies to shared memory.
 constexpr int kHopper = 90;  // The first on which consecutive kernels can overlap.
 
@@ -31,6 +30,7 @@ class CudaDriver final : public Driver {
   size_t alignment() const override { return 256; }
 
   void* Allocate(size_t bytes) override {
+    EnterGpu();
     void* data = nullptr;
     // The wait makes the memory valid on every stream.
     const bool allocated =
@@ -39,7 +39,10 @@ class CudaDriver final : public Driver {
     return allocated ? data : nullptr;
   }
 
-  void Free(void* data) override { cudaFreeAsync(data, cudaStreamPerThread); }
+  void Free(void* data) override {
+    EnterGpu();
+    cudaFreeAsync(data, cudaStreamPerThread);
+  }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override {
     return CopyAndWait(to, from, bytes, cudaMemcpyHostToDevice);
@@ -50,6 +53,7 @@ class CudaDriver final : public Driver {
   }
 
   Result<std::unique_ptr<Stream>> NewStream() override {
+    EnterGpu();
     return CudaStream::Create(/*overlap=*/architecture_ >= kHopper);
   }
 
@@ -59,6 +63,7 @@ class CudaDriver final : public Driver {
 
   Result<std::unique_ptr<Function>> Load(const std::string& binary) override {
     constexpr std::string_view kAction = "load a kernel";
+    EnterGpu();
     auto function = std::make_unique<CudaFunction>();
     const std::string cubin = binary.substr(binary.find('\0') + 1);
     cudaLibrary_t library = nullptr;
@@ -78,6 +83,7 @@ class CudaDriver final : public Driver {
  private:
   static Status CopyAndWait(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
     constexpr std::string_view kAction = "copy between the host and the GPU";
+    EnterGpu();
     WEIR_RETURN_IF_ERROR(
         Check(cudaMemcpyAsync(to, from, bytes, kind, cudaStreamPerThread), kAction));
     return Check(cudaStreamSynchronize(cudaStreamPerThread), kAction);
@@ -107,11 +113,11 @@ Status CheckDriverVersion() {
 
 }  // namespace
 
-Result<std::shared_ptr<Driver>> OpenCudaDriver() {
+Result<std::shared_ptr<Driver>> OpenCudaDriver(int index) {
   WEIR_RETURN_IF_ERROR(CheckDriverVersion());
   cudaDeviceProp device;
-  if (const cudaError_t error = cudaGetDeviceProperties(&device, kDevice); error != cudaSuccess) {
-    return Unavailable("the NVIDIA driver finds no GPU: ", cudaGetErrorString(error));
+  if (const cudaError_t error = cudaGetDeviceProperties(&device, index); error != cudaSuccess) {
+    return Unavailable("the NVIDIA driver finds no GPU ", index, ": ", cudaGetErrorString(error));
   }
   const int architecture = 10 * device.major + device.minor;
   if (architecture < kAmpere) {
@@ -119,8 +125,9 @@ Result<std::shared_ptr<Driver>> OpenCudaDriver() {
                        device.minor, ", but Weir needs 8.0 or later");
   }
 
+  ChooseGpu(index);
   const cudaMemPoolProps placement = {.allocType = cudaMemAllocationTypePinned,
-                                      .location = {cudaMemLocationTypeDevice, kDevice}};
+                                      .location = {cudaMemLocationTypeDevice, index}};
   cudaMemPool_t pool = nullptr;
   WEIR_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&pool, &placement), "create a memory pool"));
   auto driver = std::make_shared<CudaDriver>(device, architecture, pool);

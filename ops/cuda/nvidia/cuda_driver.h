@@ -7,8 +7,9 @@
 
 namespace weir::cuda {
 
-// The first GPU that CUDA shows, or a kUnavailable error that says what is missing.
-Result<std::shared_ptr<Driver>> OpenCudaDriver();
+// One of the GPUs that CUDA shows, or a kUnavailable error that says what is missing. A process
+// may open only one.
+Result<std::shared_ptr<Driver>> OpenCudaDriver(int index = 0);
 
 }  // namespace weir::cuda
 

@@ -1,6 +1,7 @@
 #include "weir/ops/cuda/nvidia/cuda_stream.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "weir/core/errors.h"
@@ -12,11 +13,14 @@ constexpr size_t kStagingBytes = 4 << 20;
 // The bus moves one piece while the host copies the next.
 constexpr size_t kPieceBytes = 256 << 10;
 
+constinit std::atomic<int> chosen_gpu = 0;
+
 class CudaGraph final : public Recording {
  public:
   CudaGraph(cudaGraphExec_t graph, cudaStream_t stream) : graph_(graph), stream_(stream) {}
 
   Status Replay() override {
+    EnterGpu();
     return Check(cudaGraphLaunch(graph_.get(), stream_), "launch a graph");
   }
 
@@ -26,6 +30,17 @@ class CudaGraph final : public Recording {
 };
 
 }  // namespace
+
+void ChooseGpu(int index) {
+  chosen_gpu = index;
+  EnterGpu();
+}
+
+// A failure shows in the call that follows.
+void EnterGpu() {
+  int current = 0;
+  if (cudaGetDevice(&current) != cudaSuccess || current != chosen_gpu) cudaSetDevice(chosen_gpu);
+}
 
 Status Check(cudaError_t error, std::string_view action) {
   if (error == cudaSuccess) return {};

@@ -15,6 +15,11 @@ namespace weir::cuda {
 // An error that says what CUDA could not do: "CUDA cannot <action>: out of memory".
 Status Check(cudaError_t error, std::string_view action);
 
+// CUDA works on the GPU that is current in the calling thread. ChooseGpu says which one Weir uses,
+// and both make that one current.
+void ChooseGpu(int index);
+void EnterGpu();
+
 // Owns a handle of one of NVIDIA's libraries.
 template <auto kDestroy>
 struct Destroy {
@@ -35,7 +40,11 @@ class CudaStream final : public Stream {
   static Result<std::unique_ptr<Stream>> Create(bool overlap);
   ~CudaStream() override;
 
-  cudaStream_t handle() const { return stream_.get(); }
+  // It also readies this thread for calls on the stream.
+  cudaStream_t handle() const {
+    EnterGpu();
+    return stream_.get();
+  }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override;
   Status CopyToHost(void* to, const void* from, size_t bytes) override;

@@ -31,6 +31,7 @@ struct Handle {
   Handle() : status(Check(cudnnCreate(&cudnn))) {}
 
   static Handle& Get() {
+    EnterGpu();
     static auto* const handle = new Handle;
     return *handle;
   }

@@ -5,6 +5,10 @@ namespace weir::cuda {
 
 extern "C" void WeirOpenDevice(const DeviceOptions& options,
                                Result<std::shared_ptr<Device>>* device) {
+  if (options.index.value_or(0) != 0) {
+    *device = Status(StatusCode::kUnavailable, "the emulation has one GPU");
+    return;
+  }
   static auto* const gpu = new Gpu(NewEmulatedDriver(), DefaultKernelCache());
   *device = MakeGpuDevice(*gpu, options);
 }
