@@ -30,6 +30,7 @@
 {"Cast", "x SrcT", "y DstT", "SrcT type; DstT type; Truncate bool b: false"},
 {"CheckNumerics", "tensor T", "output T", "T type; message string"},
 {"ClipByValue", "t T; clip_value_min T; clip_value_max T", "output T", "T type"},
+{"Concat", "concat_dim DT_INT32; values T N", "output T", "N int; T type"},
 {"ConcatOffset", "concat_dim DT_INT32; shape shape_type N", "offset shape_type N", "N int; shape_type type type: DT_INT32"},
 {"ConcatV2", "values T N; axis Tidx", "output T", "N int; T type; Tidx type type: DT_INT32"},
 {"Const", "", "output dtype", "value tensor; dtype type"},

@@ -24,17 +24,18 @@
 namespace weir {
 namespace {
 
-Result<Shape> ConcatShape(const Inference& node) {
-  const int count = node.num_inputs() - 1;
+// All the inputs but the axis are parts.
+Result<Shape> JoinedShape(const Inference& node, int first, int axis_input) {
+  const int end = first + node.num_inputs() - 1;
   int rank = kAny;
-  for (int i = 0; i < count; ++i) rank = std::max(rank, node.shape(i).rank());
+  for (int i = first; i < end; ++i) rank = std::max(rank, node.shape(i).rank());
   if (rank == 0) return InvalidArgument("scalars have no axis to be joined along");
-  WEIR_ASSIGN_OR_RETURN(const int axis, AxisInput(node, count, rank));
+  WEIR_ASSIGN_OR_RETURN(const int axis, AxisInput(node, axis_input, rank));
   if (axis == kAny) return Shape::UnknownSizes(rank);
 
   Shape shape = Shape::UnknownSizes(rank);
   int64_t total = 0;
-  for (int i = 0; i < count; ++i) {
+  for (int i = first; i < end; ++i) {
     Result<Shape> merged = Merge(shape, node.shape(i));
     if (!merged.ok()) {
       return InvalidArgument("input ", i, " is ", node.shape(i), " but must be ", shape,
@@ -48,10 +49,27 @@ Result<Shape> ConcatShape(const Inference& node) {
   return shape;
 }
 
+Result<Shape> ConcatShape(const Inference& node) {
+  return JoinedShape(node, /*first=*/0, /*axis_input=*/node.num_inputs() - 1);
+}
+
 std::vector<Output> ConcatGradient(const Backward& op) {
   std::vector<Output> parts(op.num_inputs() - 1);
   for (int i = 0; i < std::ssize(parts); ++i) parts[i] = op.x(i);
   return SplitLike(op.dy(), parts, op.x(op.num_inputs() - 1));
+}
+
+// The old Concat has its axis first.
+Status InferOldConcat(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(Shape shape, JoinedShape(node, /*first=*/1, /*axis_input=*/0));
+  node.AddOutput(node.dtype(1), std::move(shape));
+  return {};
+}
+
+std::vector<Output> LowerOldConcat(const Node& node) {
+  std::vector<Output> parts(node.inputs.size() - 1);
+  for (int i = 0; i < std::ssize(parts); ++i) parts[i] = node.input(i + 1);
+  return {Concat(parts, node.input(0))};
 }
 
 // ConcatOffset(axis, shapes...) gives the subscript at which each part starts.
@@ -241,6 +259,13 @@ constexpr OpDef kOps[] = {
      .infer = InferWithShape<ConcatShape>,
      .shape_inputs = {-1, -1},
      .gradient = ConcatGradient},
+    {.name = "Concat",
+     .arity = {3, Arity::kUnlimited},
+     .types = {{{"T", kAllDTypes, {1, -1}}, {"", {kInt32}, {0, 0}}}},
+     .infer = InferOldConcat,
+     .shape_inputs = {0, 0},
+     .lower = LowerOldConcat,
+     .gradient = ThroughLowering},
     {.name = "ConcatOffset",
      .arity = {3, Arity::kUnlimited},
      .types = {{{"", {kInt32}, {0, 0}}, {"shape_type", kIndices, {1, -1}}}},

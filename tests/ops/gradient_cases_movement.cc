@@ -35,6 +35,7 @@ void AddCopies(Cases& cases) {
           Applying("Fill", {Ints({2, 3}), Reals({})}),
           Applying("BroadcastTo", {Reals({2, 1}), Ints({2, 2, 3})}),
           Applying("Tile", {Reals({2, 3}), Ints({3, 2})}),
+          Applying("Concat", {Ints({1}, {}), Reals({2, 1}), Reals({2, 3})}, {{"N", 2}}),
           Applying("ConcatV2", {Reals({2, 1}), Reals({2, 0}), Reals({2, 3}), Ints({-1}, {})}),
           {"ConcatV2",
            {Reals({2, 2}), Reals({1, 2})},
