@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "weir/built_in.h"
 #include "weir/c/buffer.h"
 #include "weir/c/status.h"
@@ -30,21 +32,35 @@ T Property(const TF_DeviceList* list, int index, TF_Status* status, T of_cpu, T 
   });
 }
 
+// A session uses one GPU, which is the first in the list.
+Result<std::optional<int>> FirstVisibleGpu(std::string_view list) {
+  std::optional<int> first;
+  for (const std::string_view entry : absl::StrSplit(list, ',', absl::SkipWhitespace())) {
+    int index = 0;
+    if (!absl::SimpleAtoi(entry, &index) || index < 0) {
+      return InvalidArgument("visible_device_list is '", list, "', but must list GPUs by number");
+    }
+    first = first.value_or(index);
+  }
+  return first;
+}
+
 }  // namespace
 
 Session OpenSession(const Graph& graph, const TF_SessionOptions& options,
                     const VariableStore& store) {
   // TensorFlow's threads flush denormals too.
   const SessionOptions settings{.threads = options.threads,
-                                .device = options.allows_gpu ? kAutoDevice : kCpu,
+                                .device = options.prefers_gpu ? kAutoDevice : kCpu,
                                 .flush_denormals = true,
                                 .store = store};
   Backend backend = BuiltInBackend(settings);
-  if (!options.allows_gpu) {
-    backend.open_gpu = [](const DeviceOptions&) -> Result<std::shared_ptr<Device>> {
-      return Error(StatusCode::kUnavailable, "the options allow none");
-    };
-  }
+  backend.open_gpu =
+      [options, open = backend.open_gpu](DeviceOptions wanted) -> Result<std::shared_ptr<Device>> {
+    if (!options.allows_gpu) return Error(StatusCode::kUnavailable, "the options allow none");
+    wanted.index = options.gpu_index;
+    return open(wanted);
+  };
   return MakeSession(graph, settings, std::move(backend));
 }
 
@@ -64,12 +80,17 @@ void TF_SetConfig(TF_SessionOptions* options, const void* bytes, size_t length, 
   Guard(status, [&]() -> Status {
     proto::ConfigProto config;
     WEIR_RETURN_IF_ERROR(Parse(bytes, length, config));
+    WEIR_ASSIGN_OR_RETURN(options->gpu_index,
+                          FirstVisibleGpu(config.gpu_options().visible_device_list()));
     // One pool serves both purposes. A count that is left to the library within ops is every core.
     const int within = config.intra_op_parallelism_threads();
     const int between = config.inter_op_parallelism_threads();
     options->threads = within > 0 ? std::min(std::max(within, between), kMostThreads) : 0;
     const auto gpus = config.device_count().find("GPU");
     options->allows_gpu = gpus == config.device_count().end() || gpus->second > 0;
+    options->prefers_gpu =
+        options->allows_gpu && (gpus != config.device_count().end() || options->gpu_index);
+    options->timeout_in_ms = config.operation_timeout_in_ms();
     return {};
   });
 }

@@ -3,13 +3,18 @@
 #ifndef WEIR_C_CONFIG_H_
 #define WEIR_C_CONFIG_H_
 
+#include <optional>
+
 #include "tensorflow/c/c_api.h"
 #include "weir/session/session.h"
 
 struct TF_SessionOptions {
   bool remote = false;
   int threads = 0;
-  bool allows_gpu = true;
+  bool allows_gpu = true;    // For a node whose device is one.
+  bool prefers_gpu = false;  // For the other nodes too.
+  std::optional<int> gpu_index;
+  int64_t timeout_in_ms = 0;
 };
 
 namespace weir::c_api {

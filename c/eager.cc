@@ -42,7 +42,7 @@ Result<Plan> Compile(const NodeRecord& node, std::span<const Tensor> inputs,
   WEIR_RETURN_IF_ERROR(first.status());
   spec.fetches = AllOutputs(first, std::ssize(GraphAccess::ValueOf(first).node->outputs));
   spec.targets = {first};
-  options.allows_gpu = false;
+  options.allows_gpu = options.prefers_gpu = false;
   return OpenSession(graph, options, store).Compile(spec);
 }
 

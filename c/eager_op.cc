@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/built_in.h"
 #include "weir/c/graph.h"
 #include "weir/c/string_format.h"
 #include "weir/formats/node_proto.h"
@@ -52,8 +53,9 @@ Result<int> Execute(TFE_Op& op, std::span<TFE_TensorHandle*> results) {
   if (outputs.size() > results.size())
     return Internal(node->op, " has more results than it declares");
   std::vector<std::unique_ptr<TFE_TensorHandle>> handles;
+  const bool forwards = ForwardsInput(BuiltInOps().Find(node->op));
   for (Tensor& output : outputs) {
-    WEIR_ASSIGN_OR_RETURN(const auto tensor, FromEngine(std::move(output)));
+    WEIR_ASSIGN_OR_RETURN(const auto tensor, FromEngine(std::move(output), forwards));
     handles.push_back(std::make_unique<TFE_TensorHandle>(std::move(*tensor)));
   }
   for (size_t i = 0; i < handles.size(); ++i) results[i] = handles[i].release();

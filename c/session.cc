@@ -1,13 +1,14 @@
 // Sessions, on a graph or from a SavedModel.
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <stop_token>
 
 #include "absl/container/fixed_array.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "weir/c/buffer.h"
 #include "weir/c/config.h"
@@ -25,9 +26,11 @@ struct TF_Session {
   static constexpr size_t kCachedPlans = 64;
 
   const std::shared_ptr<weir::c_api::SharedGraph> graph;
+  const TF_SessionOptions options;
   const weir::Session session;
   weir::LruCache<weir::Plan> plans{kCachedPlans};
-  std::atomic<bool> closed = false;
+  std::stop_source closing;
+  const std::stop_token closed = closing.get_token();
 };
 
 namespace weir::c_api {
@@ -90,9 +93,20 @@ Result<Plan> PlanFor(TF_Session& session, const Endpoints& request) {
                            [&] { return Compile(session, request); });
 }
 
+// Whether a fetch is only a feed that has been passed on, and so may share its memory.
+bool IsForwardedFeed(const TF_Output& fetch, std::span<const TF_Output> feeds) {
+  Value value = ValueOf(fetch);
+  while (std::ranges::find(feeds, value, ValueOf) == feeds.end()) {
+    if (!ForwardsInput(value.node->op)) return false;
+    value = value.node->inputs[value.index];
+  }
+  return true;
+}
+
 Status Run(TF_Session& session, const Endpoints& request, TF_Tensor* const* values,
            TF_Tensor** results) {
-  if (session.closed) return Error(static_cast<StatusCode>(TF_CANCELLED), "the session is closed");
+  if (session.closed.stop_requested())
+    return Error(static_cast<StatusCode>(TF_CANCELLED), "the session is closed");
   const Result<Plan> plan = PlanFor(session, request);
   if (!plan.ok()) return plan.status();
   absl::FixedArray<Tensor, kFew> inputs(request.feeds.size()), outputs(request.fetches.size());
@@ -104,19 +118,28 @@ Status Run(TF_Session& session, const Endpoints& request, TF_Tensor* const* valu
   WEIR_RETURN_IF_ERROR(plan->Run(inputs, outputs));
   absl::FixedArray<std::unique_ptr<TF_Tensor>, kFew> made(outputs.size());
   for (size_t i = 0; i < made.size(); ++i) {
-    WEIR_ASSIGN_OR_RETURN(made[i], FromEngine(std::move(outputs[i])));
+    const bool may_share = IsForwardedFeed(request.fetches[i], request.feeds);
+    WEIR_ASSIGN_OR_RETURN(made[i], FromEngine(std::move(outputs[i]), may_share));
   }
   for (std::unique_ptr<TF_Tensor>& tensor : made) *results++ = tensor.release();
   return {};
 }
 
-// Of the options, only the timeout applies.
-Status ApplyRunOptions(const TF_Buffer* run_options, std::optional<CancelScope>& deadline) {
-  if (run_options == nullptr) return {};
-  proto::RunOptions message;
-  WEIR_RETURN_IF_ERROR(Parse(run_options, message));
-  const std::chrono::duration<double, std::milli> timeout(message.timeout_in_ms());
-  if (timeout.count() > 0) deadline.emplace(timeout);
+// Makes this thread's work stop when the session is closed or its time is up. Of the run's options,
+// only the timeout applies.
+Status Watch(const TF_Session& session, const TF_Buffer* run_options,
+             std::optional<CancelScope>& scope) {
+  int64_t timeout = session.options.timeout_in_ms;
+  if (run_options != nullptr) {
+    proto::RunOptions message;
+    WEIR_RETURN_IF_ERROR(Parse(run_options, message));
+    if (message.timeout_in_ms() > 0) timeout = message.timeout_in_ms();
+  }
+  if (timeout > 0) {
+    scope.emplace(std::chrono::duration<double, std::milli>(timeout), session.closed);
+  } else {
+    scope.emplace(session.closed);
+  }
   return {};
 }
 
@@ -126,8 +149,16 @@ Result<std::unique_ptr<TF_Session>> Open(const TF_Graph* graph, const TF_Session
   }
   if (options->remote)
     return NotFound("Weir runs only in this process, so the target must be empty");
-  return std::make_unique<TF_Session>(graph->shared,
+  return std::make_unique<TF_Session>(graph->shared, *options,
                                       OpenSession(graph->shared->engine(), *options));
+}
+
+bool AsksForGpu(const TF_Session& session) {
+  const std::shared_lock lock(session.graph->mutex);
+  return session.options.prefers_gpu ||
+         std::ranges::any_of(session.graph->operations(), [](const auto& operation) {
+           return absl::StrContainsIgnoreCase(operation->record.device, "gpu");
+         });
 }
 
 Result<proto::MetaGraph> ReadMetaGraph(const std::filesystem::path& folder,
@@ -182,10 +213,10 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
                                          TF_Buffer* meta_graph_def, TF_Status* status) {
   return GuardOr<TF_Session*>(nullptr, status, [&]() -> Result<TF_Session*> {
     if (folder == nullptr) return InvalidArgument("the folder of the SavedModel is null");
-    std::optional<CancelScope> deadline;
-    WEIR_RETURN_IF_ERROR(ApplyRunOptions(run_options, deadline));
     WEIR_ASSIGN_OR_RETURN(const std::span wanted, ArrayOf(tags, num_tags, "tags"));
     WEIR_ASSIGN_OR_RETURN(auto session, Open(graph, options));
+    std::optional<CancelScope> scope;
+    WEIR_RETURN_IF_ERROR(Watch(*session, run_options, scope));
     WEIR_RETURN_IF_ERROR(Load(folder, wanted, *graph->shared, meta_graph_def).WithContext(folder));
     return session.release();
   });
@@ -199,8 +230,8 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
     WEIR_ASSIGN_OR_RETURN(const std::span room, ArrayOf(results, num_fetches, "results"));
     std::ranges::fill(room, nullptr);
     if (session == nullptr) return InvalidArgument("the session is null");
-    std::optional<CancelScope> deadline;
-    WEIR_RETURN_IF_ERROR(ApplyRunOptions(run_options, deadline));
+    std::optional<CancelScope> scope;
+    WEIR_RETURN_IF_ERROR(Watch(*session, run_options, scope));
     if (run_metadata != nullptr) WEIR_RETURN_IF_ERROR(CheckEmpty(run_metadata));
     WEIR_RETURN_IF_ERROR(ArrayOf(values, num_feeds, "fed values").status());
     Endpoints request;
@@ -215,7 +246,7 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
 void TF_ExtendSession(TF_Session*, TF_Status* status) { Report({}, status); }
 
 void TF_CloseSession(TF_Session* session, TF_Status* status) {
-  if (session != nullptr) session->closed = true;
+  if (session != nullptr) session->closing.request_stop();
   Report({}, status);
 }
 
@@ -227,7 +258,8 @@ void TF_DeleteSession(TF_Session* session, TF_Status* status) {
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return GuardOr<TF_DeviceList*>(nullptr, status, [&]() -> Result<TF_DeviceList*> {
     if (session == nullptr) return InvalidArgument("the session is null");
-    return NewDeviceList(SessionAccess::RuntimeOf(session->session)->OpenGpu().ok());
+    return NewDeviceList(AsksForGpu(*session) &&
+                         SessionAccess::RuntimeOf(session->session)->OpenGpu().ok());
   });
 }
 

@@ -12,6 +12,7 @@
 #include "weir/core/dtype_set.h"
 #include "weir/core/memory.h"
 #include "weir/formats/tensor_proto.h"
+#include "weir/graph/op_def.h"
 
 namespace weir::c_api {
 namespace {
@@ -29,6 +30,12 @@ size_t ElementSize(TF_DataType type) {
 bool IsAligned(TF_DataType type, const void* data) {
   const size_t alignment = std::clamp<size_t>(ElementSize(type), 1, alignof(TF_TString));
   return reinterpret_cast<uintptr_t>(data) % alignment == 0;
+}
+
+// As TensorFlow's own tensors are. It copies any other numbers, and programs count on that.
+bool IsFullyAligned(const void* data) {
+  constexpr size_t kAlignment = 64;
+  return reinterpret_cast<uintptr_t>(data) % kAlignment == 0;
 }
 
 Status CheckFits(TF_DataType type, const Shape& shape, size_t size) {
@@ -126,8 +133,12 @@ Result<Tensor> ToEngine(const TF_Tensor* tensor) {
   return copy;
 }
 
-Result<std::unique_ptr<TF_Tensor>> FromEngine(Tensor tensor) {
-  if (tensor.device() != kCpu) tensor = tensor.CopyToHost();
+Result<std::unique_ptr<TF_Tensor>> FromEngine(Tensor tensor, bool may_share) {
+  // The C API has no read-only tensors, so the caller may write to whatever it is given.
+  const bool is_own = tensor.writable() && TensorAccess::Exclusive(tensor);
+  if (tensor.device() != kCpu || !(is_own || may_share || tensor.dtype() == kString)) {
+    tensor = tensor.CopyToHost();
+  }
   if (!tensor.ok()) return tensor.status();
   if (tensor.dtype() == kString) {
     WEIR_ASSIGN_OR_RETURN(TF_Tensor strings, CopyStrings(tensor));
@@ -136,6 +147,10 @@ Result<std::unique_ptr<TF_Tensor>> FromEngine(Tensor tensor) {
   return std::unique_ptr<TF_Tensor>(new TF_Tensor{static_cast<TF_DataType>(tensor.dtype()),
                                                   tensor.shape(), tensor.num_bytes(),
                                                   std::move(tensor)});
+}
+
+bool ForwardsInput(const OpDef* op) {
+  return op != nullptr && (op == &kIdentityOp || op == &kIdentityNOp || op->traits.view);
 }
 
 Status ToProto(const TF_Tensor* tensor, proto::TensorProto& message) {
@@ -178,7 +193,8 @@ TF_Tensor* TF_NewTensor(TF_DataType type, const int64_t* dims, int num_dims, voi
                                                  data, length, release));
     WEIR_RETURN_IF_ERROR(CheckUsable(&tensor));
     tensor.from_caller = true;
-    if (IsAligned(type, data)) return new TF_Tensor(std::move(tensor));
+    const bool keeps = TF_DataTypeSize(type) == 0 ? IsAligned(type, data) : IsFullyAligned(data);
+    if (keeps) return new TF_Tensor(std::move(tensor));
     WEIR_ASSIGN_OR_RETURN(TF_Tensor copy, Fresh(type, tensor.shape, length));
     std::memcpy(TF_TensorData(&copy), data, length);
     // The bytes of a string may lie in a block that the deallocator frees.
@@ -223,7 +239,7 @@ size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->size; }
 void* TF_TensorData(const TF_Tensor* tensor) { return const_cast<void*>(tensor->memory.data()); }
 
 bool TF_TensorIsAligned(const TF_Tensor* tensor) {
-  return IsAligned(tensor->type, tensor->memory.data());
+  return tensor->type == TF_STRING || IsFullyAligned(tensor->memory.data());
 }
 
 void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int num_dims) {

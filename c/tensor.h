@@ -20,15 +20,23 @@ struct TF_Tensor {
 
 namespace weir {
 
+struct OpDef;
+
 namespace proto {
 class TensorProto;
 }
 
 namespace c_api {
 
-// These two copy only strings, and a tensor that is on the GPU.
+// It copies only strings.
 Result<Tensor> ToEngine(const TF_Tensor* tensor);
-Result<std::unique_ptr<TF_Tensor>> FromEngine(Tensor tensor);
+
+// It copies strings, a tensor that is on the GPU and, unless `may_share`, memory that has another
+// owner, such as a plan, a variable or another result.
+Result<std::unique_ptr<TF_Tensor>> FromEngine(Tensor tensor, bool may_share = false);
+
+// Whether the op's output is the very memory of its input, in TensorFlow too.
+bool ForwardsInput(const OpDef* op);
 
 Status ToProto(const TF_Tensor* tensor, proto::TensorProto& message);
 Result<std::unique_ptr<TF_Tensor>> FromProto(proto::TensorProto message);

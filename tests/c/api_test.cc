@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -129,22 +130,82 @@ class Api : public testing::Test {
   TFE_Context* context = TFE_NewContext(context_options, status);
 };
 
-TEST_F(Api, MemoryAlignedToAnElementIsNotCopiedAndLastsWhileAnyTensorHasIt) {
+TEST_F(Api, AlignedMemoryIsNotCopiedAndLastsWhileAnyTensorHasIt) {
   Import(kNegation);
-  alignas(64) float values[] = {0, 1, 2};
+  alignas(64) float values[] = {1, 2};
   const int64_t count = 2;
   int releases = 0;
   OwnedTensor input(TF_NewTensor(
-      TF_FLOAT, &count, 1, values + 1, 2 * sizeof(float),
+      TF_FLOAT, &count, 1, values, 2 * sizeof(float),
       [](void*, size_t, void* counter) { ++*static_cast<int*>(counter); }, &releases));
   EXPECT_THAT(Elements(Run(Named("x"), input, Named("y"))), ElementsAre(-1, -2));
   OwnedTensor output = Run(Named("x"), input, Named("same"));
   input.reset();
   output = Execute(OwnedOp(TFE_NewOp(context, "Identity", status)), output);
-  EXPECT_EQ(TF_TensorData(output.get()), values + 1);
+  EXPECT_EQ(TF_TensorData(output.get()), values);
   EXPECT_EQ(releases, 0);
   output.reset();
   EXPECT_EQ(releases, 1);
+}
+
+TEST_F(Api, OtherMemoryIsCopiedAndReleasedAtOnce) {
+  alignas(64) float values[] = {0, 0, 0, 0, 1};
+  int releases = 0;
+  const OwnedTensor tensor(TF_NewTensor(
+      TF_FLOAT, nullptr, 0, &values[4], sizeof(float),
+      [](void*, size_t, void* counter) { ++*static_cast<int*>(counter); }, &releases));
+  EXPECT_EQ(releases, 1);
+  values[4] = 9;
+  EXPECT_THAT(Elements(tensor), ElementsAre(1));
+}
+
+TEST_F(Api, WritingIntoAResultChangesNothingElse) {
+  Import(kNegation + std::string(R"(
+    node { name: "one" op: "Const" attr { key: "dtype" value { type: DT_FLOAT } }
+           attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 1 } } } }
+    node { name: "v" op: "VariableV2" attr { key: "dtype" value { type: DT_FLOAT } }
+           attr { key: "shape" value { shape {} } }
+           attr { key: "_weir_initial_value" value { s: "one" } } }
+    node { name: "times_one" op: "Mul" input: "x" input: "one"
+           attr { key: "T" value { type: DT_FLOAT } } })"));
+  const TF_Output x = Named("x");
+  const std::array fetches = {Named("one"),
+                              Named("v"),
+                              Named("times_one"),
+                              Apply("OnesLike", "ones", x, status),
+                              Apply("Abs", "a", x, status),
+                              Apply("Abs", "twin", x, status)};
+  const OwnedTensor input = Floats({1});
+  const auto expect_one_and_spoil = [](const OwnedTensor& result) {
+    ASSERT_THAT(Elements(result), ElementsAre(1));
+    *static_cast<float*>(TF_TensorData(result.get())) = 9;
+  };
+  for (int run = 0; run < 3; ++run) {
+    TF_Tensor* feed = input.get();
+    std::array<TF_Tensor*, fetches.size()> results;
+    TF_SessionRun(session, nullptr, &x, &feed, 1, fetches.data(), results.data(), fetches.size(),
+                  nullptr, 0, nullptr, status);
+    for (TF_Tensor* result : results) expect_one_and_spoil(OwnedTensor(result));
+    expect_one_and_spoil(Execute(OwnedOp(TFE_NewOp(context, "OnesLike", status)), input));
+    expect_one_and_spoil(Execute(OwnedOp(TFE_NewOp(context, "Snapshot", status)), input));
+  }
+}
+
+TEST_F(Api, TheOldConcatTakesItsAxisFirst) {
+  const OwnedTensor axis(TF_AllocateTensor(TF_INT32, nullptr, 0, sizeof(int32_t)));
+  *static_cast<int32_t*>(TF_TensorData(axis.get())) = 0;
+  const auto handle = [&](const OwnedTensor& tensor) {
+    return OwnedHandle(TFE_NewTensorHandle(tensor.get(), status));
+  };
+  const OwnedHandle a = handle(Floats({1})), b = handle(Floats({2, 3}));
+  const OwnedOp op(TFE_NewOp(context, "Concat", status));
+  TFE_OpAddInput(op.get(), handle(axis).get(), status);
+  TFE_TensorHandle *parts[] = {a.get(), b.get()}, *result = nullptr;
+  TFE_OpAddInputList(op.get(), parts, 2, status);
+  int count = 1;
+  TFE_Execute(op.get(), &result, &count, status);
+  EXPECT_THAT(Elements(OwnedTensor(TFE_TensorHandleResolve(OwnedHandle(result).get(), status))),
+              ElementsAre(1, 2, 3));
 }
 
 TEST_F(Api, AResultOutlivesLaterRunsAndTheSession) {
@@ -349,8 +410,7 @@ TEST_F(Api, AnImportIsBoundByTheDefaultLimits) {
   EXPECT_THAT(status, FailsWith(TF_RESOURCE_EXHAUSTED, "Limits::nesting"));
 }
 
-TEST_F(Api, ATimeoutEndsAnEndlessLoop) {
-  Import(R"(
+constexpr char kEndlessLoop[] = R"(
     node { name: "yes" op: "Const" attr { key: "dtype" value { type: DT_BOOL } }
            attr { key: "value" value { tensor { dtype: DT_BOOL tensor_shape {} bool_val: true } } } }
     node { name: "loop" op: "While" input: "yes" attr { key: "T" value { list { type: DT_BOOL } } }
@@ -360,16 +420,44 @@ TEST_F(Api, ATimeoutEndsAnEndlessLoop) {
       signature { name: "Both" input_arg { name: "a" type: DT_BOOL }
                   output_arg { name: "b" type: DT_BOOL } }
       node_def { name: "and" op: "LogicalAnd" input: "a" input: "a" }
-      ret { key: "b" value: "and:z:0" } } })");
+      ret { key: "b" value: "and:z:0" } } })";
+
+class EndlessLoop : public Api {
+ protected:
+  EndlessLoop() { Import(kEndlessLoop); }
+
+  TF_Code RunLoop(const proto::RunOptions& run_options = {}) {
+    const std::string bytes = run_options.SerializeAsString();
+    const TF_Buffer buffer{bytes.data(), bytes.size(), nullptr};
+    const TF_Output fetch = Named("loop");
+    TF_Tensor* result = nullptr;
+    TF_SessionRun(session, &buffer, nullptr, nullptr, 0, &fetch, &result, 1, nullptr, 0, nullptr,
+                  status);
+    return TF_GetCode(status);
+  }
+};
+
+TEST_F(EndlessLoop, EndsAtTheRunsTimeout) {
   proto::RunOptions run_options;
   run_options.set_timeout_in_ms(5);
-  const std::string bytes = run_options.SerializeAsString();
-  const TF_Buffer buffer{bytes.data(), bytes.size(), nullptr};
-  const TF_Output fetch = Named("loop");
-  TF_Tensor* result = nullptr;
-  TF_SessionRun(session, &buffer, nullptr, nullptr, 0, &fetch, &result, 1, nullptr, 0, nullptr,
-                status);
-  EXPECT_EQ(TF_GetCode(status), TF_DEADLINE_EXCEEDED) << TF_Message(status);
+  EXPECT_EQ(RunLoop(run_options), TF_DEADLINE_EXCEEDED);
+}
+
+TEST_F(EndlessLoop, EndsAtTheSessionsTimeout) {
+  proto::ConfigProto config;
+  config.set_operation_timeout_in_ms(5);
+  const std::string bytes = config.SerializeAsString();
+  TF_SetConfig(options, bytes.data(), bytes.size(), status);
+  TF_DeleteSession(std::exchange(session, TF_NewSession(graph, options, status)), status);
+  EXPECT_EQ(RunLoop(), TF_DEADLINE_EXCEEDED);
+}
+
+TEST_F(EndlessLoop, EndsWhenTheSessionIsClosed) {
+  const std::jthread closer([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    TF_CloseSession(session, OwnedStatus(TF_NewStatus()).get());
+  });
+  EXPECT_EQ(RunLoop(), TF_CANCELLED);
 }
 
 TEST_F(Api, ANullSessionHasNoDevices) {

@@ -325,7 +325,8 @@ TF_CAPI_EXPORT void TF_DeleteSessionOptions(TF_SessionOptions* options);
 // Only the empty target, which is this process, gives a session.
 TF_CAPI_EXPORT void TF_SetTarget(TF_SessionOptions* options, const char* target);
 
-// Takes a ConfigProto, of which the thread counts and the count of GPUs apply.
+// Takes a ConfigProto, of which the thread counts, the timeout, the count of GPUs and the list of
+// visible ones apply.
 TF_CAPI_EXPORT void TF_SetConfig(TF_SessionOptions* options, const void* bytes, size_t length,
                                  TF_Status* status);
 
@@ -343,8 +344,8 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions*
                                                         TF_Status* status);
 
 // Each of `results` becomes a new tensor, or null after an error. Numbers are not copied, so a
-// result may share its memory with a feed, a constant or a variable. `run_options` and
-// `run_metadata` may be null.
+// result has memory of its own, unless it is a feed that was only passed on or reshaped.
+// `run_options` and `run_metadata` may be null.
 TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
                                   const TF_Output* feeds, TF_Tensor* const* values, int num_feeds,
                                   const TF_Output* fetches, TF_Tensor** results, int num_fetches,
@@ -354,7 +355,7 @@ TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_opti
 // A session always sees all of its graph, so this has nothing to do.
 TF_CAPI_EXPORT void TF_ExtendSession(TF_Session* session, TF_Status* status);
 
-// Later runs fail with TF_CANCELLED.
+// Runs that are under way, and later ones, fail with TF_CANCELLED.
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
 TF_CAPI_EXPORT void TF_DeleteSession(TF_Session* session, TF_Status* status);
 

@@ -23,9 +23,9 @@ typedef struct TF_AllocatorAttributes {
 
 #define TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE TF_OFFSET_OF_END(TF_AllocatorAttributes, on_host)
 
-// Wraps your memory, and calls `deallocator` once no tensor uses it. Only memory that is not
-// aligned to one element is copied. If `length` is too small for the shape, it calls `deallocator`
-// and returns null.
+// Wraps your memory, and calls `deallocator` once no tensor uses it. Numbers that are not
+// aligned to 64 bytes are copied, and `deallocator` is called at once. If `length` is too small for
+// the shape, it calls `deallocator` and returns null.
 TF_CAPI_EXPORT TF_Tensor* TF_NewTensor(
     TF_DataType type, const int64_t* dims, int num_dims, void* data, size_t length,
     void (*deallocator)(void* data, size_t length, void* argument), void* argument);
@@ -49,7 +49,7 @@ TF_CAPI_EXPORT int64_t TF_TensorElementCount(const TF_Tensor* tensor);
 TF_CAPI_EXPORT size_t TF_TensorByteSize(const TF_Tensor* tensor);
 TF_CAPI_EXPORT void* TF_TensorData(const TF_Tensor* tensor);
 
-// Whether kernels can read it where it lies, which is so for every tensor.
+// Whether its numbers are aligned to 64 bytes. Kernels take those that are not, too.
 TF_CAPI_EXPORT bool TF_TensorIsAligned(const TF_Tensor* tensor);
 
 // Keeps the memory. A shape that needs more of it makes the tensor an error to use.
