@@ -1,9 +1,11 @@
 #include "weir/session/freeze.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
@@ -59,6 +61,16 @@ Status LowerReadersOfHandles(std::span<const Node* const> nodes) {
   return {};
 }
 
+// ONNX allows any name, and TensorFlow only these characters. In a function it has no '>' either.
+std::string NameForTensorFlow(std::string name) {
+  const auto is_illegal = [](char c) {
+    return !absl::ascii_isalnum(c) && std::string_view("._-/").find(c) == std::string_view::npos;
+  };
+  std::ranges::replace_if(name, is_illegal, '_');
+  name.erase(0, name.find_first_not_of("_-/"));
+  return name.empty() ? "node" : name;
+}
+
 using Copies = absl::flat_hash_map<const Node*, const Node*>;
 
 Result<FunctionPtr> Publish(const Function& draft);
@@ -94,7 +106,8 @@ Result<FunctionPtr> Publish(const Function& draft) {
   WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> nodes, NodesOf(draft));
   for (const Node* node : nodes) {
     if (copies.contains(node)) continue;
-    WEIR_RETURN_IF_ERROR(Publish(*node, graph.UniqueName(node->name), graph, copies));
+    WEIR_RETURN_IF_ERROR(
+        Publish(*node, graph.UniqueName(NameForTensorFlow(node->name)), graph, copies));
   }
   for (const auto& [node, index] : draft.results)
     function->results.push_back({copies.at(node), index});
@@ -118,7 +131,7 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
 
   for (const Node* node : draft.Order()) {
     if (copies.contains(node)) continue;
-    std::string name = state.UniqueName(node->name);
+    std::string name = state.UniqueName(NameForTensorFlow(node->name));
     while (reserved.contains(name)) name = state.UniqueName(absl::StrCat(name, "/value"));
     WEIR_RETURN_IF_ERROR(Publish(*node, std::move(name), state, copies));
   }

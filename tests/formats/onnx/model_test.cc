@@ -1,5 +1,6 @@
 // Names, shapes, functions, layouts and refusals.
 
+#include "weir/graph/node.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/testing.h"
 
@@ -42,6 +43,17 @@ TEST(OnnxModel, ValuesKeepTheirNamesAndTheirOrder) {
                 ElementsAre(0, 0));
   }
   EXPECT_THAT(SaveToBytes(loaded, GraphFormat::kOnnx), FailsWith("does not write"));
+}
+
+TEST(OnnxModel, FreezesWithNamesThatTensorFlowAllows) {
+  const Graph graph = Must(Loaded(X() + Weight("onnx::w", Pair()) + Op("/a:0", "Mul", "x onnx::w") +
+                                  Op("_a_0", "Neg", "/a:0") + Op("$", "Abs", "_a_0")));
+  const Graph frozen = Must(Freeze(Session(graph), {{{"x", "x"}}, {{"y", "$"}}}));
+  for (const Node* node : GraphAccess::State(frozen)->nodes()) {
+    EXPECT_THAT(node->name, testing::MatchesRegex("[A-Za-z0-9.][A-Za-z0-9_./-]*"));
+  }
+  EXPECT_THAT(Elements(Must(Fetch(Must(LoadFromBytes(Must(SaveToBytes(frozen)))), {"y"}))[0]),
+              ElementsAre(1, 4));
 }
 
 TEST(OnnxModel, HasGradients) {
