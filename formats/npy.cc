@@ -15,6 +15,7 @@
 #include "weir/core/memory.h"
 #include "weir/formats/file.h"
 #include "weir/formats/npy_header.h"
+#include "weir/formats/npz.h"
 #include "weir/ops/loop_nest.h"
 
 namespace weir {
@@ -30,6 +31,9 @@ constexpr TypeCode kTypeCodes[] = {
     {"u1", kUInt8},    {"u2", kUInt16},  {"u4", kUInt32},  {"u8", kUInt64}, {"f2", kFloat16},
     {"V2", kBFloat16}, {"f4", kFloat32}, {"f8", kFloat64},
 };
+
+// After an array of strings, this may come before the length of each, as an int64.
+constexpr std::string_view kLengthsMark = "\x93LENGTHS";
 
 // How one element is stored: as some words, each in the file's byte order.
 struct Item {
@@ -98,9 +102,28 @@ Result<Tensor> ToStrings(Tensor padded, const Item& item, const Shape& shape) {
   return result;
 }
 
-Result<Tensor> Read(const std::filesystem::path& path) {
+// Gives the strings back the zero bytes at their ends, if what follows the array has their lengths.
+Status RestoreLengths(const InputFile& file, ByteRange rest, const Item& item, Tensor& tensor) {
+  const std::span strings(static_cast<std::string*>(tensor.mutable_data()), tensor.num_elements());
+  const size_t size = kLengthsMark.size() + strings.size() * sizeof(int64_t);
+  if (rest.end - rest.begin != size) return {};
+  WEIR_ASSIGN_OR_RETURN(const std::string bytes, file.Read(rest.begin, size));
+  if (!bytes.starts_with(kLengthsMark)) return {};
+  for (size_t i = 0; i < strings.size(); ++i) {
+    int64_t length = 0;
+    std::memcpy(&length, &bytes[kLengthsMark.size() + i * sizeof(length)], sizeof(length));
+    if (length < std::ssize(strings[i]) || length > item.bytes()) {
+      return InvalidArgument("string ", i, " cannot have the length ", length);
+    }
+    strings[i].resize(length);
+  }
+  return {};
+}
+
+Result<Tensor> Read(const std::filesystem::path& path, std::string_view name) {
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
-  WEIR_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Read(*file));
+  WEIR_ASSIGN_OR_RETURN(const ByteRange range, FindNpy(*file, name));
+  WEIR_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Read(*file, range.begin));
   WEIR_ASSIGN_OR_RETURN(const Item item, ParseItem(header.descr));
 
   // Strings are read as bytes, with one more axis.
@@ -109,6 +132,8 @@ Result<Tensor> Read(const std::filesystem::path& path) {
   if (item.dtype == kString) shape.push_back(item.bytes());
   WEIR_ASSIGN_OR_RETURN(const size_t size, ByteSize(dtype, shape));
   WEIR_RETURN_IF_ERROR(file->CheckRange(header.data_offset, size));
+  const ByteRange rest = {header.data_offset + size, range.end};
+  if (rest.begin > rest.end) return InvalidArgument("its array is larger than the archive says");
   WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
   const std::span<char> bytes = BytesOf(tensor);
   WEIR_RETURN_IF_ERROR(file->Read(header.data_offset, size, bytes.data()));
@@ -122,7 +147,10 @@ Result<Tensor> Read(const std::filesystem::path& path) {
   if (header.fortran_order && size > 0) {
     WEIR_ASSIGN_OR_RETURN(tensor, FromFortranOrder(tensor, header.shape, item.bytes()));
   }
-  return item.dtype == kString ? ToStrings(std::move(tensor), item, header.shape) : tensor;
+  if (item.dtype != kString) return tensor;
+  WEIR_ASSIGN_OR_RETURN(tensor, ToStrings(std::move(tensor), item, header.shape));
+  WEIR_RETURN_IF_ERROR(RestoreLengths(*file, rest, item, tensor));
+  return tensor;
 }
 
 Status WriteStrings(const Tensor& tensor, const std::filesystem::path& path) {
@@ -133,8 +161,14 @@ Status WriteStrings(const Tensor& tensor, const std::filesystem::path& path) {
   WEIR_RETURN_IF_ERROR(padded.status());
   const std::span<char> bytes = BytesOf(padded);
   for (size_t i = 0; i < strings.size(); ++i) std::ranges::copy(strings[i], &bytes[i * width]);
+  std::string lengths;
+  if (std::ranges::any_of(strings, [](const std::string& text) { return text.ends_with('\0'); })) {
+    lengths = kLengthsMark;
+    for (const std::string& text : strings) lengths += weir::BytesOf(int64_t{std::ssize(text)});
+  }
   return WriteFile(path, {{NpyHeader::Format(absl::StrCat("|S", width), tensor.shape()),
-                           {bytes.data(), bytes.size()}}});
+                           {bytes.data(), bytes.size()},
+                           lengths}});
 }
 
 Status Write(const Tensor& tensor, const std::filesystem::path& path) {
@@ -150,8 +184,10 @@ Status Write(const Tensor& tensor, const std::filesystem::path& path) {
 
 }  // namespace
 
-Result<Tensor> LoadNpy(const std::filesystem::path& path) {
-  Result<Tensor> tensor = UnlessOutOfMemory([&] { return Read(path); });
+Result<Tensor> LoadNpy(const std::filesystem::path& path) { return LoadNpy(path, ""); }
+
+Result<Tensor> LoadNpy(const std::filesystem::path& path, std::string_view name) {
+  Result<Tensor> tensor = UnlessOutOfMemory([&] { return Read(path, name); });
   return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(path.native());
 }
 

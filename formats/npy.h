@@ -1,20 +1,25 @@
 // Tensors in NumPy's .npy files.
 //
 // NumPy has no bfloat16: it is stored as two raw bytes ("V2"), as the ml_dtypes package does.
-// Strings are stored as bytes of one length ("S"), so they lose any zero bytes at their end.
+// Strings are stored as bytes, filled up with zeros to one length ("S"). If one ends in a zero byte
+// of its own, their true lengths follow the array, where NumPy does not look.
 
 #ifndef WEIR_FORMATS_NPY_H_
 #define WEIR_FORMATS_NPY_H_
 
 #include <filesystem>
+#include <string_view>
 
 #include "weir/core/tensor.h"
 
 namespace weir {
 
 // Reads any version of the format, in either byte order and in C or Fortran order. Unicode strings
-// become UTF-8.
+// become UTF-8. The file may also be an archive from numpy.savez with one array.
 Result<Tensor> LoadNpy(const std::filesystem::path& path);
+
+// Likewise, but of an archive with several arrays it reads the one called `name`.
+Result<Tensor> LoadNpy(const std::filesystem::path& path, std::string_view name);
 
 Status SaveNpy(const Tensor& tensor, const std::filesystem::path& path);
 

@@ -91,9 +91,9 @@ Result<NpyHeader> Parse(std::string_view text, size_t data_offset) {
 
 }  // namespace
 
-Result<NpyHeader> NpyHeader::Read(const InputFile& file) {
+Result<NpyHeader> NpyHeader::Read(const InputFile& file, size_t offset) {
   WEIR_ASSIGN_OR_RETURN(const std::string start,
-                        file.Read(0, std::min(file.size(), kLengthOffset)));
+                        file.Read(offset, std::min(file.size() - offset, kLengthOffset)));
   if (start.size() < kLengthOffset || !start.starts_with(kMagic)) {
     return InvalidArgument("it is not an .npy file");
   }
@@ -103,9 +103,10 @@ Result<NpyHeader> NpyHeader::Read(const InputFile& file) {
 
   const size_t length_bytes = version == 1 ? 2 : 4;
   uint32_t length = 0;  // Little-endian, like the machine.
-  WEIR_RETURN_IF_ERROR(file.Read(kLengthOffset, length_bytes, &length));
-  WEIR_ASSIGN_OR_RETURN(const std::string text, file.Read(kLengthOffset + length_bytes, length));
-  return Parse(text, kLengthOffset + length_bytes + length);
+  WEIR_RETURN_IF_ERROR(file.Read(offset + kLengthOffset, length_bytes, &length));
+  const size_t text_offset = offset + kLengthOffset + length_bytes;
+  WEIR_ASSIGN_OR_RETURN(const std::string text, file.Read(text_offset, length));
+  return Parse(text, text_offset + length);
 }
 
 std::string NpyHeader::Format(std::string_view descr, const Shape& shape) {

@@ -17,7 +17,8 @@ struct NpyHeader {
   Shape shape;
   size_t data_offset = 0;
 
-  static Result<NpyHeader> Read(const InputFile& file);
+  // Of the .npy file that starts at `offset`.
+  static Result<NpyHeader> Read(const InputFile& file, size_t offset);
 
   // All that comes before the data of an array in C order.
   static std::string Format(std::string_view descr, const Shape& shape);

@@ -10,7 +10,7 @@
 namespace weir::cli {
 namespace {
 
-// Names may hold '=', so this splits at the last.
+// Until the graph is known, this splits at the last '='.
 bool AddNamedFile(std::string_view text, bool needs_file, std::vector<NamedFile>& list) {
   const size_t split = text.rfind('=');
   const bool has_file = split != std::string_view::npos;
@@ -134,6 +134,15 @@ Status ParseOption(std::span<const std::string_view> words, size_t& i, CommandLi
 }
 
 }  // namespace
+
+NamedFile NamedFile::In(const Graph& graph) const {
+  for (NamedFile split = *this;;) {
+    if (graph.Find(split.name).ok()) return split;
+    const size_t at = split.name.rfind('=');
+    if (at == std::string::npos) return split;
+    split = {split.name.substr(0, at), absl::StrCat(split.name.substr(at + 1), "=", split.file)};
+  }
+}
 
 Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) {
   CommandLine line;

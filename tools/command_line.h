@@ -16,6 +16,9 @@ enum class Command : uint8_t { kHelp, kVersion, kRun, kBench, kInspect, kTune };
 
 // NAME=FILE, or NAME alone.
 struct NamedFile {
+  // Both may hold '='. This splits the two again, after the longest name that `graph` has.
+  NamedFile In(const Graph& graph) const;
+
   std::string name;
   std::string file;
 };

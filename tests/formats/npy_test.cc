@@ -85,6 +85,32 @@ TEST(NpyTest, UnicodeBecomesUtf8) {
               ElementsAre("\xC3\xA9", "\xF0\x9F\x98\x80z"));
 }
 
+TEST(NpyTest, StringsKeepTheZerosAtTheirEnds) {
+  ASSERT_TRUE(SaveNpy(Tensor::Of({"ab\0\0"s, ""s, "\0"s, "c"s}, {4}), Path()).ok());
+  EXPECT_THAT(*LoadNpy(Path())->view<std::string>(), ElementsAre("ab\0\0"s, "", "\0"s, "c"));
+}
+
+// A member of a zip archive with one uint8, as numpy.savez writes it.
+std::string Member(const std::string& name, char value, char compression = 0) {
+  const std::string npy = File(Dictionary("|u1", "()"), {value});
+  const std::string size = static_cast<char>(npy.size()) + std::string(7, '\0');
+  return "PK\3\4\x2d\0\0\0"s + compression + std::string(9, '\0') + std::string(8, '\xff') +
+         static_cast<char>(name.size()) + "\0\x14\0"s + name + "\1\0\x10\0"s + size + size + npy;
+}
+
+TEST(NpyTest, ReadsAnArchivesOnlyArrayOrTheOneThatIsNamed) {
+  EXPECT_THAT(*Loaded(Member("a.npy", 7) + "PK\1\2").view<uint8_t>(), ElementsAre(7));
+  EXPECT_THAT(LoadBytes(Member("a.npy", 7) + Member("b.npy", 8)).status().message(),
+              HasSubstr("archive of the arrays 'a', 'b'"));
+  EXPECT_THAT(*LoadNpy(Path(), "b")->view<uint8_t>(), ElementsAre(8));
+  EXPECT_THAT(LoadNpy(Path(), "c").status().message(), HasSubstr("none is called 'c'"));
+  EXPECT_THAT(LoadBytes(Member("a.npy", 7, 8)).status().message(), HasSubstr("compressed"));
+  const std::string whole = Member("a.npy", 7);
+  for (size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_FALSE(LoadBytes(whole.substr(0, size)).ok()) << size;
+  }
+}
+
 TEST(NpyTest, AnyByteButZeroIsTrue) {
   EXPECT_THAT(*Loaded(File(Dictionary("|b1", "(2,)"), "\0\7"s)).view<bool>(),
               ElementsAre(false, true));
