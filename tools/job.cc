@@ -31,10 +31,12 @@ Result<Tensor> RandomTensor(DType dtype, const Shape& shape, std::mt19937& rando
 }  // namespace
 
 Result<Job> Job::Of(const CommandLine& line, const Graph& graph) {
-  Job job = {.fetches = line.fetches};
-  for (const NamedFile& feed : line.feeds) {
+  Job job;
+  for (const NamedFile& fetch : line.fetches) job.fetches.push_back(fetch.In(graph));
+  for (const NamedFile& given : line.feeds) {
+    const NamedFile feed = given.In(graph);
     WEIR_RETURN_IF_ERROR(job.feeds.emplace_back(graph.Find(feed.name)).status());
-    WEIR_ASSIGN_OR_RETURN(job.inputs.emplace_back(), LoadNpy(feed.file));
+    WEIR_ASSIGN_OR_RETURN(job.inputs.emplace_back(), LoadNpy(feed.file, feed.name));
   }
   if (line.fetches.empty()) {
     for (const Output& output : graph.outputs()) job.fetches.push_back({output.name()});

@@ -57,6 +57,14 @@ TEST_F(CliTest, RunSavesAFetchThatNamesAFile) {
   EXPECT_THAT(*LoadNpy("sub.npy")->view<float>(), ElementsAre(-1, 2));
 }
 
+TEST_F(CliTest, APathMayHoldEqualsSigns) {
+  std::filesystem::create_directory("lr=0.1");
+  std::filesystem::rename("x.npy", "lr=0.1/x.npy");
+  ASSERT_EQ(Weir({"run", "model.pb", "--feed", "x=lr=0.1/x.npy", "--fetch", "y=k=v=2.npy"}), 0)
+      << err_;
+  EXPECT_THAT(*LoadNpy("k=v=2.npy")->view<float>(), ElementsAre(0, 2));
+}
+
 TEST_F(CliTest, InitNodesRunBeforeTheFetches) {
   EXPECT_EQ(Weir({"run", "model.pb", "--fetch", "Const"}), 0) << err_;
   EXPECT_EQ(Weir({"run", "model.pb", "--fetch", "Const", "--init", "y"}), 1);
