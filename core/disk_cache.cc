@@ -1,15 +1,13 @@
 #include "weir/core/disk_cache.h"
 
-#include <cerrno>
 #include <cstdlib>
 #include <fstream>
-#include <random>
 #include <sstream>
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
-#include "weir/core/interrupts.h"
+#include "weir/core/replace_file.h"
 
 namespace weir {
 
@@ -35,23 +33,17 @@ std::optional<std::string> DiskCache::Read(std::string_view key) const {
   return std::string(value);
 }
 
-// The rename keeps other processes from seeing half a file.
 Status DiskCache::Write(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return NotFound("neither WEIR_CACHE_DIR nor HOME names a folder");
-  const fs::path path = folder_ / ChecksumText(key);
-  const fs::path draft = absl::StrCat(path.string(), ".", std::random_device()());
-  const Uninterrupted whole;
   std::error_code error;
   fs::create_directories(folder_, error);
-  if (!error &&
-      !(std::ofstream(draft, std::ios::binary) << key << ChecksumText(value) << value).flush()) {
-    error.assign(errno, std::generic_category());
+  if (!error) {
+    error = ReplaceFile(folder_ / ChecksumText(key), {{key, ChecksumText(value), value}},
+                        Durability::kCached);
   }
-  if (!error) fs::rename(draft, path, error);
   if (!error) return {};
-  const std::string reason = error.message();
-  fs::remove(draft, error);
-  return Error(StatusCode::kUnavailable, "cannot write in ", folder_.string(), ": ", reason);
+  return Error(StatusCode::kUnavailable, "cannot write in ", folder_.string(), ": ",
+               error.message());
 }
 
 std::string ChecksumText(std::string_view bytes) {

@@ -2,18 +2,15 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <system_error>
 
 #include "absl/strings/match.h"
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
-#include "weir/core/interrupts.h"
 
 namespace weir {
 namespace {
@@ -24,36 +21,16 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-Status WriteInPlace(const fs::path& path, std::span<const std::string_view> pieces,
-                    Durability durability) {
-  std::FILE* file = std::fopen(path.c_str(), "wbe");
-  if (file == nullptr) return SystemError("write");
-  Status status;
-  for (const std::string_view piece : pieces) {
-    if (!piece.empty() && std::fwrite(piece.data(), 1, piece.size(), file) != piece.size()) {
-      status = SystemError("write");
-    }
-  }
-  if (durability == Durability::kOnDisk && (std::fflush(file) != 0 || fsync(fileno(file)) != 0)) {
-    status = SystemError("write");
-  }
-  return std::fclose(file) == 0 ? status : SystemError("write");
-}
-
-// A new name is on the disk only when its folder is.
-Status SyncFolder(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (descriptor < 0) return SystemError("sync");
-  Status status = fsync(descriptor) == 0 ? Status() : SystemError("sync");
-  close(descriptor);
-  return status;
+Status Failure(std::string_view action, std::error_code error) {
+  const bool missing = error == std::errc::no_such_file_or_directory;
+  return Error(missing ? StatusCode::kNotFound : StatusCode::kUnavailable, "cannot ", action,
+               " it: ", error.message());
 }
 
 }  // namespace
 
 Status SystemError(std::string_view action) {
-  return Error(errno == ENOENT ? StatusCode::kNotFound : StatusCode::kUnavailable, "cannot ",
-               action, " it: ", std::generic_category().message(errno));
+  return Failure(action, {errno, std::generic_category()});
 }
 
 Result<std::shared_ptr<const InputFile>> InputFile::Open(const fs::path& path) {
@@ -126,21 +103,8 @@ Status CheckNotLfsPointer(std::string_view start) {
 
 Status WriteFile(const fs::path& path, std::span<const std::string_view> pieces,
                  Durability durability) {
-  // Renaming would replace a device such as /dev/null, or a link rather than its target.
-  std::error_code error;
-  if (fs::is_other(path, error)) return WriteInPlace(path, pieces, Durability::kCached);
-  const fs::path target = fs::weakly_canonical("." / path, error);
-  if (error) return Error(StatusCode::kUnavailable, "cannot write it: ", error.message());
-
-  const Uninterrupted whole;
-  const std::string temporary = absl::StrCat(target.native(), ".", syscall(SYS_gettid), ".tmp");
-  Status status = WriteInPlace(temporary, pieces, durability);
-  if (status.ok() && std::rename(temporary.c_str(), target.c_str()) != 0) {
-    status = SystemError("write");
-  }
-  if (!status.ok()) fs::remove(temporary, error);
-  return status.ok() && durability == Durability::kOnDisk ? SyncFolder(target.parent_path())
-                                                          : status;
+  const std::error_code error = ReplaceFile(path, pieces, durability);
+  return error ? Failure("write", error) : Status();
 }
 
 }  // namespace weir

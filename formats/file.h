@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 
+#include "weir/core/replace_file.h"
 #include "weir/core/status.h"
 
 namespace weir {
@@ -64,11 +65,7 @@ std::string_view BytesOf(const std::integral auto& integer) {
   return {reinterpret_cast<const char*>(&integer), sizeof(integer)};
 }
 
-// With kOnDisk the file survives a loss of power once the call has returned.
-enum class Durability : uint8_t { kCached, kOnDisk };
-
-// Writes `pieces` one after another. A regular file is replaced whole or not at all, and whoever
-// has the old one open can still read it.
+// As ReplaceFile.
 Status WriteFile(const std::filesystem::path& path, std::span<const std::string_view> pieces,
                  Durability durability = Durability::kCached);
 
