@@ -55,6 +55,34 @@ std::vector<Source> SourcesOf(const Problem& problem, int axis) {
   return sources;
 }
 
+// TensorFlow's formula, whose difference turns an infinity into NaN.
+float Between(float a, float b, float weight) { return a + (b - a) * weight; }
+
+float BetweenInfinities(float a, float b, float weight) {
+  const float usual = Between(a, b, weight);
+  return !std::isnan(usual) ? usual : weight == 0 ? a : a * (1 - weight) + b * weight;
+}
+
+// Writes a line of the resized image, and says whether it has a NaN.
+template <auto kBetween>
+bool Interpolate(const float* top, const float* bottom, float weight_bottom,
+                 std::span<const Source> columns, int64_t channels, float* out) {
+  int has_nan = 0;
+  for (const Source& column : columns) {
+    const int64_t left = column.before * channels;
+    const int64_t right = column.after * channels;
+#pragma omp simd reduction(| : has_nan)
+    for (int64_t c = 0; c < channels; ++c) {
+      const float upper = kBetween(top[left + c], top[right + c], column.weight_after);
+      const float lower = kBetween(bottom[left + c], bottom[right + c], column.weight_after);
+      out[c] = kBetween(upper, lower, weight_bottom);
+      has_nan |= std::isnan(out[c]);
+    }
+    out += channels;
+  }
+  return has_nan != 0;
+}
+
 std::unique_ptr<Kernel> MakeBilinear(const Problem& problem, ThreadPool& pool) {
   const auto compute = [in = problem.input(0).shape, rows = SourcesOf(problem, 1),
                         columns = SourcesOf(problem, 2)](const KernelArgs& args, int64_t line) {
@@ -64,17 +92,8 @@ std::unique_ptr<Kernel> MakeBilinear(const Problem& problem, ThreadPool& pool) {
     const float* top = image + row.before * in[2] * channels;
     const float* bottom = image + row.after * in[2] * channels;
     float* out = args.output<float>(0) + line * std::ssize(columns) * channels;
-    for (const Source& column : columns) {
-      const int64_t left = column.before * channels;
-      const int64_t right = column.after * channels;
-#pragma omp simd
-      for (int64_t c = 0; c < channels; ++c) {
-        const float upper = top[left + c] + (top[right + c] - top[left + c]) * column.weight_after;
-        const float lower =
-            bottom[left + c] + (bottom[right + c] - bottom[left + c]) * column.weight_after;
-        out[c] = upper + (lower - upper) * row.weight_after;
-      }
-      out += channels;
+    if (Interpolate<Between>(top, bottom, row.weight_after, columns, channels, out)) {
+      Interpolate<BetweenInfinities>(top, bottom, row.weight_after, columns, channels, out);
     }
   };
   return ByLines(problem, pool, compute);
