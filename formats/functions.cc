@@ -14,6 +14,7 @@
 #include "weir/formats/output_names.h"
 #include "weir/formats/tensor_proto.h"
 #include "weir/graph/control_ops.h"
+#include "weir/graph/hints.h"
 
 namespace weir {
 namespace {
@@ -153,6 +154,9 @@ class Inliner {
       for (auto& [name, attr] : node.attrs) WEIR_RETURN_IF_ERROR(ImportFunctions(attr));
       // The compiler goes through a loop's body twice if its shapes change.
       if (node.op.ends_with("While")) WEIR_RETURN_IF_ERROR(library_.Spend(library_.nodes - before));
+    }
+    if (const auto gradient = node.attrs.find(kGradientHint); gradient != node.attrs.end()) {
+      WEIR_RETURN_IF_ERROR(ImportFunctions(gradient->second));
     }
     nodes_.push_back(std::move(node));
     return {};

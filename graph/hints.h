@@ -30,8 +30,24 @@ inline constexpr std::string_view kKeepsTiesHint = "_weir_keeps_ties";
 // On a TrainingStep.
 inline constexpr std::string_view kTrainsHint = "_weir_trains";
 
+// On a node whose gradient is not its op's: TensorFlow's name for that gradient.
+inline constexpr std::string_view kGradientTypeHint = "_gradient_op_type";
+
+// Beside it on an IdentityN: the function that computes the gradient, a number n, and the input
+// whose gradient each result is. The function takes the gradients of the first n outputs, and then
+// the node's last values, which are outputs if they are among the first n and inputs otherwise.
+inline constexpr std::string_view kGradientHint = "_weir_gradient";
+inline constexpr std::string_view kGradientSeedsHint = "_weir_gradient_seeds";
+inline constexpr std::string_view kGradientTargetsHint = "_weir_gradient_targets";
+
 // On each of the outputs that a model declares: its position among them.
 inline constexpr std::string_view kOutputHint = "_weir_output";
+
+// On a NoOp: the tensors whose values an importer has assumed. See session/assumptions.h.
+inline constexpr std::string_view kAssumedHint = "_weir_assumed";
+
+// Not an attribute, but the scope in the name of each node that Gradients adds.
+inline constexpr std::string_view kGradientScope = "gradients/";
 
 }  // namespace weir
 

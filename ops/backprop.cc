@@ -6,9 +6,11 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/control_ops.h"
+#include "weir/graph/hints.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/ops/axes.h"
+#include "weir/ops/custom_gradient.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/repeat.h"
@@ -21,7 +23,8 @@ namespace {
 class ScopeOf : public NameScope {
  public:
   ScopeOf(const Node& forward, bool named)
-      : NameScope(GraphAccess::GraphOf(forward), named ? "gradients/" + forward.name : "") {
+      : NameScope(GraphAccess::GraphOf(forward),
+                  named ? absl::StrCat(kGradientScope, forward.name) : "") {
     if (!forward.device.empty()) graph_->scopes.back().device = forward.device;
   }
 };
@@ -37,13 +40,14 @@ bool Failed(const Output& gradient) { return !gradient.ok() && !GraphAccess::IsU
 // One gradient for each input of the node.
 std::vector<Output> ApplyRule(const Backward& op) {
   const Node& node = op.node();
-  if (node.op->gradient == nullptr) {
+  const GradientRule rule = RuleOf(node);
+  if (rule == nullptr) {
     const std::string_view reason = node.op->no_gradient;
     const Status error =
         InvalidArgument("it has no gradient", reason.empty() ? "" : ", as ", reason);
     return std::vector(node.inputs.size(), Output(node.Blame(error)));
   }
-  std::vector<Output> gradients = node.op->gradient(op);
+  std::vector<Output> gradients = rule(op);
   gradients.resize(node.inputs.size());
   for (int i = 0; i < op.num_inputs(); ++i) {
     if (!op.wanted(i) || GraphAccess::IsUnset(gradients[i])) continue;

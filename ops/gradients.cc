@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
-#include "weir/graph/builder.h"
 #include "weir/graph/order.h"
 #include "weir/ops/backprop.h"
 #include "weir/ops/gradient_rules.h"
@@ -55,29 +54,6 @@ Result<std::vector<Output>> SeedsFor(const std::vector<Output>& ys, std::vector<
   return seeds;
 }
 
-// The params of the IdentityN that CustomGradient adds. Its inputs are the ys and then the xs.
-struct Custom {
-  GradientFunction gradient;
-  int num_ys;
-};
-
-std::vector<Output> CallCustom(const Backward& op) {
-  const auto [gradient, num_ys] = op.params<Custom>();
-  const std::vector<Output> dxs = CallUserGradient(op, num_ys, num_ys, gradient);
-  std::vector<Output> gradients(num_ys);
-  gradients.insert(gradients.end(), dxs.begin(), dxs.end());
-  return gradients;
-}
-
-const OpDef& CustomOp() {
-  static const OpDef op = [] {
-    OpDef identity = kIdentityNOp;
-    identity.gradient = CallCustom;
-    return identity;
-  }();
-  return op;
-}
-
 }  // namespace
 
 std::vector<Output> Gradients(const std::vector<Output>& ys, const std::vector<Output>& xs,
@@ -97,25 +73,6 @@ std::vector<Output> Gradients(const std::vector<Output>& ys, const std::vector<O
                                    ys[0].name(), ys.size() == 1 ? "'" : "' or the other ys"));
   }
   return dxs;
-}
-
-std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vector<Output>& xs,
-                                   GradientFunction gradient, std::source_location here) {
-  const int num_ys = static_cast<int>(ys.size());
-  if (gradient == nullptr) {
-    return std::vector(num_ys, Output(InvalidArgument("CustomGradient: the function is null")));
-  }
-  std::vector<Input> inputs;
-  std::vector<DType> dtypes;
-  for (const std::vector<Output>* list : {&ys, &xs}) {
-    for (const Output& output : *list) {
-      inputs.emplace_back(output);
-      dtypes.push_back(output.dtype());
-    }
-  }
-  return AllOutputs(AddNode(CustomOp(), inputs, {{"T", dtypes}},
-                            {.here = here, .params = Params::Of(Custom{gradient, num_ys})}),
-                    num_ys);
 }
 
 }  // namespace weir

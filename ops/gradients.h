@@ -42,7 +42,8 @@ struct GradientArgs {
 using GradientFunction = std::vector<Output> (*)(const GradientArgs& args);
 
 // `ys` themselves, but their gradient goes to `xs` by way of `gradient`, and not through the nodes
-// that computed them. A saved graph has the values and not the function.
+// that computed them. It is also called at once, in a graph of its own, so that a
+// saved graph has the nodes that it makes.
 std::vector<Output> CustomGradient(const std::vector<Output>& ys, const std::vector<Output>& xs,
                                    GradientFunction gradient,
                                    std::source_location here = std::source_location::current());
