@@ -9,6 +9,7 @@
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/session/initialize.h"
 #include "weir/session/transaction.h"
 
@@ -81,8 +82,11 @@ Status Publish(const Node& node, std::string name, GraphState& graph, Copies& co
   copy.source = nullptr;
   copy.origin = node.source->origin;
   copy.name = std::move(name);
-  // A hint may name a node that is gone.
-  std::erase_if(copy.attrs, [](const auto& attr) { return attr.first.starts_with('_'); });
+  // A hint may name a node that is gone. Those of a custom gradient name none.
+  std::erase_if(copy.attrs, [](const auto& attr) {
+    const std::string& name = attr.first;
+    return name.starts_with('_') && name != kGradientTypeHint && !name.starts_with(kGradientHint);
+  });
   for (Value& input : copy.inputs) input.node = copies.at(input.node);
   for (const Node*& control : copy.controls) control = copies.at(control);
   if (const Control* drafted = ControlOf(node)) {

@@ -165,6 +165,41 @@ TEST_F(GradientsTest, ACustomGradientReplacesThatOfASubgraph) {
   EXPECT_THAT(Elements(Must(fetched)[0]), ElementsAre(90));
 }
 
+// Lets the gradient through backwards, at every order.
+Outputs Reversed(const GradientArgs& args) {
+  return CustomGradient({-args.dys[0] * args.ys[0]}, {args.xs[0]}, Reversed);
+}
+
+TEST_F(GradientsTest, ACustomGradientIsSavedAndFrozen) {
+  const Output inner = If(
+      Const(graph_, true), [&] { return CustomGradient({x_ * 2}, {x_}, Reversed); },
+      [&] { return Outputs{x_}; })[0];
+  const Output y = Identity(CustomGradient({x_ * 3}, {x_}, Reversed)[0] + inner, "y");
+  const Graph frozen = Must(Freeze(Session(graph_), {{{"x", x_}}, {{"y", y}}}));
+  for (const Graph& graph : {graph_, frozen}) {
+    const Graph loaded = Must(LoadFromBytes(Must(SaveToBytes(graph))));
+    const Outputs slope = Gradients({loaded.Find("y")}, {loaded.Find("x")});
+    const auto fetched = Session(loaded).Run({{"x", Tensor::Of({1.F}, {1})}}, slope);
+    EXPECT_THAT(Elements(Must(fetched)[0]), ElementsAre(-3 - 2));
+  }
+}
+
+TEST(Gradients, AreRefusedWhereAFileLacksTheCustomOne) {
+  const Graph graph = Must(LoadFromBytes(R"(
+      node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+      node { name: 'lost' op: 'IdentityN' input: ['x', 'x']
+             attr { key: '_gradient_op_type' value { s: 'CustomGradient-7' } } }
+      node { name: 'straight' op: 'Round' input: 'x'
+             attr { key: '_gradient_op_type' value { s: 'Identity' } } })",
+                                         GraphFormat::kText));
+  const auto slope = [&](const char* y) {
+    return Gradients({graph.Find(y)}, {graph.Find("x")})[0];
+  };
+  EXPECT_THAT(slope("lost"), FailsWith("'CustomGradient-7' was not saved"));
+  const auto fetched = Session(graph).Run({{"x", Tensor::Scalar(0.3F)}}, {slope("straight")});
+  EXPECT_THAT(Elements(Must(fetched)[0]), ElementsAre(1));
+}
+
 TEST_F(GradientsTest, AFaultyCustomGradientIsAnError) {
   const auto with = [&](GradientFunction gradient) {
     return Gradients(CustomGradient({x_}, {x_}, gradient), {x_})[0];
