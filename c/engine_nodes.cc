@@ -7,6 +7,7 @@
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
 #include "weir/formats/load_budget.h"
+#include "weir/formats/node_list.h"
 #include "weir/graph/order.h"
 
 namespace weir::c_api {
@@ -65,6 +66,7 @@ Status AddEngineNodes(const SharedGraph& graph, const Operations& operations,
     WEIR_ASSIGN_OR_RETURN(std::vector<NodeRecord> inlined,
                           InlineCalls(std::move(records), graph.library, BuiltInOps(), origin));
     std::erase_if(inlined, [](const NodeRecord& record) { return record.op.empty(); });
+    SeparateContainers(inlined);
     if (edit) return edit(std::move(inlined));
     return inlined;
   };

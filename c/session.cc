@@ -10,6 +10,7 @@
 #include "absl/container/fixed_array.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "weir/built_in.h"
 #include "weir/c/buffer.h"
 #include "weir/c/config.h"
 #include "weir/c/import.h"
@@ -188,7 +189,7 @@ Status Load(const std::filesystem::path& folder, std::span<const char* const> ta
     WEIR_ASSIGN_OR_RETURN(bytes, Serialized(meta));
   }
   const auto restore = [&](std::vector<NodeRecord> nodes) {
-    return RestoreVariables(std::move(nodes), meta, folder);
+    return RestoreVariables(std::move(nodes), meta, folder, BuiltInOps(), BuiltInBackend());
   };
   WEIR_RETURN_IF_ERROR(
       Import(graph, std::move(*meta.mutable_graph_def()), restore, kSavedModelFile));

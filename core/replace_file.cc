@@ -96,7 +96,8 @@ class Draft {
     constexpr size_t kLongestStem = 200;  // A name may have 255 bytes.
     const std::string stem = target_.filename().native().substr(0, kLongestStem);
     for (int number = 0;; ++number) {
-      const fs::path name = target_.parent_path() / absl::StrCat(".", stem, ".weir", number, ".tmp");
+      const fs::path name =
+          target_.parent_path() / absl::StrCat(".", stem, ".weir", number, ".tmp");
       RemoveIfAbandoned(name);
       if (create(name)) {
         name_ = name;
@@ -150,7 +151,8 @@ std::error_code ReplaceFile(const fs::path& path, std::span<const std::string_vi
   if (durability == Durability::kCached) return draft.Publish() ? std::error_code() : LastError();
   if (!Sync(draft.file()) || !draft.Publish()) return LastError();
 
-  // A new name is on the disk only when its folder is, which one may be allowed to write and not read.
+  // A new name is on the disk only when its folder is, which one may be allowed to write and not
+  // read.
   const Descriptor folder(open(target.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   return (folder.ok() ? Sync(folder) : errno == EACCES) ? std::error_code() : LastError();
 }

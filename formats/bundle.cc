@@ -4,12 +4,12 @@
 #include <limits>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/formats/masked_crc.h"
 #include "weir/formats/tensor_proto.h"
+#include "weir/formats/tensor_slice.h"
 #include "weir/proto/saved_model.pb.h"
 
 namespace weir {
@@ -20,6 +20,10 @@ constexpr std::string_view kPrefix = "variables/variables";
 using proto::BundleEntry;
 
 Status Damaged() { return Error(StatusCode::kDataLoss, "its bytes are damaged"); }
+
+std::string ShardPath(int number, int count) {
+  return absl::StrFormat("%s.data-%05d-of-%05d", kPrefix, number, count);
+}
 
 Result<BundleEntry> ParseEntry(std::string_view bytes) {
   BundleEntry entry;
@@ -49,27 +53,17 @@ Status ReadStrings(const InputFile& file, const BundleEntry& entry,
   return {};
 }
 
-Result<Tensor> ReadTensor(const InputFile& file, const BundleEntry& entry, DType dtype) {
-  WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, DecodeShape(entry.shape())));
-  if (dtype == kString) {
-    const TensorView<std::string> strings = *tensor.mutable_view<std::string>();
-    WEIR_RETURN_IF_ERROR(ReadStrings(file, entry, strings));
-    return tensor;
+// The extents of a tensor's slices, in the order of their keys.
+std::vector<std::vector<TensorSlice::Extent>> SlicesOf(const BundleEntry& entry) {
+  std::vector<std::vector<TensorSlice::Extent>> slices;
+  for (const BundleEntry::Slice& stored : entry.slices()) {
+    auto& extents = slices.emplace_back();
+    for (const auto& extent : stored.extent()) {
+      extents.push_back({extent.start(), extent.has_length() ? extent.length() : -1});
+    }
   }
-  const std::string_view bytes(static_cast<const char*>(tensor.data()), tensor.num_bytes());
-  WEIR_RETURN_IF_ERROR(file.Read(entry.offset(), bytes.size(), tensor.mutable_data()));
-  if (MaskedCrc(bytes) != entry.crc32c()) return Damaged();
-  return tensor;
-}
-
-// The start and the length along each axis, with -1 for all of it.
-using Extents = std::vector<std::pair<int64_t, int64_t>>;
-
-// As in "0,2:-".
-std::string TextOf(const Extents& extents) {
-  return absl::StrJoin(extents, ":", [](std::string* out, const auto& extent) {
-    *out += extent.second < 0 ? "-" : absl::StrCat(extent.first, ",", extent.second);
-  });
+  std::ranges::sort(slices);
+  return slices;
 }
 
 }  // namespace
@@ -94,64 +88,70 @@ Result<Bundle> Bundle::Beside(const std::filesystem::path& model) {
   return bundle.ok() ? std::move(bundle) : bundle.status().WithContext(path);
 }
 
-Result<ConstantPtr> Bundle::Find(std::string_view key, std::string_view slice) {
-  const auto found = index_.find(key);
-  if (found == index_.end()) return NotFound(kPrefix, ".index has no '", key, "'");
-  std::string_view bytes = found->second;
-  if (!slice.empty()) {
-    WEIR_ASSIGN_OR_RETURN(bytes, EntryOfSlice(key, bytes, slice));
-  }
-  WEIR_ASSIGN_OR_RETURN(const BundleEntry entry, ParseEntry(bytes));
-  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, Shard(entry.shard_id()));
-  const std::string where = absl::StrCat("'", key, "' in ", file->path().native());
-
-  const Result<DType> dtype = DecodeDType(entry.dtype());
-  WEIR_RETURN_IF_ERROR(dtype.status().WithContext(where));
-  const Shape shape = DecodeShape(entry.shape());
-  WEIR_RETURN_IF_ERROR(file->CheckRange(entry.offset(), entry.size()).WithContext(where));
-  const Result<size_t> size = ByteSize(*dtype, shape);
-  if (!size.ok() || (*dtype == kString ? shape.num_elements() > entry.size()
-                                       : !std::cmp_equal(*size, entry.size()))) {
-    return Damaged().WithContext(where);
-  }
-  return Constant::FromRecipe(*dtype, shape, [file, entry, dtype = *dtype, where] {
-    Result<Tensor> tensor = ReadTensor(*file, entry, dtype);
-    return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(where);
-  });
+Result<ConstantPtr> Bundle::Find(std::string_view key, std::string_view slice,
+                                 WeightReader& weights) {
+  if (!Has(key)) return NotFound(kPrefix, ".index has no '", key, "'");
+  Result<ConstantPtr> value = ReadSlice(key, slice, weights);
+  return value.ok() ? value : value.status().WithContext(absl::StrCat("'", key, "'"));
 }
 
-// The keys of a tensor's slices share a prefix, and then sort as their extents do.
-Result<std::string_view> Bundle::EntryOfSlice(std::string_view key, std::string_view whole,
-                                              std::string_view slice) const {
-  WEIR_ASSIGN_OR_RETURN(const BundleEntry entry, ParseEntry(whole));
-  std::vector<Extents> slices;
-  for (const BundleEntry::Slice& stored : entry.slices()) {
-    Extents& extents = slices.emplace_back();
-    for (const auto& extent : stored.extent()) {
-      extents.emplace_back(extent.start(), extent.has_length() ? extent.length() : -1);
-    }
+Result<ConstantPtr> Bundle::ReadSlice(std::string_view key, std::string_view slice,
+                                      WeightReader& weights) {
+  WEIR_ASSIGN_OR_RETURN(const BundleEntry whole, ParseEntry(index_.find(key)->second));
+  WEIR_ASSIGN_OR_RETURN(const DType dtype, DecodeDType(whole.dtype()));
+  const Shape shape = DecodeShape(whole.shape());
+  if (!ByteSize(dtype, shape).ok()) return Damaged();
+  WEIR_ASSIGN_OR_RETURN(const TensorSlice wanted, TensorSlice::Parse(slice, shape));
+  if (whole.slices().empty()) {
+    WEIR_ASSIGN_OR_RETURN(const ConstantPtr value, Read(whole, weights));
+    return Assemble(dtype, wanted, {{*TensorSlice::Parse("", shape), value}});
   }
-  std::ranges::sort(slices);
+
+  // The keys of a tensor's slices share a prefix, and then sort as their extents do.
   using namespace std::string_view_literals;
   const std::string prefix = absl::StrCat("\0"sv, key, "\0\1"sv);
-  auto part = index_.lower_bound(prefix);
-  for (const Extents& extents : slices) {
-    if (part == index_.end() || !part->first.starts_with(prefix)) break;
-    if (slice.ends_with(" " + TextOf(extents))) return std::string_view(part->second);
-    ++part;
+  auto next = index_.lower_bound(prefix);
+  std::vector<StoredSlice> parts;
+  for (const auto& extents : SlicesOf(whole)) {
+    if (next == index_.end() || !next->first.starts_with(prefix)) break;
+    WEIR_ASSIGN_OR_RETURN(const BundleEntry entry, ParseEntry((next++)->second));
+    WEIR_ASSIGN_OR_RETURN(const TensorSlice place, TensorSlice::Of(extents, shape));
+    if (place.Intersect(wanted).shape.num_elements() == 0) continue;
+    WEIR_ASSIGN_OR_RETURN(const ConstantPtr value, Read(entry, weights));
+    if (value->dtype() != dtype || value->shape() != place.shape) return Damaged();
+    parts.push_back({place, value});
   }
-  return NotFound(kPrefix, ".index has no slice '", slice, "' of '", key, "'");
+  return Assemble(dtype, wanted, std::move(parts));
 }
 
-Result<std::shared_ptr<const InputFile>> Bundle::Shard(int number) {
-  std::shared_ptr<const InputFile>& shard = shards_[number];
-  if (shard != nullptr) return shard;
-  const std::string path = absl::StrFormat("%s.data-%05d-of-%05d", kPrefix, number, num_shards_);
-  const Result<std::shared_ptr<const InputFile>> file = InputFile::OpenBeside(model_, path);
-  WEIR_RETURN_IF_ERROR(file.status().WithContext(path));
-  WEIR_ASSIGN_OR_RETURN(const std::string start, (*file)->ReadStart());
-  WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(start).WithContext(path));
-  return shard = *file;
+Result<ConstantPtr> Bundle::Read(const BundleEntry& entry, WeightReader& weights) {
+  const auto read = [&]() -> Result<ConstantPtr> {
+    WEIR_RETURN_IF_ERROR(OpenShard(entry.shard_id()));
+    WEIR_ASSIGN_OR_RETURN(const DType dtype, DecodeDType(entry.dtype()));
+    const Shape shape = DecodeShape(entry.shape());
+    const FileRange bytes{shard_, static_cast<size_t>(entry.offset()),
+                          static_cast<size_t>(entry.size())};
+    if (dtype != kString) return weights.Read(bytes, dtype, shape, entry.crc32c());
+    WEIR_RETURN_IF_ERROR(shard_->CheckRange(bytes.offset, bytes.count));
+    if (!ByteSize(dtype, shape).ok() || shape.num_elements() > entry.size()) return Damaged();
+    WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
+    const TensorView<std::string> strings = *tensor.mutable_view<std::string>();
+    WEIR_RETURN_IF_ERROR(ReadStrings(*shard_, entry, strings));
+    return Constant::Of(std::move(tensor));
+  };
+  Result<ConstantPtr> value = read();
+  return value.ok() ? value : value.status().WithContext(ShardPath(entry.shard_id(), num_shards_));
+}
+
+Status Bundle::OpenShard(int number) {
+  if (shard_ != nullptr && number == shard_number_) return {};
+  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file,
+                        InputFile::OpenBeside(model_, ShardPath(number, num_shards_)));
+  WEIR_ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
+  WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(start));
+  shard_number_ = number;
+  shard_ = file;
+  return {};
 }
 
 }  // namespace weir

@@ -2,15 +2,18 @@
 #define WEIR_FORMATS_BUNDLE_H_
 
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <string_view>
 
 #include "weir/core/constant.h"
-#include "weir/formats/file.h"
 #include "weir/formats/sorted_table.h"
+#include "weir/formats/stored_constant.h"
 
 namespace weir {
+
+namespace proto {
+class BundleEntry;
+}  // namespace proto
 
 // The variables of a SavedModel: an index, and files of data.
 class Bundle {
@@ -18,19 +21,24 @@ class Bundle {
   // The one in the folder of `model`, which is a saved_model.pb.
   static Result<Bundle> Beside(const std::filesystem::path& model);
 
-  // `slice` is empty, or says which part of a partitioned variable, as RestoreV2's input does. A
-  // large tensor is read, and its checksum checked, when it is needed.
-  Result<ConstantPtr> Find(std::string_view key, std::string_view slice);
+  bool Has(std::string_view key) const { return index_.contains(key); }
+
+  // `slice` is empty, or says which part of the tensor, as RestoreV2's input does. It need not be
+  // one of the parts in which the tensor was saved.
+  Result<ConstantPtr> Find(std::string_view key, std::string_view slice, WeightReader& weights);
 
  private:
-  Result<std::string_view> EntryOfSlice(std::string_view key, std::string_view whole,
-                                        std::string_view slice) const;
-  Result<std::shared_ptr<const InputFile>> Shard(int number);
+  Result<ConstantPtr> ReadSlice(std::string_view key, std::string_view slice,
+                                WeightReader& weights);
+  Result<ConstantPtr> Read(const proto::BundleEntry& entry, WeightReader& weights);
+  Status OpenShard(int number);
 
   std::filesystem::path model_;
   SortedTable index_;
   int num_shards_ = 0;
-  std::map<int, std::shared_ptr<const InputFile>> shards_;
+  // Only one is open at a time, as there may be one for each tensor.
+  int shard_number_ = 0;
+  std::shared_ptr<const InputFile> shard_;
 };
 
 }  // namespace weir

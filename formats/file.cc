@@ -35,13 +35,13 @@ Status SystemError(std::string_view action) {
 
 Result<std::shared_ptr<const InputFile>> InputFile::Open(const fs::path& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return SystemError("open");
-  std::shared_ptr<InputFile> file(new InputFile(path, descriptor));
+  Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat facts = {};
-  if (fstat(descriptor, &facts) != 0) return SystemError("open");
+  if (!descriptor.ok() || fstat(descriptor.get(), &facts) != 0) return SystemError("open");
   if (!S_ISREG(facts.st_mode)) return InvalidArgument("it is not a regular file");
+  std::shared_ptr<InputFile> file(new InputFile(path, std::move(descriptor)));
   file->size_ = facts.st_size;
+  file->identity_ = {facts.st_dev, facts.st_ino, file->size_};
   WEIR_RETURN_IF_ERROR(CheckFileBytes(file->size_));
   return file;
 }
@@ -62,8 +62,6 @@ Result<std::shared_ptr<const InputFile>> InputFile::OpenBeside(const fs::path& m
   return outside;
 }
 
-InputFile::~InputFile() { close(descriptor_); }
-
 Status InputFile::CheckRange(size_t offset, size_t count) const {
   if (offset <= size_ && count <= size_ - offset) return {};
   return Error(StatusCode::kDataLoss, "it is truncated: it has ", Counted(size_, "byte"), ", but ",
@@ -74,7 +72,7 @@ Status InputFile::Read(size_t offset, size_t count, void* to) const {
   WEIR_RETURN_IF_ERROR(CheckRange(offset, count));
   for (size_t done = 0; done < count;) {
     const ssize_t got =
-        pread(descriptor_, static_cast<char*>(to) + done, count - done, offset + done);
+        pread(descriptor_.get(), static_cast<char*>(to) + done, count - done, offset + done);
     if (got == 0) return Error(StatusCode::kDataLoss, "it has shrunk since it was opened");
     if (got < 0 && errno != EINTR) return SystemError("read");
     if (got > 0) done += got;
@@ -88,6 +86,19 @@ Result<std::string> InputFile::Read(size_t offset, size_t count) const {
   std::string bytes(count, '\0');
   WEIR_RETURN_IF_ERROR(Read(offset, count, bytes.data()));
   return bytes;
+}
+
+Status InputFile::ReadPieces(size_t offset, size_t count, void* to,
+                             absl::FunctionRef<Status(std::string_view)> visit) const {
+  constexpr size_t kPieceBytes = 128 << 10;
+  std::string scratch(to == nullptr ? std::min(count, kPieceBytes) : 0, '\0');
+  for (size_t done = 0; done < count; done += kPieceBytes) {
+    char* const piece = to == nullptr ? scratch.data() : static_cast<char*>(to) + done;
+    const size_t size = std::min(kPieceBytes, count - done);
+    WEIR_RETURN_IF_ERROR(Read(offset + done, size, piece));
+    WEIR_RETURN_IF_ERROR(visit({piece, size}));
+  }
+  return {};
 }
 
 Result<std::string> InputFile::ReadStart() const { return Read(0, std::min<size_t>(size_, 64)); }

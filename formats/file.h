@@ -11,7 +11,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 
+#include "absl/functional/function_ref.h"
+#include "weir/core/descriptor.h"
 #include "weir/core/replace_file.h"
 #include "weir/core/status.h"
 
@@ -20,6 +23,9 @@ namespace weir {
 // An open regular file, which any number of threads may read at once.
 class InputFile {
  public:
+  // What two paths to one file share: its device, its inode and its size.
+  using Identity = std::tuple<uint64_t, uint64_t, size_t>;
+
   static Result<std::shared_ptr<const InputFile>> Open(const std::filesystem::path& path);
 
   // A file that `model` names by a path from its own folder. Once links are followed, it must lie
@@ -27,12 +33,9 @@ class InputFile {
   static Result<std::shared_ptr<const InputFile>> OpenBeside(const std::filesystem::path& model,
                                                              const std::filesystem::path& location);
 
-  ~InputFile();
-  InputFile(const InputFile&) = delete;
-  InputFile& operator=(const InputFile&) = delete;
-
   const std::filesystem::path& path() const { return path_; }
   size_t size() const { return size_; }  // When it was opened.
+  const Identity& identity() const { return identity_; }
 
   // Checks that the file has these bytes, before memory is set aside for them.
   Status CheckRange(size_t offset, size_t count) const;
@@ -40,16 +43,30 @@ class InputFile {
   Status Read(size_t offset, size_t count, void* to) const;
   Result<std::string> Read(size_t offset, size_t count) const;
 
+  // Hands the bytes to `visit` in pieces that fit the cache. They also go to `to`, unless it is
+  // null.
+  Status ReadPieces(size_t offset, size_t count, void* to,
+                    absl::FunctionRef<Status(std::string_view piece)> visit) const;
+
   // Enough of the first bytes to tell what kind of file it is.
   Result<std::string> ReadStart() const;
 
  private:
-  InputFile(std::filesystem::path path, int descriptor)
-      : path_(std::move(path)), descriptor_(descriptor) {}
+  friend class Snapshot;
+
+  InputFile(std::filesystem::path path, Descriptor descriptor)
+      : path_(std::move(path)), descriptor_(std::move(descriptor)) {}
 
   std::filesystem::path path_;
-  int descriptor_;
+  Descriptor descriptor_;
   size_t size_ = 0;
+  Identity identity_;
+};
+
+struct FileRange {
+  std::shared_ptr<const InputFile> file;
+  size_t offset = 0;
+  size_t count = 0;
 };
 
 bool HasExtension(const std::filesystem::path& path, std::string_view extension);  // In any case.

@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "absl/strings/strip.h"
 #include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
 #include "weir/core/budget.h"
@@ -13,7 +11,9 @@
 #include "weir/core/errors.h"
 #include "weir/formats/functions.h"
 #include "weir/formats/library_writer.h"
+#include "weir/formats/node_list.h"
 #include "weir/formats/node_proto.h"
+#include "weir/formats/text_proto.h"
 #include "weir/formats/wire_field.h"
 
 namespace weir {
@@ -51,34 +51,16 @@ Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, c
     }
   }
   WEIR_ASSIGN_OR_RETURN(nodes, InlineCalls(std::move(nodes), message.library(), ops, origin));
+  SeparateContainers(nodes);
   return Import({std::move(nodes), message.SerializeAsString()}, ops, origin);
 }
-
-class FirstError final : public io::ErrorCollector {
- public:
-  void RecordError(int line, io::ColumnNumber column, std::string_view message) override {
-    if (!status_.ok()) return;
-    status_ = InvalidArgument("it is not a text GraphDef: line ", line + 1, ", column ", column + 1,
-                              ": ", message);
-  }
-  const Status& status() const { return status_; }
-
- private:
-  Status status_;
-};
 
 Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& ops,
                     std::string_view origin) {
   WEIR_RETURN_IF_ERROR(CheckGraphDefSize(bytes.size()));
   proto::GraphDef message;
   if (format == GraphFormat::kText) {
-    FirstError error;
-    TextFormat::Parser parser;
-    parser.RecordErrorsTo(&error);
-    parser.SetRecursionLimit(io::CodedInputStream::GetDefaultRecursionLimit());
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    if (!parser.ParseFromString(absl::StripPrefix(bytes, kByteOrderMark), &message))
-      return error.status();
+    WEIR_RETURN_IF_ERROR(ParseText(bytes, "a text GraphDef", message));
   } else if (!message.ParseFromString(bytes)) {
     return NotBinaryGraph();
   }
@@ -86,8 +68,8 @@ Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& o
 }
 
 // Parses one node at a time, so that the weights are never all in memory.
-Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
-                         std::string_view origin) {
+Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
+                         const OpTable& ops, std::string_view origin) {
   std::vector<NodeRecord> nodes;
   proto::GraphDef rest;
   for (size_t offset = 0; offset < file->size();) {
@@ -99,7 +81,7 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, const OpT
       proto::NodeDef node;
       if (!node.ParseFromString(std::string_view(bytes).substr(field.head)))
         return NotBinaryGraph();
-      nodes.push_back(DecodeNode(std::move(node), {file, offset, bytes}));
+      nodes.push_back(DecodeNode(std::move(node), {file, offset, bytes, &weights}));
     } else if (!rest.MergeFromString(bytes)) {
       return NotBinaryGraph();
     }
@@ -143,16 +125,23 @@ Result<std::string> Serialize(const Graph& graph, GraphFormat format) {
 
 }  // namespace
 
-Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops) {
+Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
+                           const OpTable& ops) {
   WEIR_RETURN_IF_ERROR(CheckGraphDefSize(file->size()));
   const std::string origin = file->path().filename();
-  if (FormatOf(file->path()) == GraphFormat::kBinary) return ReadBinary(file, ops, origin);
+  if (FormatOf(file->path()) == GraphFormat::kBinary) {
+    Result<Graph> graph = ReadBinary(file, weights, ops, origin);
+    // tf.io.write_graph writes text by default, whatever the file is called.
+    if (graph.ok() || !IsText(*file)) return graph;
+  }
   WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
   return Parse(text, GraphFormat::kText, ops, origin);
 }
 
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {
-  return Parse(bytes, format, ops, "");
+  Result<Graph> graph = Parse(bytes, format, ops, "");
+  if (graph.ok() || format == GraphFormat::kText || !IsText(bytes)) return graph;
+  return Parse(bytes, GraphFormat::kText, ops, "");
 }
 
 Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {

@@ -6,14 +6,15 @@
 #include <memory>
 #include <string_view>
 
-#include "weir/formats/file.h"
 #include "weir/formats/model.h"
+#include "weir/formats/stored_constant.h"
 #include "weir/graph/op_def.h"
 
 namespace weir {
 
 // Errors do not name the file.
-Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, const OpTable& ops);
+Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
+                           const OpTable& ops);
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops);
 
 }  // namespace weir

@@ -37,9 +37,7 @@ class Names {
 
   std::string Of(Value value) const {
     if (IsParameter(value.node)) return value.node->name;
-    const std::vector<std::string_view> outputs = OutputNames(value.node->op_name);
-    const int named = std::min<int>(value.index, static_cast<int>(outputs.size()) - 1);
-    return absl::StrCat(Of(value.node), ":", outputs[named], ":", value.index - named);
+    return NameInFunction(Of(value.node), value.node->op_name, value.index);
   }
 
  private:

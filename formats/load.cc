@@ -1,5 +1,6 @@
 #include "weir/formats/load.h"
 
+#include "absl/strings/numbers.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/file.h"
@@ -42,15 +43,22 @@ Status CheckNoOtherFormat(std::string_view start) {
 // An ONNX model starts with its version, a field that no GraphDef has.
 bool StartsLikeOnnx(std::string_view start) { return start.starts_with('\x08'); }
 
-Result<Graph> LoadFolder(const fs::path& folder, const LoadOptions& options, const OpTable& ops) {
+// Of the folders in `folder`, the SavedModel that TensorFlow Serving would take: the one whose name
+// is the largest number. Empty if there is no SavedModel.
+fs::path LatestVersion(const fs::path& folder) {
+  std::pair<int64_t, fs::path> latest = {-1, {}};
   std::error_code error;
-  if (fs::exists(folder / kSavedModelFile, error))
-    return LoadSavedModel(folder, options.signature, ops);
-  // TensorFlow Serving keeps each version in a folder of its own.
-  fs::path inner;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    if (fs::exists(entry->path() / kSavedModelFile, error)) inner = std::max(inner, entry->path());
+    if (SavedModelFileIn(entry->path()).empty()) continue;
+    int64_t version = 0;
+    if (!absl::SimpleAtoi(entry->path().filename().native(), &version)) version = -1;
+    latest = std::max(latest, {version, entry->path()});
   }
+  return latest.second;
+}
+
+Status NoSavedModelIn(const fs::path& folder) {
+  const fs::path inner = LatestVersion(folder);
   return InvalidArgument("it is a folder with no ", kSavedModelFile, ". ",
                          inner.empty()
                              ? "Name a model's file, or a SavedModel's folder."
@@ -59,10 +67,15 @@ Result<Graph> LoadFolder(const fs::path& folder, const LoadOptions& options, con
 
 Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const OpTable& ops,
                       const Backend& backend) {
-  if (std::error_code error; fs::is_directory(path, error)) return LoadFolder(path, options, ops);
+  WeightReader weights(options.lazy_weights);
+  if (std::error_code error; fs::is_directory(path, error)) {
+    const fs::path model = SavedModelFileIn(path);
+    if (model.empty()) return NoSavedModelIn(path);
+    return LoadSavedModel(model, options.signature, weights, ops, backend);
+  }
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
-  if (path.filename() == kSavedModelFile) {
-    return LoadSavedModel(path.parent_path(), options.signature, ops);
+  if (path.filename() == kSavedModelFile || path.filename() == kSavedModelTextFile) {
+    return LoadSavedModel(path, options.signature, weights, ops, backend);
   }
   if (file->size() == 0) return InvalidArgument("it is empty");
   WEIR_ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
@@ -72,8 +85,8 @@ Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const Op
                            "': only a SavedModel has signatures");
   }
   if (HasExtension(path, ".onnx") || StartsLikeOnnx(start))
-    return onnx::LoadFile(file, ops, backend);
-  return LoadGraphDef(file, ops);
+    return onnx::LoadFile(file, weights, ops, backend);
+  return LoadGraphDef(file, weights, ops);
 }
 
 Result<Graph> ParseAny(std::string_view bytes, GraphFormat format, const OpTable& ops,

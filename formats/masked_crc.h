@@ -10,9 +10,11 @@
 namespace weir {
 
 // A CRC-32C as TensorFlow's files hold it.
-inline uint32_t MaskedCrc(std::string_view bytes) {
-  return std::rotr(static_cast<uint32_t>(absl::ComputeCrc32c(bytes)), 15) + 0xA282EAD8;
+inline uint32_t Masked(absl::crc32c_t crc) {
+  return std::rotr(static_cast<uint32_t>(crc), 15) + 0xA282EAD8;
 }
+
+inline uint32_t MaskedCrc(std::string_view bytes) { return Masked(absl::ComputeCrc32c(bytes)); }
 
 }  // namespace weir
 

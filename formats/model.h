@@ -23,15 +23,15 @@ struct LoadOptions {
   // Of a SavedModel. By default it is "serving_default", or else the only one.
   std::string signature;
   Limits limits = {};
+  // Leaves large weights in the model's files until a run needs them, which spares copying them.
+  // The files must then stay as they are, and it is that run which finds damage or a change.
+  bool lazy_weights = false;
 };
 
 // A folder is a SavedModel, whose inputs and outputs are named by the signature's keys. A file is
-// ONNX if its path ends in .onnx, a text GraphDef if it ends in .pbtxt, and otherwise binary: a
-// GraphDef, or ONNX if its first byte says so. A node that is unsupported or malformed is an error
-// only for a run that needs it. Calls of functions are inlined.
-//
-// The weights of a binary file are read when a run first needs them, so the graph keeps the file
-// open. It may be deleted or replaced, as Save does, but overwriting it in place makes runs fail.
+// ONNX if its path ends in .onnx or its first byte says so, and otherwise a GraphDef, binary or
+// text. A node that is unsupported or malformed is an error only for a run that needs it. Calls of
+// functions are inlined. Once it has returned, the graph does not depend on the files.
 Result<Graph> Load(const std::filesystem::path& path);
 Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options);
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format = GraphFormat::kBinary);

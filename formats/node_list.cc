@@ -1,5 +1,7 @@
 #include "weir/formats/node_list.h"
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "weir/graph/hints.h"
@@ -10,6 +12,12 @@ namespace {
 
 std::string_view NodeNameIn(std::string_view input) {
   return SplitOutputName(absl::StripPrefix(input, "^")).first;
+}
+
+// Empty for the default one.
+std::string ContainerOf(const NodeRecord& variable) {
+  auto container = AttrReader(variable.attrs).Optional<std::string>("container", "");
+  return container == "localhost" ? "" : container;
 }
 
 }  // namespace
@@ -59,7 +67,7 @@ void NodeList::Rewire(const absl::flat_hash_map<std::string, std::string>& repla
   });
 }
 
-std::vector<std::string> NodeList::NeededBy(std::vector<std::string> roots) const {
+std::vector<std::string> NodeList::NeededBy(std::vector<std::string> roots, Needs needs) const {
   std::vector<bool> needed(nodes_.size());
   while (!roots.empty()) {
     const auto found = positions_.find(NodeNameIn(roots.back()));
@@ -68,6 +76,7 @@ std::vector<std::string> NodeList::NeededBy(std::vector<std::string> roots) cons
     needed[found->second] = true;
     const NodeRecord& node = nodes_[found->second];
     roots.insert(roots.end(), node.inputs.begin(), node.inputs.end());
+    if (needs == kInputsOnly) continue;
     roots.push_back(AttrReader(node.attrs).Optional<std::string>(kInitialValueHint, ""));
   }
   std::vector<std::string> names;
@@ -88,6 +97,32 @@ std::vector<NodeRecord> NodeList::TakeNeededBy(std::vector<std::string> roots) &
 std::string WithIndex(std::string_view tensor) {
   const auto [name, index] = SplitOutputName(tensor);
   return absl::StrCat(name, ":", index);
+}
+
+bool NamesVariable(const NodeRecord& node) {
+  return node.op == "VarHandleOp" || node.op == "VariableV2";
+}
+
+std::string SharedNameOf(const NodeRecord& variable) {
+  auto name = AttrReader(variable.attrs).Optional<std::string>("shared_name", "");
+  return name.empty() ? variable.name : name;
+}
+
+void SeparateContainers(std::span<NodeRecord> nodes) {
+  absl::flat_hash_map<std::string, std::set<std::string>> containers;  // By shared name.
+  for (const NodeRecord& node : nodes) {
+    if (NamesVariable(node)) containers[SharedNameOf(node)].insert(ContainerOf(node));
+  }
+  absl::flat_hash_map<std::pair<std::string, std::string>, std::string> renamed;
+  for (NodeRecord& node : nodes) {
+    if (!NamesVariable(node)) continue;
+    const std::string name = SharedNameOf(node), container = ContainerOf(node);
+    if (container.empty() || containers[name].size() == 1) continue;
+    const auto [entry, added] =
+        renamed.try_emplace({container, name}, absl::StrCat(container, "/", name));
+    while (added && !containers.try_emplace(entry->second).second) entry->second += "_";
+    node.attrs["shared_name"] = entry->second;
+  }
 }
 
 }  // namespace weir

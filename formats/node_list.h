@@ -1,6 +1,8 @@
 #ifndef WEIR_FORMATS_NODE_LIST_H_
 #define WEIR_FORMATS_NODE_LIST_H_
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +21,9 @@ class NodeList {
   // The node behind an input such as "name:1" or "^name", or null. Add moves the nodes.
   NodeRecord* Find(std::string_view input);
 
+  // Their names must stay as they are.
+  std::span<NodeRecord> all() { return nodes_; }
+
   // `base`, or if a node has that name, a longer one that none has.
   std::string FreeName(std::string base) const;
 
@@ -28,9 +33,10 @@ class NodeList {
   // Makes the readers of each of these tensors, "name:index", read its replacement.
   void Rewire(const absl::flat_hash_map<std::string, std::string>& replacements);
 
-  // The names of all that `roots` need, and of themselves, in the list's order. A variable needs
-  // its initial value.
-  std::vector<std::string> NeededBy(std::vector<std::string> roots) const;
+  // The names of all that `roots` need, and of themselves, in the list's order.
+  enum Needs : uint8_t { kInputsOnly, kInitialValuesToo };
+  std::vector<std::string> NeededBy(std::vector<std::string> roots,
+                                    Needs needs = kInitialValuesToo) const;
 
   std::vector<NodeRecord> TakeNeededBy(std::vector<std::string> roots) &&;
 
@@ -44,6 +50,15 @@ class NodeList {
 
 // "name:0" for "name".
 std::string WithIndex(std::string_view tensor);
+
+bool NamesVariable(const NodeRecord& node);
+
+// A variable's name in the store.
+std::string SharedNameOf(const NodeRecord& variable);
+
+// In TensorFlow, variables with one name are different if their containers are. The store has only
+// names, so this renames such variables to "container/name".
+void SeparateContainers(std::span<NodeRecord> nodes);
 
 }  // namespace weir
 

@@ -1,8 +1,10 @@
 #include "weir/formats/output_names.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 
 namespace weir {
@@ -92,6 +94,12 @@ std::vector<std::string_view> OutputNames(std::string_view op) {
   }();
   const auto found = by_op->find(op);
   return absl::StrSplit(found == by_op->end() ? "output" : found->second, ' ');
+}
+
+std::string NameInFunction(std::string_view node, std::string_view op, int index) {
+  const std::vector<std::string_view> outputs = OutputNames(op);
+  const int named = std::min(index, static_cast<int>(outputs.size()) - 1);
+  return absl::StrCat(node, ":", outputs[named], ":", index - named);
 }
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #ifndef WEIR_FORMATS_OUTPUT_NAMES_H_
 #define WEIR_FORMATS_OUTPUT_NAMES_H_
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +10,9 @@ namespace weir {
 // Inside one of TensorFlow's functions an output is "node:name:index". These are an op's names, in
 // order. With several, each is one tensor, and a sole name may stand for a list.
 std::vector<std::string_view> OutputNames(std::string_view op);
+
+// How the nodes of a function write output `index` of a node, as in "split:output:1".
+std::string NameInFunction(std::string_view node, std::string_view op, int index);
 
 }  // namespace weir
 

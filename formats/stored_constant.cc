@@ -4,14 +4,17 @@
 #include <string>
 
 #include "absl/hash/hash.h"
+#include "weir/core/cancel.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/formats/masked_crc.h"
 
 namespace weir {
 namespace {
 
-constexpr size_t kPieceBytes = 128 << 10;  // So that the checksum finds each in the cache.
+// A model may have a file for each tensor, and a process often only 1,024 descriptors.
+constexpr size_t kMostKeptOpen = 16;
 
 Status CheckCount(size_t count, DType dtype, const Shape& shape) {
   WEIR_ASSIGN_OR_RETURN(const size_t size, ByteSize(dtype, shape));
@@ -20,18 +23,45 @@ Status CheckCount(size_t count, DType dtype, const Shape& shape) {
                          ", but its content has ", count);
 }
 
-// The checksum of some of a file's bytes, which are also copied to `to` unless that is null. It
-// never leaves the process, so it can be a hash, which is several times faster than a portable CRC.
-Result<size_t> ReadAndSum(const InputFile& file, size_t offset, size_t count, char* to) {
-  std::string scratch(to == nullptr ? std::min(count, kPieceBytes) : 0, '\0');
-  size_t checksum = 0;
-  for (size_t done = 0; done < count; done += kPieceBytes) {
-    char* const piece = to == nullptr ? scratch.data() : to + done;
-    const size_t size = std::min(kPieceBytes, count - done);
-    WEIR_RETURN_IF_ERROR(file.Read(offset + done, size, piece));
-    checksum = absl::HashOf(checksum, std::string_view(piece, size));
-  }
-  return checksum;
+Status Damaged() { return Error(StatusCode::kDataLoss, "its bytes are damaged"); }
+
+// Copies the bytes to `to` unless that is null, and checks them if there is a checksum.
+Status ReadAndCheck(const FileRange& bytes, void* to, std::optional<uint32_t> masked_crc) {
+  if (!masked_crc)
+    return to == nullptr ? Status() : bytes.file->Read(bytes.offset, bytes.count, to);
+  absl::crc32c_t crc{0};
+  WEIR_RETURN_IF_ERROR(
+      bytes.file->ReadPieces(bytes.offset, bytes.count, to, [&](std::string_view piece) {
+        crc = absl::ExtendCrc32c(crc, piece);
+        return Status();
+      }));
+  return Masked(crc) == masked_crc ? Status() : Damaged();
+}
+
+// Likewise, but it gives a checksum. That never leaves the process, so it can be a hash, which is
+// several times faster than a portable CRC.
+Result<size_t> ReadAndHash(const FileRange& bytes, void* to) {
+  size_t hash = 0;
+  WEIR_RETURN_IF_ERROR(
+      bytes.file->ReadPieces(bytes.offset, bytes.count, to, [&](std::string_view piece) {
+        hash = absl::HashOf(hash, piece);
+        return Status();
+      }));
+  return hash;
+}
+
+Result<Tensor> ReadTensor(const FileRange& bytes, DType dtype, const Shape& shape,
+                          std::optional<uint32_t> masked_crc) {
+  WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
+  WEIR_RETURN_IF_ERROR(ReadAndCheck(bytes, tensor.mutable_data(), masked_crc));
+  return tensor;
+}
+
+Result<Tensor> ReadUnchanged(const FileRange& bytes, DType dtype, const Shape& shape, size_t hash) {
+  WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
+  WEIR_ASSIGN_OR_RETURN(const size_t found, ReadAndHash(bytes, tensor.mutable_data()));
+  if (found == hash) return tensor;
+  return Error(StatusCode::kDataLoss, "it has changed since it was loaded");
 }
 
 }  // namespace
@@ -47,22 +77,50 @@ Result<ConstantPtr> ConstantOfBytes(std::string_view bytes, DType dtype, const S
   return Constant::Of(std::move(tensor));
 }
 
-Result<ConstantPtr> ConstantInFile(std::shared_ptr<const InputFile> file, size_t offset,
-                                   size_t count, DType dtype, const Shape& shape) {
-  WEIR_RETURN_IF_ERROR(CheckCount(count, dtype, shape));
-  if (!kNumbers.contains(dtype) || count <= Constant::kSmallBytes) {
-    WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(offset, count));
-    return ConstantOfBytes(bytes, dtype, shape);
+Result<ConstantPtr> WeightReader::Read(const FileRange& bytes, DType dtype, const Shape& shape,
+                                       std::optional<uint32_t> masked_crc) {
+  WEIR_RETURN_IF_ERROR(CancelScope::Check());
+  WEIR_RETURN_IF_ERROR(CheckCount(bytes.count, dtype, shape));
+  WEIR_RETURN_IF_ERROR(bytes.file->CheckRange(bytes.offset, bytes.count));
+  if (!kNumbers.contains(dtype) || bytes.count <= Constant::kSmallBytes) {
+    WEIR_ASSIGN_OR_RETURN(const std::string all, bytes.file->Read(bytes.offset, bytes.count));
+    if (masked_crc && MaskedCrc(all) != masked_crc) return Damaged();
+    return ConstantOfBytes(all, dtype, shape);
   }
-  WEIR_RETURN_IF_ERROR(file->CheckRange(offset, count));
-  WEIR_ASSIGN_OR_RETURN(const size_t checksum, ReadAndSum(*file, offset, count, nullptr));
-  return Constant::FromRecipe(dtype, shape, [=, file = std::move(file)]() -> Result<Tensor> {
-    WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-    const Result<size_t> found =
-        ReadAndSum(*file, offset, count, static_cast<char*>(tensor.mutable_data()));
-    WEIR_RETURN_IF_ERROR(found.status().WithContext(file->path().native()));
-    if (*found == checksum) return tensor;
-    return Error(StatusCode::kDataLoss, file->path().native(), " has changed since it was loaded");
+  if (lazily_) return LeaveInFile(bytes, dtype, shape, masked_crc);
+
+  if (!snapshot_) snapshot_ = Snapshot::Create();
+  if (const std::optional<FileRange> copy = snapshot_ ? snapshot_->Add(bytes) : std::nullopt) {
+    WEIR_RETURN_IF_ERROR(ReadAndCheck(*copy, nullptr, masked_crc));
+    return Constant::FromRecipe(
+        dtype, shape, [=, copy = *copy] { return ReadTensor(copy, dtype, shape, std::nullopt); });
+  }
+  WEIR_ASSIGN_OR_RETURN(Tensor tensor, ReadTensor(bytes, dtype, shape, masked_crc));
+  return Constant::Of(std::move(tensor));
+}
+
+Result<ConstantPtr> WeightReader::LeaveInFile(const FileRange& bytes, DType dtype,
+                                              const Shape& shape,
+                                              std::optional<uint32_t> masked_crc) {
+  size_t hash = 0;
+  if (!masked_crc) {
+    WEIR_ASSIGN_OR_RETURN(hash, ReadAndHash(bytes, nullptr));
+  }
+  if (kept_open_.size() < kMostKeptOpen) kept_open_.emplace(bytes.file->identity(), bytes.file);
+  const auto kept = kept_open_.find(bytes.file->identity());
+  const FileRange place{kept == kept_open_.end() ? nullptr : kept->second, bytes.offset,
+                        bytes.count};
+  const auto read = [=](const std::filesystem::path& path) -> Result<Tensor> {
+    FileRange open = place;
+    if (open.file == nullptr) {
+      WEIR_ASSIGN_OR_RETURN(open.file, InputFile::Open(path));
+    }
+    return masked_crc ? ReadTensor(open, dtype, shape, masked_crc)
+                      : ReadUnchanged(open, dtype, shape, hash);
+  };
+  return Constant::FromRecipe(dtype, shape, [read, path = bytes.file->path()] {
+    Result<Tensor> tensor = read(path);
+    return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(path.native());
   });
 }
 

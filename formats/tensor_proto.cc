@@ -11,7 +11,6 @@
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/formats/stored_constant.h"
 
 namespace weir {
 namespace {
@@ -129,7 +128,7 @@ Result<ConstantPtr> DecodeTensor(proto::TensorProto& message, const FileExcerpt&
   }
   if (size > Constant::kSmallBytes) {
     if (const std::optional<size_t> offset = Locate(content, source)) {
-      return ConstantInFile(source.file, *offset, content.size(), dtype, shape);
+      return source.weights->Read({source.file, *offset, content.size()}, dtype, shape);
     }
   }
   return ConstantOfBytes(content, dtype, shape);

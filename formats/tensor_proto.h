@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "weir/core/constant.h"
-#include "weir/formats/file.h"
+#include "weir/formats/stored_constant.h"
 #include "weir/proto/tensor.pb.h"
 
 namespace weir {
@@ -18,6 +18,7 @@ struct FileExcerpt {
   std::shared_ptr<const InputFile> file;
   size_t offset = 0;
   std::string_view bytes;
+  WeightReader* weights = nullptr;
 };
 
 Result<DType> DecodeDType(int type);

@@ -34,7 +34,8 @@ Status Execute(const CommandLine& line, std::ostream& out) {
   std::optional<CancelScope> deadline;
   if (line.timeout) deadline.emplace(std::chrono::duration<double>(*line.timeout));
   if (line.train) return TrainProfiles(line, out);
-  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, {line.signature, line.session.limits}));
+  const LoadOptions options{line.signature, line.session.limits, /*lazy_weights=*/true};
+  WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, options));
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
   if (line.command == Command::kTune) return Tune(line, graph, out);
   return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);

@@ -3,7 +3,6 @@
 #include "absl/strings/numbers.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/formats/stored_constant.h"
 
 namespace weir::onnx {
 namespace {
@@ -17,14 +16,16 @@ Result<size_t> NumberIn(const std::map<std::string, std::string>& entries, const
 
 }  // namespace
 
-Result<std::shared_ptr<const InputFile>> ExternalData::Open(const std::string& location) {
+Status ExternalData::Open(const std::string& location) {
   if (model_.empty()) return InvalidArgument("bytes have no folder. Load the model from its file.");
-  if (const auto found = files_.find(location); found != files_.end()) return found->second;
+  if (file_ != nullptr && location == location_) return {};
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file,
                         InputFile::OpenBeside(model_, location));
   WEIR_ASSIGN_OR_RETURN(const std::string start, file->ReadStart());
   WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(start));
-  return files_[location] = file;
+  location_ = location;
+  file_ = file;
+  return {};
 }
 
 Result<ConstantPtr> ExternalData::Read(const std::map<std::string, std::string>& entries,
@@ -32,11 +33,11 @@ Result<ConstantPtr> ExternalData::Read(const std::map<std::string, std::string>&
   const auto location = entries.find("location");
   if (location == entries.end()) return InvalidArgument("its external data has no location");
   const auto read = [&]() -> Result<ConstantPtr> {
-    WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const InputFile> file, Open(location->second));
+    WEIR_RETURN_IF_ERROR(Open(location->second));
     WEIR_ASSIGN_OR_RETURN(const size_t size, ByteSize(dtype, shape));
     WEIR_ASSIGN_OR_RETURN(const size_t offset, NumberIn(entries, "offset", 0));
     WEIR_ASSIGN_OR_RETURN(const size_t length, NumberIn(entries, "length", size));
-    return ConstantInFile(std::move(file), offset, length, dtype, shape);
+    return weights_.Read({file_, offset, length}, dtype, shape);
   };
   Result<ConstantPtr> constant = read();
   if (constant.ok()) return constant;

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "weir/core/constant.h"
-#include "weir/formats/file.h"
+#include "weir/formats/stored_constant.h"
 
 namespace weir::onnx {
 
@@ -15,17 +15,21 @@ namespace weir::onnx {
 class ExternalData {
  public:
   // An empty path is that of a model in memory, which can have no such files.
-  explicit ExternalData(std::filesystem::path model) : model_(std::move(model)) {}
+  ExternalData(std::filesystem::path model, WeightReader& weights)
+      : model_(std::move(model)), weights_(weights) {}
 
   // `entries` has a "location", and may have an "offset" and a "length".
   Result<ConstantPtr> Read(const std::map<std::string, std::string>& entries, DType dtype,
                            const Shape& shape);
 
  private:
-  Result<std::shared_ptr<const InputFile>> Open(const std::string& location);
+  Status Open(const std::string& location);
 
   std::filesystem::path model_;
-  std::map<std::string, std::shared_ptr<const InputFile>> files_;
+  WeightReader& weights_;
+  // Only one is open at a time, as there may be one for each tensor.
+  std::string location_;
+  std::shared_ptr<const InputFile> file_;
 };
 
 }  // namespace weir::onnx

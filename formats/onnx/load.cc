@@ -402,9 +402,10 @@ class Importer {
 
 }  // namespace
 
-Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
+Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
+                       const OpTable& ops,
                        const Backend& backend) {
-  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(file));
+  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(file, weights));
   return Importer(model, file->path().filename(), ops, backend).Import();
 }
 

@@ -6,16 +6,17 @@
 #include <memory>
 #include <string_view>
 
-#include "weir/formats/file.h"
+#include "weir/formats/stored_constant.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
 #include "weir/session/backend.h"
 
 namespace weir::onnx {
 
-// The backend's CPU evaluates the model's arithmetic on shapes. Errors do not name the file.
-Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, const OpTable& ops,
-                       const Backend& backend);
+// The backend's CPU evaluates the model's arithmetic on shapes. Errors do not name the file. `ops`
+// must outlive the graph.
+Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
+                       const OpTable& ops, const Backend& backend);
 Result<Graph> LoadBytes(std::string_view bytes, const OpTable& ops, const Backend& backend);
 
 }  // namespace weir::onnx

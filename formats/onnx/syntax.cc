@@ -12,7 +12,6 @@
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/formats/onnx/external_data.h"
-#include "weir/formats/stored_constant.h"
 #include "weir/formats/wire_field.h"
 #include "weir/ops/axes.h"
 #include "weir/proto/onnx.pb.h"
@@ -200,8 +199,11 @@ Status CheckUndamaged(const Result<ConstantPtr>& tensor, std::string_view name) 
 
 class Decoder {
  public:
-  Decoder(std::shared_ptr<const InputFile> file, const Extents& extents)
-      : file_(std::move(file)), extents_(extents), external_(file_ ? file_->path() : "") {}
+  Decoder(std::shared_ptr<const InputFile> file, const Extents& extents, WeightReader& weights)
+      : file_(std::move(file)),
+        extents_(extents),
+        weights_(weights),
+        external_(file_ ? file_->path() : "", weights) {}
 
   Result<Model> Decode(pb::ModelProto& message) {
     if (!message.has_graph()) return DamagedOrNot(kKind);
@@ -306,7 +308,7 @@ class Decoder {
       return external_.Read(entries, dtype, shape);
     }
     if (const auto found = extents_.find(&message); found != extents_.end()) {
-      return ConstantInFile(file_, found->second.offset, found->second.count, dtype, shape);
+      return weights_.Read({file_, found->second.offset, found->second.count}, dtype, shape);
     }
     if (message.raw_data().empty()) return ConstantOfList(message, dtype, shape);
     return ConstantOfBytes(std::string(std::move(*message.mutable_raw_data())), dtype, shape);
@@ -322,6 +324,7 @@ class Decoder {
 
   const std::shared_ptr<const InputFile> file_;
   const Extents& extents_;
+  WeightReader& weights_;
   ExternalData external_;
 };
 
@@ -347,18 +350,19 @@ Result<DType> DTypeNumbered(int64_t number) {
   return row.dtype;
 }
 
-Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file) {
+Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file, WeightReader& weights) {
   pb::ModelProto message;
   Skimmer skimmer(*file);
   WEIR_RETURN_IF_ERROR(skimmer.Merge({0, file->size()}, message));
-  return Decoder(file, skimmer.extents()).Decode(message);
+  return Decoder(file, skimmer.extents(), weights).Decode(message);
 }
 
 Result<Model> ReadModel(std::string_view bytes) {
   WEIR_RETURN_IF_ERROR(CheckNotLfsPointer(bytes));
   pb::ModelProto message;
   if (bytes.size() > kMostBytes || !message.ParseFromString(bytes)) return DamagedOrNot(kKind);
-  return Decoder(nullptr, {}).Decode(message);
+  WeightReader weights;
+  return Decoder(nullptr, {}, weights).Decode(message);
 }
 
 }  // namespace weir::onnx

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "weir/formats/file.h"
+#include "weir/formats/stored_constant.h"
 #include "weir/graph/attrs.h"
 
 namespace weir::onnx {
@@ -74,8 +74,7 @@ struct Model {
   std::map<std::pair<std::string, std::string>, LocalFunction> functions;  // By op and overload.
 };
 
-// Large tensors stay in the file, or in those beside it, until a run needs them.
-Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file);
+Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file, WeightReader& weights);
 Result<Model> ReadModel(std::string_view bytes);
 
 }  // namespace weir::onnx

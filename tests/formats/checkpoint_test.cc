@@ -3,6 +3,7 @@
 #include <csignal>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "weir/tests/testing.h"
 
@@ -190,6 +191,65 @@ TEST(CheckpointDeathTest, AKillDuringASaveLeavesTheLastOneWhole) {
   };
   EXPECT_EXIT(save_with_limit(), testing::KilledBySignal(SIGXFSZ), "");
   EXPECT_THAT(Elements(Must(LoadSafetensors(Path())).tensors["w"]), testing::Each(1));
+}
+
+class SavingTest : public testing::Test {
+ protected:
+  SavingTest() { std::filesystem::create_directory(folder_); }
+  ~SavingTest() override { std::filesystem::remove_all(folder_); }
+
+  Status SaveZeros() const {
+    return SaveSafetensors({{{"w", Tensor::Zeros(kFloat32, {10'000})}}}, path_);
+  }
+  auto CountFiles() const {
+    return std::distance(std::filesystem::directory_iterator(folder_), {});
+  }
+
+  const std::filesystem::path folder_ = std::filesystem::path(testing::TempDir()) / "saving";
+  const std::filesystem::path path_ = folder_ / "model";
+};
+
+TEST_F(SavingTest, KeepsThePermissionsOfTheOldFile) {
+  ASSERT_THAT(SaveZeros(), IsOk());
+  for (const int mode : {0600, 0666, 0440}) {
+    std::filesystem::permissions(path_, static_cast<std::filesystem::perms>(mode));
+    ASSERT_THAT(SaveZeros(), IsOk());
+    ASSERT_THAT(SaveNpy(Tensor::Scalar(1), path_), IsOk());
+    EXPECT_EQ(static_cast<int>(std::filesystem::status(path_).permissions()), mode);
+  }
+}
+
+TEST_F(SavingTest, RemovesTheDraftOfAWriterThatDied) {
+  std::ofstream(folder_ / ".model.weir0.tmp") << "half";
+  ASSERT_THAT(SaveZeros(), IsOk());
+  EXPECT_EQ(CountFiles(), 1);
+}
+
+TEST_F(SavingTest, ManyThreadsMaySaveToOnePath) {
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 50; ++i) EXPECT_THAT(SaveNpy(Tensor::Scalar(i), path_), IsOk());
+    });
+  }
+  threads.clear();
+  EXPECT_THAT(Elements<int32_t>(Must(LoadNpy(path_))), testing::ElementsAre(49));
+  EXPECT_EQ(CountFiles(), 1);
+}
+
+using SavingDeathTest = SavingTest;
+
+TEST_F(SavingDeathTest, KillsLeaveNoFilesBehind) {
+  const auto save_with_limit = [&] {
+    const rlimit size{20'000, 20'000}, core{0, 0};
+    setrlimit(RLIMIT_FSIZE, &size);
+    setrlimit(RLIMIT_CORE, &core);
+    std::signal(SIGXFSZ, SIG_DFL);
+    std::ignore = SaveZeros();
+  };
+  for (int i = 0; i < 2; ++i) EXPECT_EXIT(save_with_limit(), testing::KilledBySignal(SIGXFSZ), "");
+  ASSERT_THAT(SaveZeros(), IsOk());
+  EXPECT_EQ(CountFiles(), 1);
 }
 
 }  // namespace

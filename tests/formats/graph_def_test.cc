@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/resource.h>
 
 #include <filesystem>
 #include <fstream>
@@ -154,9 +155,30 @@ class WeightsTest : public testing::Test {
   const std::string path_ = Path("weights.pb");
 };
 
-TEST_F(WeightsTest, StayInTheFileEvenIfItIsReplaced) {
-  const Counters before = ReadCounters();
+TEST_F(WeightsTest, OutliveWhateverHappensToTheFile) {
   const Graph graph = OrFail(Load(path_));
+  std::fstream(path_).seekp(1000) << "changed";
+  EXPECT_TRUE(Gives(graph, "w", weights_));
+  std::filesystem::resize_file(path_, 2000);
+  EXPECT_TRUE(Gives(graph, "w", weights_));
+  std::filesystem::remove(path_);
+  EXPECT_TRUE(Gives(graph, "w", weights_));
+}
+
+TEST_F(WeightsTest, AreKeptInMemoryIfNoCopyCanBeWritten) {
+  rlimit usual = {};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tiny = {100, usual.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &tiny);
+  const Result<Graph> graph = Load(path_);
+  setrlimit(RLIMIT_FSIZE, &usual);
+  std::filesystem::resize_file(path_, 0);
+  EXPECT_TRUE(Gives(OrFail(graph), "w", weights_));
+}
+
+TEST_F(WeightsTest, StayInALazyGraphsFileEvenIfItIsReplaced) {
+  const Counters before = ReadCounters();
+  const Graph graph = OrFail(Load(path_, {.lazy_weights = true}));
   EXPECT_EQ((ReadCounters() - before).bytes_allocated, 0);
   Const(graph, 1);
   ASSERT_TRUE(Save(graph, path_).ok());
@@ -164,10 +186,10 @@ TEST_F(WeightsTest, StayInTheFileEvenIfItIsReplaced) {
   EXPECT_TRUE(Gives(graph, "w", weights_));
 }
 
-TEST_F(WeightsTest, AFileThatWasOverwrittenIsNoticed) {
-  const Graph graph = OrFail(Load(path_));
+TEST_F(WeightsTest, ALazyGraphNoticesThatItsFileWasOverwritten) {
+  const Graph graph = OrFail(Load(path_, {.lazy_weights = true}));
   std::fstream(path_).seekp(1000) << "changed";
-  EXPECT_THAT(ErrorOf(graph, "w"), HasSubstr("weights.pb has changed since it was loaded"));
+  EXPECT_THAT(ErrorOf(graph, "w"), HasSubstr("weights.pb: it has changed since it was loaded"));
   std::filesystem::resize_file(path_, 2000);
   EXPECT_THAT(ErrorOf(graph, "w"), HasSubstr("shrunk"));
 }
@@ -178,7 +200,7 @@ TEST(GraphDefTest, ABadFileIsNamedWithItsFault) {
   };
   EXPECT_THAT(error("a.pb", ""), HasSubstr("a.pb: it is empty"));
   EXPECT_THAT(error("a.pb", "\x0a\x20node"), HasSubstr("a.pb: it is truncated"));
-  EXPECT_THAT(error("a.pb", "node { name: 'x' }"), HasSubstr("not a binary GraphDef"));
+  EXPECT_THAT(error("a.pb", "no graph"), HasSubstr("not a binary GraphDef"));
   EXPECT_THAT(error("a.pbtxt", "node {\n  nme: 'x' }"),
               AllOf(HasSubstr("line 2"), HasSubstr("nme")));
   EXPECT_THAT(error("A.PBTXT", "node { name: 'x' } node { name: 'x' }"), HasSubstr("two nodes"));

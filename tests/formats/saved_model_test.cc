@@ -1,9 +1,11 @@
 #include <fstream>
+#include <numeric>
 #include <thread>
 
 #include "weir/formats/file.h"
 #include "weir/formats/masked_crc.h"
 #include "weir/formats/sorted_table.h"
+#include "weir/formats/tensor_slice.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -16,6 +18,8 @@ using namespace std::string_literals;
 
 constexpr const char* kVersion1 = "tests/formats/data/version_1";
 constexpr const char* kVersion2 = "tests/formats/data/version_2";
+constexpr const char* kCustomised = "tests/formats/data/customised";
+constexpr const char* kInitOp = "tests/formats/data/init_op";
 
 auto Named(const char* name) { return Property(&Output::name, name); }
 Tensor Vector(const std::vector<float>& values) { return Tensor::Of(values, {std::ssize(values)}); }
@@ -39,6 +43,60 @@ TEST(SavedModel, OfVersion1HasPartitionedAndLocalVariables) {
   EXPECT_THAT(graph.inputs(), ElementsAre(Named("x")));
   EXPECT_THAT(Elements(Must(Session(graph).Run({{"x", Vector({2})}}, {"y"}))[0]),
               ElementsAre(12, 14, 16, 18, 20));
+}
+
+float At(const Graph& graph, const Output& y, float x) {
+  return Elements(Must(Session(graph).Run({{"x", Tensor::Scalar(x)}}, {y}))[0])[0];
+}
+
+// It is also text, has a reference as an output, and has one name in two containers.
+TEST(SavedModel, ItsInitOpIsRun) {
+  const Graph graph = Must(Load(kInitOp));
+  EXPECT_EQ(At(graph, graph.Find("y"), 10), 10 * 6 + 3 + 1000);
+  EXPECT_EQ(At(graph, graph.Find("total"), 10), 100 + 1 + 10);
+}
+
+TEST(SavedModel, KeepsItsTrainableFlags) {
+  EXPECT_THAT(TrainableVariables(Must(Load(kInitOp))), ElementsAre(Named("weight")));
+  const Graph loaded = Must(Load(kCustomised));
+  for (const Graph& graph : {loaded, Must(LoadFromBytes(Must(SaveToBytes(loaded))))}) {
+    const std::vector<Output> trainable = TrainableVariables(graph);
+    ASSERT_EQ(trainable.size(), 1);
+    EXPECT_EQ(At(graph, trainable[0], 0), 2);
+  }
+}
+
+TEST(SavedModel, KeepsItsCustomGradients) {
+  const Graph loaded = Must(Load(kCustomised));
+  for (const Graph& graph : {Must(LoadFromBytes(Must(SaveToBytes(loaded)))), loaded}) {
+    const auto slope = [&](const char* y, const Output& x) {
+      return At(graph, Gradients({graph.Find(y)}, {x})[0], 1);
+    };
+    const Output x = graph.Find("x");
+    EXPECT_NEAR(slope("called", x), -std::sin(1) - 2 * std::sin(2), 1e-5);
+    EXPECT_NEAR(slope("chosen", x), 5 * std::cos(1), 1e-5);
+    EXPECT_NEAR(slope("chosen", TrainableVariables(graph)[0]), 10, 1e-5);
+    EXPECT_NEAR(slope("looped", x), std::pow(5 * std::cos(1), 2), 1e-5);
+  }
+}
+
+TEST(SavedModel, AVariableMayBeSavedInSlices) {
+  std::vector<float> expected(60);
+  std::iota(expected.begin(), expected.end(), 0);
+  for (const bool lazy : {false, true}) {
+    const Session session(Must(Load(kCustomised, {.lazy_weights = lazy})));
+    EXPECT_EQ(Elements(Must(session.Run({{"x", Tensor::Scalar(1.F)}}, {"matrix"}))[0]), expected);
+  }
+}
+
+TEST(TensorSlice, IsAssembledFromThePartsThatItCrosses) {
+  const auto slice = [](const char* text) { return Must(TensorSlice::Parse(text, {2, 3})); };
+  const StoredSlice left{slice("2 3 -:0,2"), Constant::Of(Tensor::Of({1, 2, 4, 5}, {2, 2}))};
+  const StoredSlice right{slice("2 3 -:2,1"), Constant::Of(Tensor::Of({3, 6}, {2, 1}))};
+  const ConstantPtr corner = Must(Assemble(kInt32, slice("2 3 1,1:1,2"), {left, right}));
+  EXPECT_THAT(Elements<int32_t>(*Must(corner->Load())), ElementsAre(5, 6));
+  EXPECT_THAT(Assemble(kInt32, slice(""), {left}), FailsWith("do not make it up"));
+  EXPECT_THAT(TensorSlice::Parse("2 3 -:2,2", {2, 3}), FailsWith("not within"));
 }
 
 class ServingAndTraining : public testing::Test {
@@ -116,6 +174,7 @@ TEST(SavedModel, DamagedOrMissingWeightsAreNamed) {
   const auto spoilt = [](const char* file, int offset) {
     const fs::path copy = FreshCopy();
     std::fstream(copy / "variables" / file).seekp(offset).put('\xff');
+    EXPECT_FALSE(Load(copy, {"look_up"}).ok());
     return LookUp(copy);
   };
   EXPECT_THAT(LookUp(FreshCopy()), IsOk());
@@ -133,6 +192,26 @@ TEST(SavedModel, DamagedOrMissingWeightsAreNamed) {
   EXPECT_THAT(LookUp(copy), FailsWith("its weights are missing"));
 }
 
+TEST(SavedModel, NeedsNoFilesOnceItIsLoaded) {
+  const fs::path copy = FreshCopy();
+  const Graph graph = Must(Load(copy, {"look_up"}));
+  const Graph lazy = Must(Load(copy, {.signature = "look_up", .lazy_weights = true}));
+  std::fstream(copy / "variables/variables.data-00000-of-00001").seekp(9000).put('\xff');
+  const std::vector<Feed> feeds = {{"i", Tensor::Scalar(4321)}};
+  EXPECT_THAT(Session(lazy).Run(feeds, {"value"}), FailsWith("its bytes are damaged"));
+  fs::remove_all(copy);
+  EXPECT_THAT(Elements(Must(Session(graph).Run(feeds, {"value"}))[0]), ElementsAre(4321));
+}
+
+TEST(Load, PointsToTheLatestVersionOfAServedModel) {
+  const fs::path served = fs::path(testing::TempDir()) / "served";
+  for (const char* version : {"9", "10", "old"}) {
+    fs::create_directories(served / version);
+    std::ofstream(served / version / "saved_model.pb").flush();
+  }
+  EXPECT_THAT(Load(served), FailsWith("served/10"));
+}
+
 TEST(Load, SaysWhatOtherFilesAreAndTakesTextAsEditorsSaveIt) {
   const auto load = [](const std::string& name, const std::string& bytes) {
     std::ofstream(testing::TempDir() + name) << bytes;
@@ -147,6 +226,9 @@ TEST(Load, SaysWhatOtherFilesAreAndTakesTextAsEditorsSaveIt) {
   EXPECT_THAT(
       Must(load("a.pbtxt", "\xEF\xBB\xBFnode {\r\n  name: 'n'\r\n  op: 'NoOp'\r\n}\r\n")).Find("n"),
       IsOk());
+  EXPECT_THAT(Must(load("a.pbtxt", "# A note\rnode { name: 'n' op: 'NoOp' }\r")).Find("n"), IsOk());
+  EXPECT_THAT(Must(load("a.pb", "\nnode { name: 'n' op: 'NoOp' }")).Find("n"), IsOk());
+  EXPECT_THAT(load("a.pbtxt", "\xFF\xFEn\0"s), FailsWith("UTF-16"));
 }
 
 TEST(SortedTable, ReadsBlocksInSnappysFormat) {

@@ -139,12 +139,12 @@ Status VariableBundle(std::string_view input, const fs::path& folder) {
   Write(model.parent_path() / "variables/variables.data-00000-of-00001", parts.second);
   // Loading the model takes a hundred times as long, so it is left for bundles that are whole.
   WEIR_ASSIGN_OR_RETURN(Bundle bundle, Bundle::Beside(model));
+  WeightReader weights;
   Status status;
   for (const auto& [key, entry] : table) {
     // The header, or a slice of the one partitioned variable.
     if (key.empty() || key[0] == '\0') continue;
-    const Result<ConstantPtr> whole = bundle.Find(key, "");
-    const Result<ConstantPtr> value = whole.ok() ? whole : bundle.Find(key, "5 0,3");
+    const Result<ConstantPtr> value = bundle.Find(key, key == "parts" ? "5 1,3" : "", weights);
     if (status.ok()) status = value.ok() ? (*value)->Load().status() : value.status();
   }
   return status.ok() ? LoadAndRun(model) : status;

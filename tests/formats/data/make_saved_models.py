@@ -60,6 +60,84 @@ def write_version_1(folder):
         v1.saved_model.simple_save(session, str(folder), {"x": fed}, outputs, local.initializer)
 
 
-for name, write in [("version_1", write_version_1), ("version_2", write_version_2)]:
+@tf.custom_gradient
+def against_sine(x):
+    sine = tf.sin(x)
+    return tf.identity(x), lambda dy: -dy * sine
+
+
+class Customised(tf.Module):
+    def __init__(self):
+        # Their names do not tell them apart.
+        self.frozen = tf.Variable(5.0, trainable=False, name="w")
+        self.weight = tf.Variable(2.0, name="w")
+        self.matrix = tf.Variable(np.arange(60, dtype=np.float32).reshape(6, 10), trainable=False)
+
+    def scaled(self, x, factor):
+        """Its gradient reads a variable and a tensor that the function itself does not."""
+
+        @tf.custom_gradient
+        def forward(x):
+            def backward(dy, variables):
+                return dy * self.frozen * factor, [dy * x * 10 for _ in variables]
+
+            return x * self.weight, backward
+
+        return forward(x)
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.float32)], autograph=False)
+    def serve(self, x):
+        called, cosine = tf.function(against_sine), tf.cos(x)
+        _, looped = tf.while_loop(
+            lambda i, _: i < 2, lambda i, y: (i + 1, self.scaled(y, cosine)), (0, x)
+        )
+        return {
+            "called": called(x) + called(2 * x),
+            "chosen": tf.cond(x > 0, lambda: self.scaled(x, cosine), lambda: x),
+            "looped": looped,
+            "matrix": tf.identity(self.matrix),
+        }
+
+
+def write_customised(folder):
+    module = Customised()
+    shards = tf.train.experimental.MaxShardSizePolicy(max_shard_size=150)
+    options = tf.saved_model.SaveOptions(experimental_sharding_callback=shards)
+    tf.saved_model.save(module, str(folder), module.serve, options)
+    (folder / "fingerprint.pb").unlink()
+
+
+def write_init_op(folder):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [])
+        weight = v1.Variable(3.0, name="weight")
+        total = v1.Variable(100.0, name="total", trainable=False, use_resource=False)
+        session.run(v1.global_variables_initializer())
+        a, b = (
+            tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=[], container=name, shared_name="v")
+            for name in "ab"
+        )
+        before = weight.read_value()
+        with tf.control_dependencies([before]):
+            writes = [weight.assign(before * 2), total.assign_add(1.0)]
+        writes.append(tf.raw_ops.AssignVariableOp(resource=a, value=before))
+        writes.append(tf.raw_ops.AssignVariableOp(resource=b, value=1000.0))
+        a, b = (tf.raw_ops.ReadVariableOp(resource=v, dtype=tf.float32) for v in (a, b))
+        outputs = {"y": x * weight + a + b, "total": v1.assign_add(total, x)}
+        signature = v1.saved_model.predict_signature_def({"x": x}, outputs)
+        builder = v1.saved_model.Builder(str(folder))
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], {"serving_default": signature}, main_op=tf.group(writes)
+        )
+        builder.save(as_text=True)
+
+
+for name, write in [
+    ("version_1", write_version_1),
+    ("version_2", write_version_2),
+    ("customised", write_customised),
+    ("init_op", write_init_op),
+]:
     shutil.rmtree(HERE / name, ignore_errors=True)
     write(HERE / name)

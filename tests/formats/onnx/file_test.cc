@@ -47,16 +47,40 @@ class OnnxFile : public testing::Test {
   const std::string data{static_cast<const char*>(weights.data()), weights.num_bytes()};
 };
 
-TEST_F(OnnxFile, LargeWeightsStayInTheFileUntilARunNeedsThem) {
-  const std::string bytes = Serialized(Weight("w", weights) + Op("y", "Identity", "w") + Out("y"));
+TEST_F(OnnxFile, OnlyLazyWeightsStayInTheFile) {
+  const Graph graph =
+      Must(LoadFile(Serialized(Weight("w", weights) + Op("y", "Identity", "w") + Out("y"))));
   const int64_t before = ReadCounters().bytes_allocated;
-  const Graph graph = Must(LoadFile(bytes));
+  const Graph lazy = Must(Load(folder / "m.onnx", {.lazy_weights = true}));
   EXPECT_LT(ReadCounters().bytes_allocated - before, weights.num_bytes());
-  EXPECT_TRUE(Close(Must(Outputs(graph))[0], weights));
+  EXPECT_TRUE(Close(Must(Outputs(lazy))[0], weights));
 
-  const Graph stale = Must(LoadFile(bytes));
   std::fstream(folder / "m.onnx", std::ios::in | std::ios::out).seekp(5000) << "changed";
-  EXPECT_THAT(Outputs(stale), FailsWith("has changed since it was loaded"));
+  EXPECT_THAT(Outputs(lazy), FailsWith("has changed since it was loaded"));
+  EXPECT_TRUE(Close(Must(Outputs(graph))[0], weights));
+}
+
+TEST_F(OnnxFile, AFileForEachTensorNeedsFewDescriptors) {
+  constexpr int kCount = 100;
+  std::string text, names;
+  for (int i = 0; i < kCount; ++i) {
+    const std::string name = "w" + std::to_string(i);
+    const std::vector<float> values(5000, i);
+    Write(folder / name, {reinterpret_cast<const char*>(values.data()), 5000 * sizeof(float)});
+    text += "initializer { name: '" + name + "' data_type: 1 dims: 5000 data_location: EXTERNAL " +
+            "external_data { key: 'location' value: '" + name + "' } } ";
+    names += (i == 0 ? "" : " ") + name;
+  }
+  Write(folder / "m.onnx", Serialized(text + Op("y", "Sum", names) + Out("y")));
+  const auto descriptors = [] {
+    return std::distance(fs::directory_iterator("/proc/self/fd"), {});
+  };
+  const auto before = descriptors();
+  for (const bool lazy : {false, true}) {
+    const Graph graph = Must(Load(folder / "m.onnx", {.lazy_weights = lazy}));
+    EXPECT_THAT(Elements(Must(Outputs(graph))[0]), testing::Each(kCount * (kCount - 1) / 2));
+    EXPECT_LE(descriptors() - before, lazy ? 16 : 1);
+  }
 }
 
 TEST_F(OnnxFile, EveryFormOfTensorIsRead) {
