@@ -8,6 +8,7 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/dataflow_ops.h"
 #include "weir/graph/order.h"
+#include "weir/session/assumptions.h"
 #include "weir/session/drafter.h"
 #include "weir/session/raise.h"
 
@@ -284,7 +285,10 @@ std::vector<const Node*> Draft::Roots() const {
 std::vector<const Node*> Draft::Order() const { return PostOrder(Roots()).nodes; }
 
 Result<Draft> MakeDraft(const Request& request) {
-  WEIR_ASSIGN_OR_RETURN(const std::optional<Raised> raised, Raise(request));
+  WEIR_ASSIGN_OR_RETURN(std::optional<Raised> raised, Revise(request));
+  if (!raised) {
+    WEIR_ASSIGN_OR_RETURN(raised, Raise(request));
+  }
   const Request& plain = raised ? raised->request : request;
   return Drafter(*Demand::Of(plain)).Make(plain);
 }
