@@ -206,10 +206,10 @@ Output Reorder(const Output& x, std::string_view letters, std::string_view wante
 }
 
 // A batch of products that merges no axes, as attention's are, in the ops that rules know.
-std::optional<Output> AsBatchProduct(const Node& node, const Equation& equation) {
-  const auto ranked = [](const Value& operand) { return operand.shape().has_rank(); };
-  if (node.inputs.size() != 2 || !std::ranges::all_of(node.inputs, ranked)) return std::nullopt;
+std::optional<Output> AsBatchProduct(const Equation& equation, const Output& x, const Output& y,
+                                     bool broadcasts) {
   const std::string &a = equation.operands[0], &b = equation.operands[1], &result = equation.result;
+  if (x.shape().rank() != std::ssize(a) || y.shape().rank() != std::ssize(b)) return std::nullopt;
   const std::string batch = Select(result, [&](char c) { return Has(a, c) && Has(b, c); });
   const std::string depth = Select(a, [&](char c) { return Has(b, c) && !Has(result, c); });
   const std::string rows = Select(result, [&](char c) { return !Has(b, c); });
@@ -218,19 +218,23 @@ std::optional<Output> AsBatchProduct(const Node& node, const Equation& equation)
       a.size() != result.size() || b.size() != result.size() || Has(a + b + result, kEllipsis)) {
     return std::nullopt;
   }
+  if (broadcasts && x.shape()[a.find(depth)] != y.shape()[b.find(depth)]) return std::nullopt;
   const bool transpose_a = a == batch + depth + rows, transpose_b = b == batch + columns + depth;
   // Like a letter, and unlike BatchMatMulV2, the first version does not broadcast.
-  const Output product =
-      AddNode(*std::ranges::find(MatMulOps(), "BatchMatMul", &OpDef::name),
-              {Reorder(node.input(0), a, transpose_a ? a : batch + rows + depth),
-               Reorder(node.input(1), b, transpose_b ? b : batch + depth + columns)},
-              {{"adj_x", transpose_a}, {"adj_y", transpose_b}});
+  const Output product = AddNode(
+      *std::ranges::find(MatMulOps(), broadcasts ? "BatchMatMulV2" : "BatchMatMul", &OpDef::name),
+      {Reorder(x, a, transpose_a ? a : batch + rows + depth),
+       Reorder(y, b, transpose_b ? b : batch + depth + columns)},
+      {{"adj_x", transpose_a}, {"adj_y", transpose_b}});
   return Reorder(product, batch + rows + columns, result);
 }
 
 std::vector<Output> LowerEinsum(const Node& node) {
   const auto& equation = node.params.as<Equation>();
-  if (const std::optional<Output> product = AsBatchProduct(node, equation)) return {*product};
+  if (node.inputs.size() == 2) {
+    const auto batch = AsBatchProduct(equation, node.input(0), node.input(1), /*broadcasts=*/false);
+    if (batch) return {*batch};
+  }
   const auto [product, labels] =
       node.inputs.size() == 2
           ? Multiply(node, equation)
@@ -329,6 +333,15 @@ std::vector<Output> EinsumGradient(const Backward& op) {
 }  // namespace
 
 std::span<const OpDef> EinsumOps() { return kOps; }
+
+std::optional<Output> AsBroadcastProduct(std::string_view equation, const Output& a,
+                                         const Output& b) {
+  const Attrs attrs = {{"equation", std::string(equation)}};
+  AttrReader reader(attrs);
+  const auto parsed = ParseEquation(reader).as<Equation>();
+  if (!reader.status().ok() || parsed.operands.size() != 2) return std::nullopt;
+  return AsBatchProduct(parsed, a, b, /*broadcasts=*/true);
+}
 
 Output Einsum(std::string_view equation, const Inputs& operands) {
   return AddNode(OpNamed(kOps, "Einsum"), operands.items(),

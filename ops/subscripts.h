@@ -11,6 +11,7 @@
 
 #include "weir/core/shape.h"
 #include "weir/core/status.h"
+#include "weir/graph/output.h"
 
 namespace weir {
 
@@ -42,6 +43,11 @@ struct Regrouping {
   // The labels of all the groups.
   std::string Order() const;
 };
+
+// The Einsum as one BatchMatMul between transposes, which broadcasts the letters of the batch.
+// Nothing if it is of another form, or if the sizes that it sums over are declared differently.
+std::optional<Output> AsBroadcastProduct(std::string_view equation, const Output& a,
+                                         const Output& b);
 
 }  // namespace weir
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "weir/ops/check.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/positional.h"
@@ -30,10 +31,12 @@ Tensor Extreme(DType dtype, bool highest) {
 
 }  // namespace
 
+Status UnknownRank() { return Unimplemented("of a tensor whose rank is unknown"); }
+
 Result<int> KnownRank(const Output& x, int least) {
   WEIR_RETURN_IF_ERROR(x.status());
   const Shape shape = x.shape();
-  if (!shape.has_rank()) return Unimplemented("of a tensor whose rank is unknown");
+  if (!shape.has_rank()) return UnknownRank();
   if (shape.rank() >= least) return shape.rank();
   return InvalidArgument("an input is ", shape, " but must have at least ", least, " axes");
 }
@@ -111,6 +114,18 @@ Shape ListedShape(const Call& call, const Output& sizes) {
 Output Knowing(const Output& x, const Shape& shape) {
   const Result<Shape> merged = Merge(x.shape(), shape);
   return merged.ok() && *merged == x.shape() ? x : EnsureShape(x, shape);
+}
+
+Result<Output> Provided(const Call& call, const Output& x, const Output& condition,
+                        std::string_view otherwise) {
+  WEIR_RETURN_IF_ERROR(condition.status());
+  if (const std::optional<std::vector<double>> known = call.Reals(condition)) {
+    if (known->front() == 0) return Unimplemented(otherwise);
+    return x;
+  }
+  const std::string message = absl::StrCat(call.op(), " ", otherwise, " is not implemented");
+  const ControlScope checked(call.graph(), {Assert(condition, {Tensor::Scalar(message)})});
+  return Identity(x);
 }
 
 Output Reshaped(const Call& call, const Output& x, const Output& sizes) {

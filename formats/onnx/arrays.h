@@ -23,7 +23,10 @@ namespace weir::onnx {
 inline constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();  // Of an axis, in a slice.
 inline constexpr ReduceOptions kKeepDims = {.keep_dims = true};
 
-// The rank of `x`, which must be at least `least`. Without one the node is unsupported.
+// The error of a lowering that needs a rank. See ranks.h.
+Status UnknownRank();
+
+// The rank of `x`, which must be at least `least`.
 Result<int> KnownRank(const Output& x, int least = 0);
 
 // An axis of `x`, which has a rank, counted from the front.
@@ -70,6 +73,11 @@ Shape ListedShape(const Call& call, const Output& sizes);
 
 // `x`, known to have what `shape` knows. It adds a node only if that is news.
 Output Knowing(const Output& x, const Shape& shape);
+
+// `x`, for a node that is unsupported, `otherwise` going on from its op's name, unless the scalar
+// `condition` holds. If that is not known yet, each run checks it.
+Result<Output> Provided(const Call& call, const Output& x, const Output& condition,
+                        std::string_view otherwise);
 
 // Reshape, BroadcastTo and Fill, with all that is known of `sizes` in the result's shape.
 Output Reshaped(const Call& call, const Output& x, const Output& sizes);

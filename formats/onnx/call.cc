@@ -20,6 +20,13 @@ Call::Call(Context& context, const Statement& statement, const Attributes& attri
   }
 }
 
+Call Call::With(Context& context, std::vector<Output> inputs) const {
+  const auto refuse = [](const Body&, const std::vector<Output>&) -> Lowered {
+    return Unimplemented("with a subgraph");
+  };
+  return {context, statement_, attributes_, opset_, std::move(inputs), refuse};
+}
+
 Output Call::input(int input) const {
   return has(input) ? inputs_[input] : Output(InvalidArgument("its input ", input, " is missing"));
 }

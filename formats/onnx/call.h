@@ -43,6 +43,7 @@ struct Context {
   const OpTable& ops;
   Evaluator evaluator;
   absl::flat_hash_map<Value, Sequence> sequences;
+  absl::flat_hash_set<Value> pooled_positions;  // The second outputs of MaxPool nodes.
 };
 
 // Adds the nodes of a subgraph, given its inputs, and returns its outputs.
@@ -53,6 +54,9 @@ class Call {
   // `inputs` has Output() for one that is left out. `attributes` has no Reference.
   Call(Context& context, const Statement& statement, const Attributes& attributes, int64_t opset,
        std::vector<Output> inputs, Inliner inliner);
+
+  // The same node with other inputs. Its subgraphs cannot be inlined.
+  Call With(Context& context, std::vector<Output> inputs) const;
 
   std::string_view op() const { return statement_.op; }
   int64_t opset() const { return opset_; }

@@ -156,12 +156,7 @@ Lowered LowerIf(Call& call) {
   Outputs outputs = If(condition, branch(then_body, first), branch(else_body, second));
   if (!first.ok()) return OnlyBranch(call, *else_body, LogicalNot(condition), first.status());
   if (!second.ok()) return OnlyBranch(call, *then_body, condition, second.status());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].dtype() != kVariant) continue;
-    WEIR_ASSIGN_OR_RETURN(const Sequence a, SequenceOf(call, (*first)[i]));
-    WEIR_ASSIGN_OR_RETURN(const Sequence b, SequenceOf(call, (*second)[i]));
-    Described(call, outputs[i], Either(a, b));
-  }
+  WEIR_RETURN_IF_ERROR(DescribeAsEither(call, outputs, {{*first, *second}}));
   return outputs;
 }
 
@@ -198,7 +193,9 @@ Lowered LowerLoop(Call& call) {
       Outputs outputs,
       Iterate(call, count, initial, step,
               call.has(1) ? std::optional(AsScalar(call.input(1))) : std::nullopt));
-  for (size_t i = initial.size(); i < outputs.size(); ++i) outputs[i] = Stacked(call, outputs[i]);
+  for (size_t i = initial.size(); i < outputs.size(); ++i) {
+    outputs[i] = Stacked(call, outputs[i], body->outputs[1 + i].shape);
+  }
   return outputs;
 }
 
@@ -233,7 +230,7 @@ Lowered LowerScan(Call& call) {
   WEIR_ASSIGN_OR_RETURN(Outputs outputs, Iterate(call, count, initial, step));
   for (size_t i = 0; initial.size() + i < outputs.size(); ++i) {
     Output& y = outputs[initial.size() + i];
-    y = Stacked(call, y);
+    y = Stacked(call, y, body->outputs[initial.size() + i].shape);
     if (y.shape().has_rank()) y = Knowing(y, ListedShape(call, Join({count, Dims(y, 1)})));
     if (entry(out_backwards, i) != 0) y = Reverse(y, {0});
     if (entry(out_axes, i) == 0) continue;
@@ -273,6 +270,20 @@ Sequence Either(const Sequence& a, const Sequence& b) {
           .optional = a.optional};
 }
 
+Status DescribeAsEither(const Call& call, std::span<const Output> outputs,
+                        std::span<const Outputs> branches) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].dtype() != kVariant) continue;
+    WEIR_ASSIGN_OR_RETURN(Sequence either, SequenceOf(call, branches[0][i]));
+    for (const Outputs& results : branches) {
+      WEIR_ASSIGN_OR_RETURN(const Sequence one, SequenceOf(call, results[i]));
+      either = Either(either, one);
+    }
+    Described(call, outputs[i], either);
+  }
+  return {};
+}
+
 ItemType ItemTypeOf(const Sequence& sequence) {
   return {sequence.dtype, sequence.shape.value_or(Shape::UnknownRank())};
 }
@@ -284,14 +295,15 @@ Lowered Iterate(
   return LoopBuilder(call, initial, step).Build(count, start ? *start : Const(call.graph(), true));
 }
 
-Output Stacked(const Call& call, const Output& list) {
+Output Stacked(const Call& call, const Output& list, const Shape& declared) {
   const Result<Sequence> sequence = SequenceOf(call, list);
   if (!sequence.ok()) return Output(sequence.status());
   const ItemType type = ItemTypeOf(*sequence);
   if (type.shape.known()) return TensorListStack(list, type);
-  // With no items, the sizes that they would have had are 0.
+  const Result<Shape> item = Merge(type.shape, declared);
   Shape none{0};
-  for (const int64_t size : type.shape) none.push_back(std::max<int64_t>(size, 0));
+  for (const int64_t size : item.ok() ? *item : type.shape)
+    none.push_back(std::max<int64_t>(size, 0));
   return If(
       TensorListLength(list), [&] { return std::vector{TensorListStack(list, type)}; },
       [&] { return std::vector{Const(call.graph(), Tensor::Zeros(type.dtype, none))}; })[0];

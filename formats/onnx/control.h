@@ -4,6 +4,7 @@
 #define WEIR_FORMATS_ONNX_CONTROL_H_
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -20,6 +21,10 @@ Result<Sequence> SequenceOf(const Call& call, const Output& list);
 
 // What holds for a value that is either of these.
 Sequence Either(const Sequence& a, const Sequence& b);
+
+// Describes each list among the `outputs` of an If or a Case, given the results of its branches.
+Status DescribeAsEither(const Call& call, std::span<const Output> outputs,
+                        std::span<const Outputs> branches);
 
 ItemType ItemTypeOf(const Sequence& sequence);
 
@@ -40,8 +45,9 @@ Lowered Iterate(
         step,
     const std::optional<Output>& start = std::nullopt);
 
-// The items of a list along a new first axis.
-Output Stacked(const Call& call, const Output& list);
+// The items of a list along a new first axis. If there are none, `declared` gives the sizes that
+// they would have had, and any that are still unknown are 0.
+Output Stacked(const Call& call, const Output& list, const Shape& declared = Shape::UnknownRank());
 
 }  // namespace weir::onnx
 

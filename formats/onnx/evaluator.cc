@@ -64,8 +64,11 @@ std::optional<std::vector<Integer>> Evaluator::Elements(const Output& output) {
 
 Evaluator::Fact Evaluator::Find(Value value, int depth) {
   if (!IsSmall(value)) return {};
-  if (value.constant() != nullptr)
-    return value.constant()->held() ? Fact{value.constant()} : Fact{};
+  if (value.constant() != nullptr) {
+    if (value.constant()->held() == nullptr) return {};
+    assumed_.insert(value.node);
+    return {value.constant()};
+  }
   if (const auto found = facts_.find(value); found != facts_.end()) return found->second;
   Fact fact = depth < kDeepest ? Derive(value, depth + 1) : Fact{};
   if (fact.value == nullptr && kIndices.contains(value.dtype())) {
@@ -74,6 +77,11 @@ Evaluator::Fact Evaluator::Find(Value value, int depth) {
   }
   fact.partial = fact.partial && fact.value != nullptr &&
                  std::ranges::any_of(ToIntegers(*fact.value->held()), IsCode);
+  const auto is_news = [](int64_t number) { return number != kUnknownCode; };
+  if (fact.partial ? std::ranges::any_of(ToIntegers(*fact.value->held()), is_news)
+                   : fact.value != nullptr && value.shape().num_elements() != 0) {
+    assumed_.insert(value.node);
+  }
   return facts_[value] = fact;
 }
 

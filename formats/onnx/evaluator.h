@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "weir/core/device.h"
 #include "weir/graph/node.h"
 
@@ -36,6 +37,12 @@ class Evaluator {
   // The elements of a small tensor of int32 or int64, of which only the shape need be known.
   std::optional<std::vector<Integer>> Elements(const Output& output);
 
+  // The nodes of whose outputs those two have learnt anything, so that a feed could prove them
+  // wrong.
+  const absl::flat_hash_set<const Node*>& assumed() const { return assumed_; }
+
+  const std::shared_ptr<Device>& cpu() const { return cpu_; }
+
  private:
   // In a partial value, codes stand for the elements that are not known. So the ops that only move
   // elements carry them along with their ordinary kernels.
@@ -50,6 +57,7 @@ class Evaluator {
 
   const std::shared_ptr<Device> cpu_;
   absl::flat_hash_map<Value, Fact> facts_;
+  absl::flat_hash_set<const Node*> assumed_;
   std::vector<std::pair<Value, int>> sizes_;  // The tensor and the axis that each code stands for.
 };
 

@@ -11,11 +11,14 @@
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/budget.h"
 #include "weir/core/cancel.h"
+#include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
+#include "weir/formats/onnx/ranks.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
 #include "weir/ops/reshape.h"
+#include "weir/session/assumptions.h"
 
 namespace weir::onnx {
 namespace {
@@ -100,13 +103,16 @@ class StatementScope : public Scope {
 
 class Importer {
  public:
-  Importer(const Model& model, std::string file, const OpTable& ops, const Backend& backend)
+  // The tensors that are `fed` become placeholders, whatever the model gives for them.
+  Importer(const Model& model, std::string file, const OpTable& ops, const Backend& backend,
+           TensorNames fed = {})
       : model_(model),
         file_(std::move(file)),
+        fed_(std::move(fed)),
         context_{Graph(), ops, Evaluator(backend.make_cpu(ThreadPool::Shared(1)))},
         state_(*GraphAccess::State(context_.graph)) {}
 
-  Result<Graph> Import() && {
+  Result<Graph> Import() {
     const Body& body = model_.graph;
     WEIR_RETURN_IF_ERROR(ReserveNames(body));
     Frame frame{.opset = model_.opset};
@@ -127,6 +133,35 @@ class Importer {
       state_.node(state_.Find(name)->id).attrs.emplace(kOutputHint, i);
     }
     return context_.graph;
+  }
+
+  // After that, the model's tensors whose values have gone into the making of other nodes.
+  std::vector<std::string> Assumed() const {
+    absl::flat_hash_set<const Node*> nodes = context_.evaluator.assumed();
+    for (const Node* node : state_.nodes()) {
+      const int count = static_cast<int>(node->inputs.size());
+      for (int i = 0; i < count && node->op != nullptr; ++i) {
+        const Value input = node->inputs[i];
+        if (node->op->shape_inputs.contains(i, count) && input.constant()) nodes.insert(input.node);
+      }
+    }
+    std::vector<std::string> names;
+    for (const Node* node : nodes) {
+      if (reserved_.contains(node->name)) names.push_back(node->name);
+    }
+    return names;
+  }
+
+  TensorNames Tensors() const { return {reserved_.begin(), reserved_.end()}; }
+
+  // The inputs that are declared with other shapes than their initialisers have.
+  TensorNames Resizable() const {
+    TensorNames names;
+    for (const Declaration& input : model_.graph.inputs) {
+      const Value value{state_.Find(input.name)};
+      if (value.node && value.constant() && value.shape() != input.shape) names.insert(input.name);
+    }
+    return names;
   }
 
  private:
@@ -156,6 +191,13 @@ class Importer {
       for (const Declaration& value : *list) frame.declarations[value.name] = &value;
     }
     for (const auto& [name, value] : body.initializers) {
+      if (frame.depth == 0 && value.ok() && fed_.contains(name)) {
+        const auto input = std::ranges::find(body.inputs, name, &Declaration::name);
+        frame.values[name] =
+            Placeholder(context_.graph, name, (*value)->dtype(),
+                        input != body.inputs.end() ? input->shape : (*value)->shape());
+        continue;
+      }
       const std::string_view own = frame.depth == 0 ? name : std::string_view();
       frame.values[name] = value.ok()
                                ? AddNode(kConstOp, {}, ConstAttrs(*value), {own, &context_.graph})
@@ -270,8 +312,9 @@ class Importer {
       WEIR_RETURN_IF_ERROR(CheckInputs(*row, call));
       Lowered lowered = row->lower(call);
       if (std::ranges::none_of(causes, IsObstacle)) {
-        WEIR_RETURN_IF_ERROR(call.Verdict(lowered.status()));
-        return lowered;
+        const Status verdict = call.Verdict(lowered.status());
+        if (verdict.message() == UnknownRank().message()) return LowerForEachRank(*row, call);
+        return verdict.ok() ? lowered : verdict;
       }
     }
     // The ops that its other subgraphs lack belong in the same message.
@@ -374,6 +417,7 @@ class Importer {
       return value;
     }
     state_.scopes.back().prefix.clear();
+    if (fed_.contains(name)) return Placeholder(context_.graph, name, value.dtype(), value.shape());
     const ConstantPtr& constant = GraphAccess::ValueOf(value).constant();
     const bool is_new_constant = constant != nullptr && !reserved_.contains(value.name());
     return is_new_constant ? AddNode(kConstOp, {}, ConstAttrs(constant), {name, &context_.graph})
@@ -393,6 +437,7 @@ class Importer {
 
   const Model& model_;
   const std::string file_;
+  const TensorNames fed_;
   Context context_;
   GraphState& state_;
   absl::flat_hash_set<std::string_view> reserved_;
@@ -400,18 +445,31 @@ class Importer {
   Status fatal_;
 };
 
+// The graph keeps the model, to import it again for a run that feeds what was assumed.
+Result<Graph> ImportModel(Model parsed, const std::string& file, const OpTable& ops,
+                          const Backend& backend) {
+  const auto model = std::make_shared<const Model>(std::move(parsed));
+  Importer importer(*model, file, ops, backend);
+  WEIR_ASSIGN_OR_RETURN(Graph graph, importer.Import());
+  const auto again = [model, file, &ops, backend](const TensorNames& fed) {
+    return Importer(*model, file, ops, backend, fed).Import();
+  };
+  WEIR_RETURN_IF_ERROR(RecordAssumptions(graph, importer.Assumed(),
+                                         {again, importer.Tensors(), importer.Resizable()}));
+  return graph;
+}
+
 }  // namespace
 
 Result<Graph> LoadFile(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
-                       const OpTable& ops,
-                       const Backend& backend) {
-  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(file, weights));
-  return Importer(model, file->path().filename(), ops, backend).Import();
+                       const OpTable& ops, const Backend& backend) {
+  WEIR_ASSIGN_OR_RETURN(Model model, ReadModel(file, weights));
+  return ImportModel(std::move(model), file->path().filename(), ops, backend);
 }
 
 Result<Graph> LoadBytes(std::string_view bytes, const OpTable& ops, const Backend& backend) {
-  WEIR_ASSIGN_OR_RETURN(const Model model, ReadModel(bytes));
-  return Importer(model, "the model", ops, backend).Import();
+  WEIR_ASSIGN_OR_RETURN(Model model, ReadModel(bytes));
+  return ImportModel(std::move(model), "the model", ops, backend);
 }
 
 }  // namespace weir::onnx

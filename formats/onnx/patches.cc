@@ -86,7 +86,7 @@ Lowered LowerDeformConv(Call& call) {
   }
   const Output planes = Reshaped(call, x, Stack({batch, offset_groups, rest, Prod(Dims(x, 2), 0)}));
   const Output samples =
-      Sum(Gather(planes, reads.cells, {3, 2}) * ExpandDims(reads.weights, 2), -1);
+      Sum(Weighted(Gather(planes, reads.cells, {3, 2}), ExpandDims(reads.weights, 2)), -1);
   const Output product =
       BatchMatMul(Reshaped(call, filter, Stack({groups, rest, Dim(filter, 1) * num_taps})),
                   Reshaped(call, samples, Stack({batch, groups, rest, num_positions})));

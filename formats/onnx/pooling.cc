@@ -129,6 +129,7 @@ Lowered LowerMaxPool(Call& call) {
   Outputs outputs = ToNchw(maxima, pooling.rank());
   if (call.wants(1)) {
     WEIR_ASSIGN_OR_RETURN(outputs.emplace_back(), PositionsOfMaxima(call, pooling));
+    call.context().pooled_positions.insert(GraphAccess::ValueOf(outputs.back()));
   }
   return outputs;
 }
@@ -189,15 +190,27 @@ Lowered LowerGlobalLpPool(Call& call) {
   return CastTo(Pow(sums, 1 / p), call.input(0).dtype());
 }
 
+bool ComesFromMaxPool(const Call& call, const Output& indices) {
+  Value value = GraphAccess::ValueOf(indices);
+  while (value.node->op == &kIdentityOp) value = value.node->inputs[0];
+  return call.context().pooled_positions.contains(value);
+}
+
 Lowered LowerMaxUnpool(Call& call) {
-  // ONNX's releases disagree on whether the indices are then into that shape.
-  if (call.has(2)) return Unimplemented("with an output_shape");
   const Output x = call.input(0);
   WEIR_ASSIGN_OR_RETURN(const Sliding sliding,
                         Sliding::Of(call, call.Required<Ints>("kernel_shape")));
   const Output sizes = (Dims(x, 2) - 1) * sliding.Each(&Sweep::stride) + sliding.Spans() -
                        sliding.Each(&Sweep::pad_before) - sliding.Each(&Sweep::pad_after);
-  const Output shape = Join({Dims(x, 0, 2), sizes});
+  Output shape = Join({Dims(x, 0, 2), sizes});
+  // MaxPool's indices are into its input, whose shape is the one given. Of other indices, ONNX's
+  // releases disagree on which shape they are into.
+  if (call.has(2) && ComesFromMaxPool(call, call.input(1))) {
+    shape = call.input(2);
+  } else if (call.has(2)) {
+    WEIR_ASSIGN_OR_RETURN(shape, Provided(call, shape, All(Equal(shape, call.input(2)), 0),
+                                          "to another shape with indices that are not MaxPool's"));
+  }
   const Output zeros = Filled(call, Prod(shape, 0, kKeepDims), Tensor::Zeros(x.dtype(), {}));
   return Reshaped(call, TensorScatterUpdate(zeros, ExpandDims(call.input(1), -1), x), shape);
 }

@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
 #include "weir/ops/einsum.h"
+#include "weir/ops/subscripts.h"
 
 namespace weir::onnx {
 namespace {
@@ -15,6 +17,19 @@ namespace {
 // Weir multiplies only some integers. The others wrap around in the same way as int64.
 Output Multipliable(const Output& x) {
   return kIntegers.contains(x.dtype()) && !kIndices.contains(x.dtype()) ? Cast(x, kInt64) : x;
+}
+
+// Either may turn out to be a vector, which has no rows or no columns, and is given one.
+Output ProductOfAnyRanks(const Output& a, const Output& b) {
+  const Output rows = Dims(a, -2, -1), later = Dims(b, 1), columns = SliceAlong(later, 0, -1, kEnd);
+  const Output left =
+      a.shape().has_rank() ? a : Reshape(a, Join({Dims(a, 0, -2), Prod(rows, 0), Dims(a, -1)}));
+  const Output right =
+      b.shape().has_rank()
+          ? b
+          : Reshape(b, Join({Dims(b, 0, 1), SliceAlong(later, 0, 0, -1), Prod(columns, 0)}));
+  const Output product = BatchMatMul(left, right);
+  return Reshape(product, Join({Dims(product, 0, -2), rows, columns}));
 }
 
 Lowered LowerMatMul(Call& call) {
@@ -51,6 +66,46 @@ std::string ExplicitEquation(std::string equation) {
   return absl::StrCat(equation, "->", equation.find("...") == std::string::npos ? "" : "...", once);
 }
 
+// The axis that a letter of `subscripts` stands for. Those after an ellipsis count from the end.
+int64_t AxisOf(std::string_view subscripts, size_t position) {
+  const bool from_end = subscripts.substr(0, position).find('.') != std::string_view::npos;
+  return static_cast<int64_t>(position) - (from_end ? std::ssize(subscripts) : 0);
+}
+
+// Repeats `x` along each letter whose size is 1 in it and more in `other`.
+Output RepeatedToMatch(const Call& call, const Output& x, std::string_view own, const Output& other,
+                       std::string_view others) {
+  Ints axes;
+  std::vector<Output> sizes;
+  Shape known = x.shape();
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (own[i] == '.' || others.find(own[i]) == std::string_view::npos) continue;
+    const int64_t axis = AxisOf(own, i);
+    const Output size = Dim(x, axis), wanted = Dim(other, AxisOf(others, others.find(own[i])));
+    if (call.Integers(size).value_or(Ints{1}) != Ints{1} || call.Integers(wanted) == Ints{1})
+      continue;
+    axes.push_back(axis);
+    sizes.push_back(Select(Equal(size, 1), wanted, size));
+    if (const Result<int> at = ResolveAxis(axis, std::max(known.rank(), 0)); at.ok())
+      known.set(*at, kAny);
+  }
+  if (axes.empty()) return x;
+  return Knowing(Stretched(call, x, WithEntries(call, Dims(x), call.Vector(axes), Stack(sizes))),
+                 known);
+}
+
+// ONNX broadcasts a letter whose size is 1 in one operand, as Weir's op does not.
+Output BroadcastEinsum(const Call& call, std::string_view equation,
+                       const std::vector<Output>& operands) {
+  if (operands.size() != 2) return Einsum(equation, operands);
+  const Output &a = operands[0], &b = operands[1];
+  if (const std::optional<Output> product = AsBroadcastProduct(equation, a, b)) return *product;
+  const std::pair<std::string_view, std::string_view> sides =
+      absl::StrSplit(equation.substr(0, equation.find("->")), ',');
+  return Einsum(equation, {RepeatedToMatch(call, a, sides.first, b, sides.second),
+                           RepeatedToMatch(call, b, sides.second, a, sides.first)});
+}
+
 // Weir's op takes at most two operands, so each step keeps the axes that anything later names.
 Lowered LowerEinsum(Call& call) {
   std::string rest = ExplicitEquation(call.Required<std::string>("equation"));
@@ -72,10 +127,10 @@ Lowered LowerEinsum(Call& call) {
       };
       if (absl::ascii_isalpha(letter) && in(rest) && !in(kept)) kept += letter;
     }
-    operands = {Einsum(absl::StrCat(pair, "->", kept), operands)};
+    operands = {BroadcastEinsum(call, absl::StrCat(pair, "->", kept), operands)};
     rest.insert(0, kept);
   }
-  return CastTo(Einsum(rest, operands), call.input(0).dtype());
+  return CastTo(BroadcastEinsum(call, rest, operands), call.input(0).dtype());
 }
 
 constexpr OpRow kRows[] = {
@@ -94,6 +149,9 @@ Output MatrixProduct(const Output& a, const Output& b, const MatMulOptions& opti
     return Squeeze(MatrixProduct(a, ExpandDims(b, 1), {options.transpose_a, false}), {-1});
   if (a_rank == 1)
     return Squeeze(MatrixProduct(ExpandDims(a, 0), b, {false, options.transpose_b}), {-2});
+  if ((a_rank == kAny || b_rank == kAny) && !options.transpose_a && !options.transpose_b) {
+    return ProductOfAnyRanks(a, b);
+  }
   return (a_rank == 2 && b_rank == 2 ? MatMul : BatchMatMul)(a, b, options);
 }
 

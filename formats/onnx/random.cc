@@ -35,11 +35,24 @@ Lowered Random(Call& call) {
   return numbers * (call.Float("high", 1) - low) + low;
 }
 
+Outputs Dropped(Call& call, const Output& rate) {
+  const Output x = call.input(0), wide = Widened(x);
+  const Output kept = GreaterEqual(Draw(call, RandomUniform, Dims(x), kFloat32), rate);
+  return {CastTo(Select(kept, wide / CastTo(1 - rate, wide.dtype()), 0), x.dtype()), kept};
+}
+
 Lowered LowerDropout(Call& call) {
   for (const std::string_view name : {"ratio", "seed", "is_test"}) call.Ignore(name);
   Output x = call.input(0);
   const auto is_zero = [&](int input) { return call.Reals(call.input(input)) == std::vector{0.0}; };
-  if (call.has(2) && !is_zero(2) && !is_zero(1)) return Unimplemented("that may be training");
+  if (call.has(2) && !is_zero(2) && !is_zero(1)) {
+    const Output ratio =
+        call.has(1) ? CastTo(AsScalar(call.input(1)), kFloat32) : Const(call.graph(), 0.5F);
+    const Output rate = Select(AsScalar(call.input(2)), ratio, 0);
+    if (!call.has("seed")) return Dropped(call, rate);
+    // ONNX then expects the very mask that NumPy would draw.
+    WEIR_ASSIGN_OR_RETURN(x, Provided(call, x, Equal(rate, 0), "that trains with a seed"));
+  }
   if (!call.wants(1)) return x;
   return Outputs{x, CastTo(Filled(call, Dims(x), true), call.opset() < 10 ? x.dtype() : kBool)};
 }

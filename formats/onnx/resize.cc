@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "weir/formats/onnx/arrays.h"
 #include "weir/formats/onnx/op_table.h"
@@ -13,6 +14,9 @@
 
 namespace weir::onnx {
 namespace {
+
+// Before opset 11 the nearest cell is the one before, but the one after if the axis shrinks.
+constexpr const char* kOldRounding = "by direction";
 
 struct Settings {
   std::string mode, alignment, rounding;
@@ -32,7 +36,7 @@ struct Stretch {
 
 Settings SettingsOf(Call& call) {
   Settings settings{
-      .mode = call.String("mode", "nearest"), .alignment = "asymmetric", .rounding = "floor"};
+      .mode = call.String("mode", "nearest"), .alignment = "asymmetric", .rounding = kOldRounding};
   if (settings.mode == "bilinear") settings.mode = "linear";
   if (call.op() == "Upsample" || call.opset() < 11) return settings;
   return {settings.mode,
@@ -102,9 +106,11 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
     const std::optional<std::vector<double>> scale = call.Reals(stretch.scale);
     stretch.whole = by_sizes ? !keeps_ratio : scale && scale->front() == std::floor(scale->front());
     // ONNX's releases disagree on whether the corners are those before or after rounding down.
-    if (settings.alignment == "align_corners" && !by_sizes && !stretch.whole &&
-        call.Reals(Equal(old_size * stretch.scale, Real(stretch.count))) != std::vector{1.0}) {
-      return Unimplemented("with align_corners by a scale that may give a fractional size");
+    if (settings.alignment == "align_corners" && !by_sizes && !std::exchange(stretch.whole, true)) {
+      const Output exact =
+          Equal(Cast(old_size, kFloat32) * At(list, i), Cast(stretch.count, kFloat32));
+      WEIR_ASSIGN_OR_RETURN(stretch.count, Provided(call, stretch.count, exact,
+                                                    "with align_corners to a fractional size"));
     }
     if (settings.crops()) {
       stretch.first = Real(At(call.input(1), i));
@@ -118,22 +124,25 @@ Result<std::vector<Stretch>> StretchesOf(Call& call, const Settings& settings) {
   return stretches;
 }
 
-// The place in the input of each element of the output. The nearest cell is found in float32, as a
-// scale is: in float64, 1 / float(1 / 3) would fall short of 3.
+// The place in the input of each element of the output. One on the boundary of two cells must come
+// out exactly. So a ratio of sizes is divided last, and any other scale finds the nearest cell in
+// its own float32: in float64, 1 / float(1 / 3) would fall short of 3.
 Result<Output> Places(const Call& call, const Settings& settings, const Stretch& stretch) {
-  const auto real = [&](const Output& x) {
-    return CastTo(x, settings.mode == "nearest" ? kFloat32 : kFloat64);
-  };
+  const bool narrow = settings.mode == "nearest" && (!stretch.whole || settings.crops());
+  const auto real = [&](const Output& x) { return CastTo(x, narrow ? kFloat32 : kFloat64); };
   const Output old_size = real(stretch.old_size), scale = real(stretch.scale);
   const Output count = real(stretch.count), i = real(Iota(call, stretch.count));
-  Output centred = (i + 0.5) / scale - 0.5;
+  const auto unscaled = [&](const Output& x) {
+    return stretch.whole ? x * old_size / count : x / scale;
+  };
+  Output centred = unscaled(i + 0.5) - 0.5;
   const Output several = Greater(count, 1), steps = count - 1;
   const std::string& alignment = settings.alignment;
   if (alignment == "half_pixel" || (alignment == "half_pixel_symmetric" && stretch.whole))
     return centred;
-  if (alignment == "asymmetric") return i / scale;
+  if (alignment == "asymmetric") return unscaled(i);
   if (alignment == "pytorch_half_pixel") return Select(several, centred, 0);
-  if (alignment == "tf_half_pixel_for_nn") return (i + 0.5) / scale;
+  if (alignment == "tf_half_pixel_for_nn") return unscaled(i + 0.5);
   if (alignment == "align_corners") return Select(several, i * (old_size - 1) / steps, 0);
   if (alignment == "half_pixel_symmetric") return centred + (old_size - count / scale) / 2;
   if (!settings.crops()) return Unimplemented("with the coordinates '", alignment, "'");
@@ -145,7 +154,10 @@ Output Clamped(const Output& cells, const Stretch& stretch) {
   return Cast(Minimum(Maximum(cells, 0), stretch.old_size - 1), kInt64);
 }
 
-Result<Output> NearestCells(const Settings& settings, const Output& places) {
+Result<Output> NearestCells(const Settings& settings, const Stretch& stretch,
+                            const Output& places) {
+  if (settings.rounding == kOldRounding)
+    return Select(Less(stretch.scale, 1), Ceil(places), Floor(places));
   if (settings.rounding == "round_prefer_floor") return Ceil(places - 0.5);
   if (settings.rounding == "round_prefer_ceil") return Floor(places + 0.5);
   if (settings.rounding == "floor") return Floor(places);
@@ -170,7 +182,7 @@ Output Interpolated(const Call& call, const Settings& settings, const Stretch& s
   weights = CastTo(weights, x.dtype());
   for (int axis = stretch.axis + 1; axis < x.shape().rank(); ++axis)
     weights = ExpandDims(weights, -1);
-  return Sum(Gather(x, Clamped(cells, stretch), {stretch.axis}) * weights, stretch.axis);
+  return Sum(Weighted(Gather(x, Clamped(cells, stretch), {stretch.axis}), weights), stretch.axis);
 }
 
 // The alignment with which Weir's bilinear kernel does the same, if there is one.
@@ -209,7 +221,7 @@ Result<Output> ByAxes(const Call& call, const Settings& settings, std::vector<St
     WEIR_ASSIGN_OR_RETURN(const Output narrow, Places(call, settings, stretch));
     const Output places = Real(narrow);
     if (nearest) {
-      WEIR_ASSIGN_OR_RETURN(const Output cells, NearestCells(settings, places));
+      WEIR_ASSIGN_OR_RETURN(const Output cells, NearestCells(settings, stretch, places));
       x = Gather(x, Clamped(cells, stretch), {stretch.axis});
     } else {
       x = Interpolated(call, settings, stretch, x, places);

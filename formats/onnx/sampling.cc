@@ -68,7 +68,8 @@ Lowered LowerGridSample(Call& call) {
   const Output pixels =
       Reshaped(call, ToNhwc(Widened(x), rank), Stack({Dim(x, 0), Prod(Dims(x, 2), 0), Dim(x, 1)}));
   const Output weights = ExpandDims(CastTo(taps.weights, pixels.dtype()), -1);
-  return CastTo(ToNchw(Sum(Gather(pixels, taps.cells, {1, 1}) * weights, -2), rank), x.dtype());
+  return CastTo(ToNchw(Sum(Weighted(Gather(pixels, taps.cells, {1, 1}), weights), -2), rank),
+                x.dtype());
 }
 
 Lowered LowerAffineGrid(Call& call) {
@@ -140,8 +141,8 @@ Lowered LowerRoiAlign(Call& call) {
   };
   const Output lines = AlongAxis(call.input(2), 0, 4) * Dim(x, 2) + taps[0].cells;
   const Output pixels = Reshaped(call, ToNhwc(x), Stack({call.Scalar(-1), Dim(x, 1)}));
-  const Output terms = Gather(pixels, rows(lines) * Dim(x, 3) + columns(taps[1].cells)) *
-                       ExpandDims(rows(taps[0].weights) * columns(taps[1].weights), -1);
+  const Output terms = Weighted(Gather(pixels, rows(lines) * Dim(x, 3) + columns(taps[1].cells)),
+                                ExpandDims(rows(taps[0].weights) * columns(taps[1].weights), -1));
   const Ints axes = {2, 3, 5, 6};
   if (mode == "avg") {
     const Output count = AlongAxis(Maximum(samples[0] * samples[1], 1), 0, 4);
@@ -168,6 +169,8 @@ Taps Crossed(const Call& call, const Taps& outer, const Taps& inner, const Outpu
   const Output weights = ExpandDims(outer.weights, -1) * ExpandDims(inner.weights, -2);
   return {Reshaped(call, cells, sizes), Reshaped(call, weights, sizes)};
 }
+
+Output Weighted(const Output& cells, const Output& weights) { return MulNoNan(cells, weights); }
 
 Output LinearWeights(const Output& distances) { return Maximum(1 - distances, 0); }
 

@@ -15,6 +15,9 @@ struct Taps {
 // The taps along two axes as those along one, in which `inner` of the size `size` runs fastest.
 Taps Crossed(const Call& call, const Taps& outer, const Taps& inner, const Output& size);
 
+// A cell with no weight counts for nothing, even if it is infinite.
+Output Weighted(const Output& cells, const Output& weights);
+
 // The weight of a cell at each of these distances, which are not negative. `a` is the cubic's slope
 // at a distance of 1.
 Output LinearWeights(const Output& distances);
