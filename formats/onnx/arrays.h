@@ -75,7 +75,7 @@ Shape ListedShape(const Call& call, const Output& sizes);
 Output Knowing(const Output& x, const Shape& shape);
 
 // `x`, for a node that is unsupported, `otherwise` going on from its op's name, unless the scalar
-// `condition` holds. If that is not known yet, each run checks it.
+// `condition` holds. If that is not known yet, each run that reads the result checks it.
 Result<Output> Provided(const Call& call, const Output& x, const Output& condition,
                         std::string_view otherwise);
 

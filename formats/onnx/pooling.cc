@@ -197,7 +197,7 @@ bool ComesFromMaxPool(const Call& call, const Output& indices) {
 }
 
 Lowered LowerMaxUnpool(Call& call) {
-  const Output x = call.input(0);
+  Output x = call.input(0);
   WEIR_ASSIGN_OR_RETURN(const Sliding sliding,
                         Sliding::Of(call, call.Required<Ints>("kernel_shape")));
   const Output sizes = (Dims(x, 2) - 1) * sliding.Each(&Sweep::stride) + sliding.Spans() -
@@ -208,8 +208,8 @@ Lowered LowerMaxUnpool(Call& call) {
   if (call.has(2) && ComesFromMaxPool(call, call.input(1))) {
     shape = call.input(2);
   } else if (call.has(2)) {
-    WEIR_ASSIGN_OR_RETURN(shape, Provided(call, shape, All(Equal(shape, call.input(2)), 0),
-                                          "to another shape with indices that are not MaxPool's"));
+    WEIR_ASSIGN_OR_RETURN(x, Provided(call, x, All(Equal(shape, call.input(2)), 0),
+                                      "to another shape with indices that are not MaxPool's"));
   }
   const Output zeros = Filled(call, Prod(shape, 0, kKeepDims), Tensor::Zeros(x.dtype(), {}));
   return Reshaped(call, TensorScatterUpdate(zeros, ExpandDims(call.input(1), -1), x), shape);

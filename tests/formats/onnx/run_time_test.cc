@@ -194,5 +194,19 @@ TEST(OnnxUnpool, PutsMaximaBackInTheShapeThatWasPooled) {
   EXPECT_THAT(Elements(Y(graph, {{"x", Counting({1, 1, 2, 3})}})), ElementsAre(0, 0, 0, 0, 4, 0));
 }
 
+TEST(OnnxUnpool, RefusesAnotherShapeForIndicesOfUnknownMeaning) {
+  const Graph graph = Must(
+      Loaded(In("x", kFloat32, "1 1 1") + In("at", kInt64, "1 1 1") + In("sizes", kInt64, "3") +
+             Op("y", "MaxUnpool", "x at sizes", ListAttr("kernel_shape", {2}))));
+  const auto run = [&](int64_t size) {
+    return Session(graph).Run({{"x", Tensor::Of({7.F}, {1, 1, 1})},
+                               {"at", Tensor::Of({int64_t{1}}, {1, 1, 1})},
+                               {"sizes", Int64s({1, 1, size})}},
+                              {"y"});
+  };
+  EXPECT_THAT(Elements(Must(run(2))[0]), ElementsAre(0, 7));
+  EXPECT_THAT(run(3), FailsWith("not implemented"));
+}
+
 }  // namespace
 }  // namespace weir::onnx_text
