@@ -15,10 +15,10 @@ namespace {
 constexpr std::string_view kRecordName = "weir>assumptions";
 
 // The new graph lives only until it is drafted, so each of its nodes stands for one of the user's:
-// that with its name, or else one from the same node of the model.
+// that with its name, or else the last from the same node of the model.
 void SetSources(const Graph& fresh, const Node& record) {
   absl::flat_hash_map<std::string_view, const Node*> by_origin;
-  for (const Node* node : record.graph->nodes()) by_origin.emplace(node->origin, node);
+  for (const Node* node : record.graph->nodes()) by_origin[node->origin] = node;
   for (std::vector<Graph> pending = {fresh}; !pending.empty();) {
     GraphState& graph = *GraphAccess::State(pending.back());
     pending.pop_back();

@@ -81,7 +81,8 @@ Output Dim(const Output& x, int64_t axis) {
 }
 
 Output At(const Output& vector, int64_t index) {
-  return StridedSlice(vector, Int64s({index}), Int64s({kEnd}), Int64s({1}),
+  const Output ranked = vector.shape().has_rank() ? vector : EnsureShape(vector, {kAny});
+  return StridedSlice(ranked, Int64s({index}), Int64s({kEnd}), Int64s({1}),
                       {.shrink_axis_mask = 1});
 }
 

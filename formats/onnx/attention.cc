@@ -19,7 +19,8 @@ constexpr float kMasked = -std::numeric_limits<float>::infinity();
 // A tensor of three axes has its heads side by side in the last.
 Output AsHeads(Call& call, const Output& x, std::string_view count_attribute) {
   const int64_t count = call.Int(count_attribute, 0);
-  if (x.shape().rank() != 3) return Knowing(x, Shape::UnknownSizes(4));
+  const Output like = x.shape().has_rank() ? x : call.input(0);
+  if (like.shape().rank() != 3) return Knowing(x, Shape::UnknownSizes(4));
   if (count < 1) return Output(InvalidArgument("an input of 3 axes needs ", count_attribute));
   const Output sizes = Join({Dims(x, 0, 2), call.Scalar(count), FloorDiv(Dim(x, 2), count)});
   return Transpose(Reshaped(call, x, sizes), {0, 2, 1, 3});
@@ -151,6 +152,7 @@ Lowered LowerCausalConvWithState(Call& call) {
 
 // Each head has a [key width, value width] matrix, which each token decays, writes to and reads.
 Lowered LowerLinearAttention(Call& call) {
+  WEIR_RETURN_IF_ERROR(KnownRank(call.input(0), 3).status());
   const std::string rule = call.String("update_rule", "gated_delta");
   const bool gated = rule == "gated" || rule == "gated_delta";
   const bool delta = rule == "delta" || rule == "gated_delta";

@@ -21,7 +21,11 @@ Lowered Reduction(Call& call) {
   std::optional<Output> axes = call.Setting("axes", 1, call.op() == "ReduceSum" ? 13 : 18);
   const bool none_means_none = call.Flag("noop_with_empty_axes");
   const int64_t count = axes ? axes->shape().num_elements() : 0;
-  if (count == kAny && !none_means_none) return Unimplemented("along an unknown number of axes");
+  if (count == kAny && !none_means_none) {
+    const Output listed = Reshape(*axes, {-1}), all = AllAxes(call, x);
+    const Output end = Select(Equal(Dim(listed, 0), 0), Dim(all, 0), 0);
+    axes = Join({listed, SliceAlong(call, all, 0, call.Scalar(0), end)});
+  }
   if (count == 0) axes = none_means_none ? call.Vector({}) : AllAxes(call, x);
   return CastTo(kFormula(Widened(x), *axes, {call.Flag("keepdims", true)}), x.dtype());
 }

@@ -66,7 +66,8 @@ Lowered LowerDft(Call& call) {
 
 Lowered LowerStft(Call& call) {
   Output x = Widened(call.input(0));
-  if (x.shape().rank() == 2) x = ExpandDims(x, 2);
+  WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(x, 2));
+  if (rank == 2) x = ExpandDims(x, 2);
   const Output step = CastTo(AsScalar(call.input(1)), kInt64);
   const Output length = call.has(3)   ? CastTo(AsScalar(call.input(3)), kInt64)
                         : call.has(2) ? Dim(call.input(2), 0)

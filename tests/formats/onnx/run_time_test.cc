@@ -113,6 +113,23 @@ TEST(OnnxRanks, MayBeLeftToTheRun) {
   EXPECT_FALSE(session.Run({{"x", Counting({3})}}, {"y"}).ok());
 }
 
+TEST(OnnxRanks, AReductionMayTurnOutToHaveNoAxes) {
+  const Graph graph =
+      Must(Loaded(kAnyRank + In("axes", kInt64, "n") + Op("y", "ReduceSum", "x axes")));
+  EXPECT_THAT(Elements(Y(graph, {{"x", Counting({2, 2})}, {"axes", Int64s({1})}})),
+              ElementsAre(1, 5));
+  EXPECT_THAT(Elements(Y(graph, {{"x", Counting({2, 2})}, {"axes", Int64s({})}})), ElementsAre(6));
+}
+
+TEST(OnnxRanks, DecideTheFormOfLinearAttention) {
+  const std::string heads =
+      Attr("q_num_heads", 2) + Attr("kv_num_heads", 2) + TextAttr("update_rule", "linear");
+  const std::string node = Op("y", "LinearAttention", "x x x", heads);
+  const std::vector<Feed> feeds = {{"x", Counting({1, 3, 4})}};
+  EXPECT_TRUE(Close(Y(Must(Loaded(kAnyRank + node, 27)), feeds),
+                    Y(Must(Loaded(In("x", kFloat32, "1 3 4") + node, 27)), feeds)));
+}
+
 TEST(OnnxRanks, EitherFactorMayTurnOutToBeAVector) {
   const Graph graph = Must(Loaded(kAnyRank + Op("y", "MatMul", "x x")));
   EXPECT_TRUE(Close(Y(graph, {{"x", Counting({3})}}), Tensor::Scalar(5.F)));
