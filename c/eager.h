@@ -12,6 +12,7 @@
 #include "tensorflow/c/eager/c_api.h"
 #include "weir/c/config.h"
 #include "weir/c/tensor.h"
+#include "weir/core/fork_safety.h"
 #include "weir/graph/import.h"
 #include "weir/session/lru_cache.h"
 
@@ -37,7 +38,7 @@ struct TFE_Context {
 
   const TFE_ContextOptions options;
 
-  std::mutex mutex;  // It guards these two.
+  Mutex mutex;  // It guards these two.
   std::shared_ptr<Compiled> compiled = std::make_shared<Compiled>();
   absl::flat_hash_map<std::thread::id, TFE_ContextDevicePlacementPolicy> policies;
 };

@@ -14,6 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tensorflow/c/c_api.h"
+#include "weir/core/fork_safety.h"
 #include "weir/graph/import.h"
 #include "weir/graph/node.h"
 #include "weir/proto/graph.pb.h"
@@ -101,7 +102,7 @@ class SharedGraph {
   void Spoil(const char* function) noexcept;
   Status fault() const;
 
-  mutable std::shared_mutex mutex;
+  mutable ForkSafe<std::shared_mutex> mutex;
   proto::FunctionDefLibrary library;
   proto::VersionDef versions;
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "weir/core/fork_safety.h"
 #include "weir/core/tensor.h"
 
 namespace weir {
@@ -70,7 +71,8 @@ class Constant {
   const uint64_t serial_;
   std::shared_ptr<const Tensor> held_;
   Recipe recipe_;
-  mutable std::recursive_mutex mutex_;  // Making a form loads the value, which is a form too.
+  // Making a form loads the value, which is a form too.
+  mutable ForkSafe<std::recursive_mutex> mutex_;
   mutable std::vector<Form> forms_;
 };
 

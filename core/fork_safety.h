@@ -34,6 +34,16 @@ class ForkSafe {
     NoFork::Leave();
   }
 
+  // These two are for a std::shared_mutex.
+  void lock_shared() {
+    NoFork::Enter();
+    mutex_.lock_shared();
+  }
+  void unlock_shared() {
+    mutex_.unlock_shared();
+    NoFork::Leave();
+  }
+
  private:
   Lockable mutex_;
 };

@@ -13,6 +13,7 @@
 #include "utf8_validity.h"
 #include "weir/core/dtype_set.h"
 #include "weir/core/errors.h"
+#include "weir/core/fork_safety.h"
 #include "weir/formats/file.h"
 #include "weir/formats/masked_crc.h"
 #include "weir/proto/event.pb.h"
@@ -107,7 +108,7 @@ class EventWriter::File {
  private:
   const std::filesystem::path path_;
   std::FILE* const stream_;
-  std::mutex mutex_;
+  Mutex mutex_;
 };
 
 Result<EventWriter> EventWriter::Create(const std::filesystem::path& folder) {
