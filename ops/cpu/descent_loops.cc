@@ -13,14 +13,14 @@ HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
 namespace {
 
-// a * b + c, with the product rounded. Only some processors can leave that rounding out, and ranks
-// that share a model must take the very same steps. The barrier keeps the compiler from fusing
-// them.
+// A product that is rounded before it is added to anything. Only some processors can leave that
+// rounding out, and ranks that share a model must take the very same steps. The barrier keeps the
+// compiler from fusing the two.
 template <typename V>
-HWY_INLINE V MulThenAdd(V a, V b, V c) {
+HWY_INLINE V Times(V a, V b) {
   V product = hn::Mul(a, b);
   asm("" : "+v"(product.raw));
-  return hn::Add(product, c);
+  return product;
 }
 
 template <typename T>
@@ -41,7 +41,7 @@ void GradientDescent(const Operands<T>& op, size_t count, bool /*nesterov*/) {
   T* next = op.out(0);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
     const auto g = hn::LoadU(d, gradient + i);
-    hn::StoreU(MulThenAdd(hn::Set(d, -rate), g, hn::LoadU(d, weight + i)), d, next + i);
+    hn::StoreU(hn::LoadU(d, weight + i) - Times(hn::Set(d, rate), g), d, next + i);
   });
 }
 
@@ -52,10 +52,10 @@ void Momentum(const Operands<T>& op, size_t count, bool nesterov) {
   T *next_weight = op.out(0), *next_velocity = op.out(1);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
     const auto g = hn::LoadU(d, gradient + i), w = hn::LoadU(d, weight + i);
-    const auto v = MulThenAdd(hn::Set(d, momentum), hn::LoadU(d, velocity + i), g);
-    const auto direction = nesterov ? MulThenAdd(hn::Set(d, momentum), v, g) : v;
+    const auto v = Times(hn::Set(d, momentum), hn::LoadU(d, velocity + i)) + g;
+    const auto direction = nesterov ? Times(hn::Set(d, momentum), v) + g : v;
     hn::StoreU(v, d, next_velocity + i);
-    hn::StoreU(MulThenAdd(hn::Set(d, -rate), direction, w), d, next_weight + i);
+    hn::StoreU(w - Times(hn::Set(d, rate), direction), d, next_weight + i);
   });
 }
 
@@ -66,17 +66,16 @@ void Adam(const Operands<T>& op, size_t count, bool nesterov) {
   const T share1 = 1 - op.scalar(6), share2 = 1 - op.scalar(7), epsilon = op.scalar(8);
   T *next_weight = op.out(0), *next_mean = op.out(1), *next_square = op.out(2);
   ForEachVector<T>(count, [=](auto d, size_t i) HWY_ATTR {
-    const auto toward = [d](auto from, auto to, T share) HWY_ATTR {
-      return MulThenAdd(hn::Sub(to, from), hn::Set(d, share), from);
-    };
+    const auto toward = [d](auto from, auto to, T share)
+                            HWY_ATTR { return from + Times(to - from, hn::Set(d, share)); };
     const auto g = hn::LoadU(d, gradient + i), w = hn::LoadU(d, weight + i);
     const auto m = toward(hn::LoadU(d, mean + i), g, share1);
-    const auto v = toward(hn::LoadU(d, square + i), hn::Mul(g, g), share2);
+    const auto v = toward(hn::LoadU(d, square + i), Times(g, g), share2);
     const auto direction =
         hn::Div(nesterov ? toward(m, g, share1) : m, hn::Add(hn::Sqrt(v), hn::Set(d, epsilon)));
     hn::StoreU(m, d, next_mean + i);
     hn::StoreU(v, d, next_square + i);
-    hn::StoreU(MulThenAdd(hn::Set(d, -rate), direction, w), d, next_weight + i);
+    hn::StoreU(w - Times(hn::Set(d, rate), direction), d, next_weight + i);
   });
 }
 
