@@ -83,13 +83,14 @@ int64_t CountLong(const Tensor& numbers) {
 
 // Whether sums of products with these weights are bound to be rounded.
 bool AreTrained(Value weights) {
-  while (weights.node->op == &kIdentityOp || weights.node->op->traits.view ||
-         IsOneOf(*weights.node, {"ReadVariableOp", "Transpose"})) {
+  if (kHalves.contains(weights.dtype())) return true;  // Each result is rounded to as few bits.
+  while (weights.node->op->traits.view ||
+         IsOneOf(*weights.node,
+                 {"Identity", "PlaceholderWithDefault", "ReadVariableOp", "Transpose"})) {
     weights = weights.node->inputs[weights.index];
   }
   const Node* source = weights.node->source;
   if (!weights.constant()) return source != nullptr && IsVariable(*source);
-  if (kHalves.contains(weights.dtype())) return true;  // Each result is rounded to as few bits.
   const Result<std::shared_ptr<const Tensor>> loaded = weights.constant()->Load();
   if (!loaded.ok() || weights.shape().rank() == 0) return false;
   const Tensor& numbers = **loaded;

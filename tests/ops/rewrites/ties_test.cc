@@ -21,12 +21,12 @@ class Ties : public testing::Test {
     return Conv2D(x, filter, {.padding = kSame});
   }
 
-  // Sums of small integers are exact in any order. Fetching each step keeps the rules away.
+  // Sums of small integers are exact in any order. Feeding them keeps the rules away.
   void ExpectExact(const Output& sums, const std::function<Output(const Output&)>& decide) const {
     const Output y = Cast(decide(sums), kFloat32);
     const Session direct(graph_, {.direct_convolution = true});
     const Tensor exact_sums = Must(direct.Run({{image_, pixels_}}, {sums}))[0];
-    const Tensor expected = Must(direct.Run({{sums, exact_sums}}, {y}))[0];
+    const Tensor expected = Must(direct.Run({{image_, pixels_}, {sums, exact_sums}}, {y}))[0];
     EXPECT_TRUE(Elements(Must(Session(graph_).Run({{image_, pixels_}}, {y}))[0]) ==
                 Elements(expected));
   }
