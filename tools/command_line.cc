@@ -139,7 +139,7 @@ NamedFile NamedFile::In(const Graph& graph) const {
   for (NamedFile split = *this;;) {
     if (graph.Find(split.name).ok()) return split;
     const size_t at = split.name.rfind('=');
-    if (at == std::string::npos) return split;
+    if (at == std::string::npos) return *this;
     split = {split.name.substr(0, at), absl::StrCat(split.name.substr(at + 1), "=", split.file)};
   }
 }
