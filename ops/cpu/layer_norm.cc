@@ -19,10 +19,10 @@ namespace {
 
 template <typename Term>
 HWY_INLINE float MeanOver(size_t count, const Term& term) {
-  const double sum = SumInBlocks(count, [&](size_t first, size_t size) HWY_ATTR {
+  const float sum = SumInBlocks(count, [&](size_t first, size_t size) HWY_ATTR {
     return SumOver<float>(size, [&](auto d, size_t i) HWY_ATTR { return term(d, first + i); });
   });
-  return static_cast<float>(sum) / static_cast<float>(count);
+  return sum / static_cast<float>(count);
 }
 
 // `y` may be `x`, and the scale and the offset may be null.

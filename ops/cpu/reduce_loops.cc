@@ -180,7 +180,7 @@ struct LogSoftmax {
         }
         return hn::ReduceSum(d, sums);
       };
-      const T log_sum = std::log(static_cast<T>(SumInBlocks(columns, sum)));
+      const T log_sum = std::log(SumInBlocks(columns, sum));
       // Adding the two terms first would round the small one away.
       ForEachVector<T>(columns, [=](auto lanes, size_t i) HWY_ATTR {
         const auto shifted = hn::LoadU(lanes, x + i) - hn::Set(lanes, largest);
@@ -214,7 +214,7 @@ struct Softmax {
     for (size_t r = 0; r < rows; ++r) {
       const auto sum = [row = y + r * columns](size_t first, size_t size)
                            HWY_ATTR { return ReduceRow<SumOf>(row + first, size); };
-      scales[r] = 1 / static_cast<T>(SumInBlocks(columns, sum));
+      scales[r] = 1 / SumInBlocks(columns, sum);
     }
     for (size_t r = 0; r < rows; ++r) {
       ForEachPiece<T>(columns,

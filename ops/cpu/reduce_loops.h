@@ -30,13 +30,14 @@ ReduceLoops FindWideSumLoops();
 // The total of sum(first, size) over the blocks of a row. A running sum in float32 drifts once it
 // is much larger than its terms, so each block starts a new one.
 template <typename Sum>
-[[gnu::always_inline]] inline double SumInBlocks(size_t count, const Sum& sum) {
+[[gnu::always_inline]] inline auto SumInBlocks(size_t count, const Sum& sum) {
   constexpr size_t kBlock = 4096;
+  if (count <= kBlock) return sum(0, count);
   double total = 0;
   for (size_t first = 0; first < count; first += kBlock) {
     total += sum(first, std::min(kBlock, count - first));
   }
-  return total;
+  return static_cast<decltype(sum(0, 0))>(total);
 }
 
 // The softmax of each row or its logarithm, in float32 or float64. `y` may be `x`.
