@@ -112,16 +112,13 @@ Result<std::optional<Raised>> Revise(const Request& request) {
 
   Result<Raised> revised =
       can ? Rebuild(request, *record)
-          : InvalidArgument(
-                "this graph was saved since. Load the model itself, or Freeze it with "
-                "that tensor as an input");
+          : InvalidArgument("this graph was saved since. Freeze the model with it as an input");
   if (revised.ok()) return *std::move(revised);
   if (revised.status().code() != StatusCode::kInvalidArgument) return revised.status();
-  if (assumed == request.feeds.end())
-    return std::nullopt;  // It can be fed in the shape that it has.
+  // One that is only resizable can still be fed in the shape that it has.
+  if (assumed == request.feeds.end()) return std::nullopt;
   return InvalidArgument("'", assumed->name(),
-                         "' cannot be fed, as its value was built into the "
-                         "model's nodes when they were loaded, and ",
+                         "' cannot be fed, as its value was built into the model's nodes, and ",
                          revised.status().message());
 }
 

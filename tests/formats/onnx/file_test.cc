@@ -67,8 +67,8 @@ TEST_F(OnnxFile, AFileForEachTensorNeedsFewDescriptors) {
     const std::string name = "w" + std::to_string(i);
     const std::vector<float> values(5000, i);
     Write(folder / name, {reinterpret_cast<const char*>(values.data()), 5000 * sizeof(float)});
-    text += "initializer { name: '" + name + "' data_type: 1 dims: 5000 data_location: EXTERNAL " +
-            "external_data { key: 'location' value: '" + name + "' } } ";
+    text += "initializer { data_type: 1 dims: 5000 data_location: EXTERNAL name: '" + name;
+    text += "' external_data { key: 'location' value: '" + name + "' } } ";
     names += (i == 0 ? "" : " ") + name;
   }
   Write(folder / "m.onnx", Serialized(text + Op("y", "Sum", names) + Out("y")));
