@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -27,15 +28,33 @@ Result<Wanted> WantedBy(const Runtime& runtime, const TensorRefs& variables) {
   return wanted;
 }
 
-// What else a whole checkpoint may have: random streams, and the variables of other graphs that
-// share the store.
-Status WantTheRest(const TensorFile& file, const StoreState& store, Wanted& wanted) {
+// Whether the name is "<optimizer>/<variable>/<state>", for a variable that is not trainable.
+bool IsStateOfFrozen(std::string_view name, const absl::flat_hash_set<std::string>& frozen) {
+  const auto consume = [&](std::string_view state) { return absl::ConsumeSuffix(&name, state); };
+  if (!consume("/m") && !consume("/v") && !consume("/velocity")) return false;
+  for (size_t slash = name.find('/'); slash != name.npos; slash = name.find('/', slash + 1)) {
+    if (frozen.contains(name.substr(slash + 1))) return true;
+  }
+  return false;
+}
+
+// What else a whole checkpoint may have: random streams, the variables of other graphs that share
+// the store, and an optimiser's state for a weight that was trained then and is frozen now.
+Status WantTheRest(const TensorFile& file, const Graph& graph, const StoreState& store,
+                   Wanted& wanted) {
+  absl::flat_hash_set<std::string> frozen;
+  for (const Output& variable : Variables(graph)) {
+    const VariableInfo info = InfoOf(*GraphAccess::ValueOf(variable).node);
+    if (!info.trainable) frozen.insert(info.name);
+  }
   for (const auto& [name, tensor] : file.tensors) {
     const auto cell = store.cells.find(name);
     if (name.starts_with(kStreamPrefix)) {
       wanted.emplace(name, Operand{kInt64});
     } else if (cell != store.cells.end() && cell->second.ok()) {
       wanted.emplace(name, Operand{cell->second.dtype(), cell->second.shape()});
+    } else if (IsStateOfFrozen(name, frozen)) {
+      wanted.emplace(name, Operand{tensor.dtype(), tensor.shape()});
     } else if (!wanted.contains(name)) {
       return InvalidArgument("it has '", name, "', but the graph has no such variable. ",
                              "RestoreOptions::only restores a part.");
@@ -77,7 +96,7 @@ Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& o
   const std::scoped_lock lock(store.mutex);
   WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
   if (!options.only) {
-    WEIR_RETURN_IF_ERROR(WantTheRest(file, store, wanted));
+    WEIR_RETURN_IF_ERROR(WantTheRest(file, runtime.graph(), store, wanted));
     WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
     for (const auto& [node, counter] : store.counters) *counter = 0;
   }

@@ -252,5 +252,19 @@ TEST_F(SavingDeathTest, KillsLeaveNoFilesBehind) {
   EXPECT_EQ(CountFiles(), 1);
 }
 
+TEST(RestoreCheckpoint, KeepsTheOptimisersStateOfAWeightThatIsFrozenNow) {
+  const auto trainer = [](bool trainable) {
+    const Graph graph;
+    const Output variance = Variable(graph, "norm/variance", 2.F, {.trainable = trainable});
+    nn::Minimize(Variable(graph, "w", 1.F) * variance, nn::Adam{});
+    return Session(graph);
+  };
+  const std::string path = testing::TempDir() + "thawed.safetensors";
+  ASSERT_THAT(SaveCheckpoint(trainer(true), path), IsOk());
+  const Session session = trainer(false);
+  ASSERT_THAT(RestoreCheckpoint(session, path), IsOk());
+  EXPECT_THAT(session.store().Get("optimizer/norm/variance/m"), IsOk());
+}
+
 }  // namespace
 }  // namespace weir
