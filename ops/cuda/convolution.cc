@@ -48,7 +48,9 @@ Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& con
   if (forward && conv.input_channels == 1 && conv.groups > 1) {
     candidates.insert(candidates.begin(), DepthwiseCandidate(context.gpu, conv));
   }
-  if (context.library != nullptr && problem.input(0).shape.num_elements() > 0) {
+  // cuDNN may go through Winograd's transforms or Fourier's.
+  const bool keeps_ties = !conv.matrix_product && problem.params<Window>().keeps_ties;
+  if (context.library != nullptr && !keeps_ties && problem.input(0).shape.num_elements() > 0) {
     const Candidates library = context.library(context.gpu, conv);
     candidates.insert(candidates.end(), library.begin(), library.end());
   }
