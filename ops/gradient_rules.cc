@@ -169,7 +169,7 @@ Output Unbroadcast(const Backward& op, int input, const Output& gradient, int ow
   };
   if (std::ranges::all_of(inputs, cannot_stretch_it)) return gradient;
   bool traced = false, all_own = true;
-  const Output sum = SumBroadcastAxes(gradient, op.x(input), [&](int axis) {
+  Output sum = SumBroadcastAxes(gradient, op.x(input), [&](int axis) {
     if (axis >= -own_axes) return true;
     traced = true;
     return all_own = SetsBroadcastSize(inputs[input], inputs, axis);
