@@ -38,7 +38,7 @@ struct TFE_Context {
 
   const TFE_ContextOptions options;
 
-  Mutex mutex;  // It guards these two.
+  weir::Mutex mutex;  // It guards these two.
   std::shared_ptr<Compiled> compiled = std::make_shared<Compiled>();
   absl::flat_hash_map<std::thread::id, TFE_ContextDevicePlacementPolicy> policies;
 };
