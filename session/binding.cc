@@ -15,6 +15,9 @@
 namespace weir {
 namespace {
 
+constexpr size_t kBindingsPerSegment = 32;
+constexpr size_t kKernelsPerGroup = 64;
+
 // Only a step's first inputs may be overwritten, as asking takes a look at all the others.
 constexpr int kMostExpiring = 32;
 
@@ -375,8 +378,10 @@ class SegmentBinder {
 
 Binder::Binder(Program program)
     : program_(std::move(program)),
-      bindings_(program_.runtime->cache()),
-      kernels_(program_.runtime->cache()) {}
+      bindings_(program_.runtime->cache(), kBindingsPerSegment * program_.segments.size()),
+      kernels_(program_.runtime->cache(),
+               kKernelsPerGroup *
+                   CountGroups(program_, 0, static_cast<int>(program_.instructions.size()))) {}
 
 void Binder::MakeKey(int segment, std::span<const Tensor> ports, std::string& key) const {
   key.clear();

@@ -29,17 +29,25 @@ class Cache final : public Reclaimable {
   void Reclaim() override { Trim(0); }
 
  private:
+  struct Entry;
+  using Entries = std::list<Entry>;
+  using Order = std::list<Entries::iterator>;
+
   struct Entry {
     Shelf* shelf;
+    Order::iterator place;  // In its shelf's order.
     std::string key;
     std::shared_ptr<const void> value;
     size_t bytes;
     Charge charge;
   };
-  using Entries = std::list<Entry>;
 
   void Trim(size_t keep);
   Entries TakeUnused(size_t keep);
+
+  // For a caller that holds the mutex. What is removed is destroyed once that is released.
+  void Touch(Entries::iterator entry);
+  void Remove(Entries::iterator entry, Entries& removed);
 
   const size_t capacity_;
   Mutex mutex_;
@@ -48,10 +56,11 @@ class Cache final : public Reclaimable {
   size_t bytes_since_trim_ = 0;
 };
 
-// The entries of one owner, which all have one type and go when it does.
+// The entries of one owner, which all have one type and go when it does. It has about `most` of
+// them at most, so that a small plan does not fill the cache.
 class Cache::Shelf {
  public:
-  explicit Shelf(Cache& cache) : cache_(cache) {}
+  Shelf(Cache& cache, size_t most) : cache_(cache), most_(most) {}
   ~Shelf();
   Shelf(const Shelf&) = delete;
   Shelf& operator=(const Shelf&) = delete;
@@ -77,7 +86,10 @@ class Cache::Shelf {
                                           size_t bytes);
 
   Cache& cache_;
-  absl::flat_hash_map<std::string_view, Entries::iterator> index_;  // Under the cache's mutex.
+  const size_t most_;
+  // These two are under the cache's mutex.
+  absl::flat_hash_map<std::string_view, Entries::iterator> index_;
+  Order order_;  // The most recent first.
 };
 
 }  // namespace weir

@@ -13,7 +13,7 @@ constexpr int kMostThreads = 1024;
 constexpr int64_t kIdleHostBytes = int64_t{256} << 20;
 constexpr size_t kIdleGpuBytes = size_t{2} << 30;
 
-// Room for the bindings and kernels of a few hundred shapes of a small transformer.
+// Room for some dozens of shapes of a network on Weir's own kernels, and for a few on oneDNN's.
 constexpr int64_t kCacheBytes = int64_t{32} << 20;
 
 // What is kept only to save time stays a small part of the limit, so it seldom has to be reclaimed.

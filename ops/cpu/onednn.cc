@@ -143,6 +143,7 @@ const dnnl::engine& OnednnKernel::engine() {
 }
 
 Status OnednnKernel::Build(absl::FunctionRef<Status()> setup) {
+  const NoFork no_fork;  // oneDNN's cache has a lock.
   // Only to see that there is room: oneDNN crashes if it finds none for its code.
   WEIR_RETURN_IF_ERROR(Charge::For(kPrimitiveBytes).status());
   // A primitive is specialised to this number, which oneDNN keeps for each calling thread.
