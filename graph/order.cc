@@ -1,8 +1,33 @@
 #include "weir/graph/order.h"
 
 #include <algorithm>
+#include <array>
+#include <memory>
 
 namespace weir {
+namespace {
+
+enum class Mark : uint8_t { kNew, kOpen, kDone };
+
+// By node id. They come in pages, so a walk through a small part of a large graph costs little.
+class Marks {
+ public:
+  explicit Marks(int size) : pages_(size / kPageSize + 1) {}
+
+  Mark& operator[](int id) {
+    std::unique_ptr<Page>& page = pages_[id / kPageSize];
+    if (page == nullptr) page = std::make_unique<Page>();
+    return (*page)[id % kPageSize];
+  }
+
+ private:
+  static constexpr int kPageSize = 2048;
+  using Page = std::array<Mark, kPageSize>;
+
+  std::vector<std::unique_ptr<Page>> pages_;
+};
+
+}  // namespace
 
 void InputsAndControls(const Node& node, std::vector<const Node*>& needed) {
   needed.insert(needed.end(), node.controls.begin(), node.controls.end());
@@ -10,7 +35,6 @@ void InputsAndControls(const Node& node, std::vector<const Node*>& needed) {
 }
 
 Order PostOrder(std::span<const Node* const> roots, Needs needs) {
-  enum class Mark : uint8_t { kNew, kOpen, kDone };
   struct Open {
     const Node* node;
     size_t pending_below;  // The node is done when `pending` is back to this size.
@@ -18,7 +42,7 @@ Order PostOrder(std::span<const Node* const> roots, Needs needs) {
 
   Order order;
   if (roots.empty()) return order;
-  std::vector<Mark> marks(roots.front()->graph->size());
+  Marks marks(roots.front()->graph->size());
   std::vector<const Node*> pending(roots.rbegin(), roots.rend());
   std::vector<Open> path;
   while (!pending.empty() || !path.empty()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
 #include "weir/session/drafter.h"
 
@@ -28,10 +29,11 @@ Status Drafter::VisitCall(const Node& source, const Demand::Call& call) {
   WEIR_ASSIGN_OR_RETURN(const DraftedCall drafted,
                         control.is_loop() ? DraftLoop(source, call) : DraftBranches(source, call));
 
+  absl::flat_hash_set<int> written;
+  for (const int argument : drafted.written) written.insert(*drafted.arguments[argument].variable);
   std::vector<Value> arguments;
   for (const auto& [position, type, variable] : drafted.arguments) {
-    const auto is_it = [&](int other) { return drafted.arguments[other].variable == variable; };
-    arguments.push_back(std::ranges::any_of(drafted.written, is_it)
+    arguments.push_back(variable && written.contains(*variable)
                             ? histories_[*variable].back()
                             : CopyOf(source.inputs[control.first_argument() + position], source));
   }
@@ -95,6 +97,7 @@ Drafter::Callee Drafter::Enter(const Function& function, const Demand& demand,
     if (added) {
       callee->draft_.variables.push_back({&source, feed});
       callee->histories_.push_back({feed});
+      callee->parameter_variables_.emplace(feed, entry->second);
     }
     callee->referents_.emplace(parameter, entry->second);
   }
@@ -213,12 +216,13 @@ Result<std::vector<Value>> Drafter::Splice(const Function& branch,
   absl::flat_hash_map<Value, Value> copies;
   for (size_t i = 0; i < arguments.size(); ++i) copies[branch.parameters[i]] = arguments[i];
   WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> nodes, NodesOf(branch));
+  const absl::flat_hash_set<const Node*> effects(branch.effects.begin(), branch.effects.end());
   for (const Node* node : nodes) {
     if (node->op == &kPlaceholderOp) continue;
     Node& copy = GraphAccess::State(draft_.graph)->Add(*node);
     for (Value& input : copy.inputs) input = copies.at(input);
     Chain(copy);
-    const bool kept = std::ranges::count(branch.effects, node) != 0;
+    const bool kept = effects.contains(node);
     for (int i = 0; i < std::ssize(copy.outputs); ++i) {
       copies[{node, i}] = {&copy, i};
       if (kept) draft_.kept.push_back({&copy, i});
@@ -251,9 +255,8 @@ Result<Value> Drafter::ResultFor(const Node& owner, int function, const Tap::Pat
 
 Value Drafter::LatestOf(int argument) const {
   const Value feed = draft_.feeds[argument];
-  const auto variable = std::ranges::find(draft_.variables, feed, &Draft::Variable::before);
-  return variable != draft_.variables.end() && variable->after.node != nullptr ? variable->after
-                                                                               : feed;
+  const auto variable = parameter_variables_.find(feed);
+  return variable == parameter_variables_.end() ? feed : histories_[variable->second].back();
 }
 
 FunctionPtr Drafter::Close(const Function& source, std::vector<Value> results) {

@@ -96,7 +96,8 @@ class Drafter {
 
   absl::flat_hash_map<std::string, int> variables_;  // By their names in the store.
   absl::flat_hash_map<Value, int> referents_;
-  std::vector<std::vector<Value>> histories_;  // By variable, and then by version.
+  absl::flat_hash_map<Value, int> parameter_variables_;  // In a function, by their `before`.
+  std::vector<std::vector<Value>> histories_;            // By variable, and then by version.
   Versions versions_;
 };
 

@@ -31,10 +31,10 @@ class Writers {
 
 class Turn {
  public:
-  // While it lives, this thread works under the turns of another, whose task it is running.
+  // While it lives, this thread works under the Innermost() of another, whose task it runs.
   class Borrowed {
    public:
-    explicit Borrowed(const Turn* innermost);
+    explicit Borrowed(const Turn* turn);
     ~Borrowed();
     Borrowed(const Borrowed&) = delete;
     Borrowed& operator=(const Borrowed&) = delete;

@@ -51,8 +51,8 @@ TEST_F(Footprint, TheBudgetSeesWhatTheHeapHoldsAndBothStayFlat) {
 TEST_F(Footprint, WhatIsIdleGivesWayToWhatIsNeeded) {
   const Session session(graph_, {.limits = {.memory_bytes = 10 * kMiB}});
   // Each of these plans has an arena of 4 MiB.
-  std::vector<Output> sums;
-  for (int i = 0; i < 6; ++i) sums.push_back(Sum(Cumsum(x_, 0), 0) + i);
+  std::vector<Output> sums(6);
+  for (int i = 0; i < 6; ++i) sums[i] = Sum(Cumsum(x_, 0), 0) + i;
   for (int round = 0; round < 2; ++round) {
     for (const Output& sum : sums) ASSERT_THAT(Run(session, {sum}, kMiB / 16), IsOk());
   }
