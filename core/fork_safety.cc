@@ -10,13 +10,14 @@
 namespace weir {
 namespace {
 
-enum class Phase : uint8_t { kNoFork, kWaiting, kForking };
+enum class Phase : uint8_t { kNoFork, kYielding, kHolding };
 
 constexpr std::chrono::microseconds kPause(100);
 
-// A fork that is waiting holds new sections back, or a busy process might never be free of them.
-// But a section may need one on another thread before it can end, so they are held only this long.
-constexpr std::chrono::seconds kLongestDelay(1);
+// A fork holds new sections back, or a busy process might never be free of them. But a section may
+// be long, or may need one on another thread. So it lets them in again after this long, and later
+// tries anew.
+constexpr std::chrono::milliseconds kLongestDelay(20);
 
 // Threads count their sections on several cache lines, so that they do not slow each other.
 struct alignas(64) Tally {
@@ -41,14 +42,16 @@ int OtherSections() {
 }
 
 void BeforeFork() {
-  for (Phase free = Phase::kNoFork; !phase.compare_exchange_strong(free, Phase::kForking);) {
+  for (Phase free = Phase::kNoFork; !phase.compare_exchange_strong(free, Phase::kHolding);) {
     free = Phase::kNoFork;
     std::this_thread::sleep_for(kPause);
   }
+  const auto start = std::chrono::steady_clock::now();
   while (OtherSections() != 0) {
-    phase = Phase::kWaiting;
+    const auto spell = (std::chrono::steady_clock::now() - start) / kLongestDelay;
+    phase = spell % 2 == 0 ? Phase::kHolding : Phase::kYielding;
     std::this_thread::sleep_for(kPause);
-    phase = Phase::kForking;
+    phase = Phase::kHolding;
   }
 }
 
@@ -67,19 +70,7 @@ Tally& NextTally() {
   return tallies[next++ % tallies.size()];
 }
 
-void GiveWay(Tally& tally) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestDelay;
-  const auto must_wait = [&] {
-    const Phase now = phase;
-    return now == Phase::kForking ||
-           (now == Phase::kWaiting && std::chrono::steady_clock::now() < deadline);
-  };
-  while (must_wait()) {
-    --tally.sections;
-    while (must_wait()) std::this_thread::sleep_for(kPause);
-    ++tally.sections;
-  }
-}
+bool MustWait() { return phase == Phase::kHolding; }
 
 }  // namespace
 
@@ -88,7 +79,11 @@ void NoFork::Enter() {
   if (thread.depth++ > 0) return;
   if (thread.tally == nullptr) thread.tally = &NextTally();
   ++thread.tally->sections;
-  if (phase != Phase::kNoFork) GiveWay(*thread.tally);
+  while (MustWait()) {
+    --thread.tally->sections;
+    while (MustWait()) std::this_thread::sleep_for(kPause);
+    ++thread.tally->sections;
+  }
 }
 
 void NoFork::Leave() {

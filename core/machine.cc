@@ -29,6 +29,7 @@ bool HeapHasFree(size_t bytes) {
   const bool found =
       trial != nullptr && after.arena == before.arena && after.hblkhd == before.hblkhd;
   std::free(trial);
+  if (!found) malloc_trim(0);  // Or the next trial would find what this one made the heap take.
   return found;
 }
 

@@ -32,6 +32,7 @@ Status Drafter::VisitCall(const Node& source, const Demand::Call& call) {
   absl::flat_hash_set<int> written;
   for (const int argument : drafted.written) written.insert(*drafted.arguments[argument].variable);
   std::vector<Value> arguments;
+  arguments.reserve(drafted.arguments.size());
   for (const auto& [position, type, variable] : drafted.arguments) {
     arguments.push_back(variable && written.contains(*variable)
                             ? histories_[*variable].back()

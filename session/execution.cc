@@ -278,8 +278,9 @@ Status Execution::Reserve(const Binding& binding) {
     if (needed <= present) continue;
     DropFrames();  // They point into the old arena.
     arenas_[device] = Tensor();
-    // Room to spare, so that sizes that creep upwards seldom need a new one.
-    const int64_t bytes = std::max(needed, present + present / 4);
+    // Room to spare, so that sizes that creep upwards seldom need a new one, unless that is scarce.
+    const int64_t spacious = std::min(present + present / 4, CurrentLimits().memory_bytes / 8);
+    const int64_t bytes = std::max(needed, spacious);
     WEIR_ASSIGN_OR_RETURN(arenas_[device],
                           Allocate(program_.runtime->device(device)->memory(), kUInt8, {bytes}));
   }

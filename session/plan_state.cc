@@ -10,7 +10,6 @@ constexpr int kFreeRecompilations = 3;
 
 Result<std::shared_ptr<Binder>> MakeBinder(std::shared_ptr<Runtime> runtime,
                                            const Request& request) {
-  const NoFork no_fork;  // Compiling sets statics, and locks the constants that it folds.
   WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(std::move(runtime), request));
   WEIR_RETURN_IF_ERROR(InitializeVariablesOf(program));
   return std::make_shared<Binder>(std::move(program));

@@ -38,10 +38,16 @@ struct Plan::State final : Reclaimable {
     return Within(*budget, [&] {
       std::unique_ptr<Execution> execution = Take();
       auto result = WhileOutdated(execution, use);
-      GiveBack(std::move(execution));
+      // One that ran out of memory may have taken an arena that would leave no room for the next.
+      if (result.ok() || StatusOf(result).code() != StatusCode::kResourceExhausted) {
+        GiveBack(std::move(execution));
+      }
       return result;
     });
   }
+
+  static Status StatusOf(const Status& status) { return status; }
+  static Status StatusOf(const auto& result) { return result.status(); }
 
   Status Recompile(const Execution& outdated);
 

@@ -243,6 +243,7 @@ Result<Program> WriteProgram(std::shared_ptr<Runtime> runtime, const Draft& draf
 }
 
 Result<Program> CompileProgram(std::shared_ptr<Runtime> runtime, const Request& request) {
+  const NoFork no_fork;  // Compiling may be the first to set some statics.
   WEIR_RETURN_IF_ERROR(runtime->Check());
   Folder& folder = runtime->folder();
   Program program;

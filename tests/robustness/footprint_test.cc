@@ -60,6 +60,16 @@ TEST_F(Footprint, WhatIsIdleGivesWayToWhatIsNeeded) {
   EXPECT_LE(Charged(session), 10 * kMiB);
 }
 
+TEST_F(Footprint, ARunThatIsTooLargeLeavesRoomForThoseThatWorked) {
+  const Output h = Softmax(x_), y = Cumsum(Cumsum(h, 1), 0) + h;
+  const Session session(graph_, {.limits = {.memory_bytes = 10 * kMiB}});
+  constexpr int64_t kRowsPerMiB = kMiB / 64;
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(Run(session, {y}, 2 * kRowsPerMiB), IsOk());
+    EXPECT_THAT(Run(session, {y}, 3 * kRowsPerMiB), FailsWith("memory_bytes"));
+  }
+}
+
 // Each write depends on all those before it, so a list for each of what it sees would take 800 MB.
 TEST_F(Footprint, KnowingWhatEachWriteSeesTakesMemoryInProportion) {
   constexpr int kCount = 20'000;
