@@ -70,6 +70,7 @@ const Node* VariableBehind(Value value) {
 // writes.
 Output AsReadBy(const Node& reader, Value variable) {
   const NameScope scope(GraphAccess::GraphOf(reader), "");
+  reader.graph->scopes.back().body = reader.body;
   std::vector<const Node*>& controls = reader.graph->scopes.back().controls;
   controls = reader.controls;
   for (const Value& input : reader.inputs) controls.push_back(input.node);
@@ -77,6 +78,26 @@ Output AsReadBy(const Node& reader, Value variable) {
 }
 
 }  // namespace
+
+absl::flat_hash_set<Value> ChangedInputs(const Node& node) {
+  const Control* control = ControlOf(node);
+  if (control == nullptr) {
+    const auto written = node.inputs | std::views::take(node.op ? node.op->traits.writes : 0);
+    return {written.begin(), written.end()};
+  }
+  absl::flat_hash_set<Value> changed;
+  for (const FunctionPtr& function : control->functions) {
+    absl::flat_hash_set<Value> inside;
+    for (const Node* other : GraphAccess::State(function->graph)->nodes()) {
+      inside.merge(ChangedInputs(*other));
+    }
+    for (int i = control->first_argument(); const Value& parameter : function->parameters) {
+      if (inside.contains(parameter)) changed.insert(node.inputs[i]);
+      ++i;
+    }
+  }
+  return changed;
+}
 
 Backprop::Backprop(std::span<const Output> ys, std::span<const Output> xs, const Options& options)
     : options_(options), ys_(ValuesOf(ys)), xs_(ValuesOf(xs)), varying_(xs_.begin(), xs_.end()) {
@@ -128,21 +149,26 @@ void Backprop::FindWrites(std::span<const Output> dys) {
     if (dy.ok()) roots.push_back(GraphAccess::ValueOf(dy).node);
   }
   for (const Node* node : PostOrder(roots).nodes) {
-    for (int i = 0; node->inferred && i < node->op->traits.writes; ++i) {
-      if (const Node* variable = VariableBehind({node, i})) written_.insert(variable);
+    for (const Value& input : ChangedInputs(*node)) {
+      if (const Node* variable = VariableBehind(input)) written_.insert(variable);
     }
   }
 }
 
 // A rule's nodes depend on other nodes than the forward one does, so they could see other writes.
-// They are made to read each written variable as it did.
+// They are made to read each written variable as it did. If they are in a branch or a loop that it
+// is outside of, that may write to any variable.
 std::vector<Output> Backprop::ApplyRuleAsRead(const Backward& op) const {
   const Node& forward = op.node();
+  GraphState& graph = *forward.graph;
+  const bool outside = forward.body != graph.scopes.back().body;
   absl::flat_hash_map<Value, Output> reads;
   for (const Value& input : forward.inputs) {
-    if (written_.contains(VariableBehind(input))) reads[input] = AsReadBy(forward, input);
+    const Node* variable = VariableBehind(input);
+    if (variable != nullptr && (outside || written_.contains(variable))) {
+      reads[input] = AsReadBy(forward, input);
+    }
   }
-  GraphState& graph = *forward.graph;
   const int first = graph.size();
   std::vector<Output> gradients = ApplyRule(op);
   for (int id = first; id < graph.size(); ++id) {

@@ -58,6 +58,9 @@ class Backprop {
 std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
                                  std::span<const Output> xs, bool within_rule = false);
 
+// The inputs that name a variable which the node changes, perhaps deep in its functions.
+absl::flat_hash_set<Value> ChangedInputs(const Node& node);
+
 // `gradient`, or if that is Output(), zeros like `x`.
 Output OrZeros(const Output& gradient, const Output& x);
 

@@ -61,7 +61,9 @@ std::vector<Output> AddBranches(const OpDef& op, Control::Kind kind, const Outpu
     BodyScope scope(graph, kind == Control::Kind::kCase ? absl::StrCat("case", position)
                            : position == 0              ? "then"
                                                         : "else");
-    const std::vector<Output> results = branch();
+    std::vector<Output> results = branch();
+    // Its effects need something to be run by.
+    if (results.empty()) results = {Group(graph, {})};
     count = std::max(count, results.size());
     Result<Sketch> sketch = std::move(scope).Finish(results);
     if (!sketch.ok()) return Failures(count, Output(sketch.status()));

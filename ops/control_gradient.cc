@@ -26,22 +26,6 @@ class EarlierScope : public Scope {
   }
 };
 
-// Whether the node changes the variable that is `parameter`, perhaps deep in its functions.
-bool Changes(const Node& node, Value parameter) {
-  const Control* control = ControlOf(node);
-  for (int i = 0; i < std::ssize(node.inputs); ++i) {
-    if (node.inputs[i] != parameter) continue;
-    if (node.op != nullptr && i < node.op->traits.writes) return true;
-    if (control == nullptr || i < control->first_argument()) continue;
-    for (const FunctionPtr& function : control->functions) {
-      const Value inner = function->parameters[i - control->first_argument()];
-      const auto changes = [&](const Node* other) { return Changes(*other, inner); };
-      if (std::ranges::any_of(GraphAccess::State(function->graph)->nodes(), changes)) return true;
-    }
-  }
-  return false;
-}
-
 // Whether a function changes a variable. Its tap has the value from before, so a rule cannot be
 // given what a node finds in it afterwards.
 Result<bool> IsChanged(std::span<const Node* const> nodes, Value parameter) {
@@ -51,10 +35,11 @@ Result<bool> IsChanged(std::span<const Node* const> nodes, Value parameter) {
     InputsAndControls(*node, needed);
     const bool after =
         std::ranges::any_of(needed, [&](auto* other) { return changed.contains(other); });
-    const bool writes = Changes(*node, parameter);
+    const bool reads = std::ranges::count(node->inputs, parameter) != 0;
+    const bool writes = reads && ChangedInputs(*node).contains(parameter);
     if (after || writes) changed.insert(node);
     const bool only_reads = node->op == &kIdentityOp || node->Is("ReadVariableOp");
-    if (after && !writes && !only_reads && std::ranges::count(node->inputs, parameter) != 0) {
+    if (after && !writes && !only_reads && reads) {
       return node->Blame(InvalidArgument(
           "it reads a variable that its branch or loop has just changed. Read it with Identity."));
     }

@@ -93,7 +93,7 @@ TEST_F(Effects, ABranchMayGiveAStepForALossFromOutside) {
       [&](const Outputs& s) { return Outputs{s[0] + 1, s[1] * v_}; })[1];
   const Output step = If(
       n_, [&] { return Outputs{nn::Minimize(cube, nn::Sgd{.rate = 0.25, .momentum = 0.5})}; },
-      [&] { return Outputs{Group(graph_, {})}; })[0];
+      [] { return Outputs(); })[0];
   for (const int n : {0, 1, 0}) ASSERT_THAT(Run(step, n), IsOk());
   EXPECT_THAT(Read(v_), ElementsAre(FloatEq(0.25)));
 }
@@ -117,6 +117,24 @@ TEST_F(Effects, AGradientDoesNotRepeatThem) {
   const Output y = If(n_, counting, [&] { return Outputs{x}; })[0];
   ASSERT_THAT(Run(Gradients({y}, {x})[0], 1), IsOk());
   EXPECT_THAT(Read(v_), ElementsAre(2));
+}
+
+TEST_F(Effects, AGradientReadsAVariableAsItsNodeDidBeforeABranchWroteToIt) {
+  const Output x = Cast(n_, kFloat32), h = x * v_;
+  const auto counting = [&] {
+    AssignAdd(v_, 1.F);
+    return Outputs{h * h};
+  };
+  const Output y = If(n_, counting, [&] { return Outputs{h}; })[0];
+  const auto slope = Must(session_.Run({{n_, Tensor::Scalar(1)}}, {Gradients({y}, {x})[0]}));
+  EXPECT_THAT(Elements(slope[0]), ElementsAre(2));
+}
+
+TEST_F(Effects, StepsInALoopAllTakeTheOneGradientOfALossFromOutside) {
+  const Output loss = Square(v_ * v_ - 4);  // Its slope at 1 is -12.
+  const Output count = Repeat([&](const Output&) { nn::Minimize(loss, nn::Sgd{.rate = 0.25}); });
+  ASSERT_THAT(Run(count, 3), IsOk());
+  EXPECT_THAT(Read(v_), ElementsAre(10));
 }
 
 TEST_F(Effects, TheySurviveASave) {
