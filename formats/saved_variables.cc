@@ -1,6 +1,7 @@
 #include "weir/formats/saved_variables.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "weir/core/budget.h"
@@ -8,6 +9,8 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/order.h"
+#include "weir/graph/variable_ops.h"
 
 namespace weir {
 namespace {
@@ -151,6 +154,41 @@ std::string AddConstant(NodeList& nodes, std::string name, const ConstantPtr& va
   return name;
 }
 
+// An init op may need an op that Weir lacks, as for a table, or a placeholder for an asset's path.
+// Such an obstacle matters only to the variables whose writes depend on it.
+struct Runnable {
+  std::vector<Output> targets;
+  std::map<std::string, std::string> obstacles;  // From those variables' names to the nodes'.
+};
+
+Runnable RunnablePartOf(const Graph& graph, const std::string& init_op) {
+  Runnable runnable;
+  absl::flat_hash_map<const Node*, const Node*> obstacles, variables;
+  for (const Node* node : PostOrder(GraphAccess::State(graph)->nodes()).nodes) {
+    std::vector<const Node*> needed;
+    InputsAndControls(*node, needed);
+    const Node* obstacle = node->op == nullptr || node->op == &kPlaceholderOp ? node : nullptr;
+    for (const Node* other : needed) obstacle = obstacle ? obstacle : obstacles[other];
+    obstacles[node] = obstacle;
+
+    const int writes = ControlOf(*node) ? static_cast<int>(node->inputs.size())
+                       : node->op       ? node->op->traits.writes
+                                        : 0;
+    const bool passes_on = !node->inputs.empty() && (node->op == &kIdentityOp || writes != 0);
+    const Node* variable = passes_on ? variables[node->inputs[0].node] : nullptr;
+    variables[node] = IsVariable(*node) && node->inferred ? node : variable;
+    if (obstacle == nullptr) {
+      if (writes != 0 || node->name == init_op) runnable.targets.push_back(Value{node}.output());
+      continue;
+    }
+    for (const Value& input : node->inputs | std::views::take(writes)) {
+      const Node* blocked = variables[input.node];
+      if (blocked != nullptr) runnable.obstacles[InfoOf(*blocked).name] = obstacle->name;
+    }
+  }
+  return runnable;
+}
+
 }  // namespace
 
 SavedVariables::SavedVariables(const MetaGraph& meta, std::filesystem::path model,
@@ -199,21 +237,13 @@ Status SavedVariables::RunInitOp(NodeList& nodes, const OpTable& ops, const Back
   WEIR_ASSIGN_OR_RETURN(const Graph graph,
                         Import(std::move(record), ops, model_.filename().native()));
   const Session session = MakeSession(graph, {.threads = 1, .limits = CurrentLimits()}, backend);
-  Status status = session.Run({}, {}, {init_op_}).status();
+  const Runnable runnable = RunnablePartOf(graph, init_op_);
+  WEIR_RETURN_IF_ERROR(session.Run({}, {}, runnable.targets).status());
 
-  std::map<std::string, std::string> values;
-  if (status.code() == StatusCode::kUnimplemented) {
-    // An op that Weir lacks, as for a table, matters only if a variable depends on it.
-    std::vector<Output> writers;
-    for (const Node* node : GraphAccess::State(graph)->nodes()) {
-      if (ControlOf(*node) != nullptr || (node->op != nullptr && node->op->traits.writes != 0)) {
-        writers.push_back(Value{node}.output());
-      }
-    }
-    status = session.Run({}, {}, writers).status();
-  }
-  WEIR_RETURN_IF_ERROR(status);
+  // A run that needs a blocked variable tries to compute its obstacle, and reports that.
+  std::map<std::string, std::string> values = runnable.obstacles;
   for (const std::string& name : session.store().names()) {
+    if (values.contains(name)) continue;
     WEIR_ASSIGN_OR_RETURN(Tensor value, session.store().Get(name));
     const std::string constant = absl::StrCat(init_op_, "/value_", values.size());
     values[name] = AddConstant(nodes, constant, Constant::Of(std::move(value)));

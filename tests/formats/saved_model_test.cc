@@ -56,6 +56,35 @@ TEST(SavedModel, ItsInitOpIsRun) {
   EXPECT_EQ(At(graph, graph.Find("total"), 10), 100 + 1 + 10);
 }
 
+TEST(SavedModel, WhatItsInitOpCannotRunMattersOnlyToTheVariablesThatNeedIt) {
+  const auto variable = [](const std::string& name) {
+    return "node { name: '" + name +
+           "' op: 'VariableV2' attr { key: 'dtype' value { type: DT_FLOAT } } }";
+  };
+  const auto signature = [](const std::string& name) {
+    return "signature_def { key: '" + name +
+           "' value { outputs { key: 'y' value { dtype: DT_FLOAT name: '" + name + ":0' } } } }";
+  };
+  const fs::path folder = fs::path(testing::TempDir()) / "asset";
+  fs::create_directories(folder);
+  std::ofstream(folder / "saved_model.pbtxt")
+      << "meta_graphs { graph_def {" << variable("free") << variable("blocked") << R"(
+         node { name: 'asset' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
+         node { name: 'two' op: 'Const'
+                attr { key: 'value' value { tensor { dtype: DT_FLOAT float_val: 2 } } } }
+         node { name: 'set' op: 'Assign' input: ['free', 'two'] }
+         node { name: 'add' op: 'AssignAdd' input: ['free', 'two', '^set'] }
+         node { name: 'read' op: 'Assign' input: ['blocked', 'asset'] }
+         node { name: 'init' op: 'NoOp' input: ['^add', '^read'] } }
+         collection_def { key: 'saved_model_main_op' value { node_list { value: 'init' } } })"
+      << signature("free") << signature("blocked") << "}";
+  const auto run = [&](const char* name) {
+    return Session(Must(Load(folder, {name}))).Run({}, {"y"});
+  };
+  EXPECT_THAT(Elements(Must(run("free"))[0]), ElementsAre(4));
+  EXPECT_THAT(run("blocked"), FailsWith("'asset'"));
+}
+
 TEST(SavedModel, KeepsItsTrainableFlags) {
   EXPECT_THAT(TrainableVariables(Must(Load(kInitOp))), ElementsAre(Named("weight")));
   const Graph loaded = Must(Load(kCustomised));
