@@ -71,9 +71,13 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
 }
 
 bool GemmBatch::Suits(const Blocking& blocking) const {
+  // The offsets within a block of the first factor have 32 bits.
+  const auto fits = [](int64_t stride, int64_t count) {
+    return stride <= std::numeric_limits<int32_t>::max() / count;
+  };
   return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
-         std::ranges::max(geometry.a_strides) <=
-             std::numeric_limits<int32_t>::max() / std::max(blocking.rows, blocking.depth);
+         fits(geometry.a_strides[0], std::min(blocking.rows, geometry.rows)) &&
+         fits(geometry.a_strides[1], std::min(blocking.depth, geometry.depth));
 }
 
 bool GemmBatch::ShouldPack(const Constant& b) const {

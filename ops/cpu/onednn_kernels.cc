@@ -268,7 +268,10 @@ void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidate
                            return PrepareOnednn(problem, pool, epilogue, kSetup);
                          }};
   // oneDNN allocates in each call, which dense layers on one thread can count on not to do.
-  const bool tunable = problem.op() == "Conv2D" || pool.threads() > 1;
+  // And it may add a whole depth into one running sum, which drifts, where Weir's own adds blocks.
+  constexpr int64_t kDeepestProduct = 1 << 15;
+  const bool drifts = !SignatureOf(problem.op()) && ProductOf(problem).depth > kDeepestProduct;
+  const bool tunable = (problem.op() == "Conv2D" || pool.threads() > 1) && !drifts;
   candidates.push_back(tunable ? AsOnlyVariant(kSpace, std::move(candidate))
                                : std::move(candidate));
 }

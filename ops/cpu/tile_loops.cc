@@ -32,6 +32,9 @@ constexpr int64_t kRaggedWidth = kRaggedVectors * kLanes;
 // Weights of this depth are seldom in L2. Where they are, fetching ahead only adds loads.
 constexpr int64_t kDeepPanel = 1024;
 
+// A longer dot product is added up in parts, as one running sum would drift.
+constexpr int64_t kLongestDot = 8192;
+
 HWY_INLINE void Copy(const float* from, int64_t count, float* to) {
   ForEachPiece<float>(count, [&](auto piece, size_t i) HWY_ATTR {
     hn::StoreU(hn::LoadU(piece, from + i), piece, to + i);
@@ -302,9 +305,14 @@ void Dots(Strided<const float> a, Strided<const float> b, const ProductSizes& si
     for (int64_t i = 0; i < sizes.rows; ++i) {
       const float* x = a.data + i * a.row_stride;
       const float* y = b.data + j * b.column_stride;
-      float sum = SumOver<float>(sizes.depth, [=](auto lanes, size_t k) HWY_ATTR {
-        return hn::LoadU(lanes, x + k) * hn::LoadU(lanes, y + k);
-      });
+      double total = 0;
+      for (int64_t first = 0; first < sizes.depth; first += kLongestDot) {
+        total += SumOver<float>(
+            std::min(kLongestDot, sizes.depth - first), [=](auto lanes, size_t k) HWY_ATTR {
+              return hn::LoadU(lanes, x + first + k) * hn::LoadU(lanes, y + first + k);
+            });
+      }
+      auto sum = static_cast<float>(total);
       if (bias != nullptr) sum += bias[j];
       if (term.data != nullptr) sum += term.data[i * term.row_stride + j];
       c.data[i * c.row_stride + j] = std::clamp(sum, low, high);

@@ -107,5 +107,20 @@ TEST_F(Accuracy, FlatRowsNormaliseToZeros) {
   }
 }
 
+TEST(DeepProducts, DoNotDrift) {
+  constexpr int64_t kDepth = 1 << 22;
+  const Graph graph;
+  const Output a = Placeholder(graph, "a", kFloat32, {1, kDepth});
+  const Output b = Placeholder(graph, "b", kFloat32, {kDepth, kAny});
+  const std::vector<float> tenths(kDepth, 0.1F), ones(2 * kDepth, 1);
+  const Session session(graph, {.threads = 2});
+  for (const int64_t columns : {1, 2}) {
+    const auto product = session.Run({{a, Tensor::Borrow(tenths.data(), {1, kDepth})},
+                                      {b, Tensor::Borrow(ones.data(), {kDepth, columns})}},
+                                     {MatMul(a, b)});
+    EXPECT_NEAR(Elements(Must(product)[0])[0] / kDepth, 0.1, 2e-5) << columns;
+  }
+}
+
 }  // namespace
 }  // namespace weir
