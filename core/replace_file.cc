@@ -115,16 +115,15 @@ class Draft {
 // As far as this user and the file system allow. The rest stays private.
 void CopyPermissions(const fs::path& from, const struct stat& facts, const Descriptor& to) {
   constexpr const char* kAccessList = "system.posix_acl_access";
-  if (fchown(to.get(), facts.st_uid, facts.st_gid) != 0) {
-    std::ignore = fchown(to.get(), static_cast<uid_t>(-1), facts.st_gid);
-  }
+  const bool same_group = fchown(to.get(), facts.st_uid, facts.st_gid) == 0 ||
+                          fchown(to.get(), static_cast<uid_t>(-1), facts.st_gid) == 0;
   std::string list(std::max<ssize_t>(getxattr(from.c_str(), kAccessList, nullptr, 0), 0), '\0');
   if (getxattr(from.c_str(), kAccessList, list.data(), list.size()) > 0) {
     fsetxattr(to.get(), kAccessList, list.data(), list.size(), 0);
   } else {
     fremovexattr(to.get(), kAccessList);  // The folder may have given it one.
   }
-  fchmod(to.get(), facts.st_mode & ACCESSPERMS);
+  fchmod(to.get(), facts.st_mode & (same_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
 }
 
 }  // namespace

@@ -4,10 +4,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/function.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/order.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/user_op_table.h"
 
@@ -40,6 +42,37 @@ const OpDef& CustomOp() {
   return op;
 }
 
+// A function's parameters are independent, where one x may be computed from another. A gradient
+// that is taken through that inside the function would miss it. So such a parameter is put behind a
+// node that reads the others and that no gradient can pass. Returns those nodes.
+std::vector<const Node*> BarDependencies(const std::vector<Output>& xs,
+                                         std::vector<Output>& parameters) {
+  std::vector<Value> values(xs.size());
+  std::ranges::transform(xs, values.begin(), GraphAccess::ValueOf);
+  const std::vector<Output> plain = parameters;
+  std::vector<const Node*> bars;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const int first = std::ranges::min(values, {}, [](Value x) { return x.node->id; }).node->id;
+    absl::flat_hash_set<Value> sources;
+    PostOrder({&values[i].node, 1}, [&](const Node& node, std::vector<const Node*>& needed) {
+      sources.insert(node.inputs.begin(), node.inputs.end());
+      if (node.id > first) InputsAndControls(node, needed);
+    });
+    std::vector<Input> inputs = {plain[i]};
+    std::vector<DType> dtypes = {plain[i].dtype()};
+    for (size_t j = 0; j < values.size(); ++j) {
+      if (!sources.contains(values[j])) continue;
+      inputs.emplace_back(plain[j]);
+      dtypes.push_back(plain[j].dtype());
+    }
+    if (inputs.size() == 1) continue;
+    parameters[i] = AddNode(kIdentityNOp, inputs,
+                            {{"T", dtypes}, {std::string(kGradientTypeHint), std::string("None")}});
+    if (parameters[i].ok()) bars.push_back(GraphAccess::ValueOf(parameters[i]).node);
+  }
+  return bars;
+}
+
 // The hints with the nodes that `gradient` makes, for a file. There are none if it fails, which
 // Gradients will report.
 Attrs Record(const std::vector<Output>& ys, const std::vector<Output>& xs,
@@ -61,7 +94,10 @@ Attrs Record(const std::vector<Output>& ys, const std::vector<Output>& xs,
   args.dys = parameters_like(ys);
   args.ys = parameters_like(ys);
   args.xs = parameters_like(xs);
+  const std::vector<const Node*> bars = BarDependencies(xs, args.xs);
   const auto dxs = WithoutThrowing([&]() -> Result<std::vector<Output>> { return gradient(args); });
+  for (const Node* bar : bars)
+    bar->graph->node(bar->id).attrs.erase(std::string(kGradientTypeHint));
   if (!dxs.ok() || dxs->size() > xs.size()) return {};
 
   std::vector<int64_t> targets;

@@ -57,7 +57,7 @@ Result<Raised> Rebuild(const Request& request, const Node& record) {
   });
   absl::flat_hash_map<const Node*, const Node*> copies;
   for (const Node* node : order.nodes) {
-    if (absl::StrContains(node->name, kGradientScope) && is_added(*node)) {
+    if (is_added(*node) && absl::StrContains("/" + node->name, absl::StrCat("/", kGradientScope))) {
       return InvalidArgument("the gradients were worked out for that value");
     }
     if (!is_added(*node)) {

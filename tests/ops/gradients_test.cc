@@ -184,6 +184,24 @@ TEST_F(GradientsTest, ACustomGradientIsSavedAndFrozen) {
   }
 }
 
+TEST_F(GradientsTest, ACustomGradientFromOneOfItsXsToAnotherIsNotSavedWrong) {
+  const auto through = [](const GradientArgs& args) {
+    return Gradients({args.xs[1] * args.xs[0]}, {args.xs[0]}, {.seeds = {args.dys[0]}});
+  };
+  const auto beside = [](const GradientArgs& args) { return Outputs{args.dys[0] * args.xs[1]}; };
+  const Output square = x_ * x_;
+  const Output y = Identity(CustomGradient({Round(square)}, {x_, square}, through)[0], "y");
+  Identity(CustomGradient({Round(square)}, {x_, square}, beside)[0], "z");
+  EXPECT_THAT(Values(Gradients({y}, {x_})[0]), ElementsAre(3, 12));
+
+  const Graph loaded = Must(LoadFromBytes(Must(SaveToBytes(graph_))));
+  const Output x = loaded.Find("x");
+  EXPECT_THAT(Gradients({loaded.Find("y")}, {x})[0], FailsWith("was not saved with it"));
+  const auto fetched =
+      Session(loaded).Run({{x, Tensor::Of({3.F}, {1})}}, Gradients({loaded.Find("z")}, {x}));
+  EXPECT_THAT(Elements(Must(fetched)[0]), ElementsAre(9));
+}
+
 TEST(Gradients, AreRefusedWhereAFileLacksTheCustomOne) {
   const Graph graph = Must(LoadFromBytes(R"(
       node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }

@@ -343,7 +343,7 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions*
                                                         TF_Buffer* meta_graph_def,
                                                         TF_Status* status);
 
-// Each of `results` becomes a new tensor, or null after an error. Numbers are not copied, so a
+// Each of `results` becomes a new tensor, or null after an error. A
 // result has memory of its own, unless it is a feed that was only passed on or reshaped.
 // `run_options` and `run_metadata` may be null.
 TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
