@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "weir/tests/layers.h"
+#include "weir/tests/robustness/heap_bytes.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -89,11 +90,6 @@ TEST(Endurance, ManyThreadsGetRightAnswersAmongBadFeedsAndCancellations) {
   };
   std::vector<std::jthread> threads(kThreads);
   for (int i = 0; i < kThreads; ++i) threads[i] = std::jthread(serve, i);
-}
-
-int64_t HeapBytes() {
-  const auto heap = mallinfo();
-  return int64_t{heap.uordblks} + heap.hblkhd;
 }
 
 TEST(Endurance, MemoryIsFlatOverManyShapes) {

@@ -2,17 +2,13 @@
 
 #include "weir/session/runtime.h"
 #include "weir/session/versions.h"
+#include "weir/tests/robustness/heap_bytes.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
-
-int64_t HeapBytes() {
-  const struct mallinfo heap = mallinfo();
-  return int64_t{heap.uordblks} + heap.hblkhd;
-}
 
 int64_t Charged(const Session& session) {
   return SessionAccess::RuntimeOf(session)->budget().bytes_held();
