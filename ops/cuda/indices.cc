@@ -75,7 +75,9 @@ class ScatterKernel final : public Kernel {
     const auto function = [&](std::string entry) {
       return gpu.FunctionFor({kFile, std::move(entry)});
     };
-    WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows, BadIndex::kId));
+    if (segments_) {
+      WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows, BadIndex::kId));
+    }
     WEIR_ASSIGN_OR_RETURN(make_keys_,
                           function(absl::StrCat("MakeKeys<", IndexTypeOf(indices), ">")));
     WEIR_ASSIGN_OR_RETURN(sort_, function("SortKeys"));
