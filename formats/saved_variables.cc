@@ -167,7 +167,9 @@ Runnable RunnablePartOf(const Graph& graph, const std::string& init_op) {
   for (const Node* node : PostOrder(GraphAccess::State(graph)->nodes()).nodes) {
     std::vector<const Node*> needed;
     InputsAndControls(*node, needed);
-    const Node* obstacle = node->op == nullptr || node->op == &kPlaceholderOp ? node : nullptr;
+    const bool unsupported =
+        node->op == nullptr || node->fault.code() == StatusCode::kUnimplemented;
+    const Node* obstacle = unsupported || node->op == &kPlaceholderOp ? node : nullptr;
     for (const Node* other : needed) obstacle = obstacle ? obstacle : obstacles[other];
     obstacles[node] = obstacle;
 
