@@ -4,7 +4,7 @@
 #define WEIR_BUILT_IN_H_
 
 #include "weir/graph/op_def.h"
-#include "weir/session/backend.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir {
 

@@ -17,5 +17,7 @@ dependencies:
   - gmock=1.17.0
   - rapidcheck=2023.4.13
   - benchmark=1.9.5
+  - cli11=2.7.2
+  - dlpack=1.3
   - zlib=1.3.2
   - patchelf=0.17.2

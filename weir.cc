@@ -4,12 +4,18 @@
 
 #include "weir/built_in.h"
 #include "weir/formats/load.h"
+#include "weir/graph/add_by_name.h"
 #include "weir/ops/cpu/families.h"
-#include "weir/ops/cpu/limits.h"
+#include "weir/ops/cpu/simd/roofline.h"
 #include "weir/ops/families.h"
-#include "weir/ops/flops.h"
+#include "weir/ops/fused/families.h"
+#include "weir/ops/fused/flops.h"
 #include "weir/ops/list_rows.h"
-#include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/rewrites/canonical/rules.h"
+#include "weir/ops/rewrites/find_ties.h"
+#include "weir/ops/rewrites/fuse/rules.h"
+#include "weir/ops/rewrites/layout/rules.h"
+#include "weir/ops/rewrites/recognise/rules.h"
 #include "weir/ops/tune/tuner.h"
 #include "weir/ops/user_op_table.h"
 
@@ -17,15 +23,15 @@ namespace weir {
 namespace {
 
 constexpr Rewrite kRewrites[] = {
-    WidenHalves,    MoveChannelsLast, MergeTransposes, SinkTranspose,
-    IndexByGather,  DropUnitFactor,   FoldPadding,     FoldAffine,
-    RecogniseSwish, ExpandPower,      InlineOwnSizes,  RecogniseChannelShuffle,
-    HoistEpilogue,  DropWholeSlice,   DropTrueMask,    FoldKnownSizes};
+    MoveChannelsLast, MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
+    FoldPadding,      FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
+    HoistEpilogue,    DropWholeSlice,  DropTrueMask,  FoldKnownSizes};
 
-constexpr Rewrite kCpuRewrites[] = {RecogniseGelu,      RecogniseLayerNorm,     RecogniseAttention,
-                                    RecogniseHardSwish, RecogniseTensordot,     RecogniseInterleave,
-                                    RecogniseRoll,      ReadHeadsInPlace,       FlattenConcat,
-                                    ConcatInPlace,      RecogniseSqueezeExcite, HoistStride};
+constexpr Rewrite kSpecialisations[] = {
+    RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,
+    RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave, RecogniseRoll,
+    ReadHeadsInPlace,   FlattenConcat,      ConcatInPlace,       RecogniseSqueezeExcite,
+    HoistStride};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};
@@ -38,27 +44,29 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
       AttentionKernels(),
-      AveragePoolKernels(),  // Before oneDNN's.
+      AveragePoolKernels(),
       BatchNormKernels(),
-      IdleKernels(),  // First, as they do no work.
-      BottleneckKernels(),  // Before oneDNN's.
+      BottleneckKernels(),
       CheckKernels(),
       CombineRowsKernels(),
       CopyKernels(),
       ElementwiseKernels(),
       GatherKernels(),
+      HostFunctionKernels(),
+      IdleKernels(),
       ImageKernels(),
       LayerNormKernels(),
       MaxPoolKernels(),
-      ProductKernels(),  // Before oneDNN's.
-      PackedConvolutionKernels(),  // Before oneDNN's.
       OnednnKernels(),
+      PackedConvolutionKernels(),
       PartitionKernels(),
       PlaneKernels(),
       PositionalKernels(),
+      ProductKernels(),
       RandomKernels(),
       RecurrenceKernels(),
       ReduceKernels(),
+      ReferenceKernels(),
       ScanKernels(),
       SearchKernels(),
       ShapeKernels(),
@@ -66,11 +74,9 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       StitchKernels(),
       TiledConvolutionKernels(),
       UpdateKernels(),
-      UserKernels(),
       winograd ? WinogradKernels() : none,
       winograd ? PackedWinogradKernels() : none,
       reduced ? ReducedProductKernels() : none,
-      ReferenceKernels(),  // Last, as they are the slowest.
   });
   // clang-format on
 }
@@ -81,6 +87,7 @@ const OpTable& BuiltInOps() {
   // clang-format off
   static const auto* const ops = new OpTable({
       ActivationGradOps(),
+      ActivationOps(),
       BatchNormOps(),
       BlockOps(),
       CheckOps(),
@@ -132,10 +139,15 @@ Backend BuiltInBackend(const SessionOptions& options) {
     if (gpu.ok()) *gpu = tune::Tuned(*gpu, tuning);
     return gpu;
   };
-  return {kRewrites,    reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
-          make_cpu,     open_gpu,
-          kCpuRewrites, CountFlops,
-          CountRounds,  FindTies};
+  return {.rewrites = kRewrites,
+          .fusions = reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
+          .make_cpu = make_cpu,
+          .open_gpu = open_gpu,
+          .specialisations = kSpecialisations,
+          .cast = [](const Output& x, DType dtype) { return Cast(x, dtype); },
+          .count_flops = CountFlops,
+          .count_rounds = CountRounds,
+          .find_ties = FindTies};
 }
 
 MachineLimits MeasureLimits(int threads) {
@@ -147,6 +159,16 @@ Session::Session(const Graph& graph, const SessionOptions& options)
     : Session(MakeSession(graph, options, BuiltInBackend(options))) {}
 
 Status RegisterOp(UserOp op) { return AddUserOp(std::move(op), BuiltInOps()); }
+
+std::vector<Output> AddOp(const Graph& graph, std::string_view op, const std::vector<Input>& inputs,
+                          const AttrValues& attrs, const AddOpOptions& options,
+                          std::source_location here) {
+  const OpDef* found = BuiltInOps().Find(op);
+  const bool registered = FindUserOp(op) != nullptr;
+  if (found == nullptr || (op.starts_with('_') && !registered))
+    return {Output(NotFound("there is no op named '", op, "'"))};
+  return AddDescribed(*found, !registered, inputs, attrs, {options.name, &graph, here});
+}
 
 Result<Graph> Load(const std::filesystem::path& path) { return Load(path, {}); }
 

@@ -3,7 +3,9 @@
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "maybe")
 
 _HEADERS = [
+    "CLI",
     "benchmark",
+    "dlpack",
     "gmock",
     "google",
     "gtest",

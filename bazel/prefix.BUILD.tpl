@@ -42,6 +42,8 @@ cc_library(
         ("gtest_main", [], ["-lgmock_main"], [], [":gtest"]),
         ("rapidcheck", ["rapidcheck.h", "rapidcheck/**"], ["-lrapidcheck"], [], [":gtest"]),
         ("benchmark", ["benchmark/**"], ["-lbenchmark"], [], []),
+        ("cli11", ["CLI/**"], [], [], []),
+        ("dlpack", ["dlpack/**"], [], [], []),
         ("zlib", ["zconf.h", "zlib.h"], ["-lz"], [], []),
     ]
 ]

@@ -14,7 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "weir/core/disk_cache.h"
 #include "weir/core/errors.h"
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 #include "weir/ops/tune/database.h"
 #include "weir/tools/job.h"
 #include "weir/tools/tuning/assessment.h"
@@ -88,8 +88,10 @@ void KeepUnseen(const SessionOptions& options, Subjects& subjects) {
   std::set<std::string> seen;
   for (int i = 0; i < kTrained; ++i) seen.insert(RandomWorkload(i, work, options.threads).Sizes());
   std::erase_if(subjects, [&](const std::unique_ptr<Subject>& subject) {
-    return !subject->menu || !seen.insert(subject->menu->workload().Sizes()).second ||
-           2e-9 * subject->menu->workload().multiply_adds() > absl::GetFlag(FLAGS_most_gflop);
+    return !subject->candidate_set ||
+           !seen.insert(subject->candidate_set->workload().Sizes()).second ||
+           2e-9 * subject->candidate_set->workload().multiply_adds() >
+               absl::GetFlag(FLAGS_most_gflop);
   });
 }
 
@@ -178,11 +180,12 @@ Status Judge(std::span<char* const> paths) {
   std::cout << "shape\tchoices\tus to predict\tpredicted "
                "GFLOPS\trule\tlibrary\tmeasured\tsearched\tprediction\n";
   for (size_t i = 0; i < subjects.size(); i += std::max(absl::GetFlag(FLAGS_every), 1)) {
-    const Menu& menu = *subjects[i]->menu;
-    const Predictor* predictor = profiles.For(menu);
-    if (predictor == nullptr) return NotFound("there is no profile for ", menu.chip().architecture);
-    const double gflop = 2e-9 * menu.workload().multiply_adds();
-    const bool search = menu.WorthTuning() && gflop <= absl::GetFlag(FLAGS_search_gflop);
+    const CandidateSet& candidate_set = *subjects[i]->candidate_set;
+    const Predictor* predictor = profiles.For(candidate_set);
+    if (predictor == nullptr)
+      return NotFound("there is no profile for ", candidate_set.chip().architecture);
+    const double gflop = 2e-9 * candidate_set.workload().multiply_adds();
+    const bool search = candidate_set.WorthTuning() && gflop <= absl::GetFlag(FLAGS_search_gflop);
     WEIR_ASSIGN_OR_RETURN(const Assessment one, Assessment::Of(*subjects[i], *predictor, search));
     const auto speed = [&](std::optional<double> seconds) {
       return seconds ? absl::StrFormat("%.1f", gflop / *seconds) : "";

@@ -8,7 +8,7 @@
 #include "weir/c/signature.h"
 #include "weir/c/status.h"
 #include "weir/c/tensor.h"
-#include "weir/formats/node_proto.h"
+#include "weir/formats/tensorflow/node_proto.h"
 
 namespace weir::c_api {
 namespace {

@@ -9,7 +9,7 @@
 #include "weir/c/buffer.h"
 #include "weir/c/graph.h"
 #include "weir/c/tensor.h"
-#include "weir/formats/tensor_proto.h"
+#include "weir/formats/tensorflow/tensor_proto.h"
 #include "weir/graph/control_ops.h"
 
 namespace weir::c_api {
@@ -20,8 +20,8 @@ using List = AttrValue::ListValue;
 
 // Calls fill(value), which may return a Status, and then sets the attribute.
 template <typename Fill>
-void Set(TF_OperationDescription* description, const char* name, TF_Status* status,
-         const Fill& fill) {
+void SetAttrOf(TF_OperationDescription* description, const char* name, TF_Status* status,
+               const Fill& fill) {
   description->Change(status, [&]() -> Status {
     if (name == nullptr) return InvalidArgument("the name of an attribute is null");
     AttrValue value;
@@ -42,7 +42,7 @@ void Set(TF_OperationDescription* description, const char* name, TF_Status* stat
 template <typename T, typename Add>
 void SetList(TF_OperationDescription* description, const char* name, const T* items, int count,
              TF_Status* status, const Add& add) {
-  Set(description, name, status, [&](AttrValue& value) -> Status {
+  SetAttrOf(description, name, status, [&](AttrValue& value) -> Status {
     WEIR_RETURN_IF_ERROR(ArrayOf(items, count, "items").status());
     List& list = *value.mutable_list();
     for (int i = 0; i < count; ++i) {
@@ -220,7 +220,7 @@ void TF_ColocateWith(TF_OperationDescription* description, TF_Operation* other) 
 
 void TF_SetAttrString(TF_OperationDescription* description, const char* name, const void* value,
                       size_t length) {
-  Set(description, name, nullptr, [&](AttrValue& attr) { attr.set_s(Bytes(value, length)); });
+  SetAttrOf(description, name, nullptr, [&](AttrValue& attr) { attr.set_s(Bytes(value, length)); });
 }
 
 void TF_SetAttrStringList(TF_OperationDescription* description, const char* name,
@@ -230,7 +230,7 @@ void TF_SetAttrStringList(TF_OperationDescription* description, const char* name
 }
 
 void TF_SetAttrInt(TF_OperationDescription* description, const char* name, int64_t value) {
-  Set(description, name, nullptr, [&](AttrValue& attr) { attr.set_i(value); });
+  SetAttrOf(description, name, nullptr, [&](AttrValue& attr) { attr.set_i(value); });
 }
 
 void TF_SetAttrIntList(TF_OperationDescription* description, const char* name,
@@ -240,7 +240,7 @@ void TF_SetAttrIntList(TF_OperationDescription* description, const char* name,
 }
 
 void TF_SetAttrFloat(TF_OperationDescription* description, const char* name, float value) {
-  Set(description, name, nullptr, [&](AttrValue& attr) { attr.set_f(value); });
+  SetAttrOf(description, name, nullptr, [&](AttrValue& attr) { attr.set_f(value); });
 }
 
 void TF_SetAttrFloatList(TF_OperationDescription* description, const char* name,
@@ -250,7 +250,7 @@ void TF_SetAttrFloatList(TF_OperationDescription* description, const char* name,
 }
 
 void TF_SetAttrBool(TF_OperationDescription* description, const char* name, unsigned char value) {
-  Set(description, name, nullptr, [&](AttrValue& attr) { attr.set_b(value != 0); });
+  SetAttrOf(description, name, nullptr, [&](AttrValue& attr) { attr.set_b(value != 0); });
 }
 
 void TF_SetAttrBoolList(TF_OperationDescription* description, const char* name,
@@ -260,8 +260,8 @@ void TF_SetAttrBoolList(TF_OperationDescription* description, const char* name,
 }
 
 void TF_SetAttrType(TF_OperationDescription* description, const char* name, TF_DataType value) {
-  Set(description, name, nullptr,
-      [&](AttrValue& attr) { attr.set_type(static_cast<proto::DataType>(value)); });
+  SetAttrOf(description, name, nullptr,
+            [&](AttrValue& attr) { attr.set_type(static_cast<proto::DataType>(value)); });
 }
 
 void TF_SetAttrTypeList(TF_OperationDescription* description, const char* name,
@@ -272,8 +272,8 @@ void TF_SetAttrTypeList(TF_OperationDescription* description, const char* name,
 
 void TF_SetAttrShape(TF_OperationDescription* description, const char* name, const int64_t* dims,
                      int num_dims) {
-  Set(description, name, nullptr,
-      [&](AttrValue& attr) { return FillShape(dims, num_dims, *attr.mutable_shape()); });
+  SetAttrOf(description, name, nullptr,
+            [&](AttrValue& attr) { return FillShape(dims, num_dims, *attr.mutable_shape()); });
 }
 
 void TF_SetAttrShapeList(TF_OperationDescription* description, const char* name,
@@ -284,8 +284,8 @@ void TF_SetAttrShapeList(TF_OperationDescription* description, const char* name,
 
 void TF_SetAttrTensorShapeProto(TF_OperationDescription* description, const char* name,
                                 const void* bytes, size_t length, TF_Status* status) {
-  Set(description, name, status,
-      [&](AttrValue& attr) { return Parse(bytes, length, *attr.mutable_shape()); });
+  SetAttrOf(description, name, status,
+            [&](AttrValue& attr) { return Parse(bytes, length, *attr.mutable_shape()); });
 }
 
 void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* description, const char* name,
@@ -297,8 +297,8 @@ void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* description, const 
 
 void TF_SetAttrTensor(TF_OperationDescription* description, const char* name, TF_Tensor* value,
                       TF_Status* status) {
-  Set(description, name, status,
-      [&](AttrValue& attr) { return ToProto(value, *attr.mutable_tensor()); });
+  SetAttrOf(description, name, status,
+            [&](AttrValue& attr) { return ToProto(value, *attr.mutable_tensor()); });
 }
 
 void TF_SetAttrTensorList(TF_OperationDescription* description, const char* name,
@@ -309,19 +309,19 @@ void TF_SetAttrTensorList(TF_OperationDescription* description, const char* name
 
 void TF_SetAttrPlaceholder(TF_OperationDescription* description, const char* name,
                            const char* placeholder) {
-  Set(description, name, nullptr,
-      [&](AttrValue& attr) { attr.set_placeholder(absl::NullSafeStringView(placeholder)); });
+  SetAttrOf(description, name, nullptr,
+            [&](AttrValue& attr) { attr.set_placeholder(absl::NullSafeStringView(placeholder)); });
 }
 
 void TF_SetAttrFuncName(TF_OperationDescription* description, const char* name,
                         const char* function, size_t length) {
-  Set(description, name, nullptr,
-      [&](AttrValue& attr) { attr.mutable_func()->set_name(Bytes(function, length)); });
+  SetAttrOf(description, name, nullptr,
+            [&](AttrValue& attr) { attr.mutable_func()->set_name(Bytes(function, length)); });
 }
 
 void TF_SetAttrValueProto(TF_OperationDescription* description, const char* name, const void* bytes,
                           size_t length, TF_Status* status) {
-  Set(description, name, status, [&](AttrValue& attr) { return Parse(bytes, length, attr); });
+  SetAttrOf(description, name, status, [&](AttrValue& attr) { return Parse(bytes, length, attr); });
 }
 
 }  // extern "C"

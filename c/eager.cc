@@ -20,8 +20,8 @@ std::string KeyOf(const NodeRecord& node, std::span<const Tensor> inputs) {
   return key;
 }
 
-Result<Plan> Compile(const NodeRecord& node, std::span<const Tensor> inputs,
-                     TF_SessionOptions options, const VariableStore& store) {
+Result<Plan> CompileEagerOp(const NodeRecord& node, std::span<const Tensor> inputs,
+                            TF_SessionOptions options, const VariableStore& store) {
   const OpDef* op = BuiltInOps().Find(node.op);
   if (op == nullptr) return Unimplemented("Weir cannot run ", node.op, " eagerly");
   const Graph graph;
@@ -34,7 +34,7 @@ Result<Plan> Compile(const NodeRecord& node, std::span<const Tensor> inputs,
     spec.feeds.push_back(feed);
     arguments.emplace_back(feed);
   }
-  // A random op finds its counter by its name, also after its plan has left the cache.
+  // A random op finds its stream by its name, also after its plan has left the cache.
   std::string name = node.op;
   if (op->traits.stateful)
     absl::StrAppend(&name, "_", absl::Hex(absl::HashOf(KeyOf(node, inputs))));
@@ -186,7 +186,7 @@ weir::Result<std::vector<weir::Tensor>> TFE_Context::Run(const weir::NodeRecord&
   lock.unlock();
   WEIR_ASSIGN_OR_RETURN(
       const weir::Plan plan, current->plans.Get(weir::c_api::KeyOf(node, inputs), [&] {
-        return weir::c_api::Compile(node, inputs, options.session, current->store);
+        return weir::c_api::CompileEagerOp(node, inputs, options.session, current->store);
       }));
   return plan.Run(inputs);
 }

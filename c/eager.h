@@ -12,7 +12,7 @@
 #include "tensorflow/c/eager/c_api.h"
 #include "weir/c/config.h"
 #include "weir/c/tensor.h"
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/graph/import.h"
 #include "weir/session/lru_cache.h"
 
@@ -22,7 +22,7 @@ struct TFE_ContextOptions {
 };
 
 struct TFE_Context {
-  // Each op is compiled as a graph of its own. The store has the counters of the random ones.
+  // Each op is compiled as a graph of its own. The store has the streams of the random ones.
   struct Compiled {
     static constexpr size_t kCachedPlans = 128;
 

@@ -5,7 +5,7 @@
 #include "weir/built_in.h"
 #include "weir/c/graph.h"
 #include "weir/c/string_format.h"
-#include "weir/formats/node_proto.h"
+#include "weir/formats/tensorflow/node_proto.h"
 
 namespace weir::c_api {
 namespace {
@@ -74,7 +74,8 @@ Status AddInputs(TFE_Op& op, std::span<TFE_TensorHandle* const> inputs, bool as_
   return {};
 }
 
-int ListLength(const TFE_Op& op, const Arguments& arguments, const char* name, TF_Status* status) {
+int EagerListLength(const TFE_Op& op, const Arguments& arguments, const char* name,
+                    TF_Status* status) {
   return GuardOr(-1, status, [&] {
     return LengthOf(arguments, absl::NullSafeStringView(name), op.description.node);
   });
@@ -149,11 +150,11 @@ TFE_TensorHandle* TFE_OpGetFlatInput(const TFE_Op* op, int index, TF_Status* sta
 }
 
 int TFE_OpGetInputLength(TFE_Op* op, const char* argument, TF_Status* status) {
-  return ListLength(*op, op->signature->input_arg(), argument, status);
+  return EagerListLength(*op, op->signature->input_arg(), argument, status);
 }
 
 int TFE_OpGetOutputLength(TFE_Op* op, const char* argument, TF_Status* status) {
-  return ListLength(*op, op->signature->output_arg(), argument, status);
+  return EagerListLength(*op, op->signature->output_arg(), argument, status);
 }
 
 TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* name, unsigned char* is_list,

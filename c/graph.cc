@@ -10,11 +10,11 @@
 #include "weir/c/signature.h"
 #include "weir/c/status.h"
 #include "weir/c/tensor.h"
-#include "weir/formats/library_writer.h"
+#include "weir/formats/tensorflow/library_writer.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
-#include "weir/ops/axes.h"
-#include "weir/session/request.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/session/control/request.h"
 #include "weir/session/session.h"
 
 TF_Graph::TF_Graph() : shared(std::make_shared<weir::c_api::SharedGraph>()) {}

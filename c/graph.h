@@ -14,7 +14,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "tensorflow/c/c_api.h"
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/graph/import.h"
 #include "weir/graph/node.h"
 #include "weir/proto/graph.pb.h"

@@ -7,7 +7,7 @@
 #include "weir/c/graph.h"
 #include "weir/c/signature.h"
 #include "weir/c/status.h"
-#include "weir/formats/node_proto.h"
+#include "weir/formats/tensorflow/node_proto.h"
 
 weir::Status TF_Operation::Blame(const weir::Status& status) const {
   return status.ok() ? status : status.WithContext(absl::StrCat(record.op, " '", record.name, "'"));

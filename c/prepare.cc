@@ -6,7 +6,7 @@
 #include "weir/c/graph.h"
 #include "weir/c/signature.h"
 #include "weir/core/errors.h"
-#include "weir/formats/node_proto.h"
+#include "weir/formats/tensorflow/node_proto.h"
 
 namespace weir::c_api {
 namespace {

@@ -17,11 +17,11 @@
 #include "weir/c/status.h"
 #include "weir/c/tensor.h"
 #include "weir/core/cancel.h"
-#include "weir/formats/saved_model.h"
+#include "weir/formats/tensorflow/saved_model.h"
 #include "weir/proto/c_api.pb.h"
 #include "weir/proto/saved_model.pb.h"
 #include "weir/session/lru_cache.h"
-#include "weir/session/runtime.h"
+#include "weir/session/runtime/runtime.h"
 
 struct TF_Session {
   static constexpr size_t kCachedPlans = 64;

@@ -4,13 +4,14 @@
 #include <map>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "google/protobuf/text_format.h"
 #include "tensorflow/c/c_api.h"
+#include "weir/built_in.h"
 #include "weir/c/buffer.h"
 #include "weir/c/status.h"
-#include "weir/formats/tensor_proto.h"
+#include "weir/formats/tensorflow/node_proto.h"
+#include "weir/formats/tensorflow/tensor_proto.h"
 #include "weir/proto/c_api.pb.h"
 
 namespace weir::c_api {
@@ -28,66 +29,78 @@ constexpr int kLongestList = 1 << 20;
 constexpr std::string_view kKindNames[] = {"string", "int",    "float",       "bool", "type",
                                            "shape",  "tensor", "placeholder", "func"};
 
-// An argument is its name, a dtype or the attribute that holds one, with "&" for a reference, and
-// for a list of one dtype the attribute that holds its length. An attribute is its name, its kind,
-// and any default as the text of an AttrValue.
-struct Row {
-  std::string_view ops, inputs, outputs, attrs;
+// Calls, which are inlined, an op that only the eager API has, and those around a saver.
+constexpr std::string_view kCall =
+    "args: Tin... -> output: Tout...; f: func, config: string = '', config_proto: string = '', "
+    "executor_type: string = ''";
+constexpr std::pair<std::string_view, std::string_view> kOtherOps[] = {
+    {"PartitionedCall", kCall},
+    {"StatefulPartitionedCall", kCall},
+    {"StringFormat",
+     "inputs: T... -> output: string; template: string = '%s', placeholder: string = '%s', "
+     "summarize: int = 3"},
+    {"MergeV2Checkpoints",
+     "checkpoint_prefixes: string, destination_prefix: string ->; delete_old_dirs: bool = true, "
+     "allow_missing_files: bool = false"},
+    {"RestoreV2",
+     "prefix: string, tensor_names: string, shape_and_slices: string -> tensors: dtypes..."},
+    {"SaveV2",
+     "prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes... ->"},
+    {"ShardedFilename", "basename: string, shard: int32, num_shards: int32 -> filename: string"},
+    {"StaticRegexFullMatch", "input: string -> output: bool; pattern: string"},
+    {"StringJoin", "inputs: string*N -> output: string; separator: string = ''"},
 };
 
-constexpr Row kRows[] = {
-#include "weir/c/signatures.inc"
-};
+// A file may hold these, but no attribute has their dtypes.
+constexpr std::string_view kUntypedOps[] = {"WeirHasValue", "WeirNoValue", "WeirRefreshMaster",
+                                            "WeirTap"};
 
-auto Items(std::string_view text) { return absl::StrSplit(text, "; ", absl::SkipEmpty()); }
-
-std::vector<std::string_view> ThreeWords(std::string_view item) {
-  std::vector<std::string_view> words = absl::StrSplit(item, absl::MaxSplits(' ', 2));
-  words.resize(3);
-  return words;
-}
-
-void ReadArguments(std::string_view text, const proto::OpDef& op, Arguments& arguments) {
-  for (const std::string_view item : Items(text)) {
-    std::vector<std::string_view> words = ThreeWords(item);
-    ArgDef& argument = *arguments.Add();
-    argument.set_name(words[0]);
-    argument.set_is_ref(absl::ConsumeSuffix(&words[1], "&"));
-    argument.set_number_attr(words[2]);
-    if (proto::DataType type{}; proto::DataType_Parse(words[1], &type)) {
-      argument.set_type(type);
-    } else if (DeclaredKind(op, words[1])->is_list) {
-      argument.set_type_list_attr(words[1]);
-    } else {
-      argument.set_type_attr(words[1]);
-    }
+void DeclareArgument(const ArgumentSchema& schema, ArgDef& argument) {
+  argument.set_name(schema.name);
+  argument.set_is_ref(schema.reference);
+  argument.set_number_attr(schema.length);
+  if (schema.handle) {
+    argument.set_type(proto::DT_RESOURCE);
+  } else if (schema.dtype != kUnknownDType) {
+    argument.set_type(static_cast<proto::DataType>(schema.dtype));
+  } else if (schema.count == ArgumentSchema::Count::kByTypes) {
+    argument.set_type_list_attr(schema.type);
+  } else {
+    argument.set_type_attr(schema.type);
   }
 }
 
-proto::OpDef ReadRow(const Row& row) {
+proto::OpDef ToSignature(std::string_view name, const Schema& schema) {
   proto::OpDef op;
-  for (const std::string_view item : Items(row.attrs)) {
-    const std::vector<std::string_view> words = ThreeWords(item);
-    proto::OpDef::AttrDef& attr = *op.add_attr();
-    attr.set_name(words[0]);
-    attr.set_type(words[1]);
-    if (words[2].empty()) continue;
-    std::ignore =
-        google::protobuf::TextFormat::ParseFromString(words[2], attr.mutable_default_value());
+  op.set_name(name);
+  for (const ArgumentSchema& input : schema.Inputs()) DeclareArgument(input, *op.add_input_arg());
+  for (const ArgumentSchema& output : schema.Outputs())
+    DeclareArgument(output, *op.add_output_arg());
+  NodeRecord defaults;
+  for (const AttrSchema& attr : schema.Attributes()) {
+    if (std::optional<Attr> value = attr.Default())
+      defaults.attrs.emplace(attr.name, *std::move(value));
   }
-  ReadArguments(row.inputs, op, *op.mutable_input_arg());
-  ReadArguments(row.outputs, op, *op.mutable_output_arg());
+  proto::NodeDef encoded;
+  std::ignore = EncodeNode(defaults, encoded);  // Only a tensor or a function can fail.
+  for (const AttrSchema& attr : schema.Attributes()) {
+    proto::OpDef::AttrDef& declared = *op.add_attr();
+    declared.set_name(attr.name);
+    declared.set_type(absl::StrReplaceAll(attr.kind, {{"[", "list("}, {"]", ")"}}));
+    if (encoded.attr().contains(attr.name))
+      *declared.mutable_default_value() = encoded.attr().at(attr.name);
+  }
   return op;
 }
 
 const std::map<std::string_view, proto::OpDef>& Signatures() {
   static const auto* const signatures = [] {
     auto* table = new std::map<std::string_view, proto::OpDef>;
-    for (const Row& row : kRows) {
-      const proto::OpDef op = ReadRow(row);
-      for (const std::string_view name : absl::StrSplit(row.ops, ' ')) {
-        ((*table)[name] = op).set_name(name);
-      }
+    for (const auto& [name, text] : kOtherOps)
+      (*table)[name] = ToSignature(name, Schema::Unchecked(text));
+    for (const OpDef* op : BuiltInOps().All()) {
+      if (op->name.starts_with('_') || std::ranges::count(kUntypedOps, op->name) != 0) continue;
+      (*table)[op->name] = ToSignature(op->name, op->schema);
     }
     return table;
   }();

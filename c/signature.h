@@ -1,5 +1,4 @@
-// What TensorFlow declares of an op: its named arguments, and its attributes with their defaults.
-// The engine needs none of that, but the C API shows it and fills nodes in from it.
+// An op's schema in TensorFlow's form, which the C API shows and fills nodes in from.
 
 #ifndef WEIR_C_SIGNATURE_H_
 #define WEIR_C_SIGNATURE_H_

@@ -9,7 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 
 namespace weir::c_api {
@@ -60,9 +60,9 @@ void AppendBlock(const T* first, std::span<const int64_t> sizes, size_t depth, i
 Result<std::vector<Tensor>> StringFormat(const Attrs& attrs, std::span<const Tensor> inputs) {
   constexpr int kHighestRank = 254;  // As in TensorFlow. It bounds the recursion.
   AttrReader reader(attrs);
-  const auto pattern = reader.Required<std::string>("template");
-  const auto placeholder = reader.Required<std::string>("placeholder");
-  const auto ends = reader.Required<int64_t>("summarize");
+  const auto pattern = reader.Get<std::string>("template");
+  const auto placeholder = reader.Get<std::string>("placeholder");
+  const auto ends = reader.Get<int64_t>("summarize");
   WEIR_RETURN_IF_ERROR(reader.status().WithContext("StringFormat"));
   const std::vector<std::string_view> parts = absl::StrSplit(pattern, placeholder);
   if (parts.size() != inputs.size() + 1) {
@@ -76,10 +76,10 @@ Result<std::vector<Tensor>> StringFormat(const Attrs& attrs, std::span<const Ten
       return InvalidArgument("StringFormat: input ", i, " has over ", kHighestRank, " axes");
     }
     const int64_t count = inputs[i].num_elements();
-    VisitDType(inputs[i].dtype(), [&]<typename T>(std::type_identity<T>) {
+    WEIR_RETURN_IF_ERROR(VisitDType(inputs[i].dtype(), [&]<typename T>(std::type_identity<T>) {
       AppendBlock(static_cast<const T*>(inputs[i].data()), shape.sizes(), 0,
                   ends < 0 ? count : std::min(ends, count), text);
-    });
+    }));
     text += parts[i + 1];
   }
   return std::vector{Tensor::Scalar(text)};

@@ -9,9 +9,9 @@
 #include "weir/c/buffer.h"
 #include "weir/c/signature.h"
 #include "weir/c/status.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/memory.h"
-#include "weir/formats/tensor_proto.h"
+#include "weir/formats/tensorflow/tensor_proto.h"
 #include "weir/graph/op_def.h"
 
 namespace weir::c_api {

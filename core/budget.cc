@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "weir/core/errors.h"
-#include "weir/core/machine.h"
 #include "weir/core/memory.h"
+#include "weir/core/os/machine.h"
 
 namespace weir {
 namespace {

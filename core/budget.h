@@ -16,9 +16,9 @@
 
 #include "weir/core/device_type.h"
 #include "weir/core/dtype.h"
-#include "weir/core/float_mode.h"
-#include "weir/core/fork_safety.h"
 #include "weir/core/limits.h"
+#include "weir/core/os/float_mode.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/core/shape.h"
 #include "weir/core/status.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "weir/core/errors.h"
-#include "weir/core/poison.h"
+#include "weir/core/os/poison.h"
 
 namespace weir {
 namespace {

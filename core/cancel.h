@@ -6,7 +6,7 @@
 
 #include "weir/core/status.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // While it lives, whatever this thread loads, compiles or runs stops early if it is told to. Scopes
 // nest, and any of them can stop the work.

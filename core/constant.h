@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/core/tensor.h"
 
 namespace weir {

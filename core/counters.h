@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Totals since the process began. The difference of two readings shows what a run cost.
 struct Counters {

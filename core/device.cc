@@ -79,11 +79,7 @@ Result<PreparedKernel> Prepare(Device& device, const Problem& problem) {
       const size_t bytes = BytesOf(**kernel, problem);
       return PreparedKernel{std::move(candidate.name), std::move(*kernel), bytes};
     }
-    // A slower candidate would stay in the plan long after memory had come free.
-    if (kernel.status().code() == StatusCode::kResourceExhausted &&
-        device.memory()->type() == kCpu) {
-      return kernel.status();
-    }
+    if (IsTemporary(kernel.status())) return kernel.status();
     if (first_failure.ok()) first_failure = kernel.status();
   }
   if (!first_failure.ok()) return first_failure;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Where a tensor lives, or where an op runs.
 enum class DeviceType : uint8_t { kCpu, kGpu };

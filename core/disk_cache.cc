@@ -7,7 +7,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
-#include "weir/core/replace_file.h"
+#include "weir/core/os/replace_file.h"
 
 namespace weir {
 

@@ -11,7 +11,7 @@
 
 #include "weir/core/half.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The numbers are those of TensorFlow's DataType.
 enum class DType : uint8_t {

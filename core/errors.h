@@ -37,6 +37,17 @@ Status Internal(const Parts&... parts) {
   return Error(StatusCode::kInternal, parts...);
 }
 
+inline bool IsOutOfMemory(const Status& error) {
+  return error.code() == StatusCode::kResourceExhausted;
+}
+
+// Whether an error says nothing about the next attempt. Such a one must not be kept in a plan, nor
+// lead to a slower choice that would stay.
+inline bool IsTemporary(const Status& error) {
+  return IsOutOfMemory(error) || error.code() == StatusCode::kCancelled ||
+         error.code() == StatusCode::kDeadlineExceeded;
+}
+
 // "1 input", "2 inputs".
 inline std::string Counted(size_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");

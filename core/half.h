@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // IEEE 754 binary16.
 struct Float16 {

@@ -2,6 +2,7 @@
 #define WEIR_CORE_KERNEL_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -79,6 +80,20 @@ class Kernel {
   KernelNeeds needs_;
 };
 
+// What a candidate should cost for the problem in hand, from the least on.
+enum class Cost : uint8_t {
+  kNothing,         // It has no work to do.
+  kLowPrecision,    // The user allows narrower products, and they are faster here.
+  kPackedShortcut,  // It does less arithmetic than the problem has, on weights made ready for that.
+  kShortcut,        // Likewise, but it makes them ready in each run.
+  kSuited,          // A rule finds these sizes to be its strength.
+  kOwn,             // The usual kernel of an op.
+  kGeneral,         // It takes more forms than that one.
+  kLibrary,         // A library's call.
+  kUnsuited,        // A rule finds these sizes to be its weakness.
+  kReference,       // Plain loops.
+};
+
 // One way to solve a problem. `prepare` may allocate, and may fail, which passes the turn to the
 // next candidate. It is called while the problem and the device are alive; the device outlives the
 // kernel.
@@ -87,6 +102,7 @@ struct Candidate {
   std::function<Result<std::unique_ptr<Kernel>>()> prepare;
   // The same kernel under other settings, if a tuner may choose between it and the rest.
   std::shared_ptr<const Variants> variants = nullptr;
+  Cost cost = Cost::kOwn;
 };
 
 using Candidates = std::vector<Candidate>;

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The most that a model may ask for. Passing one is an error with the code kResourceExhausted. The
 // defaults are above what real models need, so lower them for a model that you do not trust.

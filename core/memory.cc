@@ -9,7 +9,7 @@
 
 #include "weir/core/budget.h"
 #include "weir/core/counters.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 
 namespace weir {

@@ -35,7 +35,7 @@ class Memory {
 const std::shared_ptr<Memory>& HostMemory();
 
 // Owns the bytes behind some tensors, and frees them when it is destroyed.
-class Buffer {
+class [[gnu::visibility("hidden")]] Buffer {
  public:
   virtual ~Buffer() = default;
 
@@ -61,7 +61,7 @@ void CountCopy(size_t bytes);
 void CountTransfer(size_t bytes);
 
 // What the library may do with a tensor and its users may not.
-struct TensorAccess {
+struct [[gnu::visibility("hidden")]] TensorAccess {
   // A writable tensor over `data`, which `buffer` owns.
   static Tensor Wrap(std::shared_ptr<Buffer> buffer, void* data, DeviceType device, DType dtype,
                      const Shape& shape);

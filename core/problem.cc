@@ -1,8 +1,15 @@
 #include "weir/core/problem.h"
 
+#include <cstdio>
+#include <cstdlib>
 #include <numeric>
 
 namespace weir {
+
+void Params::Mismatch(const std::type_info& wanted) const {
+  std::fprintf(stderr, "weir: params of type %s were read as %s\n", type_->name(), wanted.name());
+  std::abort();
+}
 
 Problem Problem::Of(std::string_view op, Params params, std::vector<Operand> inputs,
                     const std::vector<Operand>& outputs) {

@@ -3,14 +3,16 @@
 #ifndef WEIR_CORE_PROBLEM_H_
 #define WEIR_CORE_PROBLEM_H_
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 #include "weir/core/constant.h"
 #include "weir/core/dtype.h"
+#include "weir/core/resource.h"
 #include "weir/core/shape.h"
 
 namespace weir {
@@ -24,18 +26,24 @@ class Params {
   static Params Of(T value) {
     Params params;
     params.value_ = std::make_shared<T>(std::move(value));
+    params.type_ = &typeid(T);
     return params;
   }
 
   bool empty() const { return value_ == nullptr; }
 
+  // To ask for another struct is a bug in Weir, which no input can cause. It ends the process.
   template <typename T>
   const T& as() const {
+    if (*type_ != typeid(T)) Mismatch(typeid(T));
     return *static_cast<const T*>(value_.get());
   }
 
  private:
+  [[noreturn]] void Mismatch(const std::type_info& wanted) const;
+
   std::shared_ptr<const void> value_;
+  const std::type_info* type_ = &typeid(void);
 };
 
 // What is known of a value before a run.
@@ -52,6 +60,12 @@ struct Operation {
   std::vector<int> inputs;  // These index Problem::operands.
   std::vector<int> outputs;
 };
+
+struct Problem;
+
+// Writes every element of the outputs, which have their shapes. The tensors are borrowed.
+using HostFunction = Status (*)(const Problem& problem, std::span<const Tensor> inputs,
+                                std::span<Tensor> outputs);
 
 // One operation, or a fused group of them in the order in which they apply.
 //
@@ -70,9 +84,9 @@ struct Problem {
   // The inputs that nothing reads later and that output 0 may overwrite. See KernelNeeds.
   std::vector<int> expiring;
 
-  // For a stateful op, what it keeps between runs, such as how far a random stream has got. It
-  // starts at zero, and belongs to the store of variables, under the node's name.
-  std::shared_ptr<std::atomic<uint64_t>> counter;
+  // See their namesakes in OpDef.
+  std::shared_ptr<Resource> resource;
+  HostFunction compute = nullptr;
 
   std::string_view op() const { return operations.front().op; }
   template <typename T>

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // A size, or a rank, that is not known until the graph runs.
 inline constexpr int64_t kAny = -1;

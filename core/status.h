@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The numbers are those of gRPC and TensorFlow.
 enum class StatusCode {

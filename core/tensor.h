@@ -19,7 +19,7 @@
 #include "weir/core/shape.h"
 #include "weir/core/status.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 class Buffer;
 

@@ -6,7 +6,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/tensor.h"
 
 namespace weir {
@@ -33,9 +33,11 @@ std::string Format(const T& value) {
 void AppendSlice(const Tensor& tensor, int axis, int64_t position, std::string& text) {
   const Shape& shape = tensor.shape();
   if (axis == shape.rank()) {
-    text += VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
-      return Format(static_cast<const T*>(tensor.data())[position]);
-    });
+    const Result<std::string> element =
+        VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
+          return Format(static_cast<const T*>(tensor.data())[position]);
+        });
+    text += element.ok() ? *element : "?";
     return;
   }
   const std::string separator =

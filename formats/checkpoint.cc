@@ -8,7 +8,7 @@
 #include "weir/core/memory.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/variable.h"
-#include "weir/session/initialize.h"
+#include "weir/session/run/initialize.h"
 
 namespace weir {
 namespace {
@@ -48,11 +48,10 @@ Status WantTheRest(const TensorFile& file, const Graph& graph, const StoreState&
     if (!info.trainable) frozen.insert(info.name);
   }
   for (const auto& [name, tensor] : file.tensors) {
-    const auto cell = store.cells.find(name);
     if (name.starts_with(kStreamPrefix)) {
       wanted.emplace(name, Operand{kInt64});
-    } else if (cell != store.cells.end() && cell->second.ok()) {
-      wanted.emplace(name, Operand{cell->second.dtype(), cell->second.shape()});
+    } else if (const Tensor* value = store.ValueOf(name)) {
+      wanted.emplace(name, Operand{value->dtype(), value->shape()});
     } else if (IsStateOfFrozen(name, frozen)) {
       wanted.emplace(name, Operand{tensor.dtype(), tensor.shape()});
     } else if (!wanted.contains(name)) {
@@ -98,14 +97,14 @@ Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& o
   if (!options.only) {
     WEIR_RETURN_IF_ERROR(WantTheRest(file, runtime.graph(), store, wanted));
     WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
-    for (const auto& [node, counter] : store.counters) *counter = 0;
+    for (const auto& [node, stream] : store.All<RandomStream>()) stream->position = 0;
   }
   for (const auto& [name, type] : wanted) {
     Tensor& tensor = file.tensors[name];
     if (std::string_view node = name; !options.only && absl::ConsumePrefix(&node, kStreamPrefix)) {
-      *store.LockedCounterOf(node) = *static_cast<const uint64_t*>(tensor.data());
+      store.Locked<RandomStream>(node).position = *static_cast<const uint64_t*>(tensor.data());
     } else {
-      store.cells[name] = std::move(tensor);
+      store.Locked<VariableCell>(name).value = std::move(tensor);
     }
   }
   return {};
@@ -123,11 +122,11 @@ Status SaveCheckpoint(const Session& session, const std::filesystem::path& path,
     Turn turn;
     if (!store.writers.IncludeThisThread()) WEIR_RETURN_IF_ERROR(turn.Take(store.writers));
     const std::scoped_lock lock(store.mutex);
-    for (const auto& [name, value] : store.cells) {
-      if (value.ok()) file.tensors.emplace(name, TensorAccess::ReadOnly(value));
+    for (const auto& [name, cell] : store.All<VariableCell>()) {
+      if (cell->value.ok()) file.tensors.emplace(name, TensorAccess::ReadOnly(cell->value));
     }
-    for (const auto& [node, counter] : store.counters) {
-      const auto position = static_cast<int64_t>(counter->load());
+    for (const auto& [node, stream] : store.All<RandomStream>()) {
+      const auto position = static_cast<int64_t>(stream->position.load());
       if (position != 0) file.tensors[absl::StrCat(kStreamPrefix, node)] = Tensor::Scalar(position);
     }
   }

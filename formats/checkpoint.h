@@ -9,7 +9,7 @@
 #include "weir/formats/safetensors.h"
 #include "weir/session/session.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Saves every variable in the session's store, which includes the optimiser's state, and how far
 // each random stream has got. `metadata` is yours, for the position in the data, say. Other threads

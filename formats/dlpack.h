@@ -12,7 +12,7 @@
 struct DLManagedTensor;           // Python's "dltensor".
 struct DLManagedTensorVersioned;  // Python's "dltensor_versioned", from DLPack 1.0 on.
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // A tensor over the same elements, which are dense, row-major, and on the host or the first CUDA
 // GPU. As Tensor::Adopt does, it calls the deleter when its last copy is gone, or at once on an

@@ -11,11 +11,11 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "utf8_validity.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
-#include "weir/core/fork_safety.h"
-#include "weir/formats/file.h"
-#include "weir/formats/masked_crc.h"
+#include "weir/core/os/fork_safety.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/io/masked_crc.h"
 #include "weir/proto/event.pb.h"
 
 namespace weir {
@@ -30,21 +30,18 @@ void AppendChecked(std::string_view bytes, std::string& record) {
 
 Result<std::vector<double>> FiniteNumbers(const Tensor& tensor) {
   WEIR_RETURN_IF_ERROR(tensor.status());
-  return VisitDType(
+  if (!kNumbers.contains(tensor.dtype()))
+    return InvalidArgument("it needs numbers, not ", tensor.dtype());
+  return VisitDType<kNumbers>(
       tensor.dtype(), [&]<typename T>(std::type_identity<T>) -> Result<std::vector<double>> {
-        if constexpr (kNumbers.contains(kDTypeOf<T>)) {
-          WEIR_ASSIGN_OR_RETURN(const TensorView<const T> view, tensor.view<T>());
-          std::vector<double> numbers(view.size());
-          for (size_t i = 0; i < view.size(); ++i) {
-            numbers[i] =
-                static_cast<std::conditional_t<kHalves.contains(kDTypeOf<T>), float, T>>(view[i]);
-            if (!std::isfinite(numbers[i]))
-              return InvalidArgument("element ", i, " is ", numbers[i]);
-          }
-          return numbers;
-        } else {
-          return InvalidArgument("it needs numbers, not ", tensor.dtype());
+        WEIR_ASSIGN_OR_RETURN(const TensorView<const T> view, tensor.view<T>());
+        std::vector<double> numbers(view.size());
+        for (size_t i = 0; i < view.size(); ++i) {
+          numbers[i] =
+              static_cast<std::conditional_t<kHalves.contains(kDTypeOf<T>), float, T>>(view[i]);
+          if (!std::isfinite(numbers[i])) return InvalidArgument("element ", i, " is ", numbers[i]);
         }
+        return numbers;
       });
 }
 

@@ -9,7 +9,7 @@
 
 #include "weir/core/tensor.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Writes a file that TensorBoard shows. Each event reaches the file before its call returns. It is
 // a handle, which any number of threads may use at once.

@@ -3,11 +3,11 @@
 #include "absl/strings/numbers.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
-#include "weir/formats/file.h"
-#include "weir/formats/graph_def.h"
-#include "weir/formats/load_budget.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/io/load_budget.h"
 #include "weir/formats/onnx/load.h"
-#include "weir/formats/saved_model.h"
+#include "weir/formats/tensorflow/graph_def.h"
+#include "weir/formats/tensorflow/saved_model.h"
 
 namespace weir {
 namespace {

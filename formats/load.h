@@ -5,7 +5,7 @@
 
 #include "weir/formats/model.h"
 #include "weir/graph/op_def.h"
-#include "weir/session/backend.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir {
 

@@ -11,7 +11,7 @@
 #include "weir/core/limits.h"
 #include "weir/graph/graph.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 enum class GraphFormat : uint8_t {
   kBinary,  // .pb

@@ -11,26 +11,16 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "weir/core/budget.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 #include "weir/formats/npy_header.h"
 #include "weir/formats/npz.h"
-#include "weir/ops/loop_nest.h"
+#include "weir/ops/geometry/loop_nest.h"
 
 namespace weir {
 namespace {
-
-struct TypeCode {
-  std::string_view code;
-  DType dtype;
-};
-
-constexpr TypeCode kTypeCodes[] = {
-    {"b1", kBool},     {"i1", kInt8},    {"i2", kInt16},   {"i4", kInt32},  {"i8", kInt64},
-    {"u1", kUInt8},    {"u2", kUInt16},  {"u4", kUInt32},  {"u8", kUInt64}, {"f2", kFloat16},
-    {"V2", kBFloat16}, {"f4", kFloat32}, {"f8", kFloat64},
-};
 
 // After an array of strings, this may come before the length of each, as an int64.
 constexpr std::string_view kLengthsMark = "\x93LENGTHS";
@@ -49,8 +39,8 @@ Result<Item> ParseItem(std::string_view descr) {
   std::string_view code = descr;
   const bool big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
-  for (const auto& [known, dtype] : kTypeCodes) {
-    if (code == known) return Item{dtype, 1, static_cast<int64_t>(SizeOf(dtype)), big_endian};
+  if (const DTypeRow* row = FindDType(&DTypeRow::npy, code)) {
+    return Item{row->dtype, 1, row->bits / 8, big_endian};
   }
   int32_t length = 0;
   if (code.find_first_of("SU") == 0 && absl::SimpleAtoi(code.substr(1), &length) && length > 0) {
@@ -59,7 +49,7 @@ Result<Item> ParseItem(std::string_view descr) {
   return InvalidArgument("Weir has no dtype for its elements, '", absl::CHexEscape(descr), "'");
 }
 
-std::span<char> BytesOf(Tensor& tensor) {
+std::span<char> WritableBytes(Tensor& tensor) {
   return {static_cast<char*>(tensor.mutable_data()), tensor.num_bytes()};
 }
 
@@ -70,7 +60,7 @@ Result<Tensor> FromFortranOrder(const Tensor& stored, const Shape& shape, int64_
   std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), int64_t{1}, std::multiplies());
   const LoopNest nest(shape, strides, StridesOf(shape));
   const char* from = static_cast<const char*>(stored.data());
-  char* to = BytesOf(result).data();
+  char* to = WritableBytes(result).data();
   nest.ForEachRun(0, nest.size(), [&](int64_t first, Offsets at, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       std::memcpy(to + (first + i) * item_bytes,
@@ -87,7 +77,7 @@ Result<Tensor> ToStrings(Tensor padded, const Item& item, const Shape& shape) {
                                                               iconv_close);
   auto* strings = static_cast<std::string*>(result.mutable_data());
   for (int64_t i = 0; i < result.num_elements(); ++i) {
-    char* from = BytesOf(padded).data() + i * item.bytes();
+    char* from = WritableBytes(padded).data() + i * item.bytes();
     std::string text(from, item.bytes());
     if (item.word_bytes == 4) {  // No character is longer in UTF-8.
       char* to = text.data();
@@ -120,7 +110,7 @@ Status RestoreLengths(const InputFile& file, ByteRange rest, const Item& item, T
   return {};
 }
 
-Result<Tensor> Read(const std::filesystem::path& path, std::string_view name) {
+Result<Tensor> ReadArray(const std::filesystem::path& path, std::string_view name) {
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
   WEIR_ASSIGN_OR_RETURN(const ByteRange range, FindNpy(*file, name));
   WEIR_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Read(*file, range.begin));
@@ -135,7 +125,7 @@ Result<Tensor> Read(const std::filesystem::path& path, std::string_view name) {
   const ByteRange rest = {header.data_offset + size, range.end};
   if (rest.begin > rest.end) return InvalidArgument("its array is larger than the archive says");
   WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-  const std::span<char> bytes = BytesOf(tensor);
+  const std::span<char> bytes = WritableBytes(tensor);
   WEIR_RETURN_IF_ERROR(file->Read(header.data_offset, size, bytes.data()));
 
   for (auto word = bytes.begin(); item.big_endian && word != bytes.end(); word += item.word_bytes) {
@@ -159,25 +149,24 @@ Status WriteStrings(const Tensor& tensor, const std::filesystem::path& path) {
   for (const std::string& text : strings) width = std::max(width, std::ssize(text));
   Tensor padded = Tensor::Zeros(kUInt8, {tensor.num_elements(), width});
   WEIR_RETURN_IF_ERROR(padded.status());
-  const std::span<char> bytes = BytesOf(padded);
+  const std::span<char> bytes = WritableBytes(padded);
   for (size_t i = 0; i < strings.size(); ++i) std::ranges::copy(strings[i], &bytes[i * width]);
   std::string lengths;
   if (std::ranges::any_of(strings, [](const std::string& text) { return text.ends_with('\0'); })) {
     lengths = kLengthsMark;
-    for (const std::string& text : strings) lengths += weir::BytesOf(int64_t{std::ssize(text)});
+    for (const std::string& text : strings) lengths += BytesOf(int64_t{std::ssize(text)});
   }
   return WriteFile(path, {{NpyHeader::Format(absl::StrCat("|S", width), tensor.shape()),
                            {bytes.data(), bytes.size()},
                            lengths}});
 }
 
-Status Write(const Tensor& tensor, const std::filesystem::path& path) {
+Status WriteArray(const Tensor& tensor, const std::filesystem::path& path) {
   WEIR_RETURN_IF_ERROR(tensor.status());
-  if (tensor.device() != kCpu) return Write(tensor.CopyToHost(), path);
+  if (tensor.device() != kCpu) return WriteArray(tensor.CopyToHost(), path);
   if (tensor.dtype() == kString) return WriteStrings(tensor, path);
   const std::string descr =
-      absl::StrCat(SizeOf(tensor.dtype()) == 1 ? "|" : "<",
-                   std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->code);
+      absl::StrCat(SizeOf(tensor.dtype()) == 1 ? "|" : "<", RowOf(tensor.dtype()).npy);
   return WriteFile(path, {{NpyHeader::Format(descr, tensor.shape()),
                            {static_cast<const char*>(tensor.data()), tensor.num_bytes()}}});
 }
@@ -187,12 +176,12 @@ Status Write(const Tensor& tensor, const std::filesystem::path& path) {
 Result<Tensor> LoadNpy(const std::filesystem::path& path) { return LoadNpy(path, ""); }
 
 Result<Tensor> LoadNpy(const std::filesystem::path& path, std::string_view name) {
-  Result<Tensor> tensor = UnlessOutOfMemory([&] { return Read(path, name); });
+  Result<Tensor> tensor = UnlessOutOfMemory([&] { return ReadArray(path, name); });
   return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(path.native());
 }
 
 Status SaveNpy(const Tensor& tensor, const std::filesystem::path& path) {
-  return Write(tensor, path).WithContext(path.native());
+  return WriteArray(tensor, path).WithContext(path.native());
 }
 
 }  // namespace weir

@@ -12,7 +12,7 @@
 
 #include "weir/core/tensor.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Reads any version of the format, in either byte order and in C or Fortran order. Unicode strings
 // become UTF-8. The file may also be an archive from numpy.savez with one array.

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "weir/core/shape.h"
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 
 namespace weir {
 

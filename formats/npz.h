@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 
 namespace weir {
 

@@ -6,7 +6,7 @@
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 #include "weir/formats/safetensors_header.h"
 
 namespace weir {

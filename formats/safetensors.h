@@ -10,7 +10,7 @@
 
 #include "weir/core/tensor.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 using Metadata = std::map<std::string, std::string, std::less<>>;
 

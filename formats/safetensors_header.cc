@@ -7,9 +7,10 @@
 #include "absl/strings/str_join.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
-#include "weir/formats/json.h"
+#include "weir/formats/io/json.h"
 
 namespace weir {
 namespace {
@@ -18,16 +19,6 @@ using Entry = SafetensorsHeader::Entry;
 using Json = google::protobuf::Value;
 
 constexpr std::string_view kMetadataKey = "__metadata__";
-
-struct NamedDType {
-  DType dtype;
-  std::string_view name;
-};
-
-constexpr NamedDType kDTypes[] = {
-    {kFloat64, "F64"}, {kFloat32, "F32"}, {kFloat16, "F16"}, {kBFloat16, "BF16"}, {kInt64, "I64"},
-    {kInt32, "I32"},   {kInt16, "I16"},   {kInt8, "I8"},     {kUInt64, "U64"},    {kUInt32, "U32"},
-    {kUInt16, "U16"},  {kUInt8, "U8"},    {kBool, "BOOL"}};
 
 const Json& Field(const Json& object, std::string_view name) {
   const auto& fields = object.struct_value().fields();
@@ -54,8 +45,8 @@ Result<std::vector<int64_t>> Sizes(const Json& object, std::string_view name) {
 
 Result<Entry> ParseEntry(const std::string& name, const Json& json) {
   const std::string& dtype_name = Field(json, "dtype").string_value();
-  const auto* const named = std::ranges::find(kDTypes, dtype_name, &NamedDType::name);
-  if (named == std::end(kDTypes)) {
+  const DTypeRow* named = FindDType(&DTypeRow::safetensors, dtype_name);
+  if (named == nullptr) {
     return InvalidArgument("its dtype, \"", dtype_name, "\", is not one that Weir has");
   }
   WEIR_ASSIGN_OR_RETURN(const std::vector<int64_t> sizes, Sizes(json, "shape"));
@@ -72,10 +63,7 @@ Result<Entry> ParseEntry(const std::string& name, const Json& json) {
 
 }  // namespace
 
-std::string_view SafetensorsName(DType dtype) {
-  const auto* const named = std::ranges::find(kDTypes, dtype, &NamedDType::dtype);
-  return named == std::end(kDTypes) ? "" : named->name;
-}
+std::string_view SafetensorsName(DType dtype) { return RowOf(dtype).safetensors; }
 
 Result<SafetensorsHeader> SafetensorsHeader::Parse(std::string_view json) {
   google::protobuf::Struct object;

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
-#include "weir/formats/file.h"
-#include "weir/formats/json.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/io/json.h"
 
 namespace weir {
 namespace {

@@ -6,7 +6,7 @@
 #include "weir/core/status.h"
 #include "weir/session/profile.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Writes the calls of a profile in Chrome's JSON format for traces, which Perfetto opens.
 Status SaveTrace(const RunProfile& profile, const std::filesystem::path& path);

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "weir/core/errors.h"
+#include "weir/graph/op_def.h"
 
 namespace weir {
 namespace {
@@ -26,6 +27,16 @@ struct IdentityWriter {
 };
 
 }  // namespace
+
+std::string_view AttrReader::op() const { return op_ ? op_->name : ""; }
+
+std::optional<Attr> AttrReader::DefaultOf(std::string_view name) {
+  for (const AttrSchema& attr : op_ ? op_->schema.Attributes() : std::vector<AttrSchema>()) {
+    if (attr.name == name && !attr.default_text.empty()) return attr.Default();
+  }
+  Fail(name, "is missing");
+  return std::nullopt;
+}
 
 void AttrReader::Fail(std::string_view name, std::string_view problem) {
   if (status_.ok()) status_ = InvalidArgument("the attribute '", name, "' ", problem);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -18,6 +19,7 @@
 namespace weir {
 
 struct Function;
+struct OpDef;
 using FunctionPtr = std::shared_ptr<const Function>;
 
 // An attribute that Weir cannot use, such as a complex dtype, kept so that it can be saved again.
@@ -37,29 +39,24 @@ using Attrs = std::map<std::string, Attr, std::less<>>;
 // Reads attributes, and remembers the first that is missing, of the wrong kind or invalid.
 class AttrReader {
  public:
-  explicit AttrReader(const Attrs& attrs, std::string_view op = {}) : attrs_(attrs), op_(op) {}
+  explicit AttrReader(const Attrs& attrs, const OpDef* op = nullptr) : attrs_(attrs), op_(op) {}
 
   // For a parser that serves several ops.
-  std::string_view op() const { return op_; }
+  std::string_view op() const;
   const Attrs& all() const { return attrs_; }
 
-  // T is one of Attr's types. After an error these give T() or `fallback`.
+  // T is one of Attr's types. Get falls back on the default in the op's schema, and without one the
+  // attribute is required. After an error these give T() or `fallback`.
   template <typename T>
-  T Required(std::string_view name) {
-    if (!attrs_.contains(name)) Fail(name, "is missing");
-    return Optional<T>(name, T());
+  T Get(std::string_view name) {
+    if (attrs_.contains(name)) return Optional(name, T());
+    const std::optional<Attr> fallback = DefaultOf(name);
+    return fallback ? As(name, *fallback, T()) : T();
   }
   template <typename T>
   T Optional(std::string_view name, T fallback) {
     const auto found = attrs_.find(name);
-    if (found == attrs_.end()) return fallback;
-    if (const T* value = std::get_if<T>(&found->second)) return *value;
-    if constexpr (requires { fallback.emplace_back(); }) {
-      const auto* list = std::get_if<std::vector<int64_t>>(&found->second);
-      if (list != nullptr && list->empty()) return {};
-    }
-    FailKind(name, found->second);
-    return fallback;
+    return found == attrs_.end() ? fallback : As(name, found->second, std::move(fallback));
   }
 
   // Records "the attribute 'name' " and then `problem`.
@@ -68,10 +65,22 @@ class AttrReader {
   const Status& status() const { return status_; }
 
  private:
+  template <typename T>
+  T As(std::string_view name, const Attr& attr, T fallback) {
+    if (const T* value = std::get_if<T>(&attr)) return *value;
+    if constexpr (requires { fallback.emplace_back(); }) {
+      const auto* list = std::get_if<std::vector<int64_t>>(&attr);
+      if (list != nullptr && list->empty()) return {};
+    }
+    FailKind(name, attr);
+    return fallback;
+  }
+
+  std::optional<Attr> DefaultOf(std::string_view name);
   void FailKind(std::string_view name, const Attr& attr);
 
   const Attrs& attrs_;
-  std::string_view op_;
+  const OpDef* op_;
   Status status_;
 };
 

@@ -6,19 +6,27 @@
 #include <span>
 #include <vector>
 
-#include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 
 namespace weir {
+
+// What the sweep that calls a rule can do for it.
+class Differentiator {
+ public:
+  virtual ~Differentiator() = default;
+  virtual Output ZerosLike(const Output& x) const = 0;
+  virtual Sizes& sizes() const = 0;
+  virtual std::vector<Output> Differentiate(std::span<const Output> ys, std::span<const Output> dys,
+                                            std::span<const Output> xs) const = 0;
+};
 
 // A node, and the gradients that have reached its outputs.
 class Backward {
  public:
-  using ZerosLike = Output (*)(const Output& x);
-
   // An output that no gradient has reached has Output() in `gradients`.
   Backward(const Node& node, std::span<const Output> gradients, std::vector<bool> wanted,
-           ZerosLike zeros_like)
-      : node_(node), gradients_(gradients), wanted_(std::move(wanted)), zeros_like_(zeros_like) {}
+           const Differentiator& sweep)
+      : node_(node), gradients_(gradients), wanted_(std::move(wanted)), sweep_(sweep) {}
 
   const Node& node() const { return node_; }
   int num_inputs() const { return static_cast<int>(node_.inputs.size()); }
@@ -34,7 +42,7 @@ class Backward {
 
   // Zeros, unless reached(output).
   Output dy(int output = 0) const {
-    return reached(output) ? gradients_[output] : zeros_like_(y(output));
+    return reached(output) ? gradients_[output] : sweep_.ZerosLike(y(output));
   }
   std::vector<Output> dys() const {
     std::vector<Output> all(num_outputs());
@@ -46,11 +54,20 @@ class Backward {
   // Whether anybody needs the gradient of an input. A rule should add no nodes for the others.
   bool wanted(int input) const { return wanted_[input]; }
 
+  Sizes& sizes() const { return sweep_.sizes(); }
+
+  // For a rule that builds `ys` from `xs`, which it has just added: the gradients of those, given
+  // those of the ys. Output() stands for zero.
+  std::vector<Output> Differentiate(std::span<const Output> ys, std::span<const Output> dys,
+                                    std::span<const Output> xs) const {
+    return sweep_.Differentiate(ys, dys, xs);
+  }
+
  private:
   const Node& node_;
   std::span<const Output> gradients_;
   std::vector<bool> wanted_;
-  ZerosLike zeros_like_;
+  const Differentiator& sweep_;
 };
 
 }  // namespace weir

@@ -5,8 +5,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
-#include "weir/core/float_mode.h"
 #include "weir/core/memory.h"
+#include "weir/core/os/float_mode.h"
 #include "weir/graph/node.h"
 #include "weir/graph/numbers.h"
 
@@ -33,13 +33,11 @@ Status CheckName(std::string_view name) {
 // The dtype of the first input that must match input `position` and has a dtype of its own.
 DType DTypeForNumbers(const OpDef& op, std::span<const Input> inputs, int position) {
   const int count = static_cast<int>(inputs.size());
-  for (const InputTypes& types : op.types) {
-    if (!types.inputs.contains(position, count)) continue;
-    for (int i = 0; i < count; ++i) {
-      if (!types.inputs.contains(i, count) || GraphAccess::IsNumbers(inputs[i])) continue;
-      const Output* output = GraphAccess::OutputOf(inputs[i]);
-      return output ? output->dtype() : GraphAccess::TensorOf(inputs[i]).dtype();
-    }
+  const InputTypes* types = op.schema.TypesOf(position, count);
+  for (int i = 0; i < count && types != nullptr; ++i) {
+    if (op.schema.TypesOf(i, count) != types || GraphAccess::IsNumbers(inputs[i])) continue;
+    const Output* output = GraphAccess::OutputOf(inputs[i]);
+    return output ? output->dtype() : GraphAccess::TensorOf(inputs[i]).dtype();
   }
   return kUnknownDType;
 }
@@ -98,11 +96,10 @@ class NodeBuilder {
     // A node after a loaded one that is unsupported stays uninferred until its input is fed.
     const bool typed =
         std::ranges::all_of(node_.inputs, [](const Value& input) { return input.node->inferred; });
-    for (const InputTypes& types : node_.op->types) {
-      for (int i = 0; i < count && typed && !types.attr.empty(); ++i) {
-        if (!types.inputs.contains(i, count)) continue;
-        node_.attrs.insert_or_assign(std::string(types.attr), node_.inputs[i].dtype());
-      }
+    for (int i = 0; i < count && typed; ++i) {
+      const InputTypes* types = node_.op->schema.TypesOf(i, count);
+      if (types == nullptr || types->attr.empty()) continue;
+      node_.attrs.insert_or_assign(std::string(types->attr), node_.inputs[i].dtype());
     }
     WEIR_RETURN_IF_ERROR(ParseAttrs(node_));
     return typed ? InferOutputs(node_) : Status();

@@ -24,8 +24,8 @@ struct NodeOptions {
 };
 
 // Adds a node and returns its first output, or the first error among its inputs and itself. It
-// turns tensors and numbers into constants and sets the attributes of OpDef::types. The caller's
-// line is that of the first input, so pass on an Input that the caller made.
+// turns tensors and numbers into constants and sets the attributes that hold their dtypes. The
+// caller's line is that of the first input, so pass on an Input that the caller made.
 Output AddNode(const OpDef& op, const std::vector<Input>& inputs, Attrs attrs = {},
                const NodeOptions& options = {});
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -45,7 +46,7 @@ Status CheckIndex(DType dtype, const Shape& shape) {
   return InvalidArgument("the index must be a scalar int32, not ", dtype, shape);
 }
 
-bool IsTrue(const Tensor& condition) {
+Result<bool> IsTrue(const Tensor& condition) {
   if (condition.shape().rank() != 0) return condition.num_elements() != 0;
   return VisitDType(condition.dtype(), [&]<typename T>(std::type_identity<T>) {
     const T& value = *static_cast<const T*>(condition.data());
@@ -93,7 +94,7 @@ Result<std::vector<Operand>> InferBranches(const Control& control,
 
 Params ParseTap(AttrReader& attrs) {
   Tap tap{.result = kPlaceholderOp.parse(attrs).as<Operand>()};
-  for (const std::string& text : attrs.Required<std::vector<std::string>>("path")) {
+  for (const std::string& text : attrs.Get<std::vector<std::string>>("path")) {
     const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(' ', 1));
     Tap::Step& step = tap.path.emplace_back(0, parts.second);
     if (!absl::SimpleAtoi(parts.first, &step.function)) attrs.Fail("path", "is malformed");
@@ -108,13 +109,14 @@ Status InferTap(Inference& node) {
   return {};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kControlOps[] = {
     {.name = "WeirTap",
+     .schema = Schema::Unchecked("call: T -> output: dtype; path: [string], shape: shape = ?"),
      .parse = ParseTap,
      .infer = InferTap,
      .no_gradient = "Weir has no second derivatives of If, Case and While"},
     {.name = "WeirNoValue",
-     .arity = 0,
+     .schema = "-> output: variant",
      .infer =
          [](Inference& node) {
            node.AddOutput(kUnknownDType, Shape::UnknownRank());
@@ -123,6 +125,7 @@ constexpr OpDef kOps[] = {
      .traits = {.dynamic = true},
      .apply = [](const Params&, std::span<Tensor>, std::span<Tensor>) { return Status(); }},
     {.name = "WeirHasValue",
+     .schema = Schema::Unchecked("input: T -> output: bool"),
      .infer =
          [](Inference& node) {
            node.AddOutput(kBool, {});
@@ -139,11 +142,11 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-constinit const OpDef& kTapOp = kOps[0];
-constinit const OpDef& kNoValueOp = kOps[1];
-constinit const OpDef& kHasValueOp = kOps[2];
+constinit const OpDef& kTapOp = kControlOps[0];
+constinit const OpDef& kNoValueOp = kControlOps[1];
+constinit const OpDef& kHasValueOp = kControlOps[2];
 
-std::span<const OpDef> CallOps() { return kOps; }
+std::span<const OpDef> CallOps() { return kControlOps; }
 
 int Control::num_outputs() const {
   size_t count = is_loop() ? body().results.size() : 0;
@@ -153,6 +156,26 @@ int Control::num_outputs() const {
   return static_cast<int>(count);
 }
 
+absl::flat_hash_set<Value> ChangedInputs(const Node& node) {
+  const Control* control = ControlOf(node);
+  if (control == nullptr) {
+    const auto written = node.inputs | std::views::take(node.op ? node.op->traits.writes : 0);
+    return {written.begin(), written.end()};
+  }
+  absl::flat_hash_set<Value> changed;
+  for (const FunctionPtr& function : control->functions) {
+    absl::flat_hash_set<Value> inside;
+    for (const Node* other : GraphAccess::State(function->graph)->nodes()) {
+      inside.merge(ChangedInputs(*other));
+    }
+    for (int i = control->first_argument(); const Value& parameter : function->parameters) {
+      if (inside.contains(parameter)) changed.insert(node.inputs[i]);
+      ++i;
+    }
+  }
+  return changed;
+}
+
 const Control* ControlOf(const Node& node) {
   if (node.op == nullptr || node.op->infer != InferControl || !node.fault.ok()) return nullptr;
   const auto& control = node.params.as<Control>();
@@ -160,12 +183,12 @@ const Control* ControlOf(const Node& node) {
 }
 
 Params ParseControl(AttrReader& attrs) {
-  const auto function = [&](std::string_view name) { return attrs.Required<FunctionPtr>(name); };
+  const auto function = [&](std::string_view name) { return attrs.Get<FunctionPtr>(name); };
   if (attrs.op().ends_with("If")) {
     return Params::Of(Control{Kind::kIf, {function("then_branch"), function("else_branch")}});
   }
   if (attrs.op().ends_with("Case")) {
-    auto branches = attrs.Required<std::vector<FunctionPtr>>("branches");
+    auto branches = attrs.Get<std::vector<FunctionPtr>>("branches");
     if (branches.empty()) attrs.Fail("branches", "is empty");
     return Params::Of(Control{Kind::kCase, std::move(branches)});
   }
@@ -234,7 +257,10 @@ Result<int> ChooseBranch(Kind kind, int count, const Tensor& selector) {
     const Tensor copy = selector.CopyToHost();
     return copy.ok() ? ChooseBranch(kind, count, copy) : copy.status();
   }
-  if (kind != Kind::kCase) return IsTrue(selector) ? 0 : 1;
+  if (kind != Kind::kCase) {
+    WEIR_ASSIGN_OR_RETURN(const bool holds, IsTrue(selector));
+    return holds ? 0 : 1;
+  }
   WEIR_RETURN_IF_ERROR(CheckIndex(selector.dtype(), selector.shape()));
   const int32_t index = *static_cast<const int32_t*>(selector.data());
   return index >= 0 && index < count ? index : count - 1;

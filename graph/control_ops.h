@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "weir/graph/function.h"
 
 namespace weir {
@@ -35,12 +36,26 @@ struct Control {
 // Null unless the node is one of the three, and its inputs and its functions agree in number.
 const Control* ControlOf(const Node& node);
 
+// The inputs that name a variable which the node changes, perhaps deep in its functions.
+absl::flat_hash_set<Value> ChangedInputs(const Node& node);
+
 Params ParseControl(AttrReader& attrs);
 Status InferControl(Inference& node);
 
 constexpr OpDef ControlOp(std::string_view name, GradientRule gradient = nullptr) {
+  constexpr std::string_view kIf =
+      "cond: Tcond, input: Tin... -> output: Tout...; then_branch: func, else_branch: func, "
+      "output_shapes: [shape] = []";
+  constexpr std::string_view kCase =
+      "branch_index: int32, input: Tin... -> output: Tout...; branches: [func], output_shapes: "
+      "[shape] = []";
+  constexpr std::string_view kWhile =
+      "input: T... -> output: T...; cond: func, body: func, output_shapes: [shape] = [], "
+      "parallel_iterations: int = 10";
   return {.name = name,
-          .arity = {0, Arity::kUnlimited},
+          .schema = Schema::Unchecked(name.ends_with("If")     ? kIf
+                                      : name.ends_with("Case") ? kCase
+                                                               : kWhile),
           .parse = ParseControl,
           .infer = InferControl,
           .traits = {.dynamic = true, .stateful = !name.starts_with("Stateless")},

@@ -43,34 +43,40 @@ Status InferEnter(Inference& node) {
 
 Params ParseEnter(AttrReader& attrs) {
   return Params::Of(
-      EnterParams{attrs.Required<std::string>("frame_name"), attrs.Optional("is_constant", false)});
+      EnterParams{attrs.Get<std::string>("frame_name"), attrs.Get<bool>("is_constant")});
 }
 
-constexpr OpDef Row(std::string_view name, Arity arity, Status (*infer)(Inference&),
+constexpr OpDef Row(std::string_view name, std::string_view schema, Status (*infer)(Inference&),
                     Params (*parse)(AttrReader&) = nullptr) {
   return {.name = name,
-          .arity = arity,
+          .schema = Schema::Unchecked(schema),
           .parse = parse,
           .infer = infer,
           .no_gradient = "only If and While have one"};
 }
 
 // RoleOf follows this order.
-constexpr OpDef kOps[] = {
-    Row("Switch", 2, InferSwitch),
-    Row("RefSwitch", 2, InferSwitch),
-    Row("Merge", {1, Arity::kUnlimited}, InferMerge),
-    Row("RefMerge", {1, Arity::kUnlimited}, InferMerge),
-    Row("Enter", 1, InferEnter, ParseEnter),
-    Row("RefEnter", 1, InferEnter, ParseEnter),
-    Row("Exit", 1, InferLikeInput),
-    Row("RefExit", 1, InferLikeInput),
-    Row("NextIteration", 1, InferLikeInput),
-    Row("RefNextIteration", 1, InferLikeInput),
-    Row("LoopCond", 1, InferPredicate),
-    Row("ControlTrigger", 0, [](Inference&) { return Status(); }),
+constexpr OpDef kDataflowOps[] = {
+    Row("Switch", "data: T, pred: bool -> output_false: T, output_true: T", InferSwitch),
+    Row("RefSwitch", "data: T&, pred: bool -> output_false: T&, output_true: T&", InferSwitch),
+    Row("Merge", "inputs: T*N -> output: T, value_index: int32", InferMerge),
+    Row("RefMerge", "inputs: T&*N -> output: T&, value_index: int32", InferMerge),
+    Row("Enter",
+        "data: T -> output: T; frame_name: string, is_constant: bool = false, parallel_iterations: "
+        "int = 10",
+        InferEnter, ParseEnter),
+    Row("RefEnter",
+        "data: T& -> output: T&; frame_name: string, is_constant: bool = false, "
+        "parallel_iterations: int = 10",
+        InferEnter, ParseEnter),
+    Row("Exit", "data: T -> output: T", InferLikeInput),
+    Row("RefExit", "data: T& -> output: T&", InferLikeInput),
+    Row("NextIteration", "data: T -> output: T", InferLikeInput),
+    Row("RefNextIteration", "data: T& -> output: T&", InferLikeInput),
+    Row("LoopCond", "input: bool -> output: bool", InferPredicate),
+    Row("ControlTrigger", "->", [](Inference&) { return Status(); }),
     {.name = "WeirPredicate",
-     .types = {{{"", {kBool}, {0, 0}}}},
+     .schema = "input: bool -> output: bool",
      .infer = InferPredicate,
      .traits = {.dynamic = true},
      .apply = ApplyPredicate},
@@ -78,9 +84,9 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-constinit const OpDef& kPredicateOp = kOps[std::size(kOps) - 1];
+constinit const OpDef& kPredicateOp = kDataflowOps[std::size(kDataflowOps) - 1];
 
-std::span<const OpDef> DataflowOps() { return kOps; }
+std::span<const OpDef> DataflowOps() { return kDataflowOps; }
 
 Dataflow RoleOf(const Node& node) {
   using enum Dataflow;
@@ -88,7 +94,7 @@ Dataflow RoleOf(const Node& node) {
                                  kEnter,         kEnter,         kExit,     kExit,
                                  kNextIteration, kNextIteration, kLoopCond, kControlTrigger};
   for (size_t i = 0; i < std::size(kRoles); ++i) {
-    if (node.op == &kOps[i]) return kRoles[i];
+    if (node.op == &kDataflowOps[i]) return kRoles[i];
   }
   return kNone;
 }

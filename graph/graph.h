@@ -10,7 +10,7 @@
 #include "weir/core/device_type.h"
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Nodes, as they were written or loaded. It is a handle: copies share the nodes. Nodes are only
 // ever added, and one thread may add them while others run sessions on the graph.

@@ -43,8 +43,13 @@ inline constexpr std::string_view kGradientTargetsHint = "_weir_gradient_targets
 // On each of the outputs that a model declares: its position among them.
 inline constexpr std::string_view kOutputHint = "_weir_output";
 
-// On a NoOp: the tensors whose values an importer has assumed. See session/assumptions.h.
+// On any node: a name for each size of its first output, such as "batch", or "" for none. Weir does
+// not check that sizes with one name are equal.
+inline constexpr std::string_view kSizeNamesHint = "_weir_size_names";
+
+// On a NoOp: the tensors whose values an importer has assumed. See session/control/assumptions.h.
 inline constexpr std::string_view kAssumedHint = "_weir_assumed";
+inline constexpr std::string_view kAssumptionsName = "weir>assumptions";  // That node's.
 
 // Not an attribute, but the scope in the name of each node that Gradients adds.
 inline constexpr std::string_view kGradientScope = "gradients/";

@@ -3,10 +3,12 @@
 #ifndef WEIR_GRAPH_IMPORT_H_
 #define WEIR_GRAPH_IMPORT_H_
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
 
@@ -29,7 +31,21 @@ struct GraphRecord {
 // missing or repeated is an error here. `origin` names the file in the nodes' error messages.
 Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view origin);
 
-GraphRecord Export(const Graph& graph);
+// The two halves of Import, for a graph that grows. The first takes the record's attributes. The
+// second is for the graph's last nodes, which came from `records`, and fails only if it is
+// cancelled.
+using FindNode = absl::FunctionRef<const Node*(std::string_view name)>;
+const Node& AddUnconnected(GraphState& graph, NodeRecord& record, const OpTable& ops,
+                           std::string_view origin);
+Status ConnectLast(GraphState& graph, std::span<const NodeRecord> records, FindNode find);
+
+Result<GraphRecord> Export(const Graph& graph);
+
+// The node's record, or if its op has a decomposition those of the pieces, the last of which has
+// its name. So TensorFlow can run the file.
+using SpellOutput =
+    absl::FunctionRef<std::string(const std::string& node, const OpDef* op, int index)>;
+Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, SpellOutput spell);
 
 }  // namespace weir
 

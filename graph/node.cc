@@ -12,15 +12,14 @@ namespace {
 Status CheckTypeAttrs(const Node& node) {
   AttrReader attrs(node.attrs);
   const int count = static_cast<int>(node.inputs.size());
-  for (const InputTypes& types : node.op->types) {
-    for (int i = 0; i < count && !types.attr.empty(); ++i) {
-      if (!types.inputs.contains(i, count)) continue;
-      const DType actual = node.inputs[i].dtype();
-      if (actual == kVariant) continue;  // A file may know it as a resource.
-      if (const DType declared = attrs.Optional(types.attr, actual); declared != actual) {
-        attrs.Fail(types.attr, absl::StrCat("is ", declared, " but input ", i, ", '",
-                                            node.inputs[i].name(), "', is ", actual));
-      }
+  for (int i = 0; i < count; ++i) {
+    const InputTypes* types = node.op->schema.TypesOf(i, count);
+    const DType actual = node.inputs[i].dtype();
+    // A file may know a variant as a resource.
+    if (types == nullptr || types->attr.empty() || actual == kVariant) continue;
+    if (const DType declared = attrs.Optional(types->attr, actual); declared != actual) {
+      attrs.Fail(types->attr, absl::StrCat("is ", declared, " but input ", i, ", '",
+                                           node.inputs[i].name(), "', is ", actual));
     }
   }
   return attrs.status();
@@ -48,7 +47,7 @@ std::string Node::Describe() const {
 
 Status ParseAttrs(Node& node) {
   if (node.op->parse == nullptr) return {};
-  AttrReader attrs(node.attrs, node.op->name);
+  AttrReader attrs(node.attrs, node.op);
   node.params = node.op->parse(attrs);
   return attrs.status();
 }

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
 #include "weir/graph/phase.h"
@@ -42,7 +42,7 @@ struct Value {
 };
 
 // In a user's graph a node never changes once it has been added.
-struct Node {
+struct [[gnu::visibility("hidden")]] Node {
   GraphState* graph = nullptr;
   int id = 0;  // Its position in the graph.
   std::string name;
@@ -105,7 +105,7 @@ struct ScopeSettings {
   const Node* replacing = nullptr;
 };
 
-class GraphState : public std::enable_shared_from_this<GraphState> {
+class [[gnu::visibility("hidden")]] GraphState : public std::enable_shared_from_this<GraphState> {
  public:
   // Adds `node` under the name that it has. If that is taken, lookups still find the first.
   Node& Add(Node node);
@@ -138,7 +138,7 @@ class GraphState : public std::enable_shared_from_this<GraphState> {
 };
 
 // Opens the public handles to the library.
-struct GraphAccess {
+struct [[gnu::visibility("hidden")]] GraphAccess {
   static const std::shared_ptr<GraphState>& State(const Graph& graph) { return graph.state_; }
   static Graph GraphOf(const Node& node);
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 
@@ -49,10 +49,12 @@ Result<Tensor> ConvertNumbers(const Tensor& numbers, DType dtype) {
   WEIR_ASSIGN_OR_RETURN(Tensor converted, Allocate(HostMemory(), dtype, numbers.shape()));
   for (int64_t i = 0; i < numbers.num_elements(); ++i) {
     const long double number = NumberAt(numbers, i);
-    const bool fits = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+    const Result<bool> fits = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       return Convert(number, static_cast<T*>(converted.mutable_data())[i]);
     });
-    if (!fits) return InvalidArgument(dtype, " cannot hold ", static_cast<double>(number));
+    if (!fits.ok() || !*fits) {
+      return InvalidArgument(dtype, " cannot hold ", static_cast<double>(number));
+    }
   }
   return converted;
 }

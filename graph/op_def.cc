@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_join.h"
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
@@ -20,19 +21,22 @@ Status CheckArity(Arity arity, int count) {
                          " but has ", count);
 }
 
-Status CheckTypes(const InputTypes& types, std::span<const Operand> inputs) {
+Status CheckTypes(const Schema& schema, std::span<const Operand> inputs) {
   const int count = static_cast<int>(inputs.size());
-  int first = -1;
+  absl::InlinedVector<int, 4> firsts(schema.types().size(), -1);
   for (int i = 0; i < count; ++i) {
-    if (!types.inputs.contains(i, count)) continue;
+    const InputTypes* types = schema.TypesOf(i, count);
+    if (types == nullptr) continue;
+    int& first = firsts[types - schema.types().data()];
     if (first < 0) first = i;
     const DType dtype = inputs[i].dtype;
     if (dtype != inputs[first].dtype) {
       return InvalidArgument("input ", i, " is ", dtype, " but input ", first, " is ",
                              inputs[first].dtype);
     }
-    if (!types.allowed.contains(dtype)) {
-      return InvalidArgument("input ", i, " is ", dtype, " but must be ", types.allowed.ToString());
+    if (!types->allowed.contains(dtype)) {
+      return InvalidArgument("input ", i, " is ", dtype, " but must be ",
+                             types->allowed.ToString());
     }
   }
   return {};
@@ -53,8 +57,8 @@ Status WithInputs(const Status& error, std::span<const Operand> inputs) {
 
 Result<std::vector<Operand>> Infer(const OpDef& op, const Params& params,
                                    std::span<const Operand> inputs) {
-  WEIR_RETURN_IF_ERROR(CheckArity(op.arity, static_cast<int>(inputs.size())));
-  for (const InputTypes& types : op.types) WEIR_RETURN_IF_ERROR(CheckTypes(types, inputs));
+  WEIR_RETURN_IF_ERROR(CheckArity(op.schema.arity(), static_cast<int>(inputs.size())));
+  WEIR_RETURN_IF_ERROR(CheckTypes(op.schema, inputs));
   Inference inference(inputs, params);
   if (const Status status = op.infer(inference); !status.ok()) return WithInputs(status, inputs);
   std::vector<Operand> outputs = inference.TakeOutputs();

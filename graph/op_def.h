@@ -3,19 +3,19 @@
 #ifndef WEIR_GRAPH_OP_DEF_H_
 #define WEIR_GRAPH_OP_DEF_H_
 
-#include <array>
 #include <cstdint>
 #include <initializer_list>
-#include <limits>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/problem.h"
 #include "weir/graph/attrs.h"
 #include "weir/graph/output.h"
+#include "weir/graph/schema.h"
 
 namespace weir {
 
@@ -55,38 +55,13 @@ class Inference {
 
 // The inputs from `first` to `last`, both included. Negative ones count from the end.
 struct InputRange {
-  // For an op with two lists of one length: the start of the second. kMiddle - 1 ends the first.
-  static constexpr int kMiddle = std::numeric_limits<int>::max();
-
   int first = 1;
   int last = 0;
-  int step = 1;
 
   constexpr bool contains(int input, int count) const {
-    const auto resolve = [count](int at) {
-      return at < 0 ? at + count : at >= kMiddle - 1 ? at - kMiddle + count / 2 : at;
-    };
-    return resolve(first) <= input && input <= resolve(last) &&
-           (input - resolve(first)) % step == 0;
+    return (first < 0 ? first + count : first) <= input &&
+           input <= (last < 0 ? last + count : last);
   }
-};
-
-// Inputs that share one of the `allowed` dtypes. `attr`, if any, is the attribute in which
-// TensorFlow records that dtype: builders set it, and a loaded node must agree with it.
-struct InputTypes {
-  std::string_view attr;
-  DTypeSet allowed;
-  InputRange inputs;
-};
-
-struct Arity {
-  static constexpr int kUnlimited = std::numeric_limits<int>::max();
-
-  constexpr Arity(int count) : least(count), most(count) {}
-  constexpr Arity(int least, int most) : least(least), most(most) {}
-
-  int least;
-  int most;
 };
 
 struct OpTraits {
@@ -98,8 +73,6 @@ struct OpTraits {
   bool shape_only = false;
   // It has an effect, so it is never merged, folded or reordered with another such op.
   bool stateful = false;
-  // Kernels never see float16 or bfloat16: such a node is computed in float32 between casts.
-  bool widens_halves = false;
   // Each element of its one output comes from the same element of its inputs, once broadcast.
   bool elementwise = false;
   // Its first `writes` inputs name variables, and output i is the next value of variable i. That
@@ -108,6 +81,8 @@ struct OpTraits {
 };
 
 class Backward;
+class Sizes;
+struct Size;
 
 // The gradient of each input, with the input's dtype and shape. Output() stands for zero, and so do
 // the inputs that the list does not reach.
@@ -115,14 +90,13 @@ using GradientRule = std::vector<Output> (*)(const Backward& op);
 
 struct OpDef {
   std::string_view name;
-  Arity arity = 1;
-  std::array<InputTypes, 4> types;
+  Schema schema = "->";
 
   // Turns the attributes into a struct, reporting faults through the reader. Null if there are
   // none.
   Params (*parse)(AttrReader& attrs) = nullptr;
 
-  // The shape rule. The number of inputs and `types` have been checked. Its message need not name
+  // The shape rule. The inputs have been checked against the schema. Its message need not name
   // the node or the inputs' shapes, which are added to it.
   Status (*infer)(Inference& node) = nullptr;
 
@@ -131,8 +105,18 @@ struct OpDef {
 
   OpTraits traits;
 
+  // For graph/sizes.h: what an unknown size of output 0 equals, if that is known. Elementwise ops
+  // and those with InferLikeInput need none.
+  std::optional<Size> (*size_of)(Sizes& sizes, const Node& node, int axis) = nullptr;
+  // The inputs whose elements reach the outputs as they are, if at all. A view needs none.
+  InputRange moved_inputs;
+
   // Composes the node from other ops, with one Output for each of its own. Empty keeps the node.
   std::vector<Output> (*lower)(const Node& node) = nullptr;
+
+  // Likewise, but only for a device that has no kernel for the op, and for a file, as TensorFlow
+  // has no such op. It has one output, and this always gives it.
+  std::vector<Output> (*decompose)(const Node& node) = nullptr;
 
   // An op that takes floats has a rule, or a reason such as "its result is a bool".
   GradientRule gradient = nullptr;
@@ -142,6 +126,12 @@ struct OpDef {
   // and runs between segments. It may take its inputs, which may be on any device. It is `dynamic`.
   Status (*apply)(const Params& params, std::span<Tensor> inputs,
                   std::span<Tensor> outputs) = nullptr;
+
+  // The CPU's kernel, for an op from outside the library, of which no device has heard.
+  HostFunction compute = nullptr;
+
+  // What a stateful op's kernel keeps in the store. Without a name, it takes the node's.
+  ResourceId resource;
 };
 
 // Checks the inputs against the op and applies its shape rule.

@@ -14,7 +14,7 @@
 
 #include "weir/core/tensor.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 class GraphState;
 struct Node;

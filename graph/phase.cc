@@ -6,6 +6,7 @@
 #include "weir/graph/function.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 
 namespace weir {
 namespace {
@@ -20,13 +21,19 @@ Status InferIfTraining(Inference& node) {
 // Each phase is differentiated by itself, so only one of the two is wanted.
 std::vector<Output> IfTrainingGradient(const Backward& op) { return {op.dy(), op.dy()}; }
 
+std::optional<Size> SizeInBothPhases(Sizes& sizes, const Node& node, int axis) {
+  const Size size = sizes.Of({node.inputs[0], axis});
+  return size == sizes.Of({node.inputs[1], axis}) ? std::optional(size) : std::nullopt;
+}
+
 }  // namespace
 
-constexpr OpDef kIfTrainingOp = {.name = "WeirIfTraining",
-                                 .arity = 2,
-                                 .types = {{{"T", kAllValues, {0, 1}}}},
-                                 .infer = InferIfTraining,
-                                 .gradient = IfTrainingGradient};
+constexpr OpDef kIfTrainingOp = {
+    .name = "WeirIfTraining",
+    .schema = {"in_training: T, in_inference: T -> output: T", kAllValues},
+    .infer = InferIfTraining,
+    .size_of = SizeInBothPhases,
+    .gradient = IfTrainingGradient};
 
 Value InputInPhase(const Node& choice, Phase phase) {
   return choice.inputs[phase == Phase::kTraining ? 0 : 1];

@@ -11,7 +11,7 @@
 
 #include "weir/graph/graph.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 enum class Phase : uint8_t { kInference, kTraining };
 

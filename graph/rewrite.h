@@ -11,11 +11,15 @@
 
 namespace weir {
 
-// How often each value is read, counting a fetch as a read.
+// What a rule may know beyond the nodes themselves.
 class Uses {
  public:
   virtual ~Uses() = default;
+
+  // How often a value is read, counting a fetch as a read.
   virtual int Count(Value value) const = 0;
+
+  virtual Sizes& sizes() const = 0;
 
   // The node behind `value` if it is an `op` and nothing else reads that value, or else null.
   const Node* Sole(Value value, std::string_view op) const {

@@ -10,7 +10,7 @@ namespace weir {
 namespace {
 
 Params ParseConst(AttrReader& attrs) {
-  auto value = attrs.Required<ConstantPtr>("value");
+  auto value = attrs.Get<ConstantPtr>("value");
   if (value != nullptr && attrs.Optional("dtype", value->dtype()) != value->dtype()) {
     attrs.Fail("dtype", absl::StrCat("does not match the value, which is ", value->dtype()));
   }
@@ -23,8 +23,7 @@ Status InferConst(Inference& node) {
 }
 
 Params ParsePlaceholder(AttrReader& attrs) {
-  const Operand declared{attrs.Required<DType>("dtype"),
-                         attrs.Optional("shape", Shape::UnknownRank())};
+  const Operand declared{attrs.Get<DType>("dtype"), attrs.Optional("shape", Shape::UnknownRank())};
   if (!kAllValues.contains(declared.dtype)) attrs.Fail("dtype", "is not a known dtype");
   if (std::ranges::any_of(declared.shape, [](int64_t size) { return size < kAny; })) {
     attrs.Fail("shape", absl::StrCat("has a negative size: ", declared.shape));
@@ -69,31 +68,38 @@ std::vector<Output> PassGradients(const Backward& op) {
 
 }  // namespace
 
-constexpr OpDef kConstOp = {.name = "Const", .arity = 0, .parse = ParseConst, .infer = InferConst};
+constexpr OpDef kConstOp = {.name = "Const",
+                            .schema = "-> output: dtype; value: tensor",
+                            .parse = ParseConst,
+                            .infer = InferConst};
 
-constexpr OpDef kPlaceholderOp = {
-    .name = "Placeholder", .arity = 0, .parse = ParsePlaceholder, .infer = InferPlaceholder};
+constexpr OpDef kPlaceholderOp = {.name = "Placeholder",
+                                  .schema = "-> output: dtype; shape: shape = ?",
+                                  .parse = ParsePlaceholder,
+                                  .infer = InferPlaceholder};
 
-constexpr OpDef kPlaceholderWithDefaultOp = {.name = "PlaceholderWithDefault",
-                                             .types = {{{"dtype", kAllDTypes, {0, 0}}}},
-                                             .parse = ParsePlaceholder,
-                                             .infer = InferPlaceholderWithDefault,
-                                             .lower = LowerToInputs,
-                                             .gradient = PassGradients};
+constexpr OpDef kPlaceholderWithDefaultOp = {
+    .name = "PlaceholderWithDefault",
+    .schema = {"input: dtype -> output: dtype; shape: shape", kAllDTypes},
+    .parse = ParsePlaceholder,
+    .infer = InferPlaceholderWithDefault,
+    .lower = LowerToInputs,
+    .gradient = PassGradients};
 
 constexpr OpDef kIdentityOp = {.name = "Identity",
-                               .types = {{{"T", kAllValues, {0, 0}}}},
+                               .schema = {"input: T -> output: T", kAllValues},
                                .infer = InferLikeInput,
                                .lower = LowerToInputs,
                                .gradient = PassGradients};
 
 constexpr OpDef kIdentityNOp = {.name = "IdentityN",
-                                .arity = {1, Arity::kUnlimited},
+                                .schema = Schema::Unchecked("input: T... -> output: T..."),
                                 .infer = InferIdentityN,
                                 .lower = LowerToInputs,
                                 .gradient = PassGradients};
 
-constexpr OpDef kNoOp = {.name = "NoOp", .arity = 0, .infer = [](Inference&) { return Status(); }};
+constexpr OpDef kNoOp = {
+    .name = "NoOp", .schema = "->", .infer = [](Inference&) { return Status(); }};
 
 Output Placeholder(const Graph& graph, std::string_view name, DType dtype, const Shape& shape,
                    std::source_location here) {

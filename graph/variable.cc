@@ -14,7 +14,7 @@ namespace {
 Params ParseVariable(AttrReader& attrs) {
   const auto declared = kPlaceholderOp.parse(attrs).as<Operand>();
   if (declared.dtype == kVariant) attrs.Fail("dtype", "is variant, but a variable holds a tensor");
-  return Params::Of(VariableInfo{attrs.Optional<std::string>("shared_name", ""), declared.dtype,
+  return Params::Of(VariableInfo{attrs.Get<std::string>("shared_name"), declared.dtype,
                                  declared.shape, attrs.Optional<std::string>(kInitialValueHint, ""),
                                  attrs.Optional(kTrainableHint, true),
                                  attrs.Optional(kSeldomWrittenHint, false)});
@@ -31,21 +31,31 @@ Status InferFlag(Inference& node) {
   return {};
 }
 
-constexpr OpDef VariableOp(std::string_view name) {
-  return {.name = name, .arity = 0, .parse = ParseVariable, .infer = InferVariable};
+constexpr OpDef VariableOp(std::string_view name, std::string_view schema) {
+  return {.name = name,
+          .schema = Schema::Unchecked(schema),
+          .parse = ParseVariable,
+          .infer = InferVariable};
 }
 
-constexpr OpDef FlagOp(std::string_view name) {
-  return {.name = name, .infer = InferFlag, .no_gradient = "its result is a bool"};
+constexpr OpDef FlagOp(std::string_view name, std::string_view schema) {
+  return {.name = name,
+          .schema = Schema::Unchecked(schema),
+          .infer = InferFlag,
+          .no_gradient = "its result is a bool"};
 }
 
-constexpr OpDef kOps[] = {
-    VariableOp("VariableV2"),
-    VariableOp("VarHandleOp"),
-    FlagOp("IsVariableInitialized"),
-    FlagOp("VarIsInitializedOp"),
+constexpr OpDef kVariableOps[] = {
+    VariableOp("VariableV2",
+               "-> ref: dtype&; shape: shape, container: string = '', shared_name: string = ''"),
+    VariableOp(
+        "VarHandleOp",
+        "-> resource: resource; container: string = '', shared_name: string = '', debug_name: "
+        "string = '', dtype: type, shape: shape, allowed_devices: [string] = []"),
+    FlagOp("IsVariableInitialized", "ref: dtype& -> is_initialized: bool"),
+    FlagOp("VarIsInitializedOp", "resource: resource -> is_initialized: bool"),
     {.name = "ReadVariableOp",
-     .types = {{{"dtype", kAllDTypes, {0, 0}}}},
+     .schema = {"resource: resource<dtype> -> value: dtype", kAllDTypes},
      .infer = InferLikeInput,
      .lower = [](const Node& node) { return std::vector{node.input(0)}; },
      .gradient = [](const Backward& op) { return std::vector{op.dy()}; }},
@@ -53,13 +63,15 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> VariableOps() { return kOps; }
+std::span<const OpDef> VariableOps() { return kVariableOps; }
 
 bool IsVariable(const Node& node) { return node.op != nullptr && node.op->infer == InferVariable; }
 
-bool IsHandle(const Node& node) { return node.op == &kOps[1]; }
+bool IsHandle(const Node& node) { return node.op == &kVariableOps[1]; }
 
-bool AsksIfInitialized(const Node& node) { return node.op == &kOps[2] || node.op == &kOps[3]; }
+bool AsksIfInitialized(const Node& node) {
+  return node.op == &kVariableOps[2] || node.op == &kVariableOps[3];
+}
 
 VariableInfo InfoOf(const Node& variable) {
   VariableInfo info = variable.params.as<VariableInfo>();
@@ -70,7 +82,8 @@ VariableInfo InfoOf(const Node& variable) {
 Output Variable(const Graph& graph, std::string_view name, const Input& initial_value,
                 const VariableOptions& options) {
   const NodeOptions node{name, &graph, GraphAccess::Location(initial_value)};
-  if (name.empty()) return FailNode(kOps[0], InvalidArgument("a variable needs a name"), node);
+  if (name.empty())
+    return FailNode(kVariableOps[0], InvalidArgument("a variable needs a name"), node);
 
   // A variable is there before any run, so it waits for nothing and is in no branch.
   const NameScope unordered(graph, "");
@@ -81,9 +94,10 @@ Output Variable(const Graph& graph, std::string_view name, const Input& initial_
   Output value = given != nullptr ? *given : Const(graph, initial_value);
   if (!value.ok()) return value;
   if (GraphAccess::ValueOf(value).node->graph != GraphAccess::State(graph).get()) {
-    return FailNode(kOps[0], InvalidArgument("the initial value is in another graph"), node);
+    return FailNode(kVariableOps[0], InvalidArgument("the initial value is in another graph"),
+                    node);
   }
-  return AddNode(kOps[0], {},
+  return AddNode(kVariableOps[0], {},
                  {{"dtype", value.dtype()},
                   {"shape", value.shape()},
                   {std::string(kInitialValueHint), value.name()},

@@ -6,7 +6,7 @@
 
 #include "weir/graph/graph.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct VariableOptions {
   bool trainable = true;  // Whether an optimiser takes it by default.

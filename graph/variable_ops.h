@@ -17,7 +17,7 @@ struct VariableInfo {
   Shape shape;
   std::string initial_value;  // The name of an output, if the variable initialises itself.
   bool trainable;
-  bool seldom_written;  // As a trained model's weights are. See session/folded_variables.h.
+  bool seldom_written;  // As a trained model's weights are. See session/compile/folded_variables.h.
 };
 
 std::span<const OpDef> VariableOps();

@@ -18,12 +18,11 @@
 #include "weir/nn/consensus.h"
 #include "weir/nn/shapes.h"
 #include "weir/nn/weight_gradient.h"
-#include "weir/ops/backprop.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/scatter.h"
 #include "weir/ops/update.h"
-#include "weir/session/runtime.h"
+#include "weir/session/runtime/runtime.h"
 
 namespace weir::mpi {
 namespace {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
+#include <thread>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -15,6 +16,18 @@ namespace {
 
 using Kind = Collective::Kind;
 using Seconds = std::chrono::duration<double>;
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// Most messages between ranks that are both there take less than the shortest nap.
+constexpr Clock::duration kSpin = 50us;
+
+// A nap makes a transfer late by a part of its age, up to a limit.
+constexpr int kNapsPerAge = 4;
+constexpr Clock::duration kLongestNap = 1ms;
+
+// A rank that is later than this has other work, and the core that waits for it should be idle.
+constexpr Clock::duration kLongestHurry = 10ms;
 
 // MPI counts in ints.
 constexpr int64_t kMostPerTransfer = std::numeric_limits<int>::max();
@@ -179,17 +192,32 @@ Result<Tensor> Exchange::Gather(const void* own, std::vector<int> sizes, DType d
 
 Status Exchange::Complete(const Status& started) {
   WEIR_RETURN_IF_ERROR(started);
-  const Pace::Clock::time_point start = Pace::Clock::now();
+  const Clock::time_point start = Clock::now();
   while (true) {
     WEIR_ASSIGN_OR_RETURN(const bool done, transport_->Poll());
     if (done) return {};
-    const Pace::Clock::duration waited = Pace::Clock::now() - start;
+    const Clock::duration waited = Clock::now() - start;
     if (times_out_ && waited > timeout_) {
       return Error(StatusCode::kDeadlineExceeded, "rank ", place_.rank, " has waited ",
                    timeout_.count(), " s (InitOptions::timeout) for the others at ", description_);
     }
-    pace_.Pause(waited, all_have_come_);
+    Pause(waited);
   }
+}
+
+void Exchange::AddWaiters(int count) {
+  const std::scoped_lock lock(pace_mutex_);
+  waiters_ += count;
+  if (count > 0) hurried_.notify_one();
+}
+
+void Exchange::Pause(Clock::duration age) {
+  if (age < kSpin) return;
+  std::unique_lock lock(pace_mutex_);
+  const auto in_hurry = [&] { return waiters_ > 0 && (all_have_come_ || age < kLongestHurry); };
+  if (!hurried_.wait_for(lock, std::min(age / kNapsPerAge, kLongestNap), in_hurry)) return;
+  lock.unlock();
+  std::this_thread::yield();  // With more ranks than cores, the one that is late needs this core.
 }
 
 }  // namespace weir::mpi

@@ -4,12 +4,13 @@
 #define WEIR_MPI_EXCHANGE_H_
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "weir/mpi/pace.h"
 #include "weir/mpi/transport.h"
 
 namespace weir::mpi {
@@ -50,8 +51,9 @@ class Exchange {
   // Whether this rank failed by itself, so that the others may be waiting for it.
   bool stranded() const { return stranded_; }
 
-  // The only part that other threads may use while one performs.
-  Pace& pace() { return pace_; }
+  // Adds to the number of threads that have nothing to do until the transfers end. Others may call
+  // this, and only this, while one performs.
+  void AddWaiters(int count);
 
  private:
   struct Card {
@@ -72,12 +74,19 @@ class Exchange {
   // Drives the transfer that `started` until it ends.
   Status Complete(const Status& started);
 
+  // Comes between two polls. MPI moves data only while it is polled, but a core that polls is lost
+  // to the backward pass. So this naps, unless a run has stopped to wait.
+  void Pause(std::chrono::steady_clock::duration age);
+
   Transport* const transport_;
   const Place place_;
   const std::chrono::duration<double> timeout_;
-  Pace pace_;
   Status failure_;
   bool stranded_ = false;
+
+  std::mutex pace_mutex_;
+  std::condition_variable hurried_;
+  int waiters_ = 0;
 
   // Of the present collective.
   std::string description_;

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 
@@ -51,7 +52,7 @@ class Job {
   const Place& place() const { return place_; }
   Traffic traffic() const { return {collectives_, bytes_}; }
 
-  Pace& pace() { return exchange_.pace(); }
+  void AddWaiters(int count) { exchange_.AddWaiters(count); }
 
   bool has_left() const {
     const std::scoped_lock lock(mutex_);
@@ -211,7 +212,8 @@ Pending Start(Collective collective) {
 Result<Delivery> Finish(Pending pending) {
   Job* job = the_job;
   if (job == nullptr) return NotJoined();
-  const Pace::Hurry hurry(job->pace());
+  job->AddWaiters(1);
+  const absl::Cleanup done = [job] { job->AddWaiters(-1); };
   while (CancelScope::Active() &&
          pending.delivery.wait_for(kCancelInterval) != std::future_status::ready) {
     if (const Status cancelled = CancelScope::Check(); !cancelled.ok()) {

@@ -17,7 +17,8 @@
 #include "weir/nn/optimizers.h"
 #include "weir/session/session.h"
 
-namespace weir::mpi {
+namespace weir {
+namespace [[gnu::visibility("default")]] mpi {
 
 // The job.
 
@@ -93,6 +94,7 @@ Status BroadcastVariables(const Session& session);
 Result<Metadata> RestoreCheckpoint(const Session& session, const std::filesystem::path& path,
                                    const RestoreOptions& options = {});
 
-}  // namespace weir::mpi
+}  // namespace mpi
+}  // namespace weir
 
 #endif  // WEIR_MPI_MPI_H_

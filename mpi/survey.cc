@@ -9,7 +9,6 @@
 #include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
-#include "weir/ops/families.h"
 
 namespace weir::mpi {
 namespace {
@@ -148,8 +147,7 @@ std::vector<Fact> FactsOf(const Output& step, const std::vector<Output>& gradien
 std::vector<const Node*> RandomNodesOf(const Graph& graph) {
   Nodes nodes = WithCallees(GraphAccess::State(graph)->nodes());
   std::erase_if(nodes, [](const Node* node) {
-    return !node->inferred || !node->op->traits.stateful ||
-           std::ranges::count(RandomOps(), node->op->name, &OpDef::name) == 0;
+    return !node->inferred || node->op->resource.kind != RandomStream::kKind;
   });
   return nodes;
 }

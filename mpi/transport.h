@@ -9,7 +9,8 @@
 
 #include "weir/mpi/mpi.h"
 
-namespace weir::mpi {
+namespace weir {
+namespace [[gnu::visibility("default")]] mpi {
 
 struct Place {
   int rank = 0;
@@ -44,6 +45,7 @@ class Transport {
 // Init, where `open` gives the transport, or null for a job of one rank.
 Status Join(Result<std::unique_ptr<Transport>> (*open)(), const InitOptions& options);
 
-}  // namespace weir::mpi
+}  // namespace mpi
+}  // namespace weir
 
 #endif  // WEIR_MPI_TRANSPORT_H_

@@ -1,12 +1,14 @@
 // Makes every rank's store follow rank 0's.
 
+#include <mutex>
+
 #include "absl/strings/numbers.h"
 #include "weir/core/errors.h"
 #include "weir/graph/variable.h"
 #include "weir/mpi/job.h"
 #include "weir/mpi/survey.h"
 #include "weir/ops/random.h"
-#include "weir/session/initialize.h"
+#include "weir/session/run/initialize.h"
 
 namespace weir::mpi {
 namespace {
@@ -38,22 +40,25 @@ Result<Metadata> PrepareToSend(const std::shared_ptr<Runtime>& runtime,
   for (const VariableInfo& variable : variables) {
     WEIR_RETURN_IF_ERROR(runtime->store().Get(variable.name).status().WithContext("on rank 0"));
   }
+  StoreState& store = StoreState::Of(runtime->store());
+  const std::scoped_lock lock(store.mutex);
   Metadata positions;
   for (const Node* node : RandomNodesOf(runtime->graph())) {
-    positions[node->name] =
-        absl::StrCat(StoreState::Of(runtime->store()).CounterOf(node->name)->load());
+    positions[node->name] = absl::StrCat(store.Locked<RandomStream>(node->name).position.load());
   }
   return positions;
 }
 
 void PlaceStreams(const Runtime& runtime, const Metadata& positions) {
+  StoreState& store = StoreState::Of(runtime.store());
+  const std::scoped_lock lock(store.mutex);
   for (const Node* node : RandomNodesOf(runtime.graph())) {
     const auto found = positions.find(node->name);
     uint64_t position = 0;
     if (found == positions.end() || !absl::SimpleAtoi(found->second, &position)) continue;
     const auto& options = node->params.as<RandomOptions>();
     const bool starts_anywhere = position == 0 && options.seed == 0 && options.seed2 == 0;
-    *StoreState::Of(runtime.store()).CounterOf(node->name) =
+    store.Locked<RandomStream>(node->name).position =
         starts_anywhere ? 0 : position + Rank() * kStreamSpacing;
   }
 }

@@ -7,7 +7,8 @@
 
 #include "weir/nn/layers.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 struct AttentionOptions {
   bool causal = false;  // Whether position i attends only to positions up to i.
@@ -39,6 +40,7 @@ class Attention : public Layer {
   Dropout dropout_;
 };
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_ATTENTION_H_

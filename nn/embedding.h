@@ -7,7 +7,8 @@
 
 #include "weir/nn/layer.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 struct EmbeddingOptions {
   // With more than one, id i is row i / shards of the variable "table_k", where k is i % shards.
@@ -38,6 +39,7 @@ class Embedding : public Layer {
   EmbeddingOptions options_;
 };
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_EMBEDDING_H_

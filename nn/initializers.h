@@ -10,7 +10,8 @@
 
 #include "weir/graph/graph.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 // Seeds the initial values and the dropout of the layers that are then added. It is 0 by default,
 // and can be set once.
@@ -28,6 +29,7 @@ Initializer Uniform(double limit);  // In [-limit, limit).
 Initializer GlorotUniform();  // Its variance is 2 / (fan in + fan out).
 Initializer HeNormal();       // Its variance is 2 / fan in, which suits deep ReLU networks.
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_INITIALIZERS_H_

@@ -1,6 +1,6 @@
 #include "weir/nn/layer.h"
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
 

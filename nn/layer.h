@@ -9,7 +9,8 @@
 #include "weir/graph/variable.h"
 #include "weir/nn/initializers.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 // What the layers share. A layer makes its variables, "name/kernel" and so on, when it is first
 // applied, and takes their sizes and dtype from its input. Applying it again shares them. In
@@ -45,6 +46,7 @@ class Layer {
   std::map<std::string, Output, std::less<>> weights_;  // In that graph.
 };
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_LAYER_H_

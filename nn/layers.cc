@@ -1,14 +1,15 @@
 #include "weir/nn/layers.h"
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/graph/node.h"
 #include "weir/nn/seed.h"
 #include "weir/nn/shapes.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/batch_norm.h"
 #include "weir/ops/conv.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/matmul.h"
@@ -17,7 +18,6 @@
 #include "weir/ops/reduce.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/update.h"
-#include "weir/ops/window.h"
 
 namespace weir::nn {
 namespace {

@@ -13,7 +13,8 @@
 #include "weir/ops/pool.h"
 #include "weir/ops/window_options.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 struct DenseOptions {
   bool bias = true;
@@ -126,6 +127,7 @@ class Dropout : public Layer {
   double rate_;
 };
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_LAYERS_H_

@@ -1,10 +1,10 @@
 #include "weir/nn/losses.h"
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/nn/shapes.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/geometry/axes.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/loss.h"
 #include "weir/ops/reduce.h"

@@ -5,7 +5,8 @@
 
 #include "weir/graph/output.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 // The classes are the last axis of `logits`. `labels` has one integer for each row, or the logits'
 // dtype and shape for probabilities.
@@ -21,6 +22,7 @@ Output MeanAbsoluteError(const Output& predictions, const Output& targets);
 // Half the square of an error up to `delta`, and linear beyond it.
 Output Huber(const Output& predictions, const Output& targets, double delta = 1);
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_LOSSES_H_

@@ -10,7 +10,6 @@
 #include "weir/nn/master_weights.h"
 #include "weir/nn/shapes.h"
 #include "weir/nn/weight_gradient.h"
-#include "weir/ops/backprop.h"
 #include "weir/ops/descent.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gradient_rules.h"

@@ -13,7 +13,8 @@
 
 #include "weir/nn/schedules.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 struct Sgd {
   Schedule rate = 0.01;
@@ -61,6 +62,7 @@ Output Minimize(const Output& loss, const std::vector<Output>& variables,
 Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Output>& variables,
                       const Optimizer& optimizer, const StepOptions& options = {});
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_OPTIMIZERS_H_

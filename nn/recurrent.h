@@ -11,7 +11,8 @@
 
 #include "weir/nn/layer.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 struct RecurrentOptions {
   Initializer initializer = GlorotUniform();  // Of "kernel" and "recurrent_kernel".
@@ -90,6 +91,7 @@ class Gru final : public Recurrent {
   State Step(const Output& input, const Output& recurrent, const State& state) override;
 };
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_RECURRENT_H_

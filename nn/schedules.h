@@ -8,7 +8,8 @@
 
 #include "weir/graph/output.h"
 
-namespace weir::nn {
+namespace weir {
+namespace [[gnu::visibility("default")]] nn {
 
 // A learning rate: a number, a scalar that you feed or compute, or a function of the step.
 class Schedule {
@@ -38,6 +39,7 @@ Schedule CosineDecay(double rate, int64_t steps, double final_rate = 0);
 // Rises evenly to the start of `after` over `steps`, and then follows it from its step 0.
 Schedule Warmup(int64_t steps, Schedule after);
 
-}  // namespace weir::nn
+}  // namespace nn
+}  // namespace weir
 
 #endif  // WEIR_NN_SCHEDULES_H_

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "weir/core/dtype_set.h"
-#include "weir/ops/axes.h"
+#include "weir/core/dtype_table.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/geometry/axes.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"

@@ -5,8 +5,8 @@
 
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/params.h"
 #include "weir/ops/logic.h"
-#include "weir/ops/selu.h"
 
 namespace weir {
 namespace {
@@ -32,44 +32,56 @@ std::vector<Output> LowerLeakyReluGrad(const Node& node) {
   return {LeakyReluGrad(node.input(0), node.input(1), node.params.as<LeakyReluOptions>())};
 }
 
-constexpr OpDef Looped(std::string_view name, GradientRule gradient) {
-  return Elementwise(name, 2, kFloats, InferWithShape<CommonShape>, gradient);
+constexpr std::string_view kOfInput = "gradients: T, features: T -> backprops: T";
+constexpr std::string_view kOfOutput = "gradients: T, outputs: T -> backprops: T";
+constexpr std::string_view kOfResult = "y: T, dy: T -> z: T";
+
+constexpr OpDef Looped(std::string_view name, std::string_view schema, GradientRule gradient) {
+  return Elementwise(name, {schema, kFloats}, InferWithShape<CommonShape>, gradient);
 }
 
-constexpr OpDef Composed(std::string_view name, Lowering lower,
+constexpr OpDef Composed(std::string_view name, std::string_view schema, Lowering lower,
                          Params (*parse)(AttrReader&) = nullptr) {
-  OpDef op = Looped(name, ThroughLowering);
+  OpDef op = Looped(name, schema, ThroughLowering);
   op.lower = lower;
   op.parse = parse;
   return op;
 }
 
-constexpr OpDef kOps[] = {
-    Looped("ReluGrad", ReluGradGradient),
-    Looped("SigmoidGrad", SigmoidGradGradient),
-    Looped("TanhGrad", TanhGradGradient),
-    Composed("EluGrad", From<EluGrad>),
-    Composed("LeakyReluGrad", LowerLeakyReluGrad, ParseLeakyRelu),
-    Composed("ReciprocalGrad", From<ReciprocalGrad>),
-    Composed("Relu6Grad", From<Relu6Grad>),
-    Composed("RsqrtGrad", From<RsqrtGrad>),
-    Composed("SeluGrad", From<SeluGrad>),
-    Composed("SoftplusGrad", From<SoftplusGrad>),
-    Composed("SoftsignGrad", From<SoftsignGrad>),
-    Composed("SqrtGrad", From<SqrtGrad>),
+constexpr OpDef kActivationGradsOps[] = {
+    Looped("ReluGrad", kOfInput, ReluGradGradient),
+    Looped("SigmoidGrad", kOfResult, SigmoidGradGradient),
+    Looped("TanhGrad", kOfResult, TanhGradGradient),
+    Composed("EluGrad", kOfOutput, From<EluGrad>),
+    Composed("LeakyReluGrad",
+             "gradients: T, features: T -> backprops: T; alpha: float = 0.2, T: type = float32",
+             LowerLeakyReluGrad, ParseLeakyRelu),
+    Composed("ReciprocalGrad", kOfResult, From<ReciprocalGrad>),
+    Composed("Relu6Grad", kOfInput, From<Relu6Grad>),
+    Composed("RsqrtGrad", kOfResult, From<RsqrtGrad>),
+    Composed("SeluGrad", kOfOutput, From<SeluGrad>),
+    Composed("SoftplusGrad", kOfInput, From<SoftplusGrad>),
+    Composed("SoftsignGrad", kOfInput, From<SoftsignGrad>),
+    Composed("SqrtGrad", kOfResult, From<SqrtGrad>),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ActivationGradsOp(std::string_view name) {
+  return OpNamed(kActivationGradsOps, name);
+}
 
 }  // namespace
 
-std::span<const OpDef> ActivationGradOps() { return kOps; }
+std::span<const OpDef> ActivationGradOps() { return kActivationGradsOps; }
 
-Output ReluGrad(const Output& dy, const Output& x) { return AddNode(Op("ReluGrad"), {dy, x}); }
-Output TanhGrad(const Output& y, const Output& dy) { return AddNode(Op("TanhGrad"), {y, dy}); }
+Output ReluGrad(const Output& dy, const Output& x) {
+  return AddNode(ActivationGradsOp("ReluGrad"), {dy, x});
+}
+Output TanhGrad(const Output& y, const Output& dy) {
+  return AddNode(ActivationGradsOp("TanhGrad"), {y, dy});
+}
 
 Output SigmoidGrad(const Output& y, const Output& dy) {
-  return AddNode(Op("SigmoidGrad"), {y, dy});
+  return AddNode(ActivationGradsOp("SigmoidGrad"), {y, dy});
 }
 
 Output Relu6Grad(const Output& dy, const Output& x) { return ReluGrad(dy, Minimum(6 - x, x)); }
@@ -89,7 +101,7 @@ Output SeluGrad(const Output& dy, const Output& y) {
 }
 
 Params ParseLeakyRelu(AttrReader& attrs) {
-  return Params::Of(LeakyReluOptions{.alpha = attrs.Optional("alpha", LeakyReluOptions().alpha)});
+  return Params::Of(LeakyReluOptions{.alpha = attrs.Get<float>("alpha")});
 }
 
 }  // namespace weir

@@ -6,15 +6,16 @@
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
-#include "weir/ops/batch_norm_params.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/batch_norm_params.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/image_format.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/slice.h"
-#include "weir/ops/window.h"
 
 namespace weir {
 namespace {
@@ -28,7 +29,7 @@ Params ParseBatchNorm(AttrReader& attrs) {
                absl::StrCat("is '", format, "' but must be NHWC, NCHW, NDHWC or NCDHW"));
   }
   return Params::Of(
-      BatchNormParams{attrs.Optional("epsilon", 1e-4F), attrs.Optional("is_training", true),
+      BatchNormParams{attrs.Optional("epsilon", 1e-4F), attrs.Get<bool>("is_training"),
                       attrs.Optional("exponential_avg_factor", 1.0F),
                       format.starts_with("NC") ? kNCHW : kNHWC, static_cast<int>(format.size())});
 }
@@ -40,8 +41,8 @@ Attrs AttrsOf(float epsilon, bool training, DataFormat format, int rank = 4) {
 }
 
 // The shape of the inputs from `first` on, which have these names and an element for each channel.
-Result<Shape> VectorShape(const Inference& node, const Shape& images, int first,
-                          std::span<const std::string_view> names) {
+Result<Shape> PerChannelShape(const Inference& node, const Shape& images, int first,
+                              std::span<const std::string_view> names) {
   const auto& params = node.params<BatchNormParams>();
   if (images.has_rank() && images.rank() != params.rank) {
     return InvalidArgument("the input must have ", params.rank, " axes");
@@ -64,7 +65,7 @@ template <int kVersion>
 Status InferBatchNorm(Inference& node) {
   static constexpr std::string_view kNames[] = {"scale", "offset", "mean", "variance"};
   const auto names = std::span(kNames).first(node.params<BatchNormParams>().num_vectors());
-  WEIR_ASSIGN_OR_RETURN(const Shape channels, VectorShape(node, node.shape(0), 1, names));
+  WEIR_ASSIGN_OR_RETURN(const Shape channels, PerChannelShape(node, node.shape(0), 1, names));
   node.AddOutput(node.dtype(0), node.shape(0));
   for (int i = 0; i < 4; ++i) node.AddOutput(node.dtype(1), channels);
   if (kVersion == 3) node.AddOutput(node.dtype(1), Shape::UnknownRank());
@@ -76,7 +77,7 @@ Status InferBatchNorm(Inference& node) {
 Status InferGradient(Inference& node) {
   static constexpr std::string_view kNames[] = {"scale", "mean", "variance"};
   WEIR_ASSIGN_OR_RETURN(const Shape images, Merge(node.shape(0), node.shape(1)));
-  WEIR_ASSIGN_OR_RETURN(const Shape channels, VectorShape(node, images, 2, kNames));
+  WEIR_ASSIGN_OR_RETURN(const Shape channels, PerChannelShape(node, images, 2, kNames));
   node.AddOutput(node.dtype(0), images);
   for (const Shape& shape : {channels, channels, Shape{0}, Shape{0}}) {
     node.AddOutput(node.dtype(2), shape);
@@ -93,7 +94,7 @@ Status InferMoments(Inference& node) {
 }
 
 constexpr OpDef kMomentsOp = {.name = "_Moments",
-                              .types = {{{"T", kVectorDTypes, {0, 0}}}},
+                              .schema = {"x: T -> mean: T, variance: T", kVectorDTypes},
                               .infer = InferMoments,
                               .no_gradient = "only the compiler makes it"};
 
@@ -262,52 +263,80 @@ std::vector<Output> SecondGradient(const Backward& op) {
 
 // TensorFlow's first version has one dtype for the images and the vectors.
 template <int kVersion>
-constexpr OpDef ForwardOp(std::string_view name) {
+constexpr OpDef ForwardOp(std::string_view name, std::string_view schema) {
   return {.name = name,
-          .arity = 5,
-          .types = {{{"T", kFloats, {0, 0}}, {kVersion == 1 ? "T" : "U", kVectorDTypes, {1, 4}}}},
+          .schema = {schema, kVersion == 1 ? kVectorDTypes : kFloats, kVectorDTypes},
           .parse = ParseBatchNorm,
           .infer = InferBatchNorm<kVersion>,
+          .size_of = SizeOfFirstInput,
           .lower = LowerBatchNorm,
           .gradient = BatchNormGradient<kVersion>};
 }
 
 template <int kVersion>
-constexpr OpDef BackwardOp(std::string_view name) {
+constexpr OpDef BackwardOp(std::string_view name, std::string_view schema) {
   return {.name = name,
-          .arity = kVersion == 3 ? 6 : 5,
-          .types = {{{"T", kFloats, {0, 1}}, {kVersion == 1 ? "T" : "U", kVectorDTypes, {2, -1}}}},
+          .schema = {schema, kVersion == 1 ? kVectorDTypes : kFloats, kVectorDTypes},
           .parse = ParseBatchNorm,
           .infer = InferGradient,
+          .size_of = SizeOfFirstInput,
           .lower = LowerGradient,
           .gradient = SecondGradient};
 }
 
-constexpr OpDef kOps[] = {
-    BackwardOp<1>("FusedBatchNormGrad"),   BackwardOp<2>("FusedBatchNormGradV2"),
-    BackwardOp<3>("FusedBatchNormGradV3"), ForwardOp<1>("FusedBatchNorm"),
-    ForwardOp<2>("FusedBatchNormV2"),      ForwardOp<3>("FusedBatchNormV3"),
+constexpr OpDef kBatchNormOps[] = {
+    BackwardOp<1>(
+        "FusedBatchNormGrad",
+        "y_backprop: T, x: T, scale: T, reserve_space_1: T, reserve_space_2: T -> x_backprop: T, "
+        "scale_backprop: T, offset_backprop: T, reserve_space_3: T, reserve_space_4: T; epsilon: "
+        "float = 0.0001, data_format: string = 'NHWC', is_training: bool = true"),
+    BackwardOp<2>(
+        "FusedBatchNormGradV2",
+        "y_backprop: T, x: T, scale: U, reserve_space_1: U, reserve_space_2: U -> x_backprop: T, "
+        "scale_backprop: U, offset_backprop: U, reserve_space_3: U, reserve_space_4: U; epsilon: "
+        "float = 0.0001, data_format: string = 'NHWC', is_training: bool = true"),
+    BackwardOp<3>("FusedBatchNormGradV3",
+                  "y_backprop: T, x: T, scale: U, reserve_space_1: U, reserve_space_2: U, "
+                  "reserve_space_3: U -> x_backprop: T, scale_backprop: U, offset_backprop: U, "
+                  "reserve_space_4: U, reserve_space_5: U; epsilon: float = 0.0001, data_format: "
+                  "string = 'NHWC', is_training: bool = true"),
+    ForwardOp<1>("FusedBatchNorm",
+                 "x: T, scale: T, offset: T, mean: T, variance: T -> y: T, batch_mean: T, "
+                 "batch_variance: T, reserve_space_1: T, reserve_space_2: T; epsilon: float = "
+                 "0.0001, exponential_avg_factor: float = 1, data_format: string = 'NHWC', "
+                 "is_training: bool = true"),
+    ForwardOp<2>("FusedBatchNormV2",
+                 "x: T, scale: U, offset: U, mean: U, variance: U -> y: T, batch_mean: U, "
+                 "batch_variance: U, reserve_space_1: U, reserve_space_2: U; epsilon: float = "
+                 "0.0001, exponential_avg_factor: float = 1, data_format: string = 'NHWC', "
+                 "is_training: bool = true"),
+    ForwardOp<3>("FusedBatchNormV3",
+                 "x: T, scale: U, offset: U, mean: U, variance: U -> y: T, batch_mean: U, "
+                 "batch_variance: U, reserve_space_1: U, reserve_space_2: U, reserve_space_3: U; "
+                 "epsilon: float = 0.0001, exponential_avg_factor: float = 1, data_format: string "
+                 "= 'NHWC', is_training: bool = true"),
 };
 
-const OpDef& GradientOp(int version) { return kOps[version - 1]; }
+const OpDef& GradientOp(int version) { return kBatchNormOps[version - 1]; }
 
 }  // namespace
 
-std::span<const OpDef> BatchNormOps() { return kOps; }
+std::span<const OpDef> BatchNormOps() { return kBatchNormOps; }
 
 Output BatchNorm(const Input& images, const Input& scale, const Input& offset, const Input& mean,
                  const Input& variance, const BatchNormOptions& options) {
-  return AddNode(OpNamed(kOps, "FusedBatchNormV3"), {images, scale, offset, mean, variance},
+  return AddNode(OpNamed(kBatchNormOps, "FusedBatchNormV3"),
+                 {images, scale, offset, mean, variance},
                  AttrsOf(options.epsilon, /*training=*/false, options.format));
 }
 
 BatchStatistics BatchNormTraining(const Input& images, const Input& scale, const Input& offset,
                                   const BatchNormOptions& options) {
   const Input none(std::initializer_list<double>{});
-  const std::vector<Output> outputs =
-      AllOutputs(AddNode(OpNamed(kOps, "FusedBatchNormV3"), {images, scale, offset, none, none},
-                         AttrsOf(options.epsilon, /*training=*/true, options.format)),
-                 3);
+  const std::vector<Output> outputs = AllOutputs(
+      AddNode(OpNamed(kBatchNormOps, "FusedBatchNormV3"), {images, scale, offset, none, none},
+              AttrsOf(options.epsilon, /*training=*/true, options.format)),
+      3);
   return {outputs[0], outputs[1], outputs[2]};
 }
 

@@ -4,7 +4,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct BatchNormOptions {
   float epsilon = 1e-3F;

@@ -5,10 +5,10 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/params.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/params.h"
-#include "weir/ops/window.h"
 
 namespace weir {
 namespace {
@@ -20,7 +20,7 @@ Result<int64_t> DivideSize(std::string_view name, int64_t size, int64_t divisor)
 }
 
 Params ParseBlock(AttrReader& attrs) {
-  const BlockParams block = {attrs.Required<int64_t>("block_size"), ParseDataFormat(attrs)};
+  const BlockParams block = {attrs.Get<int64_t>("block_size"), ParseDataFormat(attrs)};
   if (block.size < 2)
     attrs.Fail("block_size", absl::StrCat("is ", block.size, " but must be at least 2"));
   return Params::Of(block);
@@ -102,19 +102,17 @@ std::vector<Output> RebatchGradient(const Backward& op) {
 
 constexpr OpDef Shuffle(std::string_view name, Status (*infer)(Inference&)) {
   return {.name = name,
-          .types = {kAnyInput},
+          .schema = {"input: T -> output: T; block_size: int, data_format: string = 'NHWC'",
+                     kAllDTypes},
           .parse = ParseBlock,
           .infer = infer,
           .gradient = ShuffleGradient};
 }
 
-constexpr OpDef Rebatch(std::string_view name, Arity arity, std::string_view margins_type,
-                        Status (*infer)(Inference&), Lowering lower = nullptr) {
+constexpr OpDef Rebatch(std::string_view name, std::string_view schema, Status (*infer)(Inference&),
+                        Lowering lower = nullptr) {
   return {.name = name,
-          .arity = arity,
-          .types = {{{"T", kAllDTypes, {.first = 0, .last = 3, .step = 3}},
-                     {"Tblock_shape", kIndices, {1, 1}},
-                     {margins_type, kIndices, {2, 2}}}},
+          .schema = {schema, kAllDTypes},
           .infer = infer,
           .shape_inputs = {1, 2},
           .lower = lower,
@@ -123,45 +121,52 @@ constexpr OpDef Rebatch(std::string_view name, Arity arity, std::string_view mar
 
 // A copy has only its inputs to copy from, so it is given the zero to pad with as a fourth.
 constexpr OpDef kSpaceToBatchWithZero =
-    Rebatch("_SpaceToBatch", 4, "Tpaddings", InferWithShape<RebatchedShape<true>>);
+    Rebatch("_SpaceToBatch",
+            "input: T, block_shape: Tblock_shape, paddings: Tpaddings, zero: T -> output: T",
+            InferWithShape<RebatchedShape<true>>);
 
 std::vector<Output> LowerSpaceToBatch(const Node& node) {
   const Tensor zero = Tensor::Zeros(node.inputs[0].dtype(), {});
   return {AddNode(kSpaceToBatchWithZero, {node.input(0), node.input(1), node.input(2), zero})};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kBlocksOps[] = {
     Shuffle("SpaceToDepth", InferWithShape<ShuffledShape<true>>),
     Shuffle("DepthToSpace", InferWithShape<ShuffledShape<false>>),
-    Rebatch("SpaceToBatchND", 3, "Tpaddings", InferWithShape<RebatchedShape<true>>,
-            LowerSpaceToBatch),
-    Rebatch("BatchToSpaceND", 3, "Tcrops", InferWithShape<RebatchedShape<false>>),
+    Rebatch("SpaceToBatchND",
+            "input: T, block_shape: Tblock_shape, paddings: Tpaddings -> output: T; Tblock_shape: "
+            "type = int32, Tpaddings: type = int32",
+            InferWithShape<RebatchedShape<true>>, LowerSpaceToBatch),
+    Rebatch("BatchToSpaceND",
+            "input: T, block_shape: Tblock_shape, crops: Tcrops -> output: T; Tblock_shape: type = "
+            "int32, Tcrops: type = int32",
+            InferWithShape<RebatchedShape<false>>),
 };
 
 Attrs ToAttrs(int64_t block, DataFormat format) {
   return {{"block_size", block}, {"data_format", std::string(NameOf(format))}};
 }
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& BlocksOp(std::string_view name) { return OpNamed(kBlocksOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> BlockOps() { return kOps; }
+std::span<const OpDef> BlockOps() { return kBlocksOps; }
 
 Output SpaceToDepth(const Input& images, int64_t block, DataFormat format) {
-  return AddNode(Op("SpaceToDepth"), {images}, ToAttrs(block, format));
+  return AddNode(BlocksOp("SpaceToDepth"), {images}, ToAttrs(block, format));
 }
 
 Output DepthToSpace(const Input& images, int64_t block, DataFormat format) {
-  return AddNode(Op("DepthToSpace"), {images}, ToAttrs(block, format));
+  return AddNode(BlocksOp("DepthToSpace"), {images}, ToAttrs(block, format));
 }
 
 Output SpaceToBatch(const Input& x, const Input& block, const Paddings& paddings) {
-  return AddNode(Op("SpaceToBatchND"), {x, block, paddings.matrix()});
+  return AddNode(BlocksOp("SpaceToBatchND"), {x, block, paddings.matrix()});
 }
 
 Output BatchToSpace(const Input& x, const Input& block, const Paddings& crops) {
-  return AddNode(Op("BatchToSpaceND"), {x, block, crops.matrix()});
+  return AddNode(BlocksOp("BatchToSpaceND"), {x, block, crops.matrix()});
 }
 
 }  // namespace weir

@@ -9,7 +9,7 @@
 #include "weir/ops/rearrange.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Makes each square of `block` x `block` pixels one pixel, with their channels in row-major order.
 Output SpaceToDepth(const Input& images, int64_t block, DataFormat format = kNHWC);

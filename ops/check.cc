@@ -12,26 +12,22 @@ namespace {
 
 Status InferAssert(Inference& node) { return CheckOneElement("the condition", node.shape(0)); }
 
-Params ParseMessage(AttrReader& attrs) {
-  return Params::Of(attrs.Required<std::string>("message"));
-}
+Params ParseMessage(AttrReader& attrs) { return Params::Of(attrs.Get<std::string>("message")); }
 
 std::vector<Output> CheckGradient(const Backward& op) {
   return {CheckNumerics(op.dy(), absl::StrCat("the gradient of ", op.params<std::string>()))};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kCheckOps[] = {
     {.name = "Assert",
-     .arity = {2, Arity::kUnlimited},
-     .types = {{{"", {kBool}, {0, 0}}}},
+     .schema = "condition: bool, data: T... ->; summarize: int = 3",
      .infer = InferAssert,
      .traits = {.stateful = true},
      .no_gradient = "it has no result"},
     {.name = "CheckNumerics",
-     .types = {{{"T", kFloats, {0, 0}}}},
+     .schema = {"tensor: T -> output: T; message: string", kFloats},
      .parse = ParseMessage,
      .infer = InferLikeInput,
-     .traits = {.widens_halves = true},
      .gradient = CheckGradient},
 };
 
@@ -44,17 +40,17 @@ DType DTypeOf(const Input& input) {
 
 }  // namespace
 
-std::span<const OpDef> CheckOps() { return kOps; }
+std::span<const OpDef> CheckOps() { return kCheckOps; }
 
 Output Assert(const Input& condition, const Inputs& data) {
   std::vector<Input> inputs = {condition};
   std::vector<DType> dtypes;
   for (const Input& item : data.items()) dtypes.push_back(DTypeOf(inputs.emplace_back(item)));
-  return AddNode(OpNamed(kOps, "Assert"), inputs, {{"T", dtypes}});
+  return AddNode(OpNamed(kCheckOps, "Assert"), inputs, {{"T", dtypes}});
 }
 
 Output CheckNumerics(const Input& x, std::string_view message) {
-  return AddNode(OpNamed(kOps, "CheckNumerics"), {x}, {{"message", std::string(message)}});
+  return AddNode(OpNamed(kCheckOps, "CheckNumerics"), {x}, {{"message", std::string(message)}});
 }
 
 }  // namespace weir

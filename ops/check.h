@@ -8,7 +8,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/inputs.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Fails, and shows `data`, unless the scalar `condition` is true. It has no value, so run it as a
 // target or as a control dependency.

@@ -13,7 +13,7 @@ namespace weir {
 namespace {
 
 // The compiler finds out for itself whether a node has an effect.
-constexpr OpDef kOps[] = {
+constexpr OpDef kControlOps[] = {
     ControlOp("If", BranchGradient),   ControlOp("StatelessIf", BranchGradient),
     ControlOp("Case", BranchGradient), ControlOp("StatelessCase", BranchGradient),
     ControlOp("While", LoopGradient),  ControlOp("StatelessWhile", LoopGradient),
@@ -93,23 +93,23 @@ Result<std::vector<Output>> KeepShapes(std::vector<Output> next, std::span<const
 
 }  // namespace
 
-std::span<const OpDef> ControlOps() { return kOps; }
+std::span<const OpDef> ControlOps() { return kControlOps; }
 
 std::vector<Output> If(const Output& condition, const Branch& then_branch,
                        const Branch& else_branch, std::source_location here) {
-  return AddBranches(OpNamed(kOps, "If"), Control::Kind::kIf, condition,
+  return AddBranches(OpNamed(kControlOps, "If"), Control::Kind::kIf, condition,
                      std::array{then_branch, else_branch}, here);
 }
 
 std::vector<Output> Case(const Output& index, const std::vector<Branch>& branches,
                          std::source_location here) {
-  return AddBranches(OpNamed(kOps, "Case"), Control::Kind::kCase, index, branches, here);
+  return AddBranches(OpNamed(kControlOps, "Case"), Control::Kind::kCase, index, branches, here);
 }
 
 std::vector<Output> While(const std::vector<Output>& initial, const LoopCondition& condition,
                           const LoopBody& body, const WhileOptions& options,
                           std::source_location here) {
-  const OpDef& op = OpNamed(kOps, "While");
+  const OpDef& op = OpNamed(kControlOps, "While");
   const size_t count = initial.size();
   if (count == 0) return {Output(InvalidArgument("While: the state is empty"))};
   for (const Output& value : initial) {

@@ -14,7 +14,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 using Branch = std::function<std::vector<Output>()>;
 

@@ -7,7 +7,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/order.h"
-#include "weir/ops/backprop.h"
 #include "weir/ops/control.h"
 #include "weir/ops/control_rules.h"
 #include "weir/ops/elementwise.h"
@@ -52,15 +51,16 @@ Result<bool> IsChanged(std::span<const Node* const> nodes, Value parameter) {
 class Mirror {
  public:
   // It is made outside the backward function.
-  Mirror(const Node& forward, int function)
-      : forward_(forward),
-        control_(forward.params.as<Control>()),
+  Mirror(const Backward& op, int function)
+      : op_(op),
+        forward_(op.node()),
+        control_(op.params<Control>()),
         function_(function),
-        graph_(GraphAccess::GraphOf(forward)),
-        outside_(forward.graph->scopes.back()) {
+        graph_(GraphAccess::GraphOf(forward_)),
+        outside_(forward_.graph->scopes.back()) {
     // The gradient may be built in a branch that the forward node is outside of, but a tap must be
     // beside that node.
-    if (std::exchange(outside_.body, forward.body) != forward.body) outside_.controls.clear();
+    if (std::exchange(outside_.body, forward_.body) != forward_.body) outside_.controls.clear();
   }
 
   // The number of a loop's iterations.
@@ -83,7 +83,7 @@ class Mirror {
     }
     xs.reserve(wanted.size());
     for (const int position : wanted) xs.push_back(CopyOf(function.parameters[position]));
-    std::vector<Output> dxs = InBothPhases(ys, seeds, xs, /*within_rule=*/true);
+    std::vector<Output> dxs = op_.Differentiate(ys, seeds, xs);
     for (size_t i = 0; i < dxs.size(); ++i) dxs[i] = Identity(OrZeros(dxs[i], xs[i]));
     ReplaceByTaps(dxs, iteration);
     return dxs;
@@ -175,6 +175,7 @@ class Mirror {
     }
   }
 
+  const Backward& op_;
   const Node& forward_;
   const Control& control_;
   const int function_;
@@ -240,7 +241,7 @@ std::vector<Output> BranchGradient(const Backward& op) {
   branches.reserve(control.functions.size());
   for (int i = 0; i < std::ssize(control.functions); ++i) {
     branches.emplace_back(
-        [&, mirror = Mirror(op.node(), i)]() mutable { return mirror.Differentiate(dys, wanted); });
+        [&, mirror = Mirror(op, i)]() mutable { return mirror.Differentiate(dys, wanted); });
   }
   const std::vector<Output> results = control.kind == Control::Kind::kIf
                                           ? If(op.x(0), branches[0], branches[1])
@@ -256,7 +257,7 @@ std::vector<Output> LoopGradient(const Backward& op) {
   const Function& body = op.params<Control>().body();
   const std::vector<int> active = ActiveState(op, body);
   if (active.empty()) return {};
-  Mirror mirror(op.node(), 1);
+  Mirror mirror(op, 1);
   std::vector<Output> initial = {mirror.Count()};
   WhileOptions options{{Shape()}};
   for (const int i : active) {

@@ -14,61 +14,91 @@ Params ParseConv(AttrReader& attrs) {
 }
 
 template <int kAxes>
-constexpr OpDef ConvOp(std::string_view name, int arity = 2, InputRange tensors = {0, 1}) {
+constexpr OpDef ConvOp(std::string_view name, const Schema& schema, InputRange sizes = {}) {
   return {.name = name,
-          .arity = arity,
-          .types = {{{"T", kFloats, tensors}}},
+          .schema = schema,
           .parse = ParseConv<kAxes>,
           .infer = InferWindowOp,
-          .traits = {.widens_halves = true},
+          .shape_inputs = sizes,
+          .size_of = BatchOfWindowOp,
           .gradient = WindowOpGradient};
 }
 
-// Input `sizes` is the shape of the output, which is the image's gradient or the filter's.
-template <int kAxes>
-constexpr OpDef BackpropOp(std::string_view name, int sizes, std::string_view sizes_attr = "") {
-  OpDef op = ConvOp<kAxes>(name, 3, sizes == 0 ? InputRange{1, 2} : InputRange{0, 2, 2});
-  op.shape_inputs = {sizes, sizes};
-  op.types[1] = {sizes_attr, sizes_attr.empty() ? DTypeSet{kInt32} : kIndices, op.shape_inputs};
-  return op;
-}
-
-constexpr OpDef kOps[] = {
-    ConvOp<2>("Conv2D"),
-    BackpropOp<2>("Conv2DBackpropInput", 0),
-    BackpropOp<2>("Conv2DBackpropFilter", 1),
-    ConvOp<3>("Conv3D"),
-    BackpropOp<3>("Conv3DBackpropInputV2", 0, "Tshape"),
-    BackpropOp<3>("Conv3DBackpropFilterV2", 1),
-    ConvOp<2>("DepthwiseConv2dNative"),
-    BackpropOp<2>("DepthwiseConv2dNativeBackpropInput", 0),
-    BackpropOp<2>("DepthwiseConv2dNativeBackpropFilter", 1),
+constexpr OpDef kConvOps[] = {
+    ConvOp<2>("Conv2D", {"input: T, filter: T -> output: T; strides: [int], use_cudnn_on_gpu: bool "
+                         "= true, padding: string, explicit_paddings: [int] = [], data_format: "
+                         "string = 'NHWC', dilations: [int] = [1 1 1 1]",
+                         kFloats}),
+    ConvOp<2>("Conv2DBackpropInput",
+              {"input_sizes: int32, filter: T, out_backprop: T -> output: T; strides: [int], "
+               "use_cudnn_on_gpu: bool = true, padding: string, explicit_paddings: [int] = [], "
+               "data_format: string = 'NHWC', dilations: [int] = [1 1 1 1]",
+               kFloats},
+              {0, 0}),
+    ConvOp<2>("Conv2DBackpropFilter",
+              {"input: T, filter_sizes: int32, out_backprop: T -> output: T; strides: [int], "
+               "use_cudnn_on_gpu: bool = true, padding: string, explicit_paddings: [int] = [], "
+               "data_format: string = 'NHWC', dilations: [int] = [1 1 1 1]",
+               kFloats},
+              {1, 1}),
+    ConvOp<3>("Conv3D", {"input: T, filter: T -> output: T; strides: [int], padding: string, "
+                         "data_format: string = 'NDHWC', dilations: [int] = [1 1 1 1 1]",
+                         kFloats}),
+    ConvOp<3>("Conv3DBackpropInputV2",
+              {"input_sizes: Tshape, filter: T, out_backprop: T -> output: T; strides: [int], "
+               "padding: string, data_format: string = 'NDHWC', dilations: [int] = [1 1 1 1 1], "
+               "Tshape: type = int32",
+               kIndices, kFloats},
+              {0, 0}),
+    ConvOp<3>("Conv3DBackpropFilterV2",
+              {"input: T, filter_sizes: int32, out_backprop: T -> output: T; strides: [int], "
+               "padding: string, data_format: string = 'NDHWC', dilations: [int] = [1 1 1 1 1]",
+               kFloats},
+              {1, 1}),
+    ConvOp<2>(
+        "DepthwiseConv2dNative",
+        {"input: T, filter: T -> output: T; strides: [int], padding: string, explicit_paddings: "
+         "[int] = [], data_format: string = 'NHWC', dilations: [int] = [1 1 1 1]",
+         kFloats}),
+    ConvOp<2>("DepthwiseConv2dNativeBackpropInput",
+              {"input_sizes: int32, filter: T, out_backprop: T -> output: T; strides: [int], "
+               "padding: string, explicit_paddings: [int] = [], data_format: string = 'NHWC', "
+               "dilations: [int] = [1 1 1 1]",
+               kFloats},
+              {0, 0}),
+    ConvOp<2>("DepthwiseConv2dNativeBackpropFilter",
+              {"input: T, filter_sizes: int32, out_backprop: T -> output: T; strides: [int], "
+               "padding: string, explicit_paddings: [int] = [], data_format: string = 'NHWC', "
+               "dilations: [int] = [1 1 1 1]",
+               kFloats},
+              {1, 1}),
 };
 
-Attrs AttrsOf(const auto& options) {
+Attrs ConvAttrs(const auto& options) {
   return Window::Of(options.strides, options.dilations, options.padding, options.format)
       .ToAttrs(Window::kConvolution);
 }
 
 }  // namespace
 
-std::span<const OpDef> ConvOps() { return kOps; }
+std::span<const OpDef> ConvOps() { return kConvOps; }
 
 Output Conv2D(const Input& images, const Input& filter, const ConvOptions& options) {
-  return AddNode(OpNamed(kOps, "Conv2D"), {images, filter}, AttrsOf(options));
+  return AddNode(OpNamed(kConvOps, "Conv2D"), {images, filter}, ConvAttrs(options));
 }
 
 Output DepthwiseConv2D(const Input& images, const Input& filter, const ConvOptions& options) {
-  return AddNode(OpNamed(kOps, "DepthwiseConv2dNative"), {images, filter}, AttrsOf(options));
+  return AddNode(OpNamed(kConvOps, "DepthwiseConv2dNative"), {images, filter}, ConvAttrs(options));
 }
 
 Output ConvTranspose2D(const Input& images, const Input& filter, const Input& shape,
                        const ConvOptions& options) {
-  return AddNode(OpNamed(kOps, "Conv2DBackpropInput"), {shape, filter, images}, AttrsOf(options));
+  return AddNode(OpNamed(kConvOps, "Conv2DBackpropInput"), {shape, filter, images},
+                 ConvAttrs(options));
 }
 
 Output Conv3D(const Input& volumes, const Input& filter, const Conv3DOptions& options) {
-  return AddNode(OpNamed(kOps, "Conv3D"), {volumes, filter}, AttrsOf(options));
+  return AddNode(OpNamed(kConvOps, "Conv3D"), {volumes, filter}, ConvAttrs(options));
 }
 
 }  // namespace weir

@@ -4,7 +4,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct ConvOptions {
   Extent2 strides;

@@ -9,7 +9,9 @@
 #include "absl/strings/str_split.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/ops/einsum_product.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/subscripts.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/matmul.h"
 #include "weir/ops/op_rows.h"
@@ -17,7 +19,6 @@
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/repeat.h"
-#include "weir/ops/subscripts.h"
 
 namespace weir {
 namespace {
@@ -43,7 +44,7 @@ bool WellFormed(std::string_view subscripts) {
 }
 
 Params ParseEquation(AttrReader& attrs) {
-  const auto text = attrs.Required<std::string>("equation");
+  const auto text = attrs.Get<std::string>("equation");
   const std::string compact = absl::StrReplaceAll(text, {{"...", "."}, {" ", ""}});
   const std::vector<std::string> sides = absl::StrSplit(compact, "->");
   const Equation equation{absl::StrSplit(sides.front(), ','), sides.back()};
@@ -66,6 +67,7 @@ Result<Shape> EinsumShape(const Inference& node) {
   if (std::ssize(operands) != node.num_inputs() - kFirst) {
     return InvalidArgument("the equation has ", Counted(operands.size(), "operand"));
   }
+  if (operands.size() > 2) return InvalidArgument("it takes at most 2 inputs");
   LabelSizes sizes;
   for (int i = 0; i < std::ssize(operands); ++i) {
     WEIR_RETURN_IF_ERROR(sizes.Learn(operands[i], node.shape(kFirst + i)));
@@ -88,8 +90,8 @@ Result<Shape> SpreadShape(const Inference& node) {
 }
 
 Params ParseRegrouping(AttrReader& attrs) {
-  const Regrouping regrouping{attrs.Required<std::string>("subscripts"),
-                              attrs.Required<std::vector<std::string>>("groups")};
+  const Regrouping regrouping{attrs.Get<std::string>("subscripts"),
+                              attrs.Get<std::vector<std::string>>("groups")};
   std::string labels = regrouping.subscripts;
   std::ranges::sort(labels);
   labels.erase(std::ranges::unique(labels).begin(), labels.end());
@@ -117,21 +119,24 @@ Result<Shape> RegroupedShape(const Inference& node) {
 std::vector<Output> LowerEinsum(const Node& node);
 std::vector<Output> EinsumGradient(const Backward& op);
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kEinsumOps[] = {
     {.name = "Einsum",
-     .arity = {1, 2},
-     .types = {{{"T", kFloats | kIndices, {0, -1}}}},
+     .schema = {"inputs: T*N -> output: T; equation: string", kFloats | kIndices},
      .parse = ParseEquation,
      .infer = InferWithShape<EinsumShape<0>>,
      .lower = LowerEinsum,
      .gradient = EinsumGradient},
     {.name = "_EinsumAxes",
-     .arity = {2, 3},
+     .schema = Schema::Unchecked("product: T, operands: T*N -> output: T; equation: string"),
      .parse = ParseEquation,
      .infer = InferWithShape<SpreadShape>,
      .traits = {.view = true}},
-    {.name = "_Regroup", .parse = ParseRegrouping, .infer = InferWithShape<RegroupedShape>},
+    {.name = "_Regroup",
+     .schema = Schema::Unchecked("x: T -> y: T; subscripts: string, groups: [string]"),
+     .parse = ParseRegrouping,
+     .infer = InferWithShape<RegroupedShape>},
     {.name = "_RegroupView",
+     .schema = Schema::Unchecked("x: T -> y: T; subscripts: string, groups: [string]"),
      .parse = ParseRegrouping,
      .infer = InferWithShape<RegroupedShape>,
      .traits = {.view = true}},
@@ -152,8 +157,8 @@ Output Regroup(const Output& x, const std::string& subscripts, std::vector<std::
   const std::string summed =
       Select(subscripts, [kept = regrouping.Order()](char c) { return !Has(kept, c); });
   if (!summed.empty()) regrouping.groups.push_back(summed);
-  const OpDef& op =
-      regrouping.Order() == subscripts ? OpNamed(kOps, "_RegroupView") : OpNamed(kOps, "_Regroup");
+  const OpDef& op = regrouping.Order() == subscripts ? OpNamed(kEinsumOps, "_RegroupView")
+                                                     : OpNamed(kEinsumOps, "_Regroup");
   const Output regrouped =
       AddNode(op, {x}, {{"subscripts", subscripts}, {"groups", regrouping.groups}});
   return summed.empty() ? regrouped : Sum(regrouped, -1);
@@ -242,7 +247,7 @@ std::vector<Output> LowerEinsum(const Node& node) {
                       equation.result);
   std::vector<Input> inputs = {product};
   for (const Value& operand : node.inputs) inputs.emplace_back(operand.output());
-  const Output spread = AddNode(OpNamed(kOps, "_EinsumAxes"), inputs,
+  const Output spread = AddNode(OpNamed(kEinsumOps, "_EinsumAxes"), inputs,
                                 {{"equation", Equation{equation.operands, labels}.ToString()}});
   return {Arrange(spread, labels, equation.result)};
 }
@@ -332,7 +337,7 @@ std::vector<Output> EinsumGradient(const Backward& op) {
 
 }  // namespace
 
-std::span<const OpDef> EinsumOps() { return kOps; }
+std::span<const OpDef> EinsumOps() { return kEinsumOps; }
 
 std::optional<Output> AsBroadcastProduct(std::string_view equation, const Output& a,
                                          const Output& b) {
@@ -344,7 +349,7 @@ std::optional<Output> AsBroadcastProduct(std::string_view equation, const Output
 }
 
 Output Einsum(std::string_view equation, const Inputs& operands) {
-  return AddNode(OpNamed(kOps, "Einsum"), operands.items(),
+  return AddNode(OpNamed(kEinsumOps, "Einsum"), operands.items(),
                  {{"equation", std::string(equation)}, {"N", std::ssize(operands.items())}});
 }
 

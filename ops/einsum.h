@@ -6,7 +6,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/inputs.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // A sum of products over one or two operands, such as "bij,bjk->bik". Each letter is an axis, and
 // "..." is any number of axes, which broadcast. The "->" is required.

@@ -3,19 +3,19 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/activation_grads.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/params.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
-#include "weir/ops/params.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
-#include "weir/ops/swish.h"
-#include "weir/ops/window.h"
 
 namespace weir {
 namespace {
@@ -58,12 +58,13 @@ std::vector<Output> LowerBiasAddGrad(const Node& node) {
   return {Sum(dy, Concat({Tensor::Of({0}, {1}), Range(2, rank)}, 0))};
 }
 
-constexpr OpDef kBiasAddGrad = {.name = "BiasAddGrad",
-                                .types = {{{"T", kNumbers, {0, 0}}}},
-                                .parse = ParseBiasAdd,
-                                .infer = InferWithShape<BiasShape>,
-                                .lower = LowerBiasAddGrad,
-                                .gradient = ThroughLowering};
+constexpr OpDef kBiasAddGrad = {
+    .name = "BiasAddGrad",
+    .schema = {"out_backprop: T -> output: T; data_format: string = 'NHWC'", kNumbers},
+    .parse = ParseBiasAdd,
+    .infer = InferWithShape<BiasShape>,
+    .lower = LowerBiasAddGrad,
+    .gradient = ThroughLowering};
 
 std::vector<Output> BiasAddGradient(const Backward& op) {
   return EachWanted(op, [&](int i) {
@@ -73,7 +74,7 @@ std::vector<Output> BiasAddGradient(const Backward& op) {
 
 Params ParseCast(AttrReader& attrs) {
   return Params::Of(CastParams{.dtype = ParseDType(attrs, "DstT", kNumbersAndBool),
-                               .truncate = attrs.Optional("Truncate", false)});
+                               .truncate = attrs.Get<bool>("Truncate")});
 }
 
 Status InferCast(Inference& node) {
@@ -128,7 +129,7 @@ std::vector<Output> AddNGradient(const Backward& op) {
 
 // The first operand wins a tie.
 template <Output (*kPrefersFirst)(const Input&, const Input&)>
-std::vector<Output> ExtremeGradient(const Backward& op) {
+std::vector<Output> WinnerGradient(const Backward& op) {
   const Output first_wins = kPrefersFirst(op.x(0), op.x(1));
   return EachWanted(op, [&](int i) {
     return Unbroadcast(op, i,
@@ -142,120 +143,124 @@ std::vector<Output> LeakyReluGradient(const Backward& op) {
   return {LeakyReluGrad(op.dy(), options.alpha >= 0 ? op.y() : op.x(), options)};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef Rectifier(std::string_view name, DTypeSet dtypes, GradientRule gradient,
+                          Lowering lower = nullptr) {
+  return Elementwise(name, {"features: T -> activations: T", dtypes}, InferLikeInput, gradient,
+                     lower);
+}
+
+constexpr OpDef kElementwiseOps[] = {
     Unary("Abs", kSignedNumbers, WEIR_GRADIENT(Sign(x) * dy)),
-    Unary("Elu", kFloats, WEIR_GRADIENT(EluGrad(dy, y))),
+    Rectifier("Elu", kFloats, WEIR_GRADIENT(EluGrad(dy, y))),
     Unary("Exp", kFloats, WEIR_GRADIENT(y* dy)),
     Unary("Neg", kSignedNumbers, WEIR_GRADIENT(-dy)),
-    Unary("Relu", kNumbers, WEIR_GRADIENT(ReluGrad(dy, y))),
-    Unary("Relu6", kNumbers, WEIR_GRADIENT(Relu6Grad(dy, y))),
+    Rectifier("Relu", kNumbers, WEIR_GRADIENT(ReluGrad(dy, y))),
+    Rectifier("Relu6", kNumbers, WEIR_GRADIENT(Relu6Grad(dy, y))),
     Unary("Rsqrt", kFloats, WEIR_GRADIENT(RsqrtGrad(y, dy))),
-    Unary("Selu", kFloats, WEIR_GRADIENT(SeluGrad(dy, y))),
+    Rectifier("Selu", kFloats, WEIR_GRADIENT(SeluGrad(dy, y))),
     Unary("Sigmoid", kFloats, WEIR_GRADIENT(SigmoidGrad(y, dy))),
-    Unary("Softplus", kFloats, WEIR_GRADIENT(SoftplusGrad(dy, x))),
-    Unary("Softsign", kFloats, WEIR_GRADIENT(SoftsignGrad(dy, x)), From<SoftsignOf>),
+    Rectifier("Softplus", kFloats, WEIR_GRADIENT(SoftplusGrad(dy, x))),
+    Rectifier("Softsign", kFloats, WEIR_GRADIENT(SoftsignGrad(dy, x)), From<SoftsignOf>),
     Unary("Sqrt", kFloats, WEIR_GRADIENT(SqrtGrad(y, dy))),
     Unary("Square", kNumbers, WEIR_GRADIENT(2 * x * dy)),
     Unary("Tanh", kFloats, WEIR_GRADIENT(TanhGrad(y, dy))),
-    Unary("_HardSwish", {kFloat32}, nullptr),
-    Unary("_Saturate", {kFloat32}, nullptr),
-    Unary("_Swish", kFloats, nullptr),
     Binary("Add", kNumbers, ThroughLowering, From<Add>),
     Binary("AddV2", kNumbers, WEIR_GRADIENTS(dy, dy)),
-    Binary("Maximum", kNumbers, ExtremeGradient<GreaterEqual>),
-    Binary("Minimum", kNumbers, ExtremeGradient<LessEqual>),
+    Binary("Maximum", kNumbers, WinnerGradient<GreaterEqual>),
+    Binary("Minimum", kNumbers, WinnerGradient<LessEqual>),
     Binary("Mul", kNumbers, WEIR_GRADIENTS(dy* b, dy* a)),
     Binary("RealDiv", kFloats, WEIR_GRADIENTS(dy / b, -(dy* y / b))),
     Binary("Sub", kNumbers, WEIR_GRADIENTS(dy, -dy)),
     Binary("SquaredDifference", kNumbers, ThroughLowering, From<SquareOfDifference>),
-    Elementwise("AddN", {1, Arity::kUnlimited}, kNumbers | DTypeSet{kVariant},
+    Elementwise("AddN", {"inputs: T*N -> sum: T", kNumbers | DTypeSet{kVariant}},
                 InferWithShape<CommonShape>, AddNGradient, LowerSumOfLists),
-    Elementwise("ClipByValue", 3, kNumbers, InferWithShape<ClippedShape>, ThroughLowering,
-                LowerClip),
+    Elementwise("ClipByValue",
+                {"t: T, clip_value_min: T, clip_value_max: T -> output: T", kNumbers},
+                InferWithShape<ClippedShape>, ThroughLowering, LowerClip),
     kBiasAddGrad,
     {.name = "BiasAdd",
-     .arity = 2,
-     .types = {{{"T", kNumbers, {0, 1}}}},
+     .schema = {"value: T, bias: T -> output: T; data_format: string = 'NHWC'", kNumbers},
      .parse = ParseBiasAdd,
      .infer = InferWithShape<BiasedShape>,
-     .traits = {.widens_halves = true},
+     .size_of = SizeOfFirstInput,
      .gradient = BiasAddGradient},
     {.name = "LeakyRelu",
-     .types = {{{"T", kFloats, {0, 0}}}},
+     .schema = {"features: T -> activations: T; alpha: float = 0.2, T: type = float32", kFloats},
      .parse = ParseLeakyRelu,
      .infer = InferLikeInput,
-     .traits = {.widens_halves = true, .elementwise = true},
+     .traits = {.elementwise = true},
      .gradient = LeakyReluGradient},
     {.name = "Bitcast",
-     .types = {{{"T", kNumbers, {0, 0}}}},
+     .schema = {"input: T -> output: type", kNumbers},
      .parse = ParseBitcast,
      .infer = InferBitcast,
      .no_gradient = "it reads bits and not numbers"},
     {.name = "Cast",
-     .types = {{{"SrcT", kNumbersAndBool, {0, 0}}}},
+     .schema = {"x: SrcT -> y: DstT; Truncate: bool = false", kNumbersAndBool},
      .parse = ParseCast,
      .infer = InferCast,
      .traits = {.elementwise = true},
+     .moved_inputs = {0, 0},
      .gradient = WEIR_GRADIENT(Cast(dy, x.dtype()))},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ElementwiseOp(std::string_view name) {
+  return OpNamed(kElementwiseOps, name);
+}
 
 }  // namespace
 
-std::span<const OpDef> ElementwiseOps() { return kOps; }
+std::span<const OpDef> ElementwiseOps() { return kElementwiseOps; }
 
-Output Add(const Input& a, const Input& b) { return AddNode(Op("AddV2"), {a, b}); }
-Output Sub(const Input& a, const Input& b) { return AddNode(Op("Sub"), {a, b}); }
-Output Mul(const Input& a, const Input& b) { return AddNode(Op("Mul"), {a, b}); }
-Output RealDiv(const Input& a, const Input& b) { return AddNode(Op("RealDiv"), {a, b}); }
-Output Maximum(const Input& a, const Input& b) { return AddNode(Op("Maximum"), {a, b}); }
-Output Minimum(const Input& a, const Input& b) { return AddNode(Op("Minimum"), {a, b}); }
+Output Add(const Input& a, const Input& b) { return AddNode(ElementwiseOp("AddV2"), {a, b}); }
+Output Sub(const Input& a, const Input& b) { return AddNode(ElementwiseOp("Sub"), {a, b}); }
+Output Mul(const Input& a, const Input& b) { return AddNode(ElementwiseOp("Mul"), {a, b}); }
+Output RealDiv(const Input& a, const Input& b) { return AddNode(ElementwiseOp("RealDiv"), {a, b}); }
+Output Maximum(const Input& a, const Input& b) { return AddNode(ElementwiseOp("Maximum"), {a, b}); }
+Output Minimum(const Input& a, const Input& b) { return AddNode(ElementwiseOp("Minimum"), {a, b}); }
 
 Output SquaredDifference(const Input& a, const Input& b) {
-  return AddNode(Op("SquaredDifference"), {a, b});
+  return AddNode(ElementwiseOp("SquaredDifference"), {a, b});
 }
 
-Output Abs(const Input& x) { return AddNode(Op("Abs"), {x}); }
-Output Neg(const Input& x) { return AddNode(Op("Neg"), {x}); }
-Output Square(const Input& x) { return AddNode(Op("Square"), {x}); }
-Output Relu(const Input& x) { return AddNode(Op("Relu"), {x}); }
-Output Relu6(const Input& x) { return AddNode(Op("Relu6"), {x}); }
-Output Sqrt(const Input& x) { return AddNode(Op("Sqrt"), {x}); }
-Output Rsqrt(const Input& x) { return AddNode(Op("Rsqrt"), {x}); }
-Output Exp(const Input& x) { return AddNode(Op("Exp"), {x}); }
-Output Elu(const Input& x) { return AddNode(Op("Elu"), {x}); }
-Output Selu(const Input& x) { return AddNode(Op("Selu"), {x}); }
-Output Softplus(const Input& x) { return AddNode(Op("Softplus"), {x}); }
-Output Softsign(const Input& x) { return AddNode(Op("Softsign"), {x}); }
-Output Sigmoid(const Input& x) { return AddNode(Op("Sigmoid"), {x}); }
-Output Tanh(const Input& x) { return AddNode(Op("Tanh"), {x}); }
-Output HardSwish(const Input& x) { return AddNode(Op("_HardSwish"), {x}); }
-Output Saturate(const Input& x) { return AddNode(Op("_Saturate"), {x}); }
-Output Swish(const Input& x) { return AddNode(Op("_Swish"), {x}); }
+Output Abs(const Input& x) { return AddNode(ElementwiseOp("Abs"), {x}); }
+Output Neg(const Input& x) { return AddNode(ElementwiseOp("Neg"), {x}); }
+Output Square(const Input& x) { return AddNode(ElementwiseOp("Square"), {x}); }
+Output Relu(const Input& x) { return AddNode(ElementwiseOp("Relu"), {x}); }
+Output Relu6(const Input& x) { return AddNode(ElementwiseOp("Relu6"), {x}); }
+Output Sqrt(const Input& x) { return AddNode(ElementwiseOp("Sqrt"), {x}); }
+Output Rsqrt(const Input& x) { return AddNode(ElementwiseOp("Rsqrt"), {x}); }
+Output Exp(const Input& x) { return AddNode(ElementwiseOp("Exp"), {x}); }
+Output Elu(const Input& x) { return AddNode(ElementwiseOp("Elu"), {x}); }
+Output Selu(const Input& x) { return AddNode(ElementwiseOp("Selu"), {x}); }
+Output Softplus(const Input& x) { return AddNode(ElementwiseOp("Softplus"), {x}); }
+Output Softsign(const Input& x) { return AddNode(ElementwiseOp("Softsign"), {x}); }
+Output Sigmoid(const Input& x) { return AddNode(ElementwiseOp("Sigmoid"), {x}); }
+Output Tanh(const Input& x) { return AddNode(ElementwiseOp("Tanh"), {x}); }
 
 Output AddN(const Inputs& terms) {
-  return AddNode(Op("AddN"), terms.items(), {{"N", std::ssize(terms.items())}});
+  return AddNode(ElementwiseOp("AddN"), terms.items(), {{"N", std::ssize(terms.items())}});
 }
 
 Output ClipByValue(const Input& x, const Input& low, const Input& high) {
-  return AddNode(Op("ClipByValue"), {x, low, high});
+  return AddNode(ElementwiseOp("ClipByValue"), {x, low, high});
 }
 
 Output BiasAdd(const Input& x, const Input& bias, const BiasAddOptions& options) {
-  return AddNode(Op("BiasAdd"), {x, bias}, {{"data_format", std::string(NameOf(options.format))}});
+  return AddNode(ElementwiseOp("BiasAdd"), {x, bias},
+                 {{"data_format", std::string(NameOf(options.format))}});
 }
 
 Output LeakyRelu(const Input& x, const LeakyReluOptions& options) {
-  return AddNode(Op("LeakyRelu"), {x}, {{"alpha", options.alpha}});
+  return AddNode(ElementwiseOp("LeakyRelu"), {x}, {{"alpha", options.alpha}});
 }
 
 Output Bitcast(const Input& x, DType dtype) {
-  return AddNode(Op("Bitcast"), {x}, {{"type", dtype}});
+  return AddNode(ElementwiseOp("Bitcast"), {x}, {{"type", dtype}});
 }
 
 Output Cast(const Input& x, DType dtype, const CastOptions& options) {
-  return AddNode(Op("Cast"), {x}, {{"DstT", dtype}, {"Truncate", options.truncate}});
+  return AddNode(ElementwiseOp("Cast"), {x}, {{"DstT", dtype}, {"Truncate", options.truncate}});
 }
 
 }  // namespace weir

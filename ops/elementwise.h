@@ -8,7 +8,7 @@
 #include "weir/ops/inputs.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The operands have one dtype, and their shapes broadcast as in NumPy.
 Output Add(const Input& a, const Input& b);

@@ -13,27 +13,34 @@
 
 namespace weir {
 
-// An op whose inputs all have one of `dtypes`.
-constexpr OpDef Elementwise(std::string_view name, Arity arity, DTypeSet dtypes,
+constexpr OpDef Elementwise(std::string_view name, const Schema& schema,
                             Status (*infer)(Inference&), GradientRule gradient = nullptr,
                             Lowering lower = nullptr) {
   return {.name = name,
-          .arity = arity,
-          .types = {{{"T", dtypes, {0, -1}}}},
+          .schema = schema,
           .infer = infer,
-          .traits = {.widens_halves = true, .elementwise = true},
+          .traits = {.elementwise = true},
           .lower = lower,
           .gradient = gradient};
 }
 
 constexpr OpDef Unary(std::string_view name, DTypeSet dtypes, GradientRule gradient,
                       Lowering lower = nullptr) {
-  return Elementwise(name, 1, dtypes, InferLikeInput, gradient, lower);
+  return Elementwise(name, {"x: T -> y: T", dtypes}, InferLikeInput, gradient, lower);
 }
 
 constexpr OpDef Binary(std::string_view name, DTypeSet dtypes, GradientRule gradient = nullptr,
                        Lowering lower = nullptr) {
-  return Elementwise(name, 2, dtypes, InferWithShape<BroadcastShape>, gradient, lower);
+  return Elementwise(name, {"x: T, y: T -> z: T", dtypes}, InferWithShape<BroadcastShape>, gradient,
+                     lower);
+}
+
+// One of Weir's own, which a device may have a kernel for and which other ops can compute too.
+constexpr OpDef Decomposable(std::string_view name, Lowering decompose,
+                             GradientRule gradient = ThroughDecomposition) {
+  OpDef op = Elementwise(name, {"x: T -> output: T", kFloats}, InferLikeInput, gradient);
+  op.decompose = decompose;
+  return op;
 }
 
 // The rule of y = f(x), from a formula over `x`, `y` and `dy`.

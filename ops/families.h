@@ -31,7 +31,6 @@ std::span<const OpDef> PoolOps();
 std::span<const OpDef> PositionalOps();
 std::span<const OpDef> RandomOps();
 std::span<const OpDef> RearrangeOps();
-std::span<const OpDef> RecurrenceOps();
 std::span<const OpDef> ReduceOps();
 std::span<const OpDef> RepeatOps();
 std::span<const OpDef> ReshapeOps();
@@ -41,7 +40,6 @@ std::span<const OpDef> SearchOps();
 std::span<const OpDef> SliceOps();
 std::span<const OpDef> SplitOps();
 std::span<const OpDef> TensorArrayOps();
-std::span<const OpDef> TransformerOps();
 std::span<const OpDef> UpdateOps();
 
 }  // namespace weir

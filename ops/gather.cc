@@ -4,9 +4,8 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/indexing.h"
 #include "weir/ops/gradient_rules.h"
-#include "weir/ops/indexing.h"
-#include "weir/ops/interleave.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reshape.h"
@@ -91,94 +90,50 @@ std::vector<Output> GatherNdGradient(const Backward& op) {
   return {ScatterNd(op.x(1), op.dy(), Cast(SizesOf(op.x()), op.x(1).dtype()))};
 }
 
-Params ParseInterleave(AttrReader& attrs) {
-  return Params::Of(
-      InterleaveParams{attrs.Required<int64_t>("first"), attrs.Required<int64_t>("pairs")});
-}
-
-Result<Shape> InterleavedShape(const Inference& node) {
-  const auto [first, pairs] = node.params<InterleaveParams>();
-  WEIR_ASSIGN_OR_RETURN(Shape shape, Merge(node.shape(0), node.shape(1)));
-  if (shape.rank() < 1 || first < 0 || pairs < 0 || shape.sizes().back() - pairs < first) {
-    return InvalidArgument("the last axis must have ", pairs, " elements from ", first, " on");
-  }
-  WEIR_ASSIGN_OR_RETURN(const int64_t size, MultiplySizes(2, pairs));
-  shape.set(shape.rank() - 1, size);
-  return shape;
-}
-
-constexpr InputTypes kParams = {"Tparams", kAllDTypes, {0, 0}};
-constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
-
-constexpr OpDef kOps[] = {
+constexpr OpDef kGatherOps[] = {
     {.name = "Gather",
-     .arity = 2,
-     .types = {{kParams, kIndexInput}},
+     .schema =
+         {"params: Tparams, indices: Tindices -> output: Tparams; validate_indices: bool = true",
+          kAllDTypes},
      .infer = InferWithShape<GatherShape>,
      .lower = LowerGather,
      .gradient = GatherGradient},
     {.name = "GatherNd",
-     .arity = 2,
-     .types = {{kParams, kIndexInput}},
+     .schema =
+         {"params: Tparams, indices: Tindices -> output: Tparams; bad_indices_policy: string = ''",
+          kAllDTypes},
      .infer = InferWithShape<GatherNdShape>,
      .gradient = GatherNdGradient},
     {.name = "GatherV2",
-     .arity = 3,
-     .types = {{kParams, kIndexInput, {"Taxis", kIndices, {2, 2}}}},
+     .schema =
+         {"params: Tparams, indices: Tindices, axis: Taxis -> output: Tparams; batch_dims: int = 0",
+          kAllDTypes},
      .parse = ParseGather,
      .infer = InferWithShape<GatherShape>,
      .shape_inputs = {2, 2},
+     .moved_inputs = {0, 0},
      .gradient = GatherGradient},
     {.name = "ResourceGather",
-     .arity = 2,
-     .types = {{{"dtype", kAllDTypes, {0, 0}}, kIndexInput}},
+     .schema = {"resource: resource<dtype>, indices: Tindices -> output: dtype; batch_dims: int = "
+                "0, validate_indices: bool = true",
+                kAllDTypes},
      .parse = ParseGather,
      .infer = InferWithShape<ResourceGatherShape>,
      .lower = LowerResourceGather,
      .gradient = ThroughLowering},
-    {.name = "_Interleave",
-     .arity = 2,
-     .types = {{{"T", {kFloat32}, {0, 1}}}},
-     .parse = ParseInterleave,
-     .infer = InferWithShape<InterleavedShape>},
 };
 
 }  // namespace
 
-std::span<const OpDef> GatherOps() { return kOps; }
-
-Result<GatherAxes> GatherAxes::Of(const GatherOptions& options, const Shape& x,
-                                  const Shape& indices) {
-  WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(options.axis, x.rank()));
-  const int64_t batch = options.batch_axes + (options.batch_axes < 0 ? indices.rank() : 0);
-  if (batch < 0 || batch > indices.rank() || batch > axis) {
-    return InvalidArgument("there cannot be ", options.batch_axes, " batch axes before axis ",
-                           axis);
-  }
-  return GatherAxes{axis, static_cast<int>(batch)};
-}
-
-Result<Shape> Subscripted(const Shape& x, const Shape& indices) {
-  if (indices.rank() == 0) return InvalidArgument("the indices must have at least 1 axis");
-  const int64_t depth = indices[indices.rank() - 1];
-  if (depth == kAny || !x.has_rank()) return Shape::UnknownRank();
-  if (depth > x.rank())
-    return InvalidArgument("a subscript of ", depth, " indices is too long for ", x);
-  return Joined(AxesOf(indices, 0, indices.rank() - 1), AxesFrom(x, static_cast<int>(depth)));
-}
+std::span<const OpDef> GatherOps() { return kGatherOps; }
 
 Output Gather(const Input& x, const Input& indices, const GatherOptions& options) {
-  return AddNode(OpNamed(kOps, "GatherV2"), {x, indices, options.axis},
+  return AddNode(OpNamed(kGatherOps, "GatherV2"), {x, indices, options.axis},
                  {{"batch_dims", options.batch_axes}});
 }
 
 Output GatherNd(const Input& x, const Input& indices) {
-  return AddNode(OpNamed(kOps, "GatherNd"), {x, indices});
-}
-
-Output Interleave(const Input& a, const Input& b, const InterleaveParams& params) {
-  return AddNode(OpNamed(kOps, "_Interleave"), {a, b},
-                 {{"first", params.first}, {"pairs", params.pairs}});
+  return AddNode(OpNamed(kGatherOps, "GatherNd"), {x, indices});
 }
 
 }  // namespace weir

@@ -7,7 +7,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct GatherOptions {
   int64_t axis = 0;

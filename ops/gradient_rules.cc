@@ -5,16 +5,16 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/numbers.h"
-#include "weir/ops/backprop.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/list_rows.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
+#include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
-#include "weir/ops/same_size.h"
 #include "weir/ops/scatter.h"
 #include "weir/ops/slice.h"
 #include "weir/ops/user_op_table.h"
@@ -55,6 +55,10 @@ std::vector<Output> ZeroGradient(const Backward& /*op*/) { return {}; }
 
 std::vector<Output> ThroughLowering(const Backward& op) { return Through(op, op.node().op->lower); }
 
+std::vector<Output> ThroughDecomposition(const Backward& op) {
+  return Through(op, op.node().op->decompose);
+}
+
 std::vector<Output> Through(const Backward& op, Lowering compose) {
   // Two inputs may be one value, or one may follow from the other, so each gets a node of its own.
   Node node = op.node();
@@ -72,7 +76,7 @@ std::vector<Output> Through(const Backward& op, Lowering compose) {
     ys.push_back(outputs[i]);
     dys.push_back(op.dy(i));
   }
-  const std::vector<Output> dxs = Backprop(ys, xs, {.within_rule = true}).Run(dys);
+  const std::vector<Output> dxs = op.Differentiate(ys, dys, xs);
   auto next = dxs.begin();
   return EachWanted(op, [&](int) { return *next++; });
 }
@@ -101,6 +105,25 @@ std::vector<Output> CallUserGradient(
                            Counted(args.xs.size(), "input"));
   });
   return dxs.ok() ? *dxs : std::vector(args.xs.size(), Output(dxs.status()));
+}
+
+Output OrZeros(const Output& gradient, const Output& x) {
+  if (!GraphAccess::IsUnset(gradient)) return gradient;
+  return x.dtype() == kVariant ? UnsetLike(x) : ZerosLike(x);
+}
+
+Output AsGradientOf(Value x, const Output& gradient) {
+  if (!gradient.ok()) return Output(gradient.status());
+  if (GraphAccess::ValueOf(gradient).node->graph != x.node->graph) {
+    return Output(InvalidArgument("the gradient for '", x.name(), "' is in another graph"));
+  }
+  const Result<Shape> shape = Merge(gradient.shape(), x.shape());
+  if (gradient.dtype() != x.dtype() || !shape.ok()) {
+    return Output(InvalidArgument("'", x.name(), "' is ", x.dtype(), x.shape(),
+                                  " but the gradient for it is ", gradient.dtype(),
+                                  gradient.shape()));
+  }
+  return *shape == gradient.shape() ? gradient : EnsureShape(gradient, *shape);
 }
 
 Attrs AttrsOf(const Node& node, std::initializer_list<std::string_view> names) {
@@ -172,7 +195,8 @@ Output Unbroadcast(const Backward& op, int input, const Output& gradient, int ow
   Output sum = SumBroadcastAxes(gradient, op.x(input), [&](int axis) {
     if (axis >= -own_axes) return true;
     traced = true;
-    return all_own = SetsBroadcastSize(inputs[input], inputs, axis);
+    const Size own = op.sizes().Of({inputs[input], inputs[input].shape().rank() + axis});
+    return all_own = op.sizes().Broadcast(inputs, axis) == own;
   });
   if (!traced || !all_own || !sum.ok()) return sum;
   // A feed on the way may break what the tracing found, so the compiler chooses for each plan.

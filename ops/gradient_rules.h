@@ -15,13 +15,17 @@
 
 namespace weir {
 
+inline constexpr DTypeSet kDifferentiable = kFloats | DTypeSet{kVariant};
+
 // Whole rules.
 
 // For an op whose result does not change, or does so only in steps.
 std::vector<Output> ZeroGradient(const Backward& op);
 
-// Differentiates the nodes that the op's `lower` makes, which must be ops that a file may hold.
+// Differentiates the nodes that the op's `lower` or `decompose` makes, which must be ops that a
+// file may hold.
 std::vector<Output> ThroughLowering(const Backward& op);
+std::vector<Output> ThroughDecomposition(const Backward& op);
 
 // Likewise for any composition that computes the op's outputs.
 std::vector<Output> Through(const Backward& op, Lowering compose);
@@ -36,6 +40,12 @@ std::vector<Output> CallUserGradient(
 
 inline constexpr std::string_view kGivesBools = "its result is a bool";
 inline constexpr std::string_view kGivesIntegers = "its result is an integer";
+
+// `gradient`, or if that is Output(), zeros like `x`.
+Output OrZeros(const Output& gradient, const Output& x);
+
+// `gradient` with all that is known of the shape of `x`, or an error if its dtype or shape differs.
+Output AsGradientOf(Value x, const Output& gradient);
 
 // Those of the named attributes that the node has, for the op that computes its gradient.
 Attrs AttrsOf(const Node& node, std::initializer_list<std::string_view> names);

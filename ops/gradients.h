@@ -10,7 +10,7 @@
 #include "weir/graph/output.h"
 #include "weir/graph/phase.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct GradientOptions {
   // One for each y, with its dtype and shape: the weights of its elements in the sum. Ones if

@@ -4,6 +4,7 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/math.h"
 #include "weir/ops/matmul.h"
@@ -13,7 +14,6 @@
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/slice.h"
-#include "weir/ops/window.h"
 
 namespace weir {
 namespace {
@@ -32,8 +32,8 @@ Output CellsOf(const Output& images) { return Slice(SizesOf(images), {0}, {3}); 
 Output ExtentOf(const Output& images) { return Slice(SizesOf(images), {1}, {2}); }
 
 Params ParseResize(AttrReader& attrs) {
-  const bool corners = attrs.Optional("align_corners", false);
-  const bool half_pixel = attrs.Optional("half_pixel_centers", false);
+  const bool corners = attrs.Get<bool>("align_corners");
+  const bool half_pixel = attrs.Get<bool>("half_pixel_centers");
   if (corners && half_pixel) attrs.Fail("align_corners", "cannot go with 'half_pixel_centers'");
   using enum ResizeAlignment;
   return Params::Of(ResizeOptions{corners ? kCorners : half_pixel ? kHalfPixel : kTopLeft});
@@ -148,11 +148,11 @@ std::vector<Output> PatchesGradient(const Backward& op) {
   return {ReshapeLike(SumToSources(taps, CellsOf(x), extract), x)};
 }
 
-constexpr OpDef ResizeOp(std::string_view name, Status (*infer)(Inference&), GradientRule gradient,
+constexpr OpDef ResizeOp(std::string_view name, std::string_view schema,
+                         Status (*infer)(Inference&), GradientRule gradient,
                          Lowering lower = nullptr) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", kNumbers, {0, 0}}, {"", {kInt32}, {1, 1}}}},
+          .schema = {schema, kNumbers},
           .parse = ParseResize,
           .infer = infer,
           .shape_inputs = {1, 1},
@@ -160,38 +160,51 @@ constexpr OpDef ResizeOp(std::string_view name, Status (*infer)(Inference&), Gra
           .gradient = gradient};
 }
 
-constexpr InputTypes kNormalised = {"T", kHalves | DTypeSet{kFloat32}, {0, -1}};
+constexpr DTypeSet kNormalised = kHalves | DTypeSet{kFloat32};
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kImageOps[] = {
     {.name = "ExtractImagePatches",
-     .types = {{{"T", kNumbers | DTypeSet{kBool}, {0, 0}}}},
+     .schema =
+         {"images: T -> patches: T; ksizes: [int], strides: [int], rates: [int], padding: string",
+          kNumbersAndBool},
      .parse = ParsePatches,
      .infer = InferWithShape<PatchesShape>,
      .gradient = PatchesGradient},
     {.name = "LRN",
-     .types = {kNormalised},
+     .schema = {"input: T -> output: T; depth_radius: int = 5, bias: float = 1, alpha: float = 1, "
+                "beta: float = 0.5, T: type = float32",
+                kNormalised},
      .parse = ParseNorm,
      .infer = InferWithShape<ImageShape>,
-     .traits = {.widens_halves = true},
      .gradient = NormGradient},
     {.name = "LRNGrad",
-     .arity = 3,
-     .types = {kNormalised},
+     .schema = {"input_grads: T, input_image: T, output_image: T -> output: T; depth_radius: int = "
+                "5, bias: float = 1, alpha: float = 1, beta: float = 0.5, T: type = float32",
+                kNormalised},
      .parse = ParseNorm,
      .infer = InferWithShape<NormGradShape>,
      .lower = LowerNormGrad,
      .gradient = ThroughLowering},
-    ResizeOp("ResizeBilinear", InferResize<true>, BilinearGradient, CastToFloat32First),
+    ResizeOp("ResizeBilinear",
+             "images: T, size: int32 -> resized_images: float32; align_corners: bool = false, "
+             "half_pixel_centers: bool = false",
+             InferResize<true>, BilinearGradient, CastToFloat32First),
     {.name = "ResizeBilinearGrad",
-     .arity = 2,
-     .types = {{{"", {kFloat32}, {0, 0}}, {"T", kFloats, {1, 1}}}},
+     .schema = {"grads: float32, original_image: T -> output: T; align_corners: bool = false, "
+                "half_pixel_centers: bool = false",
+                kFloats},
      .parse = ParseResize,
      .infer = InferWithShape<OriginalShape, 1>,
      .lower = ComputeInFloat32,
      .gradient = ResizeAgain<ResizeBilinear>},
-    ResizeOp("ResizeNearestNeighbor", InferResize<false>, NearestGradient),
-    ResizeOp("ResizeNearestNeighborGrad", InferResize<false>, ResizeAgain<ResizeNearestNeighbor>,
-             LowerNearestGrad),
+    ResizeOp("ResizeNearestNeighbor",
+             "images: T, size: int32 -> resized_images: T; align_corners: bool = false, "
+             "half_pixel_centers: bool = false",
+             InferResize<false>, NearestGradient),
+    ResizeOp("ResizeNearestNeighborGrad",
+             "grads: T, size: int32 -> output: T; align_corners: bool = false, half_pixel_centers: "
+             "bool = false",
+             InferResize<false>, ResizeAgain<ResizeNearestNeighbor>, LowerNearestGrad),
 };
 
 Attrs ToAttrs(const ResizeOptions& options) {
@@ -200,34 +213,34 @@ Attrs ToAttrs(const ResizeOptions& options) {
 }
 
 std::vector<Output> BilinearGradient(const Backward& op) {
-  return {AddNode(OpNamed(kOps, "ResizeBilinearGrad"), {op.dy(), op.x()},
+  return {AddNode(OpNamed(kImageOps, "ResizeBilinearGrad"), {op.dy(), op.x()},
                   ToAttrs(op.params<ResizeOptions>()))};
 }
 
 std::vector<Output> NearestGradient(const Backward& op) {
-  return {AddNode(OpNamed(kOps, "ResizeNearestNeighborGrad"), {op.dy(), ExtentOf(op.x())},
+  return {AddNode(OpNamed(kImageOps, "ResizeNearestNeighborGrad"), {op.dy(), ExtentOf(op.x())},
                   ToAttrs(op.params<ResizeOptions>()))};
 }
 
 std::vector<Output> NormGradient(const Backward& op) {
-  return {AddNode(OpNamed(kOps, "LRNGrad"), {op.dy(), op.x(), op.y()},
+  return {AddNode(OpNamed(kImageOps, "LRNGrad"), {op.dy(), op.x(), op.y()},
                   AttrsOf(op.node(), {"depth_radius", "bias", "alpha", "beta"}))};
 }
 
 }  // namespace
 
-std::span<const OpDef> ImageOps() { return kOps; }
+std::span<const OpDef> ImageOps() { return kImageOps; }
 
 Output ResizeBilinear(const Input& images, const Input& size, const ResizeOptions& options) {
-  return AddNode(OpNamed(kOps, "ResizeBilinear"), {images, size}, ToAttrs(options));
+  return AddNode(OpNamed(kImageOps, "ResizeBilinear"), {images, size}, ToAttrs(options));
 }
 
 Output ResizeNearestNeighbor(const Input& images, const Input& size, const ResizeOptions& options) {
-  return AddNode(OpNamed(kOps, "ResizeNearestNeighbor"), {images, size}, ToAttrs(options));
+  return AddNode(OpNamed(kImageOps, "ResizeNearestNeighbor"), {images, size}, ToAttrs(options));
 }
 
 Output LocalResponseNorm(const Input& images, const LocalResponseNormOptions& options) {
-  return AddNode(OpNamed(kOps, "LRN"), {images},
+  return AddNode(OpNamed(kImageOps, "LRN"), {images},
                  {{"depth_radius", options.radius},
                   {"bias", options.bias},
                   {"alpha", options.alpha},
@@ -239,7 +252,7 @@ Output ExtractImagePatches(const Input& images, const ImagePatchOptions& options
       Window::Of(options.strides, options.dilations, options.padding, kNHWC, options.window)
           .ToAttrs(kPatchNames);
   attrs.erase("data_format");  // TensorFlow's op has none.
-  return AddNode(OpNamed(kOps, "ExtractImagePatches"), {images}, std::move(attrs));
+  return AddNode(OpNamed(kImageOps, "ExtractImagePatches"), {images}, std::move(attrs));
 }
 
 }  // namespace weir

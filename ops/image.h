@@ -8,7 +8,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // How the cells of a resized image line up with those of the original.
 enum class ResizeAlignment : uint8_t {

@@ -8,7 +8,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // An argument of a builder that takes a list: `{a, b}`, or a vector of Outputs or of Inputs.
 class Inputs {

@@ -4,9 +4,9 @@
 
 #include "weir/ops/families.h"
 #include "weir/ops/gradient_rules.h"
-#include "weir/ops/list_items.h"
 #include "weir/ops/list_rows.h"
-#include "weir/ops/list_steps.h"
+#include "weir/ops/lists/list_items.h"
+#include "weir/ops/lists/list_steps.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/slice.h"
 
@@ -78,13 +78,13 @@ std::vector<Output> FromTensorGradient(const Backward& op) {
 
 std::vector<Output> StackGradient(const Backward& op) { return {TensorListFromTensor(op.dy())}; }
 
-std::vector<Output> SplitGradient(const Backward& op) {
+std::vector<Output> ListSplitGradient(const Backward& op) {
   const Output rest = Slice(SizesOf(op.x()), {1}, {-1});
   const Output shape = Concat({Tensor::Of({-1}, {1}), rest}, 0);
   return {AddListOp("TensorListConcatV2", {op.dy(), shape, op.x(2)}, op.x().dtype())};
 }
 
-std::vector<Output> ConcatGradient(const Backward& op) {
+std::vector<Output> ListConcatGradient(const Backward& op) {
   return {AddListOp("TensorListSplit", {op.dy(), Tensor::Scalar(-1), op.y(1)}, op.y().dtype())};
 }
 
@@ -119,19 +119,13 @@ std::vector<Output> SetItemGradient(const Backward& op) {
       AddListOp("TensorListGetItem", {op.dy(), op.x(1), ShapeOfItem(op.x(2))}, op.x(2).dtype())};
 }
 
-constexpr InputTypes ItemsAt(int input, DTypeSet dtypes = kAllValues) {
-  return {"element_dtype", dtypes, {input, input}};
-}
-constexpr InputTypes ShapeAt(int input) { return {"shape_type", kIndices, {input, input}}; }
-
-constexpr OpDef Row(std::string_view name, int arity, std::array<InputTypes, 4> types, Apply apply,
-                    GradientRule gradient = nullptr,
-                    Status (*infer)(Inference&) = InferScalars<kVariant>) {
+constexpr OpDef ListRow(std::string_view name, const Schema& schema, Apply apply,
+                        GradientRule gradient = nullptr,
+                        Status (*infer)(Inference&) = InferScalars<kVariant>) {
   const bool has_attrs =
       name.starts_with("TensorList") && name != "TensorListLength" && name != "TensorListResize";
   return {.name = name,
-          .arity = arity,
-          .types = types,
+          .schema = schema,
           .parse = has_attrs || name == "EmptyTensorList" ? ParseList : nullptr,
           .infer = infer,
           .traits = {.dynamic = true},
@@ -140,56 +134,94 @@ constexpr OpDef Row(std::string_view name, int arity, std::array<InputTypes, 4> 
           .apply = apply};
 }
 
-constexpr InputTypes kList = VariantAt(0);
-constexpr InputTypes kTensorFirst = ItemsAt(0, kAllDTypes);
-
-constexpr OpDef kOps[] = {
-    Row("EmptyTensorList", 2, {ShapeAt(0), Int32At(1)}, lists::Empty),
-    Row("TensorListReserve", 2, {ShapeAt(0), Int32At(1)}, lists::Reserve),
-    Row("TensorListFromTensor", 2, {kTensorFirst, ShapeAt(1)}, lists::FromTensor,
-        FromTensorGradient),
-    Row("TensorListSplit", 3, {kTensorFirst, ShapeAt(1), Int64At(2)}, lists::Split, SplitGradient),
-    Row("TensorListScatterV2", 4, {kTensorFirst, Int32At(1), ShapeAt(2), Int32At(3)},
+constexpr OpDef kListOps[] = {
+    ListRow("EmptyTensorList",
+            "element_shape: shape_type, max_num_elements: int32 -> handle: variant; element_dtype: "
+            "type",
+            lists::Empty),
+    ListRow(
+        "TensorListReserve",
+        "element_shape: shape_type, num_elements: int32 -> handle: variant; element_dtype: type",
+        lists::Reserve),
+    ListRow(
+        "TensorListFromTensor",
+        {"tensor: element_dtype, element_shape: shape_type -> output_handle: variant", kAllDTypes},
+        lists::FromTensor, FromTensorGradient),
+    ListRow("TensorListSplit",
+            {"tensor: element_dtype, element_shape: shape_type, lengths: int64 -> output_handle: "
+             "variant",
+             kAllDTypes},
+            lists::Split, ListSplitGradient),
+    ListRow(
+        "TensorListScatterV2",
+        {"tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32 -> "
+         "output_handle: variant",
+         kAllDTypes},
         lists::Scatter),
-    Row("TensorListScatterIntoExistingList", 3, {kList, ItemsAt(1, kAllDTypes), Int32At(2)},
+    ListRow(
+        "TensorListScatterIntoExistingList",
+        {"input_handle: variant, tensor: element_dtype, indices: int32 -> output_handle: variant",
+         kAllDTypes},
         lists::ScatterInto),
-    Row("TensorListPushBack", 2, {kList, ItemsAt(1)}, lists::PushBack, PushBackGradient),
-    Row("TensorListPopBack", 2, {kList, Int32At(1)}, lists::PopBack, PopBackGradient,
-        InferItem<true>),
-    Row("TensorListSetItem", 3, {kList, Int32At(1), ItemsAt(2)}, lists::Set, SetItemGradient),
-    Row("TensorListGetItem", 3, {kList, Int32At(1, 2)}, lists::Get, GetItemGradient,
-        InferItem<false>),
-    Row("TensorListResize", 2, {kList, Int32At(1)}, lists::SetLength, ResizeGradient),
-    Row("TensorListStack", 2, {kList, Int32At(1)}, lists::Stack, StackGradient, InferStack),
-    Row("TensorListGather", 3, {kList, Int32At(1, 2)}, lists::Gather, nullptr, InferStack),
-    Row("TensorListConcatV2", 3, {kList, ShapeAt(1), Int64At(2)}, lists::Concat, ConcatGradient,
-        InferConcat),
-    Row("TensorListLength", 1, {kList}, lists::Length, nullptr, InferScalars<kInt32>),
-    Row("TensorListElementShape", 1, {kList}, lists::ItemShape, nullptr, InferItemShape),
-    Row("WeirListUnsetItem", 2, {kList, Int32At(1)}, lists::UnsetItem, UnsetItemGradient),
-    Row("WeirListUnsetLike", 1, {kList}, lists::UnsetLike, ZeroGradient),
-    Row("_ListZerosLike", 1, {kList}, lists::Zeros),
-    Row("_ListAdd", 2, {kList, VariantAt(1)}, lists::Add),
+    ListRow("TensorListPushBack",
+            {"input_handle: variant, tensor: element_dtype -> output_handle: variant", kAllValues},
+            lists::PushBack, PushBackGradient),
+    ListRow("TensorListPopBack",
+            "input_handle: variant, element_shape: int32 -> output_handle: variant, tensor: "
+            "element_dtype",
+            lists::PopBack, PopBackGradient, InferItem<true>),
+    ListRow("TensorListSetItem",
+            {"input_handle: variant, index: int32, item: element_dtype -> output_handle: variant; "
+             "resize_if_index_out_of_bounds: bool = false",
+             kAllValues},
+            lists::Set, SetItemGradient),
+    ListRow("TensorListGetItem",
+            "input_handle: variant, index: int32, element_shape: int32 -> item: element_dtype",
+            lists::Get, GetItemGradient, InferItem<false>),
+    ListRow("TensorListResize", "input_handle: variant, size: int32 -> output_handle: variant",
+            lists::SetLength, ResizeGradient),
+    ListRow(
+        "TensorListStack",
+        "input_handle: variant, element_shape: int32 -> tensor: element_dtype; num_elements: int = "
+        "-1",
+        lists::Stack, StackGradient, InferStack),
+    ListRow("TensorListGather",
+            "input_handle: variant, indices: int32, element_shape: int32 -> values: element_dtype",
+            lists::Gather, nullptr, InferStack),
+    ListRow("TensorListConcatV2",
+            "input_handle: variant, element_shape: shape_type, leading_dims: int64 -> tensor: "
+            "element_dtype, lengths: int64",
+            lists::Concat, ListConcatGradient, InferConcat),
+    ListRow("TensorListLength", "input_handle: variant -> length: int32", lists::Length, nullptr,
+            InferScalars<kInt32>),
+    ListRow("TensorListElementShape", "input_handle: variant -> element_shape: shape_type",
+            lists::ItemShape, nullptr, InferItemShape),
+    ListRow("WeirListUnsetItem", "list: variant, index: int32 -> output: variant", lists::UnsetItem,
+            UnsetItemGradient),
+    ListRow("WeirListUnsetLike", "list: variant -> output: variant", lists::UnsetLike,
+            ZeroGradient),
+    ListRow("_ListZerosLike", "list: variant -> output: variant", lists::Zeros),
+    ListRow("_ListAdd", "a: variant, b: variant -> output: variant", lists::Add),
 };
 
 Output AddListOp(std::string_view op, const std::vector<Input>& inputs, DType dtype) {
   Attrs attrs;
   if (dtype != kUnknownDType) attrs["element_dtype"] = dtype;
-  return AddNode(*std::ranges::find(kOps, op, &OpDef::name), inputs, std::move(attrs));
+  return AddNode(*std::ranges::find(kListOps, op, &OpDef::name), inputs, std::move(attrs));
 }
 
 }  // namespace
 
-std::span<const OpDef> ListOps() { return kOps; }
+std::span<const OpDef> ListOps() { return kListOps; }
 
 Output EmptyTensorList(const Graph& graph, const ItemType& type, std::source_location here) {
-  return AddNode(OpNamed(kOps, "EmptyTensorList"),
+  return AddNode(OpNamed(kListOps, "EmptyTensorList"),
                  {WritePartialShape(type.shape), Tensor::Scalar(-1)},
                  {{"element_dtype", type.dtype}}, {.graph = &graph, .here = here});
 }
 
 Output TensorListReserve(const Input& length, const ItemType& type) {
-  return AddNode(OpNamed(kOps, "TensorListReserve"), {WritePartialShape(type.shape), length},
+  return AddNode(OpNamed(kListOps, "TensorListReserve"), {WritePartialShape(type.shape), length},
                  {{"element_dtype", type.dtype}}, {.here = GraphAccess::Location(length)});
 }
 

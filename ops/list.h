@@ -9,7 +9,7 @@
 
 #include "weir/graph/graph.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // What all the items of a list have in common.
 struct ItemType {

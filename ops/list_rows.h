@@ -19,11 +19,6 @@ Status InferScalars([[maybe_unused]] Inference& node) {
   return {};
 }
 
-constexpr InputTypes VariantAt(int input) { return {"", {kVariant}, {input, input}}; }
-constexpr InputTypes Int32At(int first, int last) { return {"", {kInt32}, {first, last}}; }
-constexpr InputTypes Int32At(int input) { return Int32At(input, input); }
-constexpr InputTypes Int64At(int input) { return {"", {kInt64}, {input, input}}; }
-
 // An optional is a list that has the parts of its value, or none.
 std::span<const OpDef> OptionalOps();
 

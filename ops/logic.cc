@@ -20,7 +20,7 @@ Status InferPredicate(Inference& node) {
 }
 
 Params ParseEquality(AttrReader& attrs) {
-  return Params::Of(attrs.Optional("incompatible_shape_error", true));
+  return Params::Of(attrs.Get<bool>("incompatible_shape_error"));
 }
 
 // Where that is no error, tensors that do not broadcast are unequal, which one bool says.
@@ -57,24 +57,19 @@ Output EqualToFalse(const Output& x) { return Equal(x, false); }
 
 constexpr OpDef Equality(std::string_view name) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", kAllDTypes, {0, 1}}}},
+          .schema = {"x: T, y: T -> z: bool; incompatible_shape_error: bool = true", kAllDTypes},
           .parse = ParseEquality,
           .infer = InferEquality,
-          .traits = {.widens_halves = true},
           .no_gradient = kGivesBools};
 }
 
-constexpr OpDef Predicate(std::string_view name, Arity arity, DTypeSet dtypes,
-                          Lowering lower = nullptr) {
-  OpDef op = Elementwise(name, arity, dtypes, InferPredicate, nullptr, lower);
-  op.no_gradient = kGivesBools;
-  return op;
-}
+constexpr Schema kComparison = {"x: T, y: T -> z: bool", kNumbers};
+constexpr Schema kProperty = {"x: T -> y: bool", kFloats};
+constexpr Schema kConnective = "x: bool, y: bool -> z: bool";
 
-constexpr OpDef Logical(std::string_view name, Arity arity, Lowering lower = nullptr) {
-  OpDef op = Predicate(name, arity, {kBool}, lower);
-  op.types[0].attr = "";
+constexpr OpDef Predicate(std::string_view name, const Schema& schema, Lowering lower = nullptr) {
+  OpDef op = Elementwise(name, schema, InferPredicate, nullptr, lower);
+  op.no_gradient = kGivesBools;
   return op;
 }
 
@@ -90,26 +85,25 @@ std::vector<Output> ChoiceGradient(const Backward& op) {
 
 constexpr OpDef Choice(std::string_view name, Status (*infer)(Inference&), bool broadcasts) {
   return {.name = name,
-          .arity = 3,
-          .types = {{{"", {kBool}, {0, 0}}, {"T", kNumbersAndBool, {1, 2}}}},
+          .schema = {"condition: bool, t: T, e: T -> output: T", kNumbersAndBool},
           .infer = infer,
           .traits = {.elementwise = broadcasts},
           .gradient = ChoiceGradient};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kLogicOps[] = {
     Equality("Equal"),
     Equality("NotEqual"),
-    Predicate("Less", 2, kNumbers),
-    Predicate("LessEqual", 2, kNumbers),
-    Predicate("Greater", 2, kNumbers, From<LessSwapped>),
-    Predicate("GreaterEqual", 2, kNumbers, From<LessEqualSwapped>),
-    Predicate("IsNan", 1, kFloats, From<UnequalToItself>),
-    Predicate("IsInf", 1, kFloats, From<AtInfinity>),
-    Predicate("IsFinite", 1, kFloats, From<BelowInfinity>),
-    Logical("LogicalAnd", 2),
-    Logical("LogicalOr", 2),
-    Logical("LogicalNot", 1, From<EqualToFalse>),
+    Predicate("Less", kComparison),
+    Predicate("LessEqual", kComparison),
+    Predicate("Greater", kComparison, From<LessSwapped>),
+    Predicate("GreaterEqual", kComparison, From<LessEqualSwapped>),
+    Predicate("IsNan", kProperty, From<UnequalToItself>),
+    Predicate("IsInf", kProperty, From<AtInfinity>),
+    Predicate("IsFinite", kProperty, From<BelowInfinity>),
+    Predicate("LogicalAnd", kConnective),
+    Predicate("LogicalOr", kConnective),
+    Predicate("LogicalNot", "x: bool -> y: bool", From<EqualToFalse>),
     Binary("BitwiseAnd", kIntegers),
     Binary("BitwiseOr", kIntegers),
     Binary("BitwiseXor", kIntegers),
@@ -119,37 +113,41 @@ constexpr OpDef kOps[] = {
     Choice("SelectV2", InferWithShape<BroadcastShape, 1>, true),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& LogicOp(std::string_view name) { return OpNamed(kLogicOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> LogicOps() { return kOps; }
+std::span<const OpDef> LogicOps() { return kLogicOps; }
 
-Output Equal(const Input& a, const Input& b) { return AddNode(Op("Equal"), {a, b}); }
-Output NotEqual(const Input& a, const Input& b) { return AddNode(Op("NotEqual"), {a, b}); }
-Output Less(const Input& a, const Input& b) { return AddNode(Op("Less"), {a, b}); }
-Output LessEqual(const Input& a, const Input& b) { return AddNode(Op("LessEqual"), {a, b}); }
-Output Greater(const Input& a, const Input& b) { return AddNode(Op("Greater"), {a, b}); }
-Output GreaterEqual(const Input& a, const Input& b) { return AddNode(Op("GreaterEqual"), {a, b}); }
+Output Equal(const Input& a, const Input& b) { return AddNode(LogicOp("Equal"), {a, b}); }
+Output NotEqual(const Input& a, const Input& b) { return AddNode(LogicOp("NotEqual"), {a, b}); }
+Output Less(const Input& a, const Input& b) { return AddNode(LogicOp("Less"), {a, b}); }
+Output LessEqual(const Input& a, const Input& b) { return AddNode(LogicOp("LessEqual"), {a, b}); }
+Output Greater(const Input& a, const Input& b) { return AddNode(LogicOp("Greater"), {a, b}); }
+Output GreaterEqual(const Input& a, const Input& b) {
+  return AddNode(LogicOp("GreaterEqual"), {a, b});
+}
 
-Output IsNan(const Input& x) { return AddNode(Op("IsNan"), {x}); }
-Output IsInf(const Input& x) { return AddNode(Op("IsInf"), {x}); }
-Output IsFinite(const Input& x) { return AddNode(Op("IsFinite"), {x}); }
-Output LogicalNot(const Input& x) { return AddNode(Op("LogicalNot"), {x}); }
+Output IsNan(const Input& x) { return AddNode(LogicOp("IsNan"), {x}); }
+Output IsInf(const Input& x) { return AddNode(LogicOp("IsInf"), {x}); }
+Output IsFinite(const Input& x) { return AddNode(LogicOp("IsFinite"), {x}); }
+Output LogicalNot(const Input& x) { return AddNode(LogicOp("LogicalNot"), {x}); }
 
-Output LogicalAnd(const Input& a, const Input& b) { return AddNode(Op("LogicalAnd"), {a, b}); }
-Output LogicalOr(const Input& a, const Input& b) { return AddNode(Op("LogicalOr"), {a, b}); }
-Output BitwiseAnd(const Input& a, const Input& b) { return AddNode(Op("BitwiseAnd"), {a, b}); }
-Output BitwiseOr(const Input& a, const Input& b) { return AddNode(Op("BitwiseOr"), {a, b}); }
-Output BitwiseXor(const Input& a, const Input& b) { return AddNode(Op("BitwiseXor"), {a, b}); }
+Output LogicalAnd(const Input& a, const Input& b) { return AddNode(LogicOp("LogicalAnd"), {a, b}); }
+Output LogicalOr(const Input& a, const Input& b) { return AddNode(LogicOp("LogicalOr"), {a, b}); }
+Output BitwiseAnd(const Input& a, const Input& b) { return AddNode(LogicOp("BitwiseAnd"), {a, b}); }
+Output BitwiseOr(const Input& a, const Input& b) { return AddNode(LogicOp("BitwiseOr"), {a, b}); }
+Output BitwiseXor(const Input& a, const Input& b) { return AddNode(LogicOp("BitwiseXor"), {a, b}); }
 
-Output LeftShift(const Input& x, const Input& bits) { return AddNode(Op("LeftShift"), {x, bits}); }
+Output LeftShift(const Input& x, const Input& bits) {
+  return AddNode(LogicOp("LeftShift"), {x, bits});
+}
 Output RightShift(const Input& x, const Input& bits) {
-  return AddNode(Op("RightShift"), {x, bits});
+  return AddNode(LogicOp("RightShift"), {x, bits});
 }
 
 Output Select(const Input& condition, const Input& a, const Input& b) {
-  return AddNode(Op("SelectV2"), {condition, a, b});
+  return AddNode(LogicOp("SelectV2"), {condition, a, b});
 }
 
 }  // namespace weir

@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // These give bools. NaN is unequal to everything. The first two also take bools and strings.
 Output Equal(const Input& a, const Input& b);

@@ -78,25 +78,21 @@ std::vector<Output> SparseCrossEntropyGradient(const Backward& op) {
   return {terms.size() == 1 ? terms[0] : AddN(terms)};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kLossOps[] = {
     {.name = "L2Loss",
-     .types = {{{"T", kFloats, {0, 0}}}},
+     .schema = {"t: T -> output: T", kFloats},
      .infer = InferWithShape<ScalarShape>,
-     .traits = {.widens_halves = true},
      .lower = LowerL2Loss,
      .gradient = L2LossGradient},
     {.name = "SoftmaxCrossEntropyWithLogits",
-     .arity = 2,
-     .types = {{{"T", kFloats, {0, 1}}}},
+     .schema = {"features: T, labels: T -> loss: T, backprop: T", kFloats},
      .infer = InferCrossEntropy,
-     .traits = {.widens_halves = true},
      .lower = LowerCrossEntropy,
      .gradient = CrossEntropyGradient},
     {.name = "SparseSoftmaxCrossEntropyWithLogits",
-     .arity = 2,
-     .types = {{{"T", kFloats, {0, 0}}, {"Tlabels", kIndices, {1, 1}}}},
+     .schema = {"features: T, labels: Tlabels -> loss: T, backprop: T; Tlabels: type = int64",
+                kFloats},
      .infer = InferSparseCrossEntropy,
-     .traits = {.widens_halves = true},
      .gradient = SparseCrossEntropyGradient},
 };
 
@@ -105,20 +101,20 @@ CrossEntropy AddCrossEntropy(const OpDef& op, const Input& logits, const Input& 
   return {outputs[0], outputs[1]};
 }
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& LossOp(std::string_view name) { return OpNamed(kLossOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> LossOps() { return kOps; }
+std::span<const OpDef> LossOps() { return kLossOps; }
 
-Output L2Loss(const Input& x) { return AddNode(Op("L2Loss"), {x}); }
+Output L2Loss(const Input& x) { return AddNode(LossOp("L2Loss"), {x}); }
 
 CrossEntropy SoftmaxCrossEntropyWithLogits(const Input& logits, const Input& labels) {
-  return AddCrossEntropy(Op("SoftmaxCrossEntropyWithLogits"), logits, labels);
+  return AddCrossEntropy(LossOp("SoftmaxCrossEntropyWithLogits"), logits, labels);
 }
 
 CrossEntropy SparseSoftmaxCrossEntropyWithLogits(const Input& logits, const Input& labels) {
-  return AddCrossEntropy(Op("SparseSoftmaxCrossEntropyWithLogits"), logits, labels);
+  return AddCrossEntropy(LossOp("SparseSoftmaxCrossEntropyWithLogits"), logits, labels);
 }
 
 }  // namespace weir

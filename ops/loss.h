@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Half the sum of the squares of all the elements.
 Output L2Loss(const Input& x);

@@ -34,7 +34,16 @@ Output PowerSlope(const Output& a, const Output& b) {
 // meet.
 Output LogWhere(const Output& needed, const Output& x) { return Log(Select(needed, x, 1)); }
 
-constexpr OpDef kOps[] = {
+Output GeluOf(const Output& x) { return x * (Erf(x / std::numbers::sqrt2) + 1) * 0.5; }
+
+Output GeluByTanh(const Output& x) {
+  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * (Tanh((x + Square(x) * x * GeluOptions::kCubic) * kSlope) + 1) * 0.5;
+}
+
+constexpr OpDef kMathOps[] = {
+    Decomposable("WeirGelu", From<GeluOf>),
+    Decomposable("WeirGeluTanh", From<GeluByTanh>),
     Unary("Acos", kFloats, WEIR_GRADIENT(-Rsqrt(1 - Square(x)) * dy)),
     Unary("Acosh", kFloats, WEIR_GRADIENT(dy / Sinh(y))),
     Unary("Asin", kFloats, WEIR_GRADIENT(Rsqrt(1 - Square(x)) * dy)),
@@ -57,8 +66,8 @@ constexpr OpDef kOps[] = {
     Unary("Rint", kFloats, ZeroGradient, From<Round>),
     Unary("Round", kNumbers, ZeroGradient, LowerRoundOfIntegers),
     Unary("Sign", kSignedNumbers, ZeroGradient),
-    Binary("Atan2", kFloats,
-           WEIR_GRADIENTS(dy* b / (Square(a) + Square(b)), -dy* a / (Square(a) + Square(b)))),
+    Elementwise("Atan2", {"y: T, x: T -> z: T", kFloats}, InferWithShape<BroadcastShape>,
+                WEIR_GRADIENTS(dy* b / (Square(a) + Square(b)), -dy* a / (Square(a) + Square(b)))),
     Binary("Div", kNumbers, ThroughLowering, From<DivideByDType>),
     Binary("DivNoNan", kFloats, WEIR_GRADIENTS(DivNoNan(dy, b), -DivNoNan(dy* y, b))),
     Binary("FloorDiv", kNumbers, ZeroGradient),
@@ -75,47 +84,56 @@ constexpr OpDef kOps[] = {
                           Xdivy(a, b) * dy)),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& MathOp(std::string_view name) { return OpNamed(kMathOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> MathOps() { return kOps; }
+std::span<const OpDef> MathOps() { return kMathOps; }
 
-Output Acos(const Input& x) { return AddNode(Op("Acos"), {x}); }
-Output Acosh(const Input& x) { return AddNode(Op("Acosh"), {x}); }
-Output Asin(const Input& x) { return AddNode(Op("Asin"), {x}); }
-Output Asinh(const Input& x) { return AddNode(Op("Asinh"), {x}); }
-Output Atan(const Input& x) { return AddNode(Op("Atan"), {x}); }
-Output Atanh(const Input& x) { return AddNode(Op("Atanh"), {x}); }
-Output Cos(const Input& x) { return AddNode(Op("Cos"), {x}); }
-Output Cosh(const Input& x) { return AddNode(Op("Cosh"), {x}); }
-Output Sin(const Input& x) { return AddNode(Op("Sin"), {x}); }
-Output Sinh(const Input& x) { return AddNode(Op("Sinh"), {x}); }
-Output Tan(const Input& x) { return AddNode(Op("Tan"), {x}); }
-Output Erf(const Input& x) { return AddNode(Op("Erf"), {x}); }
-Output Erfc(const Input& x) { return AddNode(Op("Erfc"), {x}); }
-Output Expm1(const Input& x) { return AddNode(Op("Expm1"), {x}); }
-Output Log(const Input& x) { return AddNode(Op("Log"), {x}); }
-Output Log1p(const Input& x) { return AddNode(Op("Log1p"), {x}); }
-Output Ceil(const Input& x) { return AddNode(Op("Ceil"), {x}); }
-Output Floor(const Input& x) { return AddNode(Op("Floor"), {x}); }
-Output Reciprocal(const Input& x) { return AddNode(Op("Reciprocal"), {x}); }
-Output Round(const Input& x) { return AddNode(Op("Round"), {x}); }
-Output Sign(const Input& x) { return AddNode(Op("Sign"), {x}); }
+Output Acos(const Input& x) { return AddNode(MathOp("Acos"), {x}); }
+Output Acosh(const Input& x) { return AddNode(MathOp("Acosh"), {x}); }
+Output Asin(const Input& x) { return AddNode(MathOp("Asin"), {x}); }
+Output Asinh(const Input& x) { return AddNode(MathOp("Asinh"), {x}); }
+Output Atan(const Input& x) { return AddNode(MathOp("Atan"), {x}); }
+Output Atanh(const Input& x) { return AddNode(MathOp("Atanh"), {x}); }
+Output Cos(const Input& x) { return AddNode(MathOp("Cos"), {x}); }
+Output Cosh(const Input& x) { return AddNode(MathOp("Cosh"), {x}); }
+Output Sin(const Input& x) { return AddNode(MathOp("Sin"), {x}); }
+Output Sinh(const Input& x) { return AddNode(MathOp("Sinh"), {x}); }
+Output Tan(const Input& x) { return AddNode(MathOp("Tan"), {x}); }
+Output Erf(const Input& x) { return AddNode(MathOp("Erf"), {x}); }
+Output Erfc(const Input& x) { return AddNode(MathOp("Erfc"), {x}); }
+Output Expm1(const Input& x) { return AddNode(MathOp("Expm1"), {x}); }
+Output Log(const Input& x) { return AddNode(MathOp("Log"), {x}); }
+Output Log1p(const Input& x) { return AddNode(MathOp("Log1p"), {x}); }
+Output Ceil(const Input& x) { return AddNode(MathOp("Ceil"), {x}); }
+Output Floor(const Input& x) { return AddNode(MathOp("Floor"), {x}); }
+Output Reciprocal(const Input& x) { return AddNode(MathOp("Reciprocal"), {x}); }
+Output Round(const Input& x) { return AddNode(MathOp("Round"), {x}); }
+Output Sign(const Input& x) { return AddNode(MathOp("Sign"), {x}); }
 
-Output Atan2(const Input& y, const Input& x) { return AddNode(Op("Atan2"), {y, x}); }
-Output FloorDiv(const Input& a, const Input& b) { return AddNode(Op("FloorDiv"), {a, b}); }
-Output FloorMod(const Input& a, const Input& b) { return AddNode(Op("FloorMod"), {a, b}); }
-Output TruncateDiv(const Input& a, const Input& b) { return AddNode(Op("TruncateDiv"), {a, b}); }
-Output TruncateMod(const Input& a, const Input& b) { return AddNode(Op("TruncateMod"), {a, b}); }
-Output Div(const Input& a, const Input& b) { return AddNode(Op("Div"), {a, b}); }
-Output DivNoNan(const Input& a, const Input& b) { return AddNode(Op("DivNoNan"), {a, b}); }
-Output MulNoNan(const Input& a, const Input& b) { return AddNode(Op("MulNoNan"), {a, b}); }
-Output Xdivy(const Input& a, const Input& b) { return AddNode(Op("Xdivy"), {a, b}); }
-Output Xlogy(const Input& a, const Input& b) { return AddNode(Op("Xlogy"), {a, b}); }
+Output Atan2(const Input& y, const Input& x) { return AddNode(MathOp("Atan2"), {y, x}); }
+Output FloorDiv(const Input& a, const Input& b) { return AddNode(MathOp("FloorDiv"), {a, b}); }
+Output FloorMod(const Input& a, const Input& b) { return AddNode(MathOp("FloorMod"), {a, b}); }
+Output TruncateDiv(const Input& a, const Input& b) {
+  return AddNode(MathOp("TruncateDiv"), {a, b});
+}
+Output TruncateMod(const Input& a, const Input& b) {
+  return AddNode(MathOp("TruncateMod"), {a, b});
+}
+Output Div(const Input& a, const Input& b) { return AddNode(MathOp("Div"), {a, b}); }
+Output DivNoNan(const Input& a, const Input& b) { return AddNode(MathOp("DivNoNan"), {a, b}); }
+Output MulNoNan(const Input& a, const Input& b) { return AddNode(MathOp("MulNoNan"), {a, b}); }
+Output Xdivy(const Input& a, const Input& b) { return AddNode(MathOp("Xdivy"), {a, b}); }
+Output Xlogy(const Input& a, const Input& b) { return AddNode(MathOp("Xlogy"), {a, b}); }
 
 Output Pow(const Input& base, const Input& exponent) {
-  return AddNode(Op("Pow"), {base, exponent});
+  return AddNode(MathOp("Pow"), {base, exponent});
+}
+
+Output Gelu(const Input& x, const GeluOptions& options) {
+  return AddNode(
+      options.approximate ? OpNamed(kMathOps, "WeirGeluTanh") : OpNamed(kMathOps, "WeirGelu"), {x});
 }
 
 }  // namespace weir

@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // These are for floating-point dtypes, and give what their namesakes in <cmath> do.
 Output Acos(const Input& x);
@@ -50,6 +50,16 @@ Output DivNoNan(const Input& a, const Input& b);  // b == 0 ? 0 : a / b
 Output MulNoNan(const Input& a, const Input& b);  // b == 0 ? 0 : a * b
 Output Xdivy(const Input& a, const Input& b);     // a == 0 ? 0 : a / b
 Output Xlogy(const Input& a, const Input& b);     // a == 0 ? 0 : a * log(b)
+
+struct GeluOptions {
+  // Take the distribution function to be (1 + tanh(sqrt(2 / pi) * (x + kCubic * x^3))) / 2.
+  bool approximate = false;
+
+  static constexpr double kCubic = 0.044715;
+};
+
+// x times the normal distribution function of x.
+Output Gelu(const Input& x, const GeluOptions& options = {});
 
 }  // namespace weir
 

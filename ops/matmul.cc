@@ -3,49 +3,23 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/product.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/product.h"
 
 namespace weir {
 namespace {
 
-// The rows and the columns of the matrices in the last two axes.
-std::array<int64_t, 2> MatrixIn(const Shape& shape, bool transposed) {
-  const int64_t rows = shape[shape.rank() - 2];
-  const int64_t columns = shape[shape.rank() - 1];
-  return transposed ? std::array{columns, rows} : std::array{rows, columns};
-}
-
 MatMulOptions ReadFlags(AttrReader& attrs) {
   const bool batched = attrs.op() != "MatMul";
-  return {attrs.Optional(batched ? "adj_x" : "transpose_a", false),
-          attrs.Optional(batched ? "adj_y" : "transpose_b", false)};
+  return {attrs.Get<bool>(batched ? "adj_x" : "transpose_a"),
+          attrs.Get<bool>(batched ? "adj_y" : "transpose_b")};
 }
 
 Params ParseMatMul(AttrReader& attrs) { return Params::Of(ReadFlags(attrs)); }
-
-// `combine` gives the batch axes of the result from those of the factors.
-Result<Shape> Multiply(const Shape& a, const Shape& b, MatMulOptions options,
-                       Result<Shape> (*combine)(const Shape&, const Shape&)) {
-  if ((a.has_rank() && a.rank() < 2) || (b.has_rank() && b.rank() < 2)) {
-    return InvalidArgument("both inputs must be matrices");
-  }
-  const auto [rows, a_depth] = MatrixIn(a, options.transpose_a);
-  const auto [b_depth, columns] = MatrixIn(b, options.transpose_b);
-  if (a_depth != kAny && b_depth != kAny && a_depth != b_depth) {
-    return InvalidArgument("the first factor has ", Counted(a_depth, "column"),
-                           " but the second has ", Counted(b_depth, "row"));
-  }
-  const auto batch = [](const Shape& x) { return x.has_rank() ? AxesOf(x, 0, x.rank() - 2) : x; };
-  WEIR_ASSIGN_OR_RETURN(Shape shape, combine(batch(a), batch(b)));
-  if (!shape.has_rank()) return shape;
-  shape.push_back(rows);
-  shape.push_back(columns);
-  return shape;
-}
 
 Result<Shape> NoBatch(const Shape& a, const Shape& b) {
   if (a.rank() > 0 || b.rank() > 0) return InvalidArgument("both inputs must be matrices");
@@ -53,8 +27,8 @@ Result<Shape> NoBatch(const Shape& a, const Shape& b) {
 }
 
 template <auto kCombine>
-Result<Shape> ProductShape(const Inference& node) {
-  return Multiply(node.shape(0), node.shape(1), node.params<MatMulOptions>(), kCombine);
+Result<Shape> ShapeOfProduct(const Inference& node) {
+  return ProductShape(node.shape(0), node.shape(1), node.params<MatMulOptions>(), kCombine);
 }
 
 // BatchMatMulV3 multiplies in the dtype of its result.
@@ -71,7 +45,7 @@ Params ParseMixed(AttrReader& attrs) {
 
 Status InferMixed(Inference& node) {
   const auto& [options, dtype] = node.params<MixedProduct>();
-  WEIR_ASSIGN_OR_RETURN(Shape shape, Multiply(node.shape(0), node.shape(1), options, Broadcast));
+  WEIR_ASSIGN_OR_RETURN(Shape shape, ProductShape(node.shape(0), node.shape(1), options));
   node.AddOutput(dtype, std::move(shape));
   return {};
 }
@@ -102,23 +76,41 @@ std::vector<Output> ProductGradient(const Backward& op) {
   return EachWanted(op, [&](int i) { return Unbroadcast(op, i, gradient(i), /*own_axes=*/2); });
 }
 
-constexpr OpDef ProductOp(std::string_view name, Status (*infer)(Inference&)) {
+std::optional<Size> ProductSize(Sizes& sizes, const Node& node, int axis) {
+  const int from_end = axis - node.outputs[0].shape.rank();
+  if (from_end < -2) return sizes.Broadcast(node.inputs, from_end);
+  const auto [transpose_a, transpose_b] = node.params.as<MatMulOptions>();
+  const Value factor = node.inputs[from_end + 2];
+  if (!factor.shape().has_rank()) return std::nullopt;
+  const bool last = from_end == -1 ? !transpose_b : transpose_a;
+  return sizes.Of({factor, factor.shape().rank() - (last ? 1 : 2)});
+}
+
+constexpr OpDef ProductOp(std::string_view name, std::string_view schema,
+                          Status (*infer)(Inference&)) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", kMultiplied, {0, 1}}}},
+          .schema = {schema, kMultiplied},
           .parse = ParseMatMul,
           .infer = infer,
-          .traits = {.widens_halves = true},
+          .size_of = ProductSize,
           .gradient = ProductGradient};
 }
 
-constexpr OpDef kOps[] = {
-    ProductOp("MatMul", InferWithShape<ProductShape<NoBatch>>),
-    ProductOp("BatchMatMul", InferWithShape<ProductShape<Merge>>),
-    ProductOp("BatchMatMulV2", InferWithShape<ProductShape<Broadcast>>),
+constexpr std::string_view kBatched =
+    "x: T, y: T -> output: T; adj_x: bool = false, adj_y: bool = false, grad_x: bool = false, "
+    "grad_y: bool = false";
+
+constexpr OpDef kMatmulOps[] = {
+    ProductOp("MatMul",
+              "a: T, b: T -> product: T; transpose_a: bool = false, transpose_b: bool = false, "
+              "grad_a: bool = false, grad_b: bool = false",
+              InferWithShape<ShapeOfProduct<NoBatch>>),
+    ProductOp("BatchMatMul", kBatched, InferWithShape<ShapeOfProduct<Merge>>),
+    ProductOp("BatchMatMulV2", kBatched, InferWithShape<ShapeOfProduct<Broadcast>>),
     {.name = "BatchMatMulV3",
-     .arity = 2,
-     .types = {{{"Ta", kNumbers, {0, 0}}, {"Tb", kNumbers, {1, 1}}}},
+     .schema = {"x: Ta, y: Tb -> output: Tout; adj_x: bool = false, adj_y: bool = false, grad_x: "
+                "bool = false, grad_y: bool = false",
+                kNumbers, kNumbers},
      .parse = ParseMixed,
      .infer = InferMixed,
      .lower = LowerMixed,
@@ -127,40 +119,15 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> MatMulOps() { return kOps; }
-
-ProductGeometry ProductOf(const Problem& problem) {
-  const auto [transpose_a, transpose_b] = problem.params<MatMulOptions>();
-  const auto [rows, depth] = MatrixIn(problem.input(0).shape, transpose_a);
-  const int64_t columns = MatrixIn(problem.input(1).shape, transpose_b)[1];
-  using Strides = std::array<int64_t, 2>;
-  return {rows, depth, columns, transpose_a ? Strides{1, rows} : Strides{depth, 1},
-          transpose_b ? Strides{1, depth} : Strides{columns, 1}};
-}
-
-Result<Shape> BatchProductShape(const Shape& a, const Shape& b) {
-  return Multiply(a, b, {}, Broadcast);
-}
-
-int64_t MatrixOffset(const Shape& operand, const Shape& result, int64_t index) {
-  int64_t offset = 0;
-  int64_t stride = operand[operand.rank() - 1] * operand[operand.rank() - 2];
-  for (int back = 3; back <= operand.rank(); ++back) {
-    const int64_t size = result[result.rank() - back];
-    if (operand[operand.rank() - back] != 1) offset += index % size * stride;
-    stride *= operand[operand.rank() - back];
-    index /= size;
-  }
-  return offset;
-}
+std::span<const OpDef> MatMulOps() { return kMatmulOps; }
 
 Output MatMul(const Input& a, const Input& b, const MatMulOptions& options) {
-  return AddNode(OpNamed(kOps, "MatMul"), {a, b},
+  return AddNode(OpNamed(kMatmulOps, "MatMul"), {a, b},
                  {{"transpose_a", options.transpose_a}, {"transpose_b", options.transpose_b}});
 }
 
 Output BatchMatMul(const Input& a, const Input& b, const MatMulOptions& options) {
-  return AddNode(OpNamed(kOps, "BatchMatMulV2"), {a, b},
+  return AddNode(OpNamed(kMatmulOps, "BatchMatMulV2"), {a, b},
                  {{"adj_x", options.transpose_a}, {"adj_y", options.transpose_b}});
 }
 

@@ -3,7 +3,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct MatMulOptions {
   bool transpose_a = false;

@@ -13,14 +13,9 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/op_def.h"
-#include "weir/ops/axes.h"
+#include "weir/ops/geometry/axes.h"
 
 namespace weir {
-
-// A first input of any dtype.
-inline constexpr InputTypes kAnyInput = {"T", kAllDTypes, {0, 0}};
-
-inline constexpr DTypeSet kNumbersAndBool = kNumbers | DTypeSet{kBool};
 
 // For OpDef::lower.
 using Lowering = std::vector<Output> (*)(const Node& node);
@@ -62,7 +57,7 @@ inline Result<int> AxisInput(const Inference& node, int position, int rank) {
 inline DType ParseDType(AttrReader& attrs, std::string_view name, DTypeSet allowed,
                         DType fallback = kUnknownDType) {
   const DType dtype =
-      fallback == kUnknownDType ? attrs.Required<DType>(name) : attrs.Optional(name, fallback);
+      fallback == kUnknownDType ? attrs.Get<DType>(name) : attrs.Optional(name, fallback);
   if (!allowed.contains(dtype)) {
     attrs.Fail(name, absl::StrCat("is ", dtype, " but must be ", allowed.ToString()));
   }
@@ -74,7 +69,7 @@ inline constexpr int kMostOutputs = 1 << 16;
 
 // Reads an attribute that says how many outputs a node has.
 inline int ParseOutputCount(AttrReader& attrs, std::string_view name, int least = 1) {
-  const auto count = attrs.Required<int64_t>(name);
+  const auto count = attrs.Get<int64_t>(name);
   if (count >= least && count <= kMostOutputs) return static_cast<int>(count);
   attrs.Fail(name, absl::StrCat("is ", count, ", not in [", least, ", ", kMostOutputs, "]"));
   return least;
@@ -115,13 +110,6 @@ inline Result<int64_t> SizeFrom(const Inference& node, int input, std::string_vi
   WEIR_ASSIGN_OR_RETURN(const std::optional<int64_t> size, IntegerFrom(node, input, name));
   if (size && *size < 0) return InvalidArgument(name, " is ", *size, " but cannot be negative");
   return size.value_or(kAny);
-}
-
-// The axes of `a` and then those of `b`.
-inline Shape Joined(Shape a, const Shape& b) {
-  if (!a.has_rank() || !b.has_rank()) return Shape::UnknownRank();
-  for (const int64_t size : b) a.push_back(size);
-  return a;
 }
 
 // A row of a table, found as the program is compiled. A name that is not there does not compile.

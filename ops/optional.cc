@@ -1,7 +1,7 @@
 // TensorFlow's optionals, in which its If hands values to its gradient.
 
-#include "weir/ops/list_items.h"
 #include "weir/ops/list_rows.h"
+#include "weir/ops/lists/list_items.h"
 
 namespace weir {
 namespace {
@@ -9,8 +9,8 @@ namespace {
 using Tensors = std::span<Tensor>;
 
 Params ParseParts(AttrReader& attrs) {
-  const auto dtypes = attrs.Required<std::vector<DType>>("output_types");
-  const auto shapes = attrs.Required<std::vector<Shape>>("output_shapes");
+  const auto dtypes = attrs.Get<std::vector<DType>>("output_types");
+  const auto shapes = attrs.Get<std::vector<Shape>>("output_shapes");
   std::vector<Operand> parts;
   for (size_t i = 0; i < std::min(dtypes.size(), shapes.size()); ++i) {
     if (std::ranges::any_of(shapes[i], [](int64_t size) { return size < kAny; })) break;
@@ -53,25 +53,25 @@ Status GetValue(const Params& params, Tensors in, Tensors out) {
   return {};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kOptionalOps[] = {
     {.name = "OptionalFromValue",
-     .arity = {1, Arity::kUnlimited},
+     .schema = "components: Toutput_types... -> optional: variant",
      .infer = InferScalars<kVariant>,
      .traits = {.dynamic = true},
      .no_gradient = "Weir has no rule for it",
      .apply = FromValue},
     {.name = "OptionalNone",
-     .arity = 0,
+     .schema = "-> optional: variant",
      .infer = InferScalars<kVariant>,
      .traits = {.dynamic = true},
      .apply = FromValue},
     {.name = "OptionalHasValue",
-     .types = {VariantAt(0)},
+     .schema = "optional: variant -> has_value: bool",
      .infer = InferScalars<kBool>,
      .traits = {.dynamic = true},
      .apply = HasValue},
     {.name = "OptionalGetValue",
-     .types = {VariantAt(0)},
+     .schema = "optional: variant -> components: output_types...; output_shapes: [shape]",
      .parse = ParseParts,
      .infer = InferParts,
      .traits = {.dynamic = true},
@@ -80,6 +80,6 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> OptionalOps() { return kOps; }
+std::span<const OpDef> OptionalOps() { return kOptionalOps; }
 
 }  // namespace weir

@@ -3,9 +3,9 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/families.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/geometry/axes.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
@@ -47,7 +47,7 @@ std::vector<Output> PartitionGradient(const Backward& op) {
   return {ReshapeLike(DynamicStitch(rows, op.dys()), op.x())};
 }
 
-Params ParseStitch(AttrReader& attrs) { return Params::Of(attrs.Required<int64_t>("N")); }
+Params ParseStitch(AttrReader& attrs) { return Params::Of(attrs.Get<int64_t>("N")); }
 
 Status InferStitch(Inference& node) {
   const int count = node.num_inputs() / 2;
@@ -92,10 +92,8 @@ std::vector<Output> StitchGradient(const Backward& op) {
 }
 
 constexpr OpDef Stitch(std::string_view name, Lowering lower = nullptr) {
-  constexpr int kMiddle = InputRange::kMiddle;
   return {.name = name,
-          .arity = {2, Arity::kUnlimited},
-          .types = {{{"", {kInt32}, {0, kMiddle - 1}}, {"T", kAllDTypes, {kMiddle, -1}}}},
+          .schema = {"indices: int32*N, data: T*N -> merged: T", kAllDTypes},
           .parse = ParseStitch,
           .infer = InferStitch,
           .traits = {.dynamic = true},
@@ -103,10 +101,9 @@ constexpr OpDef Stitch(std::string_view name, Lowering lower = nullptr) {
           .gradient = StitchGradient};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kPartitionOps[] = {
     {.name = "DynamicPartition",
-     .arity = 2,
-     .types = {{kAnyInput, {"", {kInt32}, {1, 1}}}},
+     .schema = {"data: T, partitions: int32 -> outputs: T*num_partitions", kAllDTypes},
      .parse = ParsePartition,
      .infer = InferPartition,
      .traits = {.dynamic = true},
@@ -115,7 +112,7 @@ constexpr OpDef kOps[] = {
     Stitch("ParallelDynamicStitch", LowerToDynamicStitch),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& PartitionOp(std::string_view name) { return OpNamed(kPartitionOps, name); }
 
 Output AddStitch(const OpDef& op, const Inputs& indices, const Inputs& data) {
   std::vector<Input> inputs = indices.items();
@@ -125,20 +122,20 @@ Output AddStitch(const OpDef& op, const Inputs& indices, const Inputs& data) {
 
 }  // namespace
 
-std::span<const OpDef> PartitionOps() { return kOps; }
+std::span<const OpDef> PartitionOps() { return kPartitionOps; }
 
 std::vector<Output> DynamicPartition(const Input& data, const Input& partitions, int count) {
-  const Output first =
-      AddNode(Op("DynamicPartition"), {data, partitions}, {{"num_partitions", int64_t{count}}});
+  const Output first = AddNode(PartitionOp("DynamicPartition"), {data, partitions},
+                               {{"num_partitions", int64_t{count}}});
   return CountedOutputs(first, count);
 }
 
 Output DynamicStitch(const Inputs& indices, const Inputs& data) {
-  return AddStitch(Op("DynamicStitch"), indices, data);
+  return AddStitch(PartitionOp("DynamicStitch"), indices, data);
 }
 
 Output ParallelDynamicStitch(const Inputs& indices, const Inputs& data) {
-  return AddStitch(Op("ParallelDynamicStitch"), indices, data);
+  return AddStitch(PartitionOp("ParallelDynamicStitch"), indices, data);
 }
 
 }  // namespace weir

@@ -11,7 +11,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/inputs.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Output k has, in order, the rows of `data` whose entry in `partitions` is k. It may have none.
 // An entry outside [0, count) is an error.

@@ -6,10 +6,10 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/geometry/plane_job.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/plane_job.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
@@ -28,7 +28,7 @@ Params Parse(AttrReader& attrs) {
       Request{kPrimitive, Window::Parse(attrs, kNames, 2), attrs.Optional("image_shape", Shape())});
 }
 
-Result<Shape> ResultShape(const Inference& node) {
+Result<Shape> PlaneResultShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(
       Job job, Job::Of(node.params<Request>(), node.shape(0), node.shape(node.num_inputs() - 1)));
   return std::move(job.result);
@@ -76,31 +76,35 @@ std::vector<Output> MaxPoolBackwardGradient(const Backward& op) {
   return {Output(), ReshapeLike(taken, op.x(1))};
 }
 
+#define WEIR_RESULT                                                                              \
+  " -> output: T; ksize: [int], strides: [int], dilations: [int] = [1 1 1 1], padding: string, " \
+  "explicit_paddings: [int] = [], data_format: string = 'NHWC', image_shape: shape = ?"
+
 template <Primitive kPrimitive>
-constexpr OpDef Op(std::string_view name, GradientRule gradient) {
+constexpr OpDef PlanesOp(std::string_view name, GradientRule gradient) {
   return {.name = name,
-          .arity = kPrimitive == kMaxPoolBackward ? 2 : 1,
-          .types = {{{"T", Computes(kPrimitive) ? kFloats : kNumbers | DTypeSet{kBool}, {0, -1}}}},
+          .schema = {kPrimitive == kMaxPoolBackward ? "x: T, gradient: T" WEIR_RESULT
+                                                    : "x: T" WEIR_RESULT,
+                     Computes(kPrimitive) ? kFloats : kNumbersAndBool},
           .parse = Parse<kPrimitive>,
-          .infer = InferWithShape<ResultShape>,
-          .traits = {.widens_halves = Computes(kPrimitive)},
+          .infer = InferWithShape<PlaneResultShape>,
           .gradient = gradient};
 }
 
 // In the order of Primitive.
-constexpr OpDef kOps[] = {
-    Op<kIm2Col>("WeirIm2Col", Im2ColGradient),
-    Op<kCol2Im>("WeirCol2Im", ApplyAdjoint<kIm2Col>),
-    Op<kMaxPool>("WeirMaxPool", MaxPoolGradient),
-    Op<kMaxPoolBackward>("WeirMaxPoolBackward", MaxPoolBackwardGradient),
-    Op<kPad>("WeirPad", ApplyAdjoint<kCrop>),
-    Op<kCrop>("WeirCrop", ApplyAdjoint<kPad>),
+constexpr OpDef kPlanesOps[] = {
+    PlanesOp<kIm2Col>("WeirIm2Col", Im2ColGradient),
+    PlanesOp<kCol2Im>("WeirCol2Im", ApplyAdjoint<kIm2Col>),
+    PlanesOp<kMaxPool>("WeirMaxPool", MaxPoolGradient),
+    PlanesOp<kMaxPoolBackward>("WeirMaxPoolBackward", MaxPoolBackwardGradient),
+    PlanesOp<kPad>("WeirPad", ApplyAdjoint<kCrop>),
+    PlanesOp<kCrop>("WeirCrop", ApplyAdjoint<kPad>),
 };
 
 Output Add(const Request& request, const std::vector<Input>& inputs) {
   Attrs attrs = request.window.ToAttrs(kNames);
   if (request.primitive == kCol2Im) attrs.emplace("image_shape", request.image);
-  return AddNode(kOps[static_cast<int>(request.primitive)], inputs, std::move(attrs));
+  return AddNode(kPlanesOps[static_cast<int>(request.primitive)], inputs, std::move(attrs));
 }
 
 }  // namespace
@@ -133,6 +137,6 @@ Output Crop(const Input& x, const ExplicitPadding& margins) {
 
 namespace weir {
 
-std::span<const OpDef> PlaneOps() { return image::kOps; }
+std::span<const OpDef> PlaneOps() { return image::kPlanesOps; }
 
 }  // namespace weir

@@ -12,7 +12,8 @@
 #include "weir/graph/output.h"
 #include "weir/ops/window_options.h"
 
-namespace weir::image {
+namespace weir {
+namespace [[gnu::visibility("default")]] image {
 
 struct WindowOptions {
   Extent2 window;
@@ -58,6 +59,7 @@ Result<Tensor> Pad(const Tensor& x, const ExplicitPadding& margins, Tensor out =
 Output Crop(const Input& x, const ExplicitPadding& margins);
 Result<Tensor> Crop(const Tensor& x, const ExplicitPadding& margins, Tensor out = {});
 
-}  // namespace weir::image
+}  // namespace image
+}  // namespace weir
 
 #endif  // WEIR_OPS_PLANES_H_

@@ -13,7 +13,7 @@ Params ParsePool(AttrReader& attrs) {
   const WindowSignature& signature = *SignatureOf(attrs.op());
   const Window window =
       Window::Parse(attrs, signature.attr_names(), signature.family.ends_with("3D") ? 3 : 2);
-  if (signature.family != "MaxPool" && attrs.Required<std::string>("padding") == "EXPLICIT") {
+  if (signature.family != "MaxPool" && attrs.Get<std::string>("padding") == "EXPLICIT") {
     attrs.Fail("padding", "must be SAME or VALID");
   }
   for (const Sweep& axis : window.axes) {
@@ -24,41 +24,85 @@ Params ParsePool(AttrReader& attrs) {
 }
 
 // The inputs in `lists` are shapes or settings, and those in `tensors` have one of the `dtypes`.
-constexpr OpDef PoolOp(std::string_view name, DTypeSet dtypes, InputRange tensors,
-                       InputRange lists = {}) {
+constexpr OpDef PoolOp(std::string_view name, const Schema& schema, InputRange lists = {}) {
   return {.name = name,
-          .arity = std::max(tensors.last, lists.last) + 1,
-          .types = {{{"T", dtypes, tensors}, {"", {kInt32}, lists}}},
+          .schema = schema,
           .parse = ParsePool,
           .infer = InferWindowOp,
           .shape_inputs = lists,
-          .traits = {.widens_halves = true},
+          .size_of = BatchOfWindowOp,
           .gradient = WindowOpGradient};
 }
 
+// TensorFlow gives the image's dtype an attribute of its own.
 constexpr OpDef MaxPool3DGradOp() {
-  OpDef op = PoolOp("MaxPool3DGrad", kFloats, {0, 2});
-  op.types[1] = {"TInput", kFloats, {0, 1}};
+  OpDef op =
+      PoolOp("MaxPool3DGrad", {"orig_input: TInput, orig_output: TInput, grad: T -> output: T; "
+                               "ksize: [int], strides: [int], padding: string, data_format: string "
+                               "= 'NDHWC', T: type = float32, TInput: type = float32",
+                               kFloats, kFloats});
+  op.infer = [](Inference& node) {
+    return node.dtype(0) == node.dtype(2)
+               ? InferWindowOp(node)
+               : InvalidArgument("input 2 is ", node.dtype(2), " but input 0 is ", node.dtype(0));
+  };
   return op;
 }
 
-constexpr OpDef kOps[] = {
-    PoolOp("AvgPool", kFloats, {0, 0}),
-    PoolOp("AvgPoolGrad", kFloats, {1, 1}, {0, 0}),
-    PoolOp("AvgPool3D", kFloats, {0, 0}),
-    PoolOp("AvgPool3DGrad", kFloats, {1, 1}, {0, 0}),
-    PoolOp("MaxPool", kNumbers, {0, 0}),
-    PoolOp("MaxPoolGrad", kFloats, {0, 2}),
-    PoolOp("MaxPoolGradGrad", kFloats, {0, 2}),
-    PoolOp("MaxPool3D", kFloats, {0, 0}),
+constexpr OpDef kPoolOps[] = {
+    PoolOp("AvgPool", {"value: T -> output: T; ksize: [int], strides: [int], padding: string, "
+                       "data_format: string = 'NHWC'",
+                       kFloats}),
+    PoolOp("AvgPoolGrad",
+           {"orig_input_shape: int32, grad: T -> output: T; ksize: [int], strides: [int], padding: "
+            "string, data_format: string = 'NHWC'",
+            kFloats},
+           {0, 0}),
+    PoolOp("AvgPool3D", {"input: T -> output: T; ksize: [int], strides: [int], padding: string, "
+                         "data_format: string = 'NDHWC'",
+                         kFloats}),
+    PoolOp("AvgPool3DGrad",
+           {"orig_input_shape: int32, grad: T -> output: T; ksize: [int], strides: [int], padding: "
+            "string, data_format: string = 'NDHWC'",
+            kFloats},
+           {0, 0}),
+    PoolOp("MaxPool",
+           {"input: T -> output: T; T: type = float32, ksize: [int], strides: [int], padding: "
+            "string, explicit_paddings: [int] = [], data_format: string = 'NHWC'",
+            kNumbers}),
+    PoolOp("MaxPoolGrad", {"orig_input: T, orig_output: T, grad: T -> output: T; ksize: [int], "
+                           "strides: [int], padding: string, explicit_paddings: [int] = [], "
+                           "data_format: string = 'NHWC', T: type = float32",
+                           kFloats}),
+    PoolOp("MaxPoolGradGrad", {"orig_input: T, orig_output: T, grad: T -> output: T; ksize: [int], "
+                               "strides: [int], padding: string, data_format: string = 'NHWC'",
+                               kFloats}),
+    PoolOp("MaxPool3D", {"input: T -> output: T; ksize: [int], strides: [int], padding: string, "
+                         "data_format: string = 'NDHWC'",
+                         kFloats}),
     MaxPool3DGradOp(),
-    PoolOp("MaxPool3DGradGrad", kFloats, {0, 2}),
-    PoolOp("MaxPoolV2", kNumbers, {0, 0}, {1, 2}),
-    PoolOp("MaxPoolGradV2", kFloats, {0, 2}, {3, 4}),
-    PoolOp("MaxPoolGradGradV2", kFloats, {0, 2}, {3, 4}),
+    PoolOp("MaxPool3DGradGrad",
+           {"orig_input: T, orig_output: T, grad: T -> output: T; ksize: [int], strides: [int], "
+            "padding: string, data_format: string = 'NDHWC'",
+            kFloats}),
+    PoolOp("MaxPoolV2",
+           {"input: T, ksize: int32, strides: int32 -> output: T; T: type = float32, padding: "
+            "string, data_format: string = 'NHWC'",
+            kNumbers},
+           {1, 2}),
+    PoolOp("MaxPoolGradV2",
+           {"orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32 -> output: T; "
+            "padding: string, data_format: string = 'NHWC', T: type = float32",
+            kFloats},
+           {3, 4}),
+    PoolOp("MaxPoolGradGradV2",
+           {"orig_input: T, orig_output: T, grad: T, ksize: int32, strides: int32 -> output: T; "
+            "padding: string, data_format: string = 'NHWC'",
+            kFloats},
+           {3, 4}),
 };
 
-Attrs AttrsOf(const auto& options) {
+Attrs PoolAttrs(const auto& options) {
   return Window::Of(options.strides.value_or(options.window), {}, options.padding, options.format,
                     options.window)
       .ToAttrs(Window::kPooling);
@@ -66,22 +110,22 @@ Attrs AttrsOf(const auto& options) {
 
 }  // namespace
 
-std::span<const OpDef> PoolOps() { return kOps; }
+std::span<const OpDef> PoolOps() { return kPoolOps; }
 
 Output MaxPool(const Input& images, const PoolOptions& options) {
-  return AddNode(OpNamed(kOps, "MaxPool"), {images}, AttrsOf(options));
+  return AddNode(OpNamed(kPoolOps, "MaxPool"), {images}, PoolAttrs(options));
 }
 
 Output AvgPool(const Input& images, const PoolOptions& options) {
-  return AddNode(OpNamed(kOps, "AvgPool"), {images}, AttrsOf(options));
+  return AddNode(OpNamed(kPoolOps, "AvgPool"), {images}, PoolAttrs(options));
 }
 
 Output MaxPool3D(const Input& volumes, const Pool3DOptions& options) {
-  return AddNode(OpNamed(kOps, "MaxPool3D"), {volumes}, AttrsOf(options));
+  return AddNode(OpNamed(kPoolOps, "MaxPool3D"), {volumes}, PoolAttrs(options));
 }
 
 Output AvgPool3D(const Input& volumes, const Pool3DOptions& options) {
-  return AddNode(OpNamed(kOps, "AvgPool3D"), {volumes}, AttrsOf(options));
+  return AddNode(OpNamed(kPoolOps, "AvgPool3D"), {volumes}, PoolAttrs(options));
 }
 
 }  // namespace weir

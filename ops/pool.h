@@ -6,7 +6,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/window_options.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct PoolOptions {
   Extent2 window;

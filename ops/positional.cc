@@ -38,7 +38,7 @@ Result<Shape> RangeShape(const Inference& node) {
   return Shape{size};
 }
 
-Params ParseOneHot(AttrReader& attrs) { return Params::Of(attrs.Optional<int64_t>("axis", -1)); }
+Params ParseOneHot(AttrReader& attrs) { return Params::Of(attrs.Get<int64_t>("axis")); }
 
 Status InferOneHot(Inference& node) {
   WEIR_ASSIGN_OR_RETURN(const int64_t depth, SizeFrom(node, 1, "the depth"));
@@ -69,8 +69,8 @@ Result<Shape> BandShape(const Inference& node) {
 }
 
 Params ParseReverseSequence(AttrReader& attrs) {
-  const ReverseSequenceOptions options{attrs.Required<int64_t>("seq_dim"),
-                                       attrs.Optional<int64_t>("batch_dim", 0)};
+  const ReverseSequenceOptions options{attrs.Get<int64_t>("seq_dim"),
+                                       attrs.Get<int64_t>("batch_dim")};
   if (options.sequence_axis < 0 || options.batch_axis < 0 ||
       options.sequence_axis == options.batch_axis) {
     attrs.Fail("seq_dim", "and 'batch_dim' must be different axes, counted from the front");
@@ -117,35 +117,34 @@ std::vector<Output> RangeGradient(const Backward& op) {
   });
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kPositionalOps[] = {
     {.name = "InvertPermutation",
-     .types = {{{"T", kIndices, {0, 0}}}},
+     .schema = "x: T -> y: T; T: type = int32",
      .infer = InferWithShape<VectorShape>},
     {.name = "MatrixBandPart",
-     .arity = 3,
-     .types = {{kAnyInput, {"Tindex", kIndices, {1, 2}}}},
+     .schema = {"input: T, num_lower: Tindex, num_upper: Tindex -> band: T; Tindex: type = int64",
+                kAllDTypes},
      .infer = InferWithShape<BandShape>,
      .gradient = ApplyAgain},
     {.name = "OneHot",
-     .arity = 4,
-     .types = {{{"TI", kIndices | DTypeSet{kInt8, kUInt8}, {0, 0}},
-                {"", {kInt32}, {1, 1}},
-                {"T", kAllDTypes, {2, 3}}}},
+     .schema = {"indices: TI, depth: int32, on_value: T, off_value: T -> output: T; axis: int = "
+                "-1, TI: type = int64",
+                kIndices | DTypeSet{kInt8, kUInt8}, kAllDTypes},
      .parse = ParseOneHot,
      .infer = InferOneHot,
      .shape_inputs = {1, 1},
      .lower = WidenOneHotIndices,
      .gradient = OneHotGradient},
     {.name = "Range",
-     .arity = 3,
-     .types = {{{"Tidx", kFloats | kIndices, {0, 2}}}},
+     .schema = {"start: Tidx, limit: Tidx, delta: Tidx -> output: Tidx; Tidx: type = int32",
+                kFloats | kIndices},
      .infer = InferWithShape<RangeShape>,
      .shape_inputs = {0, 2},
-     .traits = {.widens_halves = true},
      .gradient = RangeGradient},
     {.name = "ReverseSequence",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tlen", kIndices, {1, 1}}}},
+     .schema = {"input: T, seq_lengths: Tlen -> output: T; seq_dim: int, batch_dim: int = 0, Tlen: "
+                "type = int64",
+                kAllDTypes},
      .parse = ParseReverseSequence,
      .infer = InferWithShape<ReversedShape>,
      .gradient = ApplyAgain},
@@ -153,29 +152,29 @@ constexpr OpDef kOps[] = {
 
 }  // namespace
 
-std::span<const OpDef> PositionalOps() { return kOps; }
+std::span<const OpDef> PositionalOps() { return kPositionalOps; }
 
 Output Range(const Input& start, const Input& limit, const Input& step) {
-  return AddNode(OpNamed(kOps, "Range"), {start, limit, step});
+  return AddNode(OpNamed(kPositionalOps, "Range"), {start, limit, step});
 }
 
 Output OneHot(const Input& indices, const Input& depth, const Input& on, const Input& off,
               int64_t axis) {
-  return AddNode(OpNamed(kOps, "OneHot"), {indices, depth, on, off}, {{"axis", axis}});
+  return AddNode(OpNamed(kPositionalOps, "OneHot"), {indices, depth, on, off}, {{"axis", axis}});
 }
 
 Output MatrixBandPart(const Input& x, const Input& below, const Input& above) {
-  return AddNode(OpNamed(kOps, "MatrixBandPart"), {x, below, above});
+  return AddNode(OpNamed(kPositionalOps, "MatrixBandPart"), {x, below, above});
 }
 
 Output ReverseSequence(const Input& x, const Input& lengths,
                        const ReverseSequenceOptions& options) {
-  return AddNode(OpNamed(kOps, "ReverseSequence"), {x, lengths},
+  return AddNode(OpNamed(kPositionalOps, "ReverseSequence"), {x, lengths},
                  {{"seq_dim", options.sequence_axis}, {"batch_dim", options.batch_axis}});
 }
 
 Output InvertPermutation(const Input& permutation) {
-  return AddNode(OpNamed(kOps, "InvertPermutation"), {permutation});
+  return AddNode(OpNamed(kPositionalOps, "InvertPermutation"), {permutation});
 }
 
 }  // namespace weir

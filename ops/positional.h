@@ -7,7 +7,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The vector start, start + step, and so on, up to but not including `limit`.
 Output Range(const Input& start, const Input& limit, const Input& step = 1);

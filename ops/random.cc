@@ -1,6 +1,7 @@
 #include "weir/ops/random.h"
 
 #include "weir/graph/builder.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/families.h"
 #include "weir/ops/op_rows.h"
 
@@ -37,38 +38,43 @@ Status InferKeyCounter(Inference& node) {
 
 constexpr OpDef Stateful(std::string_view name) {
   return {.name = name,
-          .types = {{{"T", kIndices, {0, 0}}}},
+          .schema = "shape: T -> output: dtype; seed: int = 0, seed2: int = 0",
           .parse = ParseRandom,
           .infer = InferRandom,
           .shape_inputs = {0, 0},
-          .traits = {.stateful = true}};
+          .traits = {.stateful = true},
+          .size_of = SizeAsListed,
+          .resource = ResourceId::Of<RandomStream>()};
 }
 
 constexpr OpDef Stateless(std::string_view name, bool integers) {
+  constexpr Schema kIntegral = {
+      "shape: Tshape, key: uint64, counter: uint64, alg: int32, minval: dtype, maxval: dtype -> "
+      "output: dtype; Tshape: type = int32",
+      kIndices, kIndices | DTypeSet{kUInt32, kUInt64}};
+  constexpr Schema kReal =
+      "shape: Tshape, key: uint64, counter: uint64, alg: int32 -> output: dtype; dtype: type = "
+      "float32, Tshape: type = int32";
   return {.name = name,
-          .arity = integers ? 6 : 4,
-          .types = {{{"Tshape", kIndices, {0, 0}},
-                     {"", {kUInt64}, {1, 2}},
-                     {"", {kInt32}, {3, 3}},
-                     {"dtype", kIndices | DTypeSet{kUInt32, kUInt64}, {4, 5}}}},
+          .schema = integers ? kIntegral : kReal,
           .parse = integers ? nullptr : ParseRandom,
           .infer = InferRandom,
           .shape_inputs = {0, 0}};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kRandomOps[] = {
     Stateful("RandomStandardNormal"),
     Stateful("RandomUniform"),
     Stateful("TruncatedNormal"),
     {.name = "StatelessRandomGetKeyCounter",
-     .types = {{{"Tseed", kIndices, {0, 0}}}},
+     .schema = "seed: Tseed -> key: uint64, counter: uint64; Tseed: type = int64",
      .infer = InferKeyCounter},
     Stateless("StatelessRandomNormalV2", false),
     Stateless("StatelessRandomUniformIntV2", true),
     Stateless("StatelessRandomUniformV2", false),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& RandomOp(std::string_view name) { return OpNamed(kRandomOps, name); }
 
 Output AddStateful(const OpDef& op, const Graph& graph, const Input& shape,
                    const RandomOptions& options) {
@@ -79,39 +85,41 @@ Output AddStateful(const OpDef& op, const Graph& graph, const Input& shape,
 
 std::vector<Input> StatelessInputs(const Input& shape, const Input& seed) {
   const std::vector<Output> state =
-      AllOutputs(AddNode(Op("StatelessRandomGetKeyCounter"), {seed}), 2);
+      AllOutputs(AddNode(RandomOp("StatelessRandomGetKeyCounter"), {seed}), 2);
   return {shape, state[0], state[1], kPhilox};
 }
 
 }  // namespace
 
-std::span<const OpDef> RandomOps() { return kOps; }
+std::span<const OpDef> RandomOps() { return kRandomOps; }
 
 Output RandomUniform(const Graph& graph, const Input& shape, const RandomOptions& options) {
-  return AddStateful(Op("RandomUniform"), graph, shape, options);
+  return AddStateful(RandomOp("RandomUniform"), graph, shape, options);
 }
 
 Output RandomStandardNormal(const Graph& graph, const Input& shape, const RandomOptions& options) {
-  return AddStateful(Op("RandomStandardNormal"), graph, shape, options);
+  return AddStateful(RandomOp("RandomStandardNormal"), graph, shape, options);
 }
 
 Output TruncatedNormal(const Graph& graph, const Input& shape, const RandomOptions& options) {
-  return AddStateful(Op("TruncatedNormal"), graph, shape, options);
+  return AddStateful(RandomOp("TruncatedNormal"), graph, shape, options);
 }
 
 Output StatelessRandomUniform(const Input& shape, const Input& seed, DType dtype) {
-  return AddNode(Op("StatelessRandomUniformV2"), StatelessInputs(shape, seed), {{"dtype", dtype}});
+  return AddNode(RandomOp("StatelessRandomUniformV2"), StatelessInputs(shape, seed),
+                 {{"dtype", dtype}});
 }
 
 Output StatelessRandomNormal(const Input& shape, const Input& seed, DType dtype) {
-  return AddNode(Op("StatelessRandomNormalV2"), StatelessInputs(shape, seed), {{"dtype", dtype}});
+  return AddNode(RandomOp("StatelessRandomNormalV2"), StatelessInputs(shape, seed),
+                 {{"dtype", dtype}});
 }
 
 Output StatelessRandomUniformInt(const Input& shape, const Input& seed, const Input& low,
                                  const Input& high) {
   std::vector<Input> inputs = StatelessInputs(shape, seed);
   inputs.insert(inputs.end(), {low, high});
-  return AddNode(Op("StatelessRandomUniformIntV2"), inputs);
+  return AddNode(RandomOp("StatelessRandomUniformIntV2"), inputs);
 }
 
 }  // namespace weir

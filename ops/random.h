@@ -7,7 +7,7 @@
 
 #include "weir/graph/graph.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct RandomOptions {
   DType dtype = kFloat32;

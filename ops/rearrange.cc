@@ -5,14 +5,15 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
-#include "weir/ops/axes.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/params.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/params.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/repeat.h"
@@ -95,7 +96,7 @@ std::vector<Output> LowerOffsets(const Node& node) {
 }
 
 Params ParsePack(AttrReader& attrs) {
-  return Params::Of(PackParams{.axis = attrs.Optional<int64_t>("axis", 0)});
+  return Params::Of(PackParams{.axis = attrs.Get<int64_t>("axis")});
 }
 
 Result<Shape> PackedShape(const Inference& node) {
@@ -149,7 +150,7 @@ std::vector<Output> PadGradient(const Backward& op) {
 }
 
 Params ParseMirrorPad(AttrReader& attrs) {
-  const auto mode = attrs.Required<std::string>("mode");
+  const auto mode = attrs.Get<std::string>("mode");
   if (mode != "REFLECT" && mode != "SYMMETRIC") {
     attrs.Fail("mode", absl::StrCat("is '", mode, "' but must be REFLECT or SYMMETRIC"));
   }
@@ -199,10 +200,31 @@ std::vector<Output> PadAgain(const Backward& op) {
   return {MirrorPad(op.dy(), op.x(1), op.params<MirrorMode>())};
 }
 
+std::optional<Size> JoinedSize(Sizes& sizes, const Node& node, int axis) {
+  const int rank = node.outputs[0].shape.rank();
+  const ConstantPtr& along = node.inputs.back().constant();
+  if (along == nullptr || !along->held()) return std::nullopt;
+  if ((ToIntegers(*along->held())[0] + rank) % rank != axis)
+    return SizeOfFirstInput(sizes, node, axis);
+  std::optional<Size> sum = Size();
+  for (const Value& part : std::span(node.inputs).first(node.inputs.size() - 1)) {
+    if (sum) sum = part.shape().rank() == rank ? *sum + sizes.Of({part, axis}) : std::nullopt;
+  }
+  return sum;
+}
+
+std::optional<Size> TransposedSize(Sizes& sizes, const Node& node, int axis) {
+  const int rank = node.inputs[0].shape().rank();
+  const ConstantPtr& order = node.inputs[1].constant();
+  if (order == nullptr || !order->held() || rank == kAny) return std::nullopt;
+  return sizes.Of(
+      {node.inputs[0], static_cast<int>(ToIntegers(*order->held())[axis] + rank) % rank});
+}
+
 constexpr OpDef kMirrorPadGrad = {
     .name = "MirrorPadGrad",
-    .arity = 2,
-    .types = {{{"T", kNumbers, {0, 0}}, {"Tpaddings", kIndices, {1, 1}}}},
+    .schema = {"input: T, paddings: Tpaddings -> output: T; Tpaddings: type = int32, mode: string",
+               kNumbers},
     .parse = ParseMirrorPad,
     .infer = InferWithShape<UnpaddedShape>,
     .shape_inputs = {1, 1},
@@ -252,74 +274,71 @@ std::vector<Output> TransposeGradient(const Backward& op) {
   return {Transpose(op.dy(), InvertPermutation(ResolvedAxes(op.x(1), op.x())))};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kRearrangeOps[] = {
     {.name = "ConcatV2",
-     .arity = {2, Arity::kUnlimited},
-     .types = {{{"T", kAllDTypes, {0, -2}}, {"Tidx", kIndices, {-1, -1}}}},
+     .schema = {"values: T*N, axis: Tidx -> output: T; Tidx: type = int32", kAllDTypes},
      .infer = InferWithShape<ConcatShape>,
      .shape_inputs = {-1, -1},
+     .size_of = JoinedSize,
+     .moved_inputs = {0, -2},
      .gradient = ConcatGradient},
     {.name = "Concat",
-     .arity = {3, Arity::kUnlimited},
-     .types = {{{"T", kAllDTypes, {1, -1}}, {"", {kInt32}, {0, 0}}}},
+     .schema = {"concat_dim: int32, values: T*N -> output: T", kAllDTypes},
      .infer = InferOldConcat,
      .shape_inputs = {0, 0},
      .lower = LowerOldConcat,
      .gradient = ThroughLowering},
     {.name = "ConcatOffset",
-     .arity = {3, Arity::kUnlimited},
-     .types = {{{"", {kInt32}, {0, 0}}, {"shape_type", kIndices, {1, -1}}}},
+     .schema =
+         "concat_dim: int32, shape: shape_type*N -> offset: shape_type*N; shape_type: type = int32",
      .infer = InferOffsets,
      .lower = LowerOffsets},
     {.name = "Pack",
-     .arity = {1, Arity::kUnlimited},
-     .types = {{{"T", kAllDTypes, {0, -1}}}},
+     .schema = {"values: T*N -> output: T; axis: int = 0", kAllDTypes},
      .parse = ParsePack,
      .infer = InferWithShape<PackedShape>,
+     .moved_inputs = {0, -1},
      .gradient = PackGradient},
     {.name = "Pad",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
+     .schema = {"input: T, paddings: Tpaddings -> output: T; Tpaddings: type = int32", kAllDTypes},
      .infer = InferWithShape<PaddedShape>,
      .shape_inputs = {1, 1},
      .lower = LowerToPadV2,
      .gradient = PadGradient},
     {.name = "PadV2",
-     .arity = 3,
-     .types = {{{"T", kAllDTypes, {.first = 0, .last = 2, .step = 2}},
-                {"Tpaddings", kIndices, {1, 1}}}},
+     .schema =
+         {"input: T, paddings: Tpaddings, constant_values: T -> output: T; Tpaddings: type = int32",
+          kAllDTypes},
      .infer = InferWithShape<PaddedShape>,
      .shape_inputs = {1, 1},
      .gradient = PadGradient},
     {.name = "MirrorPad",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tpaddings", kIndices, {1, 1}}}},
+     .schema = {"input: T, paddings: Tpaddings -> output: T; Tpaddings: type = int32, mode: string",
+                kAllDTypes},
      .parse = ParseMirrorPad,
      .infer = InferWithShape<MirroredShape>,
      .shape_inputs = {1, 1},
      .gradient = MirrorPadGradient},
     kMirrorPadGrad,
     {.name = "ReverseV2",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
+     .schema = {"tensor: T, axis: Tidx -> output: T; Tidx: type = int32", kAllDTypes},
      .infer = InferReverse,
      .shape_inputs = {1, 1},
      .gradient = ReverseGradient},
     {.name = "Roll",
-     .arity = 3,
-     .types = {{kAnyInput, {"Tshift", kIndices, {1, 1}}, {"Taxis", kIndices, {2, 2}}}},
+     .schema = {"input: T, shift: Tshift, axis: Taxis -> output: T", kAllDTypes},
      .infer = InferRoll,
      .shape_inputs = {1, 2},
      .gradient = RollGradient},
     {.name = "Transpose",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tperm", kIndices, {1, 1}}}},
+     .schema = {"x: T, perm: Tperm -> y: T; Tperm: type = int32", kAllDTypes},
      .infer = InferWithShape<TransposedShape>,
      .shape_inputs = {1, 1},
+     .size_of = TransposedSize,
      .gradient = TransposeGradient},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& RearrangeOp(std::string_view name) { return OpNamed(kRearrangeOps, name); }
 
 Tensor MatrixOf(std::initializer_list<std::array<int64_t, 2>> rows) {
   std::vector<int64_t> flat;
@@ -329,43 +348,46 @@ Tensor MatrixOf(std::initializer_list<std::array<int64_t, 2>> rows) {
 
 }  // namespace
 
-std::span<const OpDef> RearrangeOps() { return kOps; }
+std::span<const OpDef> RearrangeOps() { return kRearrangeOps; }
 
 Output Concat(const Inputs& values, const Input& axis) {
   std::vector<Input> inputs = values.items();
   if (inputs.size() == 1) return Identity(inputs[0]);  // TensorFlow's op needs two values.
   inputs.push_back(axis);
-  return AddNode(Op("ConcatV2"), inputs, {{"N", std::ssize(values.items())}});
+  return AddNode(RearrangeOp("ConcatV2"), inputs, {{"N", std::ssize(values.items())}});
 }
 
 Output Stack(const Inputs& values, int64_t axis) {
-  return AddNode(Op("Pack"), values.items(), {{"N", std::ssize(values.items())}, {"axis", axis}});
+  return AddNode(RearrangeOp("Pack"), values.items(),
+                 {{"N", std::ssize(values.items())}, {"axis", axis}});
 }
 
 Paddings::Paddings(std::initializer_list<std::array<int64_t, 2>> amounts)
     : matrix_(MatrixOf(amounts)) {}
 
 Output Pad(const Input& x, const Paddings& paddings) {
-  return AddNode(Op("Pad"), {x, paddings.matrix()});
+  return AddNode(RearrangeOp("Pad"), {x, paddings.matrix()});
 }
 
 Output Pad(const Input& x, const Paddings& paddings, const Input& value) {
-  return AddNode(Op("PadV2"), {x, paddings.matrix(), value});
+  return AddNode(RearrangeOp("PadV2"), {x, paddings.matrix(), value});
 }
 
 Output MirrorPad(const Input& x, const Paddings& paddings, MirrorMode mode) {
-  return AddNode(Op("MirrorPad"), {x, paddings.matrix()},
+  return AddNode(RearrangeOp("MirrorPad"), {x, paddings.matrix()},
                  {{"mode", std::string(mode == kReflect ? "REFLECT" : "SYMMETRIC")}});
 }
 
-Output Reverse(const Input& x, const Input& axes) { return AddNode(Op("ReverseV2"), {x, axes}); }
+Output Reverse(const Input& x, const Input& axes) {
+  return AddNode(RearrangeOp("ReverseV2"), {x, axes});
+}
 
 Output Roll(const Input& x, const Input& shifts, const Input& axes) {
-  return AddNode(Op("Roll"), {x, shifts, axes});
+  return AddNode(RearrangeOp("Roll"), {x, shifts, axes});
 }
 
 Output Transpose(const Input& x, const Input& permutation) {
-  return AddNode(Op("Transpose"), {x, permutation});
+  return AddNode(RearrangeOp("Transpose"), {x, permutation});
 }
 
 }  // namespace weir

@@ -12,7 +12,7 @@
 #include "weir/graph/output.h"
 #include "weir/ops/inputs.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Joins tensors along `axis`. Their other sizes are equal.
 Output Concat(const Inputs& values, const Input& axis);

@@ -3,9 +3,10 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
-#include "weir/ops/axes.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/axes.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/repeat.h"
@@ -16,7 +17,7 @@ namespace weir {
 namespace {
 
 Params ParseReduction(AttrReader& attrs) {
-  return Params::Of(ReduceOptions{.keep_dims = attrs.Optional("keep_dims", false)});
+  return Params::Of(ReduceOptions{.keep_dims = attrs.Get<bool>("keep_dims")});
 }
 
 Result<Shape> ReducedShape(const Inference& node) {
@@ -95,40 +96,52 @@ std::vector<Output> LogSoftmaxGradient(const Backward& op) {
   return {op.dy() - Exp(op.y()) * Sum(op.dy(), -1, {.keep_dims = true})};
 }
 
+std::optional<Size> KeptSize(Sizes& sizes, const Node& node, int axis) {
+  return node.inputs[1].constant() && node.inputs[1].constant()->held()
+             ? SizeOfFirstInput(sizes, node, axis)
+             : std::nullopt;
+}
+
+constexpr Schema kOfNumbers = {
+    "input: T, reduction_indices: Tidx -> output: T; keep_dims: bool = false, Tidx: type = int32",
+    kNumbers};
+constexpr Schema kOfBools =
+    "input: bool, reduction_indices: Tidx -> output: bool; keep_dims: bool = false, Tidx: type = "
+    "int32";
+
 constexpr OpDef Reduction(std::string_view name, GradientRule gradient,
-                          InputTypes values = {"T", kNumbers, {0, 0}}, Lowering lower = nullptr) {
+                          const Schema& schema = kOfNumbers, Lowering lower = nullptr) {
   return {.name = name,
-          .arity = 2,
-          .types = {{values, {"Tidx", kIndices, {1, 1}}}},
+          .schema = schema,
           .parse = ParseReduction,
           .infer = InferWithShape<ReducedShape>,
           .shape_inputs = {1, 1},
-          .traits = {.widens_halves = true},
+          .size_of = KeptSize,
           .lower = lower,
           .gradient = gradient};
 }
 
-constexpr OpDef OverClasses(std::string_view name, GradientRule gradient) {
+constexpr OpDef OverClasses(std::string_view name, std::string_view schema, GradientRule gradient) {
   return {.name = name,
-          .types = {{{"T", kFloats, {0, 0}}}},
+          .schema = {schema, kFloats},
           .infer = InferSoftmax,
-          .traits = {.widens_halves = true},
+          .size_of = SizeOfFirstInput,
           .gradient = gradient};
 }
 
-constexpr OpDef kOps[] = {
-    Reduction("All", nullptr, {"", {kBool}, {0, 0}}),
-    Reduction("Any", nullptr, {"", {kBool}, {0, 0}}),
+constexpr OpDef kReduceOps[] = {
+    Reduction("All", nullptr, kOfBools),
+    Reduction("Any", nullptr, kOfBools),
     Reduction("Max", ExtremeGradient),
-    Reduction("Mean", MeanGradient, {"T", kNumbers, {0, 0}}, LowerMean),
+    Reduction("Mean", MeanGradient, kOfNumbers, LowerMean),
     Reduction("Min", ExtremeGradient),
     Reduction("Prod", ProdGradient),
     Reduction("Sum", SumGradient),
-    OverClasses("LogSoftmax", LogSoftmaxGradient),
-    OverClasses("Softmax", SoftmaxGradient),
+    OverClasses("LogSoftmax", "logits: T -> logsoftmax: T", LogSoftmaxGradient),
+    OverClasses("Softmax", "logits: T -> softmax: T", SoftmaxGradient),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ReduceOp(std::string_view name) { return OpNamed(kReduceOps, name); }
 
 Output Reduce(const OpDef& op, const Input& x, const Input& axes, const ReduceOptions& options) {
   return AddNode(op, {x, axes}, {{"keep_dims", options.keep_dims}});
@@ -136,38 +149,38 @@ Output Reduce(const OpDef& op, const Input& x, const Input& axes, const ReduceOp
 
 }  // namespace
 
-std::span<const OpDef> ReduceOps() { return kOps; }
+std::span<const OpDef> ReduceOps() { return kReduceOps; }
 
 Output Sum(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Sum"), x, axes, options);
+  return Reduce(ReduceOp("Sum"), x, axes, options);
 }
 
 Output Max(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Max"), x, axes, options);
+  return Reduce(ReduceOp("Max"), x, axes, options);
 }
 
 Output Min(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Min"), x, axes, options);
+  return Reduce(ReduceOp("Min"), x, axes, options);
 }
 
 Output Mean(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Mean"), x, axes, options);
+  return Reduce(ReduceOp("Mean"), x, axes, options);
 }
 
 Output Prod(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Prod"), x, axes, options);
+  return Reduce(ReduceOp("Prod"), x, axes, options);
 }
 
 Output All(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("All"), x, axes, options);
+  return Reduce(ReduceOp("All"), x, axes, options);
 }
 
 Output Any(const Input& x, const Input& axes, const ReduceOptions& options) {
-  return Reduce(Op("Any"), x, axes, options);
+  return Reduce(ReduceOp("Any"), x, axes, options);
 }
 
-Output LogSoftmax(const Input& logits) { return AddNode(Op("LogSoftmax"), {logits}); }
-Output Softmax(const Input& logits) { return AddNode(Op("Softmax"), {logits}); }
+Output LogSoftmax(const Input& logits) { return AddNode(ReduceOp("LogSoftmax"), {logits}); }
+Output Softmax(const Input& logits) { return AddNode(ReduceOp("Softmax"), {logits}); }
 
 Output SoftmaxGrad(const Output& y, const Output& dy) {
   return (dy - Sum(dy * y, -1, {.keep_dims = true})) * y;

@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct ReduceOptions {
   bool keep_dims = false;  // Leave each reduced axis in the result, with size 1.

@@ -2,6 +2,7 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/numbers.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/elementwise_rows.h"
 #include "weir/ops/families.h"
@@ -73,52 +74,56 @@ std::vector<Output> TileGradient(const Backward& op) {
   return {Sum(Reshape(op.dy(), sizes), Range(0, 2 * NumAxesOf(op.x()), 2))};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kRepeatOps[] = {
     {.name = "Fill",
-     .arity = 2,
-     .types = {{{"index_type", kIndices, {0, 0}}, {"T", kAllDTypes, {1, 1}}}},
+     .schema = {"dims: index_type, value: T -> output: T; index_type: type = int32", kIndices,
+                kAllDTypes},
      .infer = InferWithShape<FilledShape, 1>,
      .shape_inputs = {0, 0},
+     .size_of = SizeAsListed,
      .gradient = FillGradient},
     {.name = "ZerosLike",
-     .types = {{{"T", kAllValues, {0, 0}}}},
+     .schema = {"x: T -> y: T", kAllValues},
      .infer = InferLikeInput,
      .lower = From<FillWithZeros>,
      .gradient = ZeroGradient},
     {.name = "OnesLike",
-     .types = {{{"T", kNumbersAndBool, {0, 0}}}},
+     .schema = {"x: T -> y: T", kNumbersAndBool},
      .infer = InferLikeInput,
      .lower = From<FillWithOnes>,
      .gradient = ZeroGradient},
     {.name = "BroadcastTo",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tidx", kIndices, {1, 1}}}},
+     .schema = {"input: T, shape: Tidx -> output: T; Tidx: type = int32", kAllDTypes},
      .infer = InferWithShape<ExtendedShape>,
      .shape_inputs = {1, 1},
      .gradient = BroadcastGradient},
     {.name = "Tile",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tmultiples", kIndices, {1, 1}}}},
+     .schema = {"input: T, multiples: Tmultiples -> output: T; Tmultiples: type = int32",
+                kAllDTypes},
      .infer = InferWithShape<TiledShape>,
      .shape_inputs = {1, 1},
      .gradient = TileGradient},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& RepeatOp(std::string_view name) { return OpNamed(kRepeatOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> RepeatOps() { return kOps; }
+std::span<const OpDef> RepeatOps() { return kRepeatOps; }
 
-Output Fill(const Input& shape, const Input& value) { return AddNode(Op("Fill"), {shape, value}); }
-
-Output ZerosLike(const Input& x) { return AddNode(Op("ZerosLike"), {x}); }
-Output OnesLike(const Input& x) { return AddNode(Op("OnesLike"), {x}); }
-
-Output BroadcastTo(const Input& x, const Input& shape) {
-  return AddNode(Op("BroadcastTo"), {x, shape});
+Output Fill(const Input& shape, const Input& value) {
+  return AddNode(RepeatOp("Fill"), {shape, value});
 }
 
-Output Tile(const Input& x, const Input& multiples) { return AddNode(Op("Tile"), {x, multiples}); }
+Output ZerosLike(const Input& x) { return AddNode(RepeatOp("ZerosLike"), {x}); }
+Output OnesLike(const Input& x) { return AddNode(RepeatOp("OnesLike"), {x}); }
+
+Output BroadcastTo(const Input& x, const Input& shape) {
+  return AddNode(RepeatOp("BroadcastTo"), {x, shape});
+}
+
+Output Tile(const Input& x, const Input& multiples) {
+  return AddNode(RepeatOp("Tile"), {x, multiples});
+}
 
 }  // namespace weir

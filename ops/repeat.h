@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // A tensor of this shape whose elements are all the scalar `value`.
 Output Fill(const Input& shape, const Input& value);

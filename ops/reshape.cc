@@ -6,9 +6,10 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
-#include "weir/ops/axes.h"
-#include "weir/ops/broadcast.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/broadcast.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/own_sizes.h"
@@ -59,8 +60,8 @@ Result<Shape> ReshapedShape(const Inference& node) {
 }
 
 Params ParseOwnSizes(AttrReader& attrs) {
-  const auto numbers = attrs.Required<std::vector<int64_t>>("numbers");
-  const auto is_axis = attrs.Required<std::vector<int64_t>>("is_axis");
+  const auto numbers = attrs.Get<std::vector<int64_t>>("numbers");
+  const auto is_axis = attrs.Get<std::vector<int64_t>>("is_axis");
   if (is_axis.size() != numbers.size()) attrs.Fail("is_axis", "must be as long as 'numbers'");
   std::vector<NewSize> sizes(std::min(numbers.size(), is_axis.size()));
   for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = {numbers[i], is_axis[i] != 0};
@@ -81,7 +82,7 @@ Result<Shape> ShapeByOwnSizes(const Inference& node) {
 }
 
 Params ParseSqueeze(AttrReader& attrs) {
-  return Params::Of(attrs.Optional<std::vector<int64_t>>("squeeze_dims", {}));
+  return Params::Of(attrs.Get<std::vector<int64_t>>("squeeze_dims"));
 }
 
 Result<Shape> SqueezedShape(const Inference& node) {
@@ -171,7 +172,7 @@ Status InferBroadcastAxes(Inference& node) {
 }
 
 Params ParseEnsureShape(AttrReader& attrs) {
-  Shape shape = attrs.Required<Shape>("shape");
+  Shape shape = attrs.Get<Shape>("shape");
   if (std::ranges::any_of(shape, [](int64_t size) { return size < kAny; })) {
     attrs.Fail("shape", absl::StrCat("has a negative size: ", shape));
   }
@@ -193,103 +194,102 @@ std::vector<Output> DropIfKnown(const Node& node) {
 std::vector<Output> PassGradient(const Backward& op) { return {op.dy()}; }
 std::vector<Output> ReshapeGradient(const Backward& op) { return {ReshapeLike(op.dy(), op.x())}; }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kReshapeOps[] = {
     {.name = "Reshape",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tshape", kIndices, {1, 1}}}},
+     .schema = {"tensor: T, shape: Tshape -> output: T; Tshape: type = int32", kAllDTypes},
      .infer = InferWithShape<ReshapedShape>,
      .shape_inputs = {1, 1},
      .traits = {.view = true},
+     .size_of = SizeAsListed,
      .gradient = ReshapeGradient},
     {.name = "_ReshapeByOwnSizes",
-     .types = {kAnyInput},
+     .schema = {"x: T -> y: T; numbers: [int], is_axis: [int]", kAllDTypes},
      .parse = ParseOwnSizes,
      .infer = InferWithShape<ShapeByOwnSizes>,
      .traits = {.view = true}},
     {.name = "Squeeze",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: T; squeeze_dims: [int] = []", kAllDTypes},
      .parse = ParseSqueeze,
      .infer = InferWithShape<SqueezedShape>,
      .traits = {.view = true},
      .gradient = ReshapeGradient},
     {.name = "ExpandDims",
-     .arity = 2,
-     .types = {{kAnyInput, {"Tdim", kIndices, {1, 1}}}},
+     .schema = {"input: T, dim: Tdim -> output: T; Tdim: type = int32", kAllDTypes},
      .infer = InferWithShape<ExpandedShape>,
      .shape_inputs = {1, 1},
      .traits = {.view = true},
      .gradient = ReshapeGradient},
     {.name = "EnsureShape",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: T; shape: shape", kAllDTypes},
      .parse = ParseEnsureShape,
      .infer = InferWithShape<EnsuredShape>,
      .traits = {.view = true},
+     .size_of = SizeOfFirstInput,
      .lower = DropIfKnown,
      .gradient = PassGradient},
     {.name = "Snapshot",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: T", kAllDTypes},
      .infer = InferLikeInput,
      .lower = LowerToInput,
      .gradient = PassGradient},
     {.name = "StopGradient",
-     .types = {{{"T", kAllValues, {0, 0}}}},
+     .schema = {"input: T -> output: T", kAllValues},
      .infer = InferLikeInput,
      .lower = LowerToInput,
      .gradient = ZeroGradient},
     {.name = "PreventGradient",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: T; message: string = ''", kAllDTypes},
      .infer = InferLikeInput,
      .lower = LowerToInput,
      .no_gradient = "it is there to prevent one"},
     {.name = "Shape",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: out_type; out_type: type = int32", kAllDTypes},
      .parse = ParseOutType,
      .infer = InferShapes,
      .traits = {.shape_only = true},
      .no_gradient = kGivesIntegers},
     {.name = "ShapeN",
-     .arity = {1, Arity::kUnlimited},
-     .types = {{{"T", kAllDTypes, {0, -1}}}},
+     .schema = {"input: T*N -> output: out_type*N; out_type: type = int32", kAllDTypes},
      .parse = ParseOutType,
      .infer = InferShapes,
      .lower = LowerShapeN,
      .no_gradient = kGivesIntegers},
     {.name = "VariableShape",
-     .types = {{{"", kAllDTypes, {0, 0}}}},
+     .schema = Schema::Unchecked("input: resource -> output: out_type; out_type: type = int32"),
      .parse = ParseOutType,
      .infer = InferShapes,
      .lower = LowerShapeN,
      .no_gradient = kGivesIntegers},
     {.name = "Size",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: out_type; out_type: type = int32", kAllDTypes},
      .parse = ParseOutType,
      .infer = InferSize,
      .traits = {.shape_only = true},
      .no_gradient = kGivesIntegers},
     {.name = "Rank",
-     .types = {kAnyInput},
+     .schema = {"input: T -> output: int32", kAllDTypes},
      .infer = InferRank,
      .traits = {.shape_only = true},
      .no_gradient = kGivesIntegers},
     {.name = "BroadcastArgs",
-     .arity = 2,
-     .types = {{{"T", kIndices, {0, 1}}}},
+     .schema = "s0: T, s1: T -> r0: T; T: type = int32",
      .infer = InferWithShape<BroadcastArgsShape>,
      .shape_inputs = {0, 1}},
     {.name = "BroadcastGradientArgs",
-     .arity = 2,
-     .types = {{{"T", kIndices, {0, 1}}}},
+     .schema = "s0: T, s1: T -> r0: T, r1: T; T: type = int32",
      .infer = InferBroadcastAxes,
      .shape_inputs = {0, 1}},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ReshapeOp(std::string_view name) { return OpNamed(kReshapeOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> ReshapeOps() { return kOps; }
+std::span<const OpDef> ReshapeOps() { return kReshapeOps; }
 
-Output Reshape(const Input& x, const Input& shape) { return AddNode(Op("Reshape"), {x, shape}); }
+Output Reshape(const Input& x, const Input& shape) {
+  return AddNode(ReshapeOp("Reshape"), {x, shape});
+}
 
 Output ReshapeByOwnSizes(const Input& x, std::span<const NewSize> sizes) {
   std::vector<int64_t> numbers, is_axis;
@@ -297,39 +297,40 @@ Output ReshapeByOwnSizes(const Input& x, std::span<const NewSize> sizes) {
     numbers.push_back(size.number);
     is_axis.push_back(size.is_axis);
   }
-  return AddNode(Op("_ReshapeByOwnSizes"), {x}, {{"numbers", numbers}, {"is_axis", is_axis}});
+  return AddNode(ReshapeOp("_ReshapeByOwnSizes"), {x},
+                 {{"numbers", numbers}, {"is_axis", is_axis}});
 }
 
 Output Squeeze(const Input& x, const std::vector<int64_t>& axes) {
-  return AddNode(Op("Squeeze"), {x}, {{"squeeze_dims", axes}});
+  return AddNode(ReshapeOp("Squeeze"), {x}, {{"squeeze_dims", axes}});
 }
 
 Output ExpandDims(const Input& x, const Input& axis) {
-  return AddNode(Op("ExpandDims"), {x, axis});
+  return AddNode(ReshapeOp("ExpandDims"), {x, axis});
 }
 
 Output ShapeOf(const Input& x, DType dtype) {
-  return AddNode(Op("Shape"), {x}, {{"out_type", dtype}});
+  return AddNode(ReshapeOp("Shape"), {x}, {{"out_type", dtype}});
 }
 
 Output NumElementsOf(const Input& x, DType dtype) {
-  return AddNode(Op("Size"), {x}, {{"out_type", dtype}});
+  return AddNode(ReshapeOp("Size"), {x}, {{"out_type", dtype}});
 }
 
-Output RankOf(const Input& x) { return AddNode(Op("Rank"), {x}); }
+Output RankOf(const Input& x) { return AddNode(ReshapeOp("Rank"), {x}); }
 
 Output BroadcastArgs(const Input& a, const Input& b) {
-  return AddNode(Op("BroadcastArgs"), {a, b});
+  return AddNode(ReshapeOp("BroadcastArgs"), {a, b});
 }
 
 Output BroadcastAxes(const Output& sizes, const Output& other_sizes) {
-  return AddNode(Op("BroadcastGradientArgs"), {sizes, other_sizes});
+  return AddNode(ReshapeOp("BroadcastGradientArgs"), {sizes, other_sizes});
 }
 
 Output EnsureShape(const Input& x, const Shape& shape) {
-  return AddNode(Op("EnsureShape"), {x}, {{"shape", shape}});
+  return AddNode(ReshapeOp("EnsureShape"), {x}, {{"shape", shape}});
 }
 
-Output StopGradient(const Input& x) { return AddNode(Op("StopGradient"), {x}); }
+Output StopGradient(const Input& x) { return AddNode(ReshapeOp("StopGradient"), {x}); }
 
 }  // namespace weir

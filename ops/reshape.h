@@ -8,7 +8,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The same elements under another shape. One of the sizes may be -1, for whatever size fits.
 Output Reshape(const Input& x, const Input& shape);

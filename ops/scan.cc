@@ -35,8 +35,8 @@ Status InferArgExtreme(Inference& node) {
 }
 
 Params ParseScan(AttrReader& attrs) {
-  return Params::Of(ScanOptions{.exclusive = attrs.Optional("exclusive", false),
-                                .reverse = attrs.Optional("reverse", false)});
+  return Params::Of(ScanOptions{.exclusive = attrs.Get<bool>("exclusive"),
+                                .reverse = attrs.Get<bool>("reverse")});
 }
 
 Status InferScan(Inference& node) {
@@ -68,50 +68,57 @@ std::vector<Output> CumprodGradient(const Backward& op) {
   return {gradient};
 }
 
-constexpr OpDef AlongAxis(std::string_view name, DTypeSet dtypes, Params (*parse)(AttrReader&),
+constexpr OpDef AlongAxis(std::string_view name, const Schema& schema, Params (*parse)(AttrReader&),
                           Status (*infer)(Inference&), GradientRule gradient = nullptr) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", dtypes, {0, 0}}, {"Tidx", kIndices, {1, 1}}}},
+          .schema = schema,
           .parse = parse,
           .infer = infer,
           .shape_inputs = {1, 1},
-          .traits = {.widens_halves = true},
           .gradient = gradient,
           .no_gradient = name.starts_with("Arg") ? kGivesIntegers : ""};
 }
 
-constexpr OpDef kOps[] = {
-    AlongAxis("ArgMax", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
-    AlongAxis("ArgMin", kNumbersAndBool, ParseArgExtreme, InferArgExtreme),
-    AlongAxis("Cumprod", kNumbers, ParseScan, InferScan, CumprodGradient),
-    AlongAxis("Cumsum", kNumbers, ParseScan, InferScan, CumsumGradient),
+constexpr Schema kSearch = {
+    "input: T, dimension: Tidx -> output: output_type; Tidx: type = int32, output_type: type = "
+    "int64",
+    kNumbersAndBool};
+constexpr Schema kScan = {
+    "x: T, axis: Tidx -> out: T; exclusive: bool = false, reverse: bool = false, Tidx: type = "
+    "int32",
+    kNumbers};
+
+constexpr OpDef kScanOps[] = {
+    AlongAxis("ArgMax", kSearch, ParseArgExtreme, InferArgExtreme),
+    AlongAxis("ArgMin", kSearch, ParseArgExtreme, InferArgExtreme),
+    AlongAxis("Cumprod", kScan, ParseScan, InferScan, CumprodGradient),
+    AlongAxis("Cumsum", kScan, ParseScan, InferScan, CumsumGradient),
 };
 
 Attrs ToAttrs(const ScanOptions& options) {
   return {{"exclusive", options.exclusive}, {"reverse", options.reverse}};
 }
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ScanOp(std::string_view name) { return OpNamed(kScanOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> ScanOps() { return kOps; }
+std::span<const OpDef> ScanOps() { return kScanOps; }
 
 Output ArgMax(const Input& x, const Input& axis, DType dtype) {
-  return AddNode(Op("ArgMax"), {x, axis}, {{"output_type", dtype}});
+  return AddNode(ScanOp("ArgMax"), {x, axis}, {{"output_type", dtype}});
 }
 
 Output ArgMin(const Input& x, const Input& axis, DType dtype) {
-  return AddNode(Op("ArgMin"), {x, axis}, {{"output_type", dtype}});
+  return AddNode(ScanOp("ArgMin"), {x, axis}, {{"output_type", dtype}});
 }
 
 Output Cumsum(const Input& x, const Input& axis, const ScanOptions& options) {
-  return AddNode(Op("Cumsum"), {x, axis}, ToAttrs(options));
+  return AddNode(ScanOp("Cumsum"), {x, axis}, ToAttrs(options));
 }
 
 Output Cumprod(const Input& x, const Input& axis, const ScanOptions& options) {
-  return AddNode(Op("Cumprod"), {x, axis}, ToAttrs(options));
+  return AddNode(ScanOp("Cumprod"), {x, axis}, ToAttrs(options));
 }
 
 }  // namespace weir

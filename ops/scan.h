@@ -5,7 +5,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // The position of the first highest or lowest element, as int64 or int32. NaN is passed over. The
 // axis must not be empty, and is not in the result.

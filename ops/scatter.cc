@@ -4,8 +4,8 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/indexing.h"
 #include "weir/ops/gradient_rules.h"
-#include "weir/ops/indexing.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/repeat.h"
@@ -114,22 +114,22 @@ class Rows {
   Output ids_;
 };
 
-std::vector<Output> SumGradient(const Backward& op) { return {Rows(op).Spread(op.dy())}; }
+std::vector<Output> SegmentSumGradient(const Backward& op) { return {Rows(op).Spread(op.dy())}; }
 
 template <bool kByRoot>
-std::vector<Output> MeanGradient(const Backward& op) {
+std::vector<Output> SegmentMeanGradient(const Backward& op) {
   const Rows rows(op);
   const Output dy = rows.Spread(op.dy()), counts = rows.Over<UnsortedSegmentSum>()(OnesLike(dy));
   return {dy / (kByRoot ? Sqrt(counts) : counts)};
 }
 
-std::vector<Output> ExtremeGradient(const Backward& op) {
+std::vector<Output> SegmentExtremeGradient(const Backward& op) {
   const Rows rows(op);
   return {ShareOfExtreme(op.x(), rows.Spread(op.y()), rows.Over<UnsortedSegmentSum>()) *
           rows.Spread(op.dy())};
 }
 
-std::vector<Output> ProdGradient(const Backward& op) {
+std::vector<Output> SegmentProdGradient(const Backward& op) {
   const Rows rows(op);
   return {
       ProductOfOthers(op.x(), rows.Over<UnsortedSegmentProd>(), rows.Over<UnsortedSegmentSum>()) *
@@ -143,146 +143,142 @@ std::vector<Output> SparseGradient(const Backward& op) {
 
 std::vector<Output> LowerSparse(const Node& node);
 
-constexpr InputTypes kIndexInput = {"Tindices", kIndices, {1, 1}};
-
 constexpr OpDef Update(std::string_view name, DTypeSet dtypes, GradientRule gradient) {
-  return {.name = name,
-          .arity = 3,
-          .types = {{{"T", dtypes, {.first = 0, .last = 2, .step = 2}}, kIndexInput}},
-          .infer = InferWithShape<UpdatedShape>,
-          .traits = {.widens_halves = true},
-          .gradient = gradient};
+  return {
+      .name = name,
+      .schema =
+          {"tensor: T, indices: Tindices, updates: T -> output: T; bad_indices_policy: string = ''",
+           dtypes},
+      .infer = InferWithShape<UpdatedShape>,
+      .gradient = gradient};
 }
 
 constexpr OpDef Unsorted(std::string_view name, GradientRule gradient) {
   return {.name = name,
-          .arity = 3,
-          .types = {{{"T", kNumbers, {0, 0}}, kIndexInput, {"Tnumsegments", kIndices, {2, 2}}}},
+          .schema = {"data: T, segment_ids: Tindices, num_segments: Tnumsegments -> output: T; "
+                     "Tnumsegments: type = int32",
+                     kNumbers},
           .infer = InferWithShape<UnsortedShape>,
           .shape_inputs = {2, 2},
-          .traits = {.widens_halves = true},
           .gradient = gradient};
 }
 
 constexpr OpDef Sorted(std::string_view name, GradientRule gradient, DTypeSet dtypes = kNumbers) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", dtypes, {0, 0}}, kIndexInput}},
+          .schema = {"data: T, segment_ids: Tindices -> output: T", dtypes},
           .infer = InferWithShape<SortedShape>,
-          .traits = {.dynamic = true, .widens_halves = true},
+          .traits = {.dynamic = true},
           .gradient = gradient};
 }
 
 constexpr OpDef Sparse(std::string_view name, DTypeSet dtypes, GradientRule gradient) {
   return {.name = name,
-          .arity = 3,
-          .types = {{{"T", dtypes, {0, 0}},
-                     {"Tidx", kIndices, {1, 1}},
-                     {"Tsegmentids", kIndices, {2, 2}}}},
+          .schema = {"data: T, indices: Tidx, segment_ids: Tsegmentids -> output: T; Tidx: type = "
+                     "int32, Tsegmentids: type = int32, sparse_gradient: bool = false",
+                     dtypes},
           .infer = InferWithShape<SparseShape>,
           .lower = LowerSparse,
           .gradient = gradient};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kScatterOps[] = {
     {.name = "ScatterNd",
-     .arity = 3,
-     .types = {{{"Tindices", kIndices, {.first = 0, .last = 2, .step = 2}},
-                {"T", kNumbers, {1, 1}}}},
+     .schema = {"indices: Tindices, updates: T, shape: Tindices -> output: T; bad_indices_policy: "
+                "string = ''",
+                kIndices, kNumbers},
      .infer = InferScatterNd,
      .shape_inputs = {2, 2},
-     .traits = {.widens_halves = true},
      .gradient = ScatterNdGradient},
     Update("TensorScatterAdd", kNumbers, AddedGradient<false>),
     Update("TensorScatterMax", kNumbers, ContestedGradient),
     Update("TensorScatterMin", kNumbers, ContestedGradient),
     Update("TensorScatterSub", kNumbers, AddedGradient<true>),
     Update("TensorScatterUpdate", kAllDTypes, ReplacedGradient),
-    Unsorted("UnsortedSegmentMax", ExtremeGradient),
-    Unsorted("UnsortedSegmentMin", ExtremeGradient),
-    Unsorted("UnsortedSegmentProd", ProdGradient),
-    Unsorted("UnsortedSegmentSum", SumGradient),
-    Sorted("SegmentMax", ExtremeGradient),
-    Sorted("SegmentMean", MeanGradient<false>),
-    Sorted("SegmentMin", ExtremeGradient),
-    Sorted("SegmentProd", ProdGradient),
-    Sorted("SegmentSum", SumGradient),
-    Sorted("_SegmentSqrtN", MeanGradient<true>, kFloats),
-    Sparse("SparseSegmentMean", kFloats, SparseGradient<MeanGradient<false>>),
-    Sparse("SparseSegmentSqrtN", kFloats, SparseGradient<MeanGradient<true>>),
-    Sparse("SparseSegmentSum", kNumbers, SparseGradient<SumGradient>),
+    Unsorted("UnsortedSegmentMax", SegmentExtremeGradient),
+    Unsorted("UnsortedSegmentMin", SegmentExtremeGradient),
+    Unsorted("UnsortedSegmentProd", SegmentProdGradient),
+    Unsorted("UnsortedSegmentSum", SegmentSumGradient),
+    Sorted("SegmentMax", SegmentExtremeGradient),
+    Sorted("SegmentMean", SegmentMeanGradient<false>),
+    Sorted("SegmentMin", SegmentExtremeGradient),
+    Sorted("SegmentProd", SegmentProdGradient),
+    Sorted("SegmentSum", SegmentSumGradient),
+    Sorted("_SegmentSqrtN", SegmentMeanGradient<true>, kFloats),
+    Sparse("SparseSegmentMean", kFloats, SparseGradient<SegmentMeanGradient<false>>),
+    Sparse("SparseSegmentSqrtN", kFloats, SparseGradient<SegmentMeanGradient<true>>),
+    Sparse("SparseSegmentSum", kNumbers, SparseGradient<SegmentSumGradient>),
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& ScatterOp(std::string_view name) { return OpNamed(kScatterOps, name); }
 
 std::vector<Output> LowerSparse(const Node& node) {
-  const OpDef& dense = node.Is("SparseSegmentSum")    ? Op("SegmentSum")
-                       : node.Is("SparseSegmentMean") ? Op("SegmentMean")
-                                                      : Op("_SegmentSqrtN");
+  const OpDef& dense = node.Is("SparseSegmentSum")    ? ScatterOp("SegmentSum")
+                       : node.Is("SparseSegmentMean") ? ScatterOp("SegmentMean")
+                                                      : ScatterOp("_SegmentSqrtN");
   return {AddNode(dense, {Gather(node.input(0), node.input(1)), node.input(2)})};
 }
 
 }  // namespace
 
-std::span<const OpDef> ScatterOps() { return kOps; }
+std::span<const OpDef> ScatterOps() { return kScatterOps; }
 
 Output ScatterNd(const Input& indices, const Input& updates, const Input& shape) {
-  return AddNode(Op("ScatterNd"), {indices, updates, shape});
+  return AddNode(ScatterOp("ScatterNd"), {indices, updates, shape});
 }
 
 Output TensorScatterUpdate(const Input& x, const Input& indices, const Input& updates) {
-  return AddNode(Op("TensorScatterUpdate"), {x, indices, updates});
+  return AddNode(ScatterOp("TensorScatterUpdate"), {x, indices, updates});
 }
 Output TensorScatterAdd(const Input& x, const Input& indices, const Input& updates) {
-  return AddNode(Op("TensorScatterAdd"), {x, indices, updates});
+  return AddNode(ScatterOp("TensorScatterAdd"), {x, indices, updates});
 }
 Output TensorScatterSub(const Input& x, const Input& indices, const Input& updates) {
-  return AddNode(Op("TensorScatterSub"), {x, indices, updates});
+  return AddNode(ScatterOp("TensorScatterSub"), {x, indices, updates});
 }
 Output TensorScatterMax(const Input& x, const Input& indices, const Input& updates) {
-  return AddNode(Op("TensorScatterMax"), {x, indices, updates});
+  return AddNode(ScatterOp("TensorScatterMax"), {x, indices, updates});
 }
 Output TensorScatterMin(const Input& x, const Input& indices, const Input& updates) {
-  return AddNode(Op("TensorScatterMin"), {x, indices, updates});
+  return AddNode(ScatterOp("TensorScatterMin"), {x, indices, updates});
 }
 
 Output UnsortedSegmentSum(const Input& data, const Input& ids, const Input& count) {
-  return AddNode(Op("UnsortedSegmentSum"), {data, ids, count});
+  return AddNode(ScatterOp("UnsortedSegmentSum"), {data, ids, count});
 }
 Output UnsortedSegmentProd(const Input& data, const Input& ids, const Input& count) {
-  return AddNode(Op("UnsortedSegmentProd"), {data, ids, count});
+  return AddNode(ScatterOp("UnsortedSegmentProd"), {data, ids, count});
 }
 Output UnsortedSegmentMax(const Input& data, const Input& ids, const Input& count) {
-  return AddNode(Op("UnsortedSegmentMax"), {data, ids, count});
+  return AddNode(ScatterOp("UnsortedSegmentMax"), {data, ids, count});
 }
 Output UnsortedSegmentMin(const Input& data, const Input& ids, const Input& count) {
-  return AddNode(Op("UnsortedSegmentMin"), {data, ids, count});
+  return AddNode(ScatterOp("UnsortedSegmentMin"), {data, ids, count});
 }
 
 Output SegmentSum(const Input& data, const Input& ids) {
-  return AddNode(Op("SegmentSum"), {data, ids});
+  return AddNode(ScatterOp("SegmentSum"), {data, ids});
 }
 Output SegmentMean(const Input& data, const Input& ids) {
-  return AddNode(Op("SegmentMean"), {data, ids});
+  return AddNode(ScatterOp("SegmentMean"), {data, ids});
 }
 Output SegmentProd(const Input& data, const Input& ids) {
-  return AddNode(Op("SegmentProd"), {data, ids});
+  return AddNode(ScatterOp("SegmentProd"), {data, ids});
 }
 Output SegmentMax(const Input& data, const Input& ids) {
-  return AddNode(Op("SegmentMax"), {data, ids});
+  return AddNode(ScatterOp("SegmentMax"), {data, ids});
 }
 Output SegmentMin(const Input& data, const Input& ids) {
-  return AddNode(Op("SegmentMin"), {data, ids});
+  return AddNode(ScatterOp("SegmentMin"), {data, ids});
 }
 
 Output SparseSegmentSum(const Input& data, const Input& indices, const Input& ids) {
-  return AddNode(Op("SparseSegmentSum"), {data, indices, ids});
+  return AddNode(ScatterOp("SparseSegmentSum"), {data, indices, ids});
 }
 Output SparseSegmentMean(const Input& data, const Input& indices, const Input& ids) {
-  return AddNode(Op("SparseSegmentMean"), {data, indices, ids});
+  return AddNode(ScatterOp("SparseSegmentMean"), {data, indices, ids});
 }
 Output SparseSegmentSqrtN(const Input& data, const Input& indices, const Input& ids) {
-  return AddNode(Op("SparseSegmentSqrtN"), {data, indices, ids});
+  return AddNode(ScatterOp("SparseSegmentSqrtN"), {data, indices, ids});
 }
 
 }  // namespace weir

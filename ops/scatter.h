@@ -6,7 +6,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Adds `updates` into zeros of this shape. The last axis of `indices` holds subscripts, as in
 // GatherNd.

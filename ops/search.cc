@@ -98,80 +98,81 @@ Status InferSuppression(Inference& node) {
 
 constexpr std::string_view kShapeJumps = "its result's shape jumps where two elements are equal";
 
-constexpr OpDef UniqueOp(std::string_view name, Status (*infer)(Inference&)) {
+constexpr OpDef UniqueOp(std::string_view name, std::string_view schema,
+                         Status (*infer)(Inference&)) {
   return {.name = name,
-          .types = {{kAnyInput}},
+          .schema = {schema, kAllDTypes},
           .parse = ParseIndexDType,
           .infer = infer,
-          .traits = {.dynamic = true, .widens_halves = true},
+          .traits = {.dynamic = true},
           .no_gradient = kShapeJumps};
 }
 
 constexpr DTypeSet kBoxDTypes = {kFloat16, kFloat32};
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kSearchOps[] = {
     {.name = "InTopKV2",
-     .arity = 3,
-     .types = {{{"", {kFloat32}, {0, 0}}, {"T", kIndices, {1, 2}}}},
+     .schema = "predictions: float32, targets: T, k: T -> precision: bool; T: type = int32",
      .infer = InferInTopK,
      .no_gradient = kGivesBools},
     {.name = "ListDiff",
-     .arity = 2,
-     .types = {{{"T", kAllDTypes, {0, 1}}}},
+     .schema = {"x: T, y: T -> out: T, idx: out_idx; out_idx: type = int32", kAllDTypes},
      .parse = ParseIndexDType,
      .infer = InferListDiff,
      .traits = {.dynamic = true},
      .lower = LowerListDiff,
      .no_gradient = kShapeJumps},
     {.name = "NonMaxSuppressionV3",
-     .arity = 5,
-     .types = {{{"T", kBoxDTypes, {0, 1}},
-                {"", {kInt32}, {2, 2}},
-                {"T_threshold", kBoxDTypes, {3, 4}}}},
+     .schema = {"boxes: T, scores: T, max_output_size: int32, iou_threshold: T_threshold, "
+                "score_threshold: T_threshold -> selected_indices: int32; T: type = float32, "
+                "T_threshold: type = float32",
+                kBoxDTypes, kBoxDTypes},
      .infer = InferSuppression,
-     .traits = {.dynamic = true, .widens_halves = true},
+     .traits = {.dynamic = true},
      .no_gradient = kGivesIntegers},
     {.name = "TopKV2",
-     .arity = 2,
-     .types = {{{"T", kNumbers, {0, 0}}, {"Tk", kIndices, {1, 1}}}},
+     .schema = {"input: T, k: Tk -> values: T, indices: index_type; sorted: bool = true, Tk: type "
+                "= int32, index_type: type = int32",
+                kNumbers},
      .parse = ParseIndexDType,
      .infer = InferTopK,
      .shape_inputs = {1, 1},
-     .traits = {.widens_halves = true},
      .gradient = TopKGradient},
-    UniqueOp("Unique", InferUnique<false>),
-    UniqueOp("UniqueWithCounts", InferUnique<true>),
+    UniqueOp("Unique", "x: T -> y: T, idx: out_idx; out_idx: type = int32", InferUnique<false>),
+    UniqueOp("UniqueWithCounts",
+             "x: T -> y: T, idx: out_idx, count: out_idx; out_idx: type = int32",
+             InferUnique<true>),
     {.name = "Where",
-     .types = {{{"T", kNumbers | DTypeSet{kBool}, {0, 0}}}},
+     .schema = {"input: T -> index: int64; T: type = bool", kNumbersAndBool},
      .infer = InferWhere,
-     .traits = {.dynamic = true, .widens_halves = true},
+     .traits = {.dynamic = true},
      .no_gradient = kGivesIntegers},
 };
 
 }  // namespace
 
-std::span<const OpDef> SearchOps() { return kOps; }
+std::span<const OpDef> SearchOps() { return kSearchOps; }
 
 TopKResult TopK(const Input& x, const Input& k) {
-  const std::vector<Output> outputs = AllOutputs(AddNode(OpNamed(kOps, "TopKV2"), {x, k}), 2);
+  const std::vector<Output> outputs = AllOutputs(AddNode(OpNamed(kSearchOps, "TopKV2"), {x, k}), 2);
   return {outputs[0], outputs[1]};
 }
 
 Output InTopK(const Input& scores, const Input& targets, const Input& k) {
-  return AddNode(OpNamed(kOps, "InTopKV2"), {scores, targets, k});
+  return AddNode(OpNamed(kSearchOps, "InTopKV2"), {scores, targets, k});
 }
 
 UniqueResult Unique(const Input& x, DType index_dtype) {
-  const std::vector<Output> outputs =
-      AllOutputs(AddNode(OpNamed(kOps, "UniqueWithCounts"), {x}, {{"out_idx", index_dtype}}), 3);
+  const std::vector<Output> outputs = AllOutputs(
+      AddNode(OpNamed(kSearchOps, "UniqueWithCounts"), {x}, {{"out_idx", index_dtype}}), 3);
   return {outputs[0], outputs[1], outputs[2]};
 }
 
-Output Where(const Input& condition) { return AddNode(OpNamed(kOps, "Where"), {condition}); }
+Output Where(const Input& condition) { return AddNode(OpNamed(kSearchOps, "Where"), {condition}); }
 
 Output NonMaxSuppression(const Input& boxes, const Input& scores, const Input& limit,
                          const Input& iou_threshold, const Input& score_threshold) {
-  return AddNode(OpNamed(kOps, "NonMaxSuppressionV3"),
+  return AddNode(OpNamed(kSearchOps, "NonMaxSuppressionV3"),
                  {boxes, scores, limit, iou_threshold, score_threshold});
 }
 

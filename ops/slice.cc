@@ -4,13 +4,13 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/selection.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
-#include "weir/ops/selection.h"
 
 namespace weir {
 namespace {
@@ -45,7 +45,7 @@ constexpr Mask kMasks[] = {
 
 Params ParseStridedSlice(AttrReader& attrs) {
   StridedSliceOptions options;
-  for (const Mask& mask : kMasks) options.*mask.field = attrs.Optional<int64_t>(mask.attr, 0);
+  for (const Mask& mask : kMasks) options.*mask.field = attrs.Get<int64_t>(mask.attr);
   if (std::popcount(static_cast<uint64_t>(options.ellipsis_mask)) > 1) {
     attrs.Fail("ellipsis_mask", absl::StrCat("has more than one bit set: ", options.ellipsis_mask));
   }
@@ -89,8 +89,10 @@ std::vector<Output> UnsliceGradient(const Backward& op) {
 
 constexpr OpDef kStridedSliceGrad = {
     .name = "StridedSliceGrad",
-    .arity = 5,
-    .types = {{{"Index", kIndices, {0, 3}}, {"T", kNumbersAndBool, {4, 4}}}},
+    .schema = {"shape: Index, begin: Index, end: Index, strides: Index, dy: T -> output: T; "
+               "begin_mask: int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int "
+               "= 0, shrink_axis_mask: int = 0",
+               kIndices, kNumbersAndBool},
     .parse = ParseStridedSlice,
     .infer = InferWithShape<UnslicedShape, 4>,
     .shape_inputs = {0, 3},
@@ -102,36 +104,39 @@ std::vector<Output> StridedSliceGradient(const Backward& op) {
                   ToAttrs(op.params<StridedSliceOptions>()))};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kSliceOps[] = {
     {.name = "Slice",
-     .arity = 3,
-     .types = {{kAnyInput, {"Index", kIndices, {1, 2}}}},
+     .schema = {"input: T, begin: Index, size: Index -> output: T", kAllDTypes},
      .infer = InferWithShape<SlicedShape>,
      .shape_inputs = {1, 2},
+     .moved_inputs = {0, 0},
      .gradient = SliceGradient},
     {.name = "StridedSlice",
-     .arity = 4,
-     .types = {{kAnyInput, {"Index", kIndices, {1, 3}}}},
+     .schema = {"input: T, begin: Index, end: Index, strides: Index -> output: T; begin_mask: int "
+                "= 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, "
+                "shrink_axis_mask: int = 0",
+                kAllDTypes},
      .parse = ParseStridedSlice,
      .infer = InferWithShape<StridedShape>,
      .shape_inputs = {1, 3},
+     .moved_inputs = {0, 0},
      .gradient = StridedSliceGradient},
     kStridedSliceGrad,
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& SliceOp(std::string_view name) { return OpNamed(kSliceOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> SliceOps() { return kOps; }
+std::span<const OpDef> SliceOps() { return kSliceOps; }
 
 Output Slice(const Input& x, const Input& begin, const Input& size) {
-  return AddNode(Op("Slice"), {x, begin, size});
+  return AddNode(SliceOp("Slice"), {x, begin, size});
 }
 
 Output StridedSlice(const Input& x, const Input& begin, const Input& end, const Input& strides,
                     const StridedSliceOptions& options) {
-  return AddNode(Op("StridedSlice"), {x, begin, end, strides}, ToAttrs(options));
+  return AddNode(SliceOp("StridedSlice"), {x, begin, end, strides}, ToAttrs(options));
 }
 
 }  // namespace weir

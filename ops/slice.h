@@ -7,7 +7,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // Takes size[i] elements from begin[i] on, along each axis i. A size of -1 takes all that are left.
 Output Slice(const Input& x, const Input& begin, const Input& size);

@@ -5,9 +5,9 @@
 #include "weir/graph/builder.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/geometry/params.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
-#include "weir/ops/params.h"
 #include "weir/ops/rearrange.h"
 
 namespace weir {
@@ -70,7 +70,7 @@ Status InferSplitV(Inference& node) {
 }
 
 Params ParseUnpack(AttrReader& attrs) {
-  return Params::Of(PackParams{.axis = attrs.Optional<int64_t>("axis", 0),
+  return Params::Of(PackParams{.axis = attrs.Get<int64_t>("axis"),
                                .count = ParseOutputCount(attrs, "num", /*least=*/0)});
 }
 
@@ -96,42 +96,45 @@ std::vector<Output> UnpackGradient(const Backward& op) {
   return {Stack(op.dys(), op.params<PackParams>().axis)};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kSplitOps[] = {
     {.name = "Split",
-     .arity = 2,
-     .types = {{{"", {kInt32}, {0, 0}}, {"T", kAllDTypes, {1, 1}}}},
+     .schema = {"split_dim: int32, value: T -> output: T*num_split", kAllDTypes},
      .parse = ParseSplit,
      .infer = InferSplit,
      .shape_inputs = {0, 0},
      .gradient = SplitGradient},
     {.name = "SplitV",
-     .arity = 3,
-     .types = {{kAnyInput, {"Tlen", kIndices, {1, 1}}, {"", {kInt32}, {2, 2}}}},
+     .schema = {"value: T, size_splits: Tlen, split_dim: int32 -> output: T*num_split; Tlen: type "
+                "= int64",
+                kAllDTypes},
      .parse = ParseSplit,
      .infer = InferSplitV,
      .shape_inputs = {1, 2},
+     .moved_inputs = {0, 0},
      .gradient = SplitVGradient},
     {.name = "Unpack",
-     .types = {kAnyInput},
+     .schema = {"value: T -> output: T*num; axis: int = 0", kAllDTypes},
      .parse = ParseUnpack,
      .infer = InferUnpack,
      .gradient = UnpackGradient},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& SplitOp(std::string_view name) { return OpNamed(kSplitOps, name); }
 
 }  // namespace
 
-std::span<const OpDef> SplitOps() { return kOps; }
+std::span<const OpDef> SplitOps() { return kSplitOps; }
 
 std::vector<Output> Split(const Input& x, int count, const Input& axis) {
-  return CountedOutputs(AddNode(Op("Split"), {axis, x}, {{"num_split", int64_t{count}}}), count);
+  return CountedOutputs(AddNode(SplitOp("Split"), {axis, x}, {{"num_split", int64_t{count}}}),
+                        count);
 }
 
 std::vector<Output> SplitBySizes(const Input& x, const std::vector<int64_t>& sizes,
                                  const Input& axis) {
   const int64_t count = std::ssize(sizes);
-  return CountedOutputs(AddNode(Op("SplitV"), {x, sizes, axis}, {{"num_split", count}}), count);
+  return CountedOutputs(AddNode(SplitOp("SplitV"), {x, sizes, axis}, {{"num_split", count}}),
+                        count);
 }
 
 std::vector<Output> SplitLike(const Output& x, const std::vector<Output>& parts,
@@ -141,12 +144,12 @@ std::vector<Output> SplitLike(const Output& x, const std::vector<Output>& parts,
                          [&](const Output& part) { return SizesAlong(part, axis); });
   const int64_t count = std::ssize(parts);
   return CountedOutputs(
-      AddNode(Op("SplitV"), {x, Concat(sizes, 0), Cast(axis, kInt32)}, {{"num_split", count}}),
+      AddNode(SplitOp("SplitV"), {x, Concat(sizes, 0), Cast(axis, kInt32)}, {{"num_split", count}}),
       count);
 }
 
 std::vector<Output> Unstack(const Input& x, int count, int64_t axis) {
-  return CountedOutputs(AddNode(Op("Unpack"), {x}, {{"num", int64_t{count}}, {"axis", axis}}),
+  return CountedOutputs(AddNode(SplitOp("Unpack"), {x}, {{"num", int64_t{count}}, {"axis", axis}}),
                         count);
 }
 

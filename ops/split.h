@@ -8,7 +8,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // `count` parts of one size.
 std::vector<Output> Split(const Input& x, int count, const Input& axis);

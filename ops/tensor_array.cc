@@ -5,8 +5,8 @@
 #include <map>
 
 #include "weir/ops/families.h"
-#include "weir/ops/list_items.h"
 #include "weir/ops/list_rows.h"
+#include "weir/ops/lists/list_items.h"
 
 namespace weir {
 namespace {
@@ -55,7 +55,7 @@ Params ParseStack(AttrReader& attrs) {
   return Params::Of(ArrayParams{handles ? kVariant : ParseDType(attrs, "elem_type", kAllDTypes)});
 }
 
-Status InferItem(Inference& node) {
+Status InferArrayItem(Inference& node) {
   const DType dtype = node.params<ArrayParams>().dtype;
   node.AddOutput(dtype, dtype == kVariant ? Shape() : Shape::UnknownRank());
   return {};
@@ -67,7 +67,7 @@ Status InferGather(Inference& node) {
   return {};
 }
 
-Status InferConcat(Inference& node) {
+Status InferArrayConcat(Inference& node) {
   const auto& params = node.params<ArrayParams>();
   node.AddOutput(params.dtype, params.item_shape);
   node.AddOutput(kInt64, {kAny});
@@ -143,7 +143,7 @@ Status Write(const Params& /*params*/, Tensors in, Tensors out) {
   return WriteItem(*array, index, std::move(in[2]));
 }
 
-Status Scatter(const Params& /*params*/, Tensors in, Tensors out) {
+Status ScatterItems(const Params& /*params*/, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(Array * array, Unbox<Array>(in[0]));
   WEIR_ASSIGN_OR_RETURN(auto rows, RowsWithIndices(in[2], in[1]));
   for (auto& [index, row] : rows) WEIR_RETURN_IF_ERROR(WriteItem(*array, index, std::move(row)));
@@ -187,7 +187,7 @@ Status Concat(const Params& params, Tensors in, Tensors out) {
   return ConcatItems(array->list, wanted.dtype, wanted.item_shape, {}, out);
 }
 
-Status Size(const Params& /*params*/, Tensors in, Tensors out) {
+Status ArraySize(const Params& /*params*/, Tensors in, Tensors out) {
   WEIR_ASSIGN_OR_RETURN(const Array* array, Unbox<Array>(in[0]));
   out[0] = Tensor::Scalar(static_cast<int32_t>(array->list.items.size()));
   return {};
@@ -228,11 +228,10 @@ Status Pop(const Params& params, Tensors in, Tensors out) {
   return Resize(stack->list, top);
 }
 
-constexpr OpDef Row(std::string_view name, int arity, std::array<InputTypes, 4> types, Apply apply,
-                    Status (*infer)(Inference&), Params (*parse)(AttrReader&) = nullptr) {
+constexpr OpDef ArrayRow(std::string_view name, const Schema& schema, Apply apply,
+                         Status (*infer)(Inference&), Params (*parse)(AttrReader&) = nullptr) {
   return {.name = name,
-          .arity = arity,
-          .types = types,
+          .schema = schema,
           .parse = parse,
           .infer = infer,
           .traits = {.dynamic = true, .stateful = true},
@@ -240,32 +239,57 @@ constexpr OpDef Row(std::string_view name, int arity, std::array<InputTypes, 4> 
           .apply = apply};
 }
 
-constexpr InputTypes kHandle = VariantAt(0);
-constexpr InputTypes kFlow = {"", {kFloat32}, {-1, -1}};
-constexpr InputTypes ValueAt(int input) { return {"T", kAllDTypes, {input, input}}; }
-
-constexpr OpDef kOps[] = {
-    Row("TensorArrayV3", 1, {Int32At(0)}, NewArray, InferScalars<kVariant, kFloat32>,
-        ParseArray<true>),
-    Row("TensorArrayGradV3", 2, {kHandle, kFlow}, GradientArray, InferScalars<kVariant, kFloat32>,
-        ParseArray<false>),
-    Row("TensorArrayWriteV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Write, InferLast),
-    Row("TensorArrayScatterV3", 4, {kHandle, Int32At(1), ValueAt(2), kFlow}, Scatter, InferLast),
-    Row("TensorArraySplitV3", 4, {kHandle, ValueAt(1), Int64At(2), kFlow}, Split, InferLast),
-    Row("TensorArrayReadV3", 3, {kHandle, Int32At(1), kFlow}, Read, InferItem, ParseArray<true>),
-    Row("TensorArrayGatherV3", 3, {kHandle, Int32At(1), kFlow}, Gather, InferGather,
-        ParseArray<true>),
-    Row("TensorArrayConcatV3", 2, {kHandle, kFlow}, Concat, InferConcat, ParseArray<true>),
-    Row("TensorArraySizeV3", 2, {kHandle, kFlow}, Size, InferScalars<kInt32>),
-    Row("TensorArrayCloseV3", 1, {kHandle}, Close, InferScalars<>),
-    Row("StackV2", 1, {Int32At(0)}, NewStack, InferScalars<kVariant>, ParseStack),
-    Row("StackPushV2", 2, {kHandle, {"T", kAllValues, {1, 1}}}, Push, InferLast),
-    Row("StackPopV2", 1, {kHandle}, Pop, InferItem, ParseStack),
-    Row("StackCloseV2", 1, {kHandle}, Close, InferScalars<>),
+constexpr OpDef kTensorArrayOps[] = {
+    ArrayRow(
+        "TensorArrayV3",
+        "size: int32 -> handle: resource, flow: float32; dtype: type, element_shape: shape = ?, "
+        "dynamic_size: bool = false, clear_after_read: bool = true, identical_element_shapes: bool "
+        "= false, tensor_array_name: string = ''",
+        NewArray, InferScalars<kVariant, kFloat32>, ParseArray<true>),
+    ArrayRow(
+        "TensorArrayGradV3",
+        "handle: resource, flow_in: float32 -> grad_handle: resource, flow_out: float32; source: "
+        "string",
+        GradientArray, InferScalars<kVariant, kFloat32>, ParseArray<false>),
+    ArrayRow("TensorArrayWriteV3",
+             {"handle: resource, index: int32, value: T, flow_in: float32 -> flow_out: float32",
+              kAllDTypes},
+             Write, InferLast),
+    ArrayRow("TensorArrayScatterV3",
+             {"handle: resource, indices: int32, value: T, flow_in: float32 -> flow_out: float32",
+              kAllDTypes},
+             ScatterItems, InferLast),
+    ArrayRow("TensorArraySplitV3",
+             {"handle: resource, value: T, lengths: int64, flow_in: float32 -> flow_out: float32",
+              kAllDTypes},
+             Split, InferLast),
+    ArrayRow("TensorArrayReadV3",
+             "handle: resource, index: int32, flow_in: float32 -> value: dtype", Read,
+             InferArrayItem, ParseArray<true>),
+    ArrayRow(
+        "TensorArrayGatherV3",
+        "handle: resource, indices: int32, flow_in: float32 -> value: dtype; element_shape: shape "
+        "= ?",
+        Gather, InferGather, ParseArray<true>),
+    ArrayRow("TensorArrayConcatV3",
+             "handle: resource, flow_in: float32 -> value: dtype, lengths: int64; "
+             "element_shape_except0: shape = ?",
+             Concat, InferArrayConcat, ParseArray<true>),
+    ArrayRow("TensorArraySizeV3", "handle: resource, flow_in: float32 -> size: int32", ArraySize,
+             InferScalars<kInt32>),
+    ArrayRow("TensorArrayCloseV3", "handle: resource ->", Close, InferScalars<>),
+    ArrayRow("StackV2",
+             "max_size: int32 -> handle: resource; elem_type: type, stack_name: string = ''",
+             NewStack, InferScalars<kVariant>, ParseStack),
+    ArrayRow("StackPushV2",
+             {"handle: resource, elem: T -> output: T; swap_memory: bool = false", kAllValues},
+             Push, InferLast),
+    ArrayRow("StackPopV2", "handle: resource -> elem: elem_type", Pop, InferArrayItem, ParseStack),
+    ArrayRow("StackCloseV2", "handle: resource ->", Close, InferScalars<>),
 };
 
 }  // namespace
 
-std::span<const OpDef> TensorArrayOps() { return kOps; }
+std::span<const OpDef> TensorArrayOps() { return kTensorArrayOps; }
 
 }  // namespace weir

@@ -53,8 +53,7 @@ Result<Shape> ScatteredShape(const Inference& node) {
 
 // Gives back indices, once it has seen that each names a row of a variable with the given shape.
 constexpr OpDef kCheckRowsOp = {.name = "_CheckRows",
-                                .arity = 2,
-                                .types = {{{"Tindices", kIndices, {0, 0}}, {"", {kInt64}, {1, 1}}}},
+                                .schema = "indices: Tindices, rows: int64 -> output: Tindices",
                                 .infer = InferLikeInput,
                                 .shape_inputs = {1, 1}};
 
@@ -106,39 +105,36 @@ constexpr std::string_view kNoGradient = "it changes a variable";
 
 constexpr OpDef Combine(std::string_view name) {
   return {.name = name,
-          .arity = 2,
-          .types = {{{"T", kNumbers, {0, 1}}}},
+          .schema = {"ref: T&, value: T -> output_ref: T&; use_locking: bool = false", kNumbers},
           .infer = InferWithShape<CombinedShape>,
-          .traits = {.widens_halves = true, .writes = 1},
+          .traits = {.writes = 1},
           .no_gradient = kNoGradient};
 }
 
-constexpr OpDef Scatter(std::string_view name, bool computes) {
+constexpr OpDef Scatter(std::string_view name, const Schema& schema) {
   return {.name = name,
-          .arity = 3,
-          .types = {{{"T", computes ? kNumbers : kAllDTypes, {.first = 0, .last = 2, .step = 2}},
-                     {"Tindices", kIndices, {1, 1}}}},
+          .schema = schema,
           .infer = InferWithShape<ScatteredShape>,
-          .traits = {.widens_halves = computes, .writes = 1},
+          .traits = {.writes = 1},
           .lower = LowerScatter,
           .no_gradient = kNoGradient};
 }
 
 template <int kVariables, int kGradient>
-constexpr OpDef Descent(std::string_view name, int arity) {
+constexpr OpDef Descent(std::string_view name, std::string_view schema) {
   return {.name = name,
-          .arity = arity,
-          .types = {{{"T", kFloats, {0, -1}}}},
+          .schema = {schema, kFloats},
           .parse = ParseDescent,
           .infer = InferDescent<kVariables, kGradient>,
-          .traits = {.widens_halves = true, .writes = kVariables},
+          .traits = {.writes = kVariables},
           .no_gradient = kNoGradient};
 }
 
-constexpr OpDef kOps[] = {
+constexpr OpDef kUpdateOps[] = {
     {.name = "Assign",
-     .arity = 2,
-     .types = {{{"T", kAllDTypes, {0, 1}}}},
+     .schema = {"ref: T&, value: T -> output_ref: T&; validate_shape: bool = true, use_locking: "
+                "bool = true",
+                kAllDTypes},
      .parse = ParseAssign,
      .infer = InferWithShape<AssignedShape>,
      .traits = {.writes = 1},
@@ -146,26 +142,37 @@ constexpr OpDef kOps[] = {
      .no_gradient = kNoGradient},
     Combine("AssignAdd"),
     Combine("AssignSub"),
-    Scatter("ScatterAdd", true),
-    Scatter("ScatterSub", true),
-    Scatter("ScatterUpdate", false),
-    Descent<1, 2>("ApplyGradientDescent", 3),
-    Descent<2, 3>("ApplyMomentum", 5),
-    Descent<3, 9>("ApplyAdam", 10),
+    Scatter("ScatterAdd",
+            {"ref: T&, indices: Tindices, updates: T -> output_ref: T&; use_locking: bool = false",
+             kNumbers}),
+    Scatter("ScatterSub",
+            {"ref: T&, indices: Tindices, updates: T -> output_ref: T&; use_locking: bool = false",
+             kNumbers}),
+    Scatter("ScatterUpdate",
+            {"ref: T&, indices: Tindices, updates: T -> output_ref: T&; use_locking: bool = true",
+             kAllDTypes}),
+    Descent<1, 2>("ApplyGradientDescent",
+                  "var: T&, alpha: T, delta: T -> out: T&; use_locking: bool = false"),
+    Descent<2, 3>("ApplyMomentum",
+                  "var: T&, accum: T&, lr: T, grad: T, momentum: T -> out: T&; use_locking: bool = "
+                  "false, use_nesterov: bool = false"),
+    Descent<3, 9>(
+        "ApplyAdam",
+        "var: T&, m: T&, v: T&, beta1_power: T, beta2_power: T, lr: T, beta1: T, beta2: T, "
+        "epsilon: T, grad: T -> out: T&; use_locking: bool = false, use_nesterov: bool = false"),
     {.name = "WeirRefreshMaster",
-     .arity = 2,
-     .types = {{{"", {kFloat32}, {0, 0}}, {"T", kHalves, {1, 1}}}},
+     .schema = {"master: float32&, weight: T& -> output: float32&, weight_output: T&", kHalves},
      .infer = InferRefresh,
      .traits = {.writes = 2},
      .lower = LowerRefresh,
      .no_gradient = kNoGradient},
 };
 
-consteval const OpDef& Op(std::string_view name) { return OpNamed(kOps, name); }
+consteval const OpDef& UpdateOp(std::string_view name) { return OpNamed(kUpdateOps, name); }
 
 // Such an op's name is that of its twin, with "Resource" before it or "VariableOp" after it.
 std::vector<Output> LowerToTwin(const Node& node) {
-  const auto twin = std::ranges::find_if(kOps, [&](const OpDef& op) {
+  const auto twin = std::ranges::find_if(kUpdateOps, [&](const OpDef& op) {
     return node.Is(absl::StrCat("Resource", op.name)) ||
            node.Is(absl::StrCat(op.name, "VariableOp"));
   });
@@ -175,73 +182,92 @@ std::vector<Output> LowerToTwin(const Node& node) {
   return AllOutputs(AddNode(*twin, inputs, node.attrs), twin->traits.writes);
 }
 
-constexpr OpDef ForHandles(std::string_view name, OpDef twin, std::string_view dtype_attr) {
+constexpr OpDef ForHandles(std::string_view name, std::string_view schema, OpDef twin) {
   twin.name = name;
-  twin.types[0].attr = dtype_attr;
+  twin.schema = {schema, twin.schema.types()[0].allowed};
   if (twin.lower != LowerAssign) twin.lower = LowerToTwin;
   return twin;
 }
 
 constexpr OpDef kHandleOps[] = {
-    ForHandles("AssignVariableOp", Op("Assign"), "dtype"),
-    ForHandles("AssignAddVariableOp", Op("AssignAdd"), "dtype"),
-    ForHandles("AssignSubVariableOp", Op("AssignSub"), "dtype"),
-    ForHandles("ResourceScatterAdd", Op("ScatterAdd"), "dtype"),
-    ForHandles("ResourceScatterSub", Op("ScatterSub"), "dtype"),
-    ForHandles("ResourceScatterUpdate", Op("ScatterUpdate"), "dtype"),
-    ForHandles("ResourceApplyGradientDescent", Op("ApplyGradientDescent"), "T"),
-    ForHandles("ResourceApplyMomentum", Op("ApplyMomentum"), "T"),
-    ForHandles("ResourceApplyAdam", Op("ApplyAdam"), "T"),
+    ForHandles("AssignVariableOp",
+               "resource: resource<dtype>, value: dtype ->; validate_shape: bool = false",
+               UpdateOp("Assign")),
+    ForHandles("AssignAddVariableOp", "resource: resource<dtype>, value: dtype ->",
+               UpdateOp("AssignAdd")),
+    ForHandles("AssignSubVariableOp", "resource: resource<dtype>, value: dtype ->",
+               UpdateOp("AssignSub")),
+    ForHandles("ResourceScatterAdd",
+               "resource: resource<dtype>, indices: Tindices, updates: dtype ->",
+               UpdateOp("ScatterAdd")),
+    ForHandles("ResourceScatterSub",
+               "resource: resource<dtype>, indices: Tindices, updates: dtype ->",
+               UpdateOp("ScatterSub")),
+    ForHandles("ResourceScatterUpdate",
+               "resource: resource<dtype>, indices: Tindices, updates: dtype ->",
+               UpdateOp("ScatterUpdate")),
+    ForHandles("ResourceApplyGradientDescent",
+               "var: resource<T>, alpha: T, delta: T ->; use_locking: bool = false",
+               UpdateOp("ApplyGradientDescent")),
+    ForHandles("ResourceApplyMomentum",
+               "var: resource<T>, accum: resource<T>, lr: T, grad: T, momentum: T ->; use_locking: "
+               "bool = false, use_nesterov: bool = false",
+               UpdateOp("ApplyMomentum")),
+    ForHandles("ResourceApplyAdam",
+               "var: resource<T>, m: resource<T>, v: resource<T>, beta1_power: T, beta2_power: T, "
+               "lr: T, beta1: T, beta2: T, epsilon: T, grad: T ->; use_locking: bool = false, "
+               "use_nesterov: bool = false",
+               UpdateOp("ApplyAdam")),
 };
 
 }  // namespace
 
-std::span<const OpDef> UpdateOps() { return kOps; }
+std::span<const OpDef> UpdateOps() { return kUpdateOps; }
 std::span<const OpDef> HandleUpdateOps() { return kHandleOps; }
 
 Output Assign(const Input& variable, const Input& value) {
-  return AddNode(Op("Assign"), {variable, value});
+  return AddNode(UpdateOp("Assign"), {variable, value});
 }
 
 Output AssignAdd(const Input& variable, const Input& value) {
-  return AddNode(Op("AssignAdd"), {variable, value});
+  return AddNode(UpdateOp("AssignAdd"), {variable, value});
 }
 
 Output AssignSub(const Input& variable, const Input& value) {
-  return AddNode(Op("AssignSub"), {variable, value});
+  return AddNode(UpdateOp("AssignSub"), {variable, value});
 }
 
 Output ScatterUpdate(const Input& variable, const Input& indices, const Input& rows) {
-  return AddNode(Op("ScatterUpdate"), {variable, indices, rows});
+  return AddNode(UpdateOp("ScatterUpdate"), {variable, indices, rows});
 }
 
 Output ScatterAdd(const Input& variable, const Input& indices, const Input& rows) {
-  return AddNode(Op("ScatterAdd"), {variable, indices, rows});
+  return AddNode(UpdateOp("ScatterAdd"), {variable, indices, rows});
 }
 
 Output ScatterSub(const Input& variable, const Input& indices, const Input& rows) {
-  return AddNode(Op("ScatterSub"), {variable, indices, rows});
+  return AddNode(UpdateOp("ScatterSub"), {variable, indices, rows});
 }
 
 Output ApplyGradientDescent(const Input& weight, const Input& rate, const Input& gradient) {
-  return AddNode(Op("ApplyGradientDescent"), {weight, rate, gradient});
+  return AddNode(UpdateOp("ApplyGradientDescent"), {weight, rate, gradient});
 }
 
 Output ApplyMomentum(const Input& weight, const Input& velocity, const Input& rate,
                      const Input& gradient, const Input& momentum, bool nesterov) {
-  return AddNode(Op("ApplyMomentum"), {weight, velocity, rate, gradient, momentum},
+  return AddNode(UpdateOp("ApplyMomentum"), {weight, velocity, rate, gradient, momentum},
                  {{"use_nesterov", nesterov}});
 }
 
 Output ApplyAdam(const Input& weight, const Input& m, const Input& v, const AdamScalars& scalars,
                  const Input& gradient) {
   const auto& [beta1_power, beta2_power, rate, beta1, beta2, epsilon] = scalars;
-  return AddNode(Op("ApplyAdam"),
+  return AddNode(UpdateOp("ApplyAdam"),
                  {weight, m, v, beta1_power, beta2_power, rate, beta1, beta2, epsilon, gradient});
 }
 
 Output RefreshMaster(const Input& master, const Input& weight) {
-  return AddNode(Op("WeirRefreshMaster"), {master, weight});
+  return AddNode(UpdateOp("WeirRefreshMaster"), {master, weight});
 }
 
 }  // namespace weir

@@ -6,7 +6,7 @@
 
 #include "weir/graph/output.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // `value` has the variable's dtype and shape.
 Output Assign(const Input& variable, const Input& value);

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/user_op_table.h"
@@ -69,6 +69,12 @@ Status InferUserCall(Inference& node) {
   return {};
 }
 
+Status RunUserCall(const Problem& problem, std::span<const Tensor> inputs,
+                   std::span<Tensor> outputs) {
+  const auto& call = problem.params<UserCall>();
+  return WithoutThrowing([&] { return call.op->kernel(inputs, outputs, call.attrs); });
+}
+
 std::vector<Output> UserCallGradient(const Backward& op) {
   const auto& call = op.params<UserCall>();
   return CallUserGradient(op, 0, op.num_outputs(), [&](const GradientArgs& args) {
@@ -92,11 +98,12 @@ Status AddUserOp(UserOp op, const OpTable& taken) {
   const GradientRule gradient = op.gradient ? UserCallGradient : nullptr;
   entry->second = {std::move(op),
                    {.name = entry->first,
-                    .arity = {1, Arity::kUnlimited},
+                    .schema = Schema::Unchecked("first: T, others: Tothers... -> output: Tout..."),
                     .parse = ParseUserCall,
                     .infer = InferUserCall,
                     .gradient = gradient,
-                    .no_gradient = "it was registered without one"}};
+                    .no_gradient = "it was registered without one",
+                    .compute = RunUserCall}};
   return {};
 }
 

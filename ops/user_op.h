@@ -16,7 +16,7 @@
 #include "weir/ops/gradients.h"
 #include "weir/ops/inputs.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct TensorType {
   DType dtype;
@@ -53,7 +53,8 @@ struct UserOp {
 };
 
 // Makes the op known for the rest of the process, to ApplyOp and to graphs that are loaded
-// afterwards. Its name must be new.
+// afterwards. Its name must be new. An ONNX model finds it under its domain and its type, such as
+// "com.example.Scale". A name such as "ai.onnx.Resize" takes the place of Weir's own.
 Status RegisterOp(UserOp op);
 
 // Adds a node with a registered op, and returns its outputs.

@@ -1,7 +1,6 @@
 #include "weir/ops/window_ops.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
@@ -14,42 +13,6 @@ namespace weir {
 namespace {
 
 using enum Role;
-
-constexpr std::string_view kDepthwise = "DepthwiseConv2dNative";
-
-// Of the ops of a family that have one output, the last is linear and so serves as an adjoint.
-// clang-format off
-constexpr WindowSignature kSignatures[] = {
-    {"Conv2D",                 "Conv2D", kResult, {kImage, kFilter}},
-    {"Conv2DBackpropInput",    "Conv2D", kImage,  {kImageSizes, kFilter, kResult}},
-    {"Conv2DBackpropFilter",   "Conv2D", kFilter, {kImage, kFilterSizes, kResult}},
-    {"Conv3D",                 "Conv3D", kResult, {kImage, kFilter}},
-    {"Conv3DBackpropInputV2",  "Conv3D", kImage,  {kImageSizes, kFilter, kResult}},
-    {"Conv3DBackpropFilterV2", "Conv3D", kFilter, {kImage, kFilterSizes, kResult}},
-
-    {"DepthwiseConv2dNative",               kDepthwise, kResult, {kImage, kFilter}},
-    {"DepthwiseConv2dNativeBackpropInput",  kDepthwise, kImage,  {kImageSizes, kFilter, kResult}},
-    {"DepthwiseConv2dNativeBackpropFilter", kDepthwise, kFilter, {kImage, kFilterSizes, kResult}},
-
-    {"AvgPool",           "AvgPool",   kResult, {kImage}},
-    {"AvgPoolGrad",       "AvgPool",   kImage,  {kImageSizes, kResult}},
-    {"AvgPool3D",         "AvgPool3D", kResult, {kImage}},
-    {"AvgPool3DGrad",     "AvgPool3D", kImage,  {kImageSizes, kResult}},
-    {"MaxPool",           "MaxPool",   kResult, {kImage}},
-    {"MaxPoolGrad",       "MaxPool",   kImage,  {kPooledImage, kMaxima, kResult}},
-    {"MaxPoolGradGrad",   "MaxPool",   kResult, {kPooledImage, kMaxima, kImage}},
-    {"MaxPool3D",         "MaxPool3D", kResult, {kImage}},
-    {"MaxPool3DGrad",     "MaxPool3D", kImage,  {kPooledImage, kMaxima, kResult}},
-    {"MaxPool3DGradGrad", "MaxPool3D", kResult, {kPooledImage, kMaxima, kImage}},
-    {"MaxPoolV2",         "MaxPoolV2", kResult, {kImage, kWindowSizes, kStrides}},
-    {"MaxPoolGradV2",     "MaxPoolV2", kImage,  {kPooledImage, kMaxima, kResult,
-                                                 kWindowSizes, kStrides}},
-    {"MaxPoolGradGradV2", "MaxPoolV2", kResult, {kPooledImage, kMaxima, kImage,
-                                                 kWindowSizes, kStrides}},
-
-    {"ExtractImagePatches", "ExtractImagePatches", kResult, {kImage}},
-};
-// clang-format on
 
 // What a node's inputs tell of the three tensors.
 struct Shapes {
@@ -151,10 +114,7 @@ Result<Shape> ResultShape(const Inference& node, const Shapes& shapes) {
 Output Adjoint(const Backward& op, int input) {
   const auto& window = op.params<Window>();
   const WindowSignature& own = *window.signature;
-  const WindowSignature& adjoint =
-      *std::ranges::find_if(std::views::reverse(kSignatures), [&](const WindowSignature& other) {
-        return other.family == own.family && other.output == own.inputs[input];
-      });
+  const WindowSignature& adjoint = own.Adjoint(own.inputs[input]);
   const auto tensor = [&](Role role) {
     if (role == own.output) return op.dy();
     if (role == kImageSizes || role == kFilterSizes) return ShapeOf(op.x(input));
@@ -172,22 +132,6 @@ Output Adjoint(const Backward& op, int input) {
 
 }  // namespace
 
-std::optional<int> WindowSignature::Find(Role role) const {
-  const auto* found = std::ranges::find(inputs, role);
-  if (found == inputs.end()) return std::nullopt;
-  return static_cast<int>(found - inputs.begin());
-}
-
-Window::Names WindowSignature::attr_names() const {
-  if (has_filter()) return Window::kConvolution;
-  return Find(kWindowSizes) ? Window::Names() : Window::kPooling;
-}
-
-const WindowSignature* SignatureOf(std::string_view op) {
-  const auto* found = std::ranges::find(kSignatures, op, &WindowSignature::op);
-  return found == std::end(kSignatures) ? nullptr : found;
-}
-
 Status InferWindowOp(Inference& node) {
   const WindowSignature& signature = *node.params<Window>().signature;
   WEIR_ASSIGN_OR_RETURN(const Shapes shapes, ShapesOf(node));
@@ -201,6 +145,12 @@ Status InferWindowOp(Inference& node) {
                         : signature.output == kFilter ? shapes.filter
                                                       : result);
   return {};
+}
+
+std::optional<Size> BatchOfWindowOp(Sizes& sizes, const Node& node, int axis) {
+  const WindowSignature& signature = *node.params.as<Window>().signature;
+  return axis == 0 && signature.op == signature.family ? SizeOfFirstInput(sizes, node, 0)
+                                                       : std::nullopt;
 }
 
 std::vector<Output> WindowOpGradient(const Backward& op) {

@@ -1,56 +1,20 @@
-// What convolution, pooling and their gradients share.
-//
-// Each relates an image, perhaps a filter, and the result of sliding a window over the image, and
-// computes one of these from the others. A signature says which input is which, so one shape rule,
-// one gradient rule and one change of format serve them all.
+// The rules that convolution, pooling and their gradients share.
 
 #ifndef WEIR_OPS_WINDOW_OPS_H_
 #define WEIR_OPS_WINDOW_OPS_H_
 
-#include <array>
-#include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "weir/graph/op_def.h"
-#include "weir/ops/window.h"
+#include "weir/graph/sizes.h"
+#include "weir/ops/geometry/window_signature.h"
 
 namespace weir {
 
-enum class Role : uint8_t {
-  kNone,
-  // These stand for the tensor itself, or for a gradient with its shape.
-  kImage,
-  kFilter,
-  kResult,
-  // What a max pooling took and gave, which tells where its maxima were.
-  kPooledImage,
-  kMaxima,
-  // Lists with an entry for each axis: the shape of the output, or a setting of the window.
-  kImageSizes,
-  kFilterSizes,
-  kWindowSizes,
-  kStrides,
-};
-
-struct WindowSignature {
-  std::string_view op;
-  std::string_view family;  // The forward op.
-  Role output;
-  std::array<Role, 5> inputs;
-
-  std::optional<int> Find(Role role) const;
-  bool has_filter() const { return output == Role::kFilter || Find(Role::kFilter); }
-  bool depthwise() const { return family == "DepthwiseConv2dNative"; }
-  Window::Names attr_names() const;
-};
-
-// Null for an op that slides no window.
-const WindowSignature* SignatureOf(std::string_view op);
-
-// The shape rule and the gradient rule of every op with a signature.
+// The rules of every op with a signature.
 Status InferWindowOp(Inference& node);
+std::optional<Size> BatchOfWindowOp(Sizes& sizes, const Node& node, int axis);
 std::vector<Output> WindowOpGradient(const Backward& op);
 
 }  // namespace weir

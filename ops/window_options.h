@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <variant>
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct Extent2 {
   int64_t height = 1;

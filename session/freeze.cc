@@ -10,21 +10,21 @@
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
-#include "weir/session/initialize.h"
-#include "weir/session/transaction.h"
+#include "weir/session/run/initialize.h"
+#include "weir/session/run/transaction.h"
 
 namespace weir {
 namespace {
 
 // Turns each placeholder for a variable into a constant, with all the values from one instant.
-Status ReplaceVariables(const Draft& draft, StoreState& store) {
+Status ReplaceVariables(const WorkingGraph& working, StoreState& store) {
   const std::scoped_lock lock(store.mutex);
-  for (const Draft::Variable& variable : draft.variables) {
+  for (const WorkingGraph::Variable& variable : working.variables) {
     const Node& source = *variable.source;
     if (variable.after.node != nullptr) {
       return source.Blame(InvalidArgument("the outputs write to it, so it cannot be frozen"));
     }
-    const Tensor& value = store.cells[InfoOf(source).name];
+    const Tensor& value = store.Locked<VariableCell>(InfoOf(source).name).value;
     if (!value.ok()) return source.Blame(Error(StatusCode::kFailedPrecondition, "it has no value"));
     WEIR_RETURN_IF_ERROR(CheckFits(source, value, "its value in the store"));
     const Tensor on_host =
@@ -74,9 +74,9 @@ std::string NameForTensorFlow(std::string name) {
 
 using Copies = absl::flat_hash_map<const Node*, const Node*>;
 
-Result<FunctionPtr> Publish(const Function& draft);
+Result<FunctionPtr> Publish(const Function& working);
 
-// Adds a node that has nothing left of the draft or of the user's graph.
+// Adds a node that has nothing left of the working graph or of the user's graph.
 Status Publish(const Node& node, std::string name, GraphState& graph, Copies& copies) {
   Node copy = node;
   copy.source = nullptr;
@@ -89,8 +89,8 @@ Status Publish(const Node& node, std::string name, GraphState& graph, Copies& co
   });
   for (Value& input : copy.inputs) input.node = copies.at(input.node);
   for (const Node*& control : copy.controls) control = copies.at(control);
-  if (const Control* drafted = ControlOf(node)) {
-    Control control = *drafted;
+  if (const Control* copied = ControlOf(node)) {
+    Control control = *copied;
     for (FunctionPtr& function : control.functions) {
       WEIR_ASSIGN_OR_RETURN(function, Publish(*function));
     }
@@ -100,32 +100,32 @@ Status Publish(const Node& node, std::string name, GraphState& graph, Copies& co
   return {};
 }
 
-Result<FunctionPtr> Publish(const Function& draft) {
-  auto function = std::make_shared<Function>(draft.name);
+Result<FunctionPtr> Publish(const Function& working) {
+  auto function = std::make_shared<Function>(working.name);
   GraphState& graph = *GraphAccess::State(function->graph);
   Copies copies;
-  for (const Value& parameter : draft.parameters) {
+  for (const Value& parameter : working.parameters) {
     copies[parameter.node] = AddParameter(*function, parameter.operand()).node;
   }
-  WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> nodes, NodesOf(draft));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<const Node*> nodes, NodesOf(working));
   for (const Node* node : nodes) {
     if (copies.contains(node)) continue;
     WEIR_RETURN_IF_ERROR(
         Publish(*node, graph.UniqueName(NameForTensorFlow(node->name)), graph, copies));
   }
-  for (const auto& [node, index] : draft.results)
+  for (const auto& [node, index] : working.results)
     function->results.push_back({copies.at(node), index});
-  for (const Node* effect : draft.effects) function->effects.push_back(copies.at(effect));
+  for (const Node* effect : working.effects) function->effects.push_back(copies.at(effect));
   return function;
 }
 
-// Copies what the draft needs to a graph in which the spec's names are free for it.
-Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
+// Copies what the working graph needs to a graph in which the spec's names are free for it.
+Result<Graph> Publish(const WorkingGraph& working, const FreezeSpec& spec) {
   Graph graph;
   GraphState& state = *GraphAccess::State(graph);
   Copies copies;
   for (size_t i = 0; i < spec.inputs.size(); ++i) {
-    const Value feed = draft.feeds[i];
+    const Value feed = working.feeds[i];
     const Output input = Placeholder(graph, spec.inputs[i].name, feed.dtype(), feed.shape());
     WEIR_RETURN_IF_ERROR(input.status());
     copies[feed.node] = GraphAccess::ValueOf(input).node;
@@ -133,7 +133,7 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   absl::flat_hash_set<std::string_view> reserved;
   for (const NamedTensor& output : spec.outputs) reserved.insert(output.name);
 
-  for (const Node* node : draft.Order()) {
+  for (const Node* node : working.Order()) {
     if (copies.contains(node)) continue;
     std::string name = state.UniqueName(NameForTensorFlow(node->name));
     while (reserved.contains(name)) name = state.UniqueName(absl::StrCat(name, "/value"));
@@ -141,12 +141,13 @@ Result<Graph> Publish(const Draft& draft, const FreezeSpec& spec) {
   }
 
   std::vector<Output> checks;
-  checks.reserve(draft.kept.size() + 1);
-  for (const Value& kept : draft.kept) checks.push_back(Value{copies.at(kept.node)}.output());
-  if (draft.last_effect != nullptr) checks.push_back(Value{copies.at(draft.last_effect)}.output());
+  checks.reserve(working.kept.size() + 1);
+  for (const Value& kept : working.kept) checks.push_back(Value{copies.at(kept.node)}.output());
+  if (working.last_effect != nullptr)
+    checks.push_back(Value{copies.at(working.last_effect)}.output());
   const ControlScope after(graph, checks);
   for (size_t i = 0; i < spec.outputs.size(); ++i) {
-    const Value value{copies.at(draft.fetches[i].node), draft.fetches[i].index};
+    const Value value{copies.at(working.fetches[i].node), working.fetches[i].index};
     WEIR_RETURN_IF_ERROR(Identity(value.output(), spec.outputs[i].name).status());
   }
   return graph;
@@ -161,11 +162,11 @@ Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec
   for (const NamedTensor& output : spec.outputs) {
     WEIR_ASSIGN_OR_RETURN(request.fetches.emplace_back(), runtime->Resolve(output.tensor));
   }
-  WEIR_ASSIGN_OR_RETURN(Draft draft, MakeDraft(request));
+  WEIR_ASSIGN_OR_RETURN(WorkingGraph working, MakeWorkingGraph(request));
   WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
-  WEIR_RETURN_IF_ERROR(ReplaceVariables(draft, StoreState::Of(runtime->store())));
-  WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(draft.Order()));
-  return Publish(draft, spec);
+  WEIR_RETURN_IF_ERROR(ReplaceVariables(working, StoreState::Of(runtime->store())));
+  WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(working.Order()));
+  return Publish(working, spec);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "weir/session/session.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct NamedTensor {
   std::string name;  // In the frozen graph.

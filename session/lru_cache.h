@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "weir/core/errors.h"
-#include "weir/core/fork_safety.h"
+#include "weir/core/os/fork_safety.h"
 
 namespace weir {
 

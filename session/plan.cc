@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
+#include "weir/session/inspect/describe.h"
 #include "weir/session/plan_state.h"
-#include "weir/session/profiler.h"
+#include "weir/session/run/profiler.h"
 
 namespace weir {
 namespace {
@@ -40,7 +41,7 @@ Result<RunProfile> ProfileRuns(Execution& plain, std::span<const Tensor> inputs,
 
 }  // namespace
 
-struct Runner::State {
+struct [[gnu::visibility("hidden")]] Runner::State {
   std::shared_ptr<Plan::State> plan;
   std::unique_ptr<Execution> execution;
   std::vector<Shape> input_shapes;

@@ -11,7 +11,7 @@
 #include "weir/core/tensor.h"
 #include "weir/session/profile.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 class Runner;
 
@@ -49,6 +49,7 @@ class Plan {
  private:
   friend class Session;
   friend class Runner;
+  friend struct PlanAccess;
   struct State;
 
   explicit Plan(std::shared_ptr<State> state) : state_(std::move(state)) {}

@@ -1,6 +1,6 @@
 #include "weir/session/plan_state.h"
 
-#include "weir/session/initialize.h"
+#include "weir/session/run/initialize.h"
 
 namespace weir {
 namespace {
@@ -10,8 +10,9 @@ constexpr int kFreeRecompilations = 3;
 
 Result<std::shared_ptr<Binder>> MakeBinder(std::shared_ptr<Runtime> runtime,
                                            const Request& request) {
-  WEIR_ASSIGN_OR_RETURN(Program program, CompileProgram(std::move(runtime), request));
-  WEIR_RETURN_IF_ERROR(InitializeVariablesOf(program));
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<const Program> program,
+                        CompileProgram(std::move(runtime), request));
+  WEIR_RETURN_IF_ERROR(InitializeVariablesOf(*program));
   return std::make_shared<Binder>(std::move(program));
 }
 

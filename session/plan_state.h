@@ -5,12 +5,12 @@
 #include <mutex>
 #include <vector>
 
-#include "weir/session/execution.h"
 #include "weir/session/plan.h"
+#include "weir/session/run/execution.h"
 
 namespace weir {
 
-struct Plan::State final : Reclaimable {
+struct [[gnu::visibility("hidden")]] Plan::State final : Reclaimable {
   static Result<std::shared_ptr<State>> Compile(std::shared_ptr<Runtime> runtime, Request request);
 
   // An idle execution, or a new one.
@@ -39,9 +39,7 @@ struct Plan::State final : Reclaimable {
       std::unique_ptr<Execution> execution = Take();
       auto result = WhileOutdated(execution, use);
       // One that ran out of memory may have taken an arena that would leave no room for the next.
-      if (result.ok() || StatusOf(result).code() != StatusCode::kResourceExhausted) {
-        GiveBack(std::move(execution));
-      }
+      if (result.ok() || !IsOutOfMemory(StatusOf(result))) GiveBack(std::move(execution));
       return result;
     });
   }

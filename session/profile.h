@@ -8,7 +8,7 @@
 
 #include "weir/core/device_type.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 // What this machine's CPU does at best.
 struct MachineLimits {

@@ -27,7 +27,7 @@ Result<Request> RequestFor(const Runtime& runtime, const PlanSpec& spec) {
 
 }  // namespace
 
-struct Session::State {
+struct [[gnu::visibility("hidden")]] Session::State {
   Result<std::vector<Tensor>> Run(const Session& session, const std::vector<Feed>& feeds,
                                   const TensorRefs& fetches, const TensorRefs& targets);
 

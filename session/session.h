@@ -17,7 +17,7 @@
 #include "weir/session/plan.h"
 #include "weir/session/store.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 struct Backend;
 

@@ -8,7 +8,7 @@
 
 #include "weir/core/tensor.h"
 
-namespace weir {
+namespace [[gnu::visibility("default")]] weir {
 
 class StoreState;
 

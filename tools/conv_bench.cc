@@ -12,8 +12,8 @@
 #include "absl/strings/str_format.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
-#include "weir/core/machine.h"
-#include "weir/ops/window.h"
+#include "weir/core/os/machine.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/weir.h"
 
 namespace weir {
@@ -134,7 +134,7 @@ Result<Problem> MakeProblem(const Request& q, const Tensor& images, const Tensor
   const Attrs attrs = Window::Of({q.stride_h, q.stride_w}, {q.dilation_h, q.dilation_w},
                                  ExplicitPadding{q.pad_h, q.pad_h, q.pad_w, q.pad_w}, kNHWC)
                           .ToAttrs(Window::kConvolution);
-  AttrReader reader(attrs, op.name);
+  AttrReader reader(attrs, &op);
   const Params window = op.parse(reader);
   WEIR_RETURN_IF_ERROR(reader.status());
   const std::vector<Operand> inputs = {{kFloat32, images.shape()},

@@ -99,8 +99,9 @@ Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out)
   }
   WEIR_ASSIGN_OR_RETURN(const RunProfile profile,
                         line.profile ? ProfileBriefly(plan, job) : RunProfile());
-  WEIR_ASSIGN_OR_RETURN(const std::vector<ChartStep> steps,
-                        ChartPlan(session, RequestOf(job, graph), shapes, profile));
+  WEIR_ASSIGN_OR_RETURN(
+      const std::vector<StepView> steps,
+      ViewPlan(SessionAccess::RuntimeOf(session), RequestOf(job, graph), shapes, profile));
   out << picture::ToDot(picture::DrawPlan(steps, line.depth));
   return {};
 }

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/formats/npy.h"
 
@@ -14,7 +15,7 @@ namespace {
 Result<Tensor> RandomTensor(DType dtype, const Shape& shape, std::mt19937& random) {
   Tensor tensor = Tensor::Uninitialized(dtype, shape);
   WEIR_RETURN_IF_ERROR(tensor.status());
-  VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+  WEIR_RETURN_IF_ERROR(VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
     std::generate_n(static_cast<T*>(tensor.mutable_data()), tensor.num_elements(), [&] {
       if constexpr (kFloats.contains(kDTypeOf<T>)) {
         return T(std::uniform_real_distribution<float>(-1, 1)(random));
@@ -24,7 +25,7 @@ Result<Tensor> RandomTensor(DType dtype, const Shape& shape, std::mt19937& rando
         return T();
       }
     });
-  });
+  }));
   return tensor;
 }
 
@@ -66,9 +67,7 @@ Result<Plan> Job::Start(const CommandLine& line, const Session& session) const {
     WEIR_ASSIGN_OR_RETURN(const Plan init, session.Compile({.feeds = feeds, .targets = {node}}));
     WEIR_RETURN_IF_ERROR(init.Run(inputs).status());
   }
-  PlanSpec spec = {.feeds = feeds};
-  for (const NamedFile& fetch : fetches) spec.fetches.push_back(fetch.name);
-  return session.Compile(spec);
+  return session.Compile({feeds, std::views::transform(fetches, &NamedFile::name)});
 }
 
 Result<std::vector<std::unique_ptr<tune::Subject>>> Job::TunableLayers(const CommandLine& line,

@@ -14,39 +14,45 @@ namespace {
 
 constexpr std::string_view kPreface = R"(# Ops
 
-These are the ops that a graph may hold. Those that start with `Weir` are the image primitives. The
-others have TensorFlow's names, attributes and meanings. [api.md](api.md) lists their builders.
+These are the ops that a graph may hold, and that `AddOp` and the C API take by name.
+[api.md](api.md) lists their builders. An op has TensorFlow's name, attributes and meaning, unless
+its name starts with `Weir`. Those are Weir's own, and TensorFlow cannot run them. The ones marked
+"decomposes" are written as plainer ops when a graph is saved, or when a device has no kernel for them.
 
-"Floats" are float16, bfloat16, float32 and float64, and "numbers" are those and all the integers. The
-dtypes are given for each group of inputs that must share one. The gradient is blank where an op
-takes no floats.
+An input or an output is `name: type`. A type such as `T` is an attribute, which holds one dtype for
+all that name it. `T*N` is a list of `N`, `T...` is a list of any dtypes, and `&` and `resource`
+mean a variable or another handle. "Floats" are float16, bfloat16, float32 and float64, and "numbers"
+are those and all the integers. The gradient is blank where an op takes no floats.
 
 This page is generated: `./bazelw run //tools:list_ops > docs/ops.md`.
 
-| Op | Inputs | Dtypes | Gradient | Notes |
-|---|---|---|---|---|
+| Op | Inputs | Outputs | Attributes | Gradient | Notes |
+|---|---|---|---|---|---|
 )";
 
-std::string Describe(Arity arity) {
-  if (arity.least == arity.most) return absl::StrCat(arity.least);
-  return arity.most == Arity::kUnlimited ? absl::StrCat(arity.least, " or more")
-                                         : absl::StrCat(arity.least, " to ", arity.most);
+std::string Describe(const std::vector<ArgumentSchema>& arguments) {
+  return absl::StrJoin(arguments, ", ", [](std::string* text, const ArgumentSchema& argument) {
+    absl::StrAppend(text, "`", argument.name, ": ", argument.handle ? "resource" : argument.type,
+                    argument.reference ? "&" : "", argument.length.empty() ? "" : "*",
+                    argument.length, argument.count == ArgumentSchema::Count::kByTypes ? "..." : "",
+                    "`");
+  });
 }
 
 std::string Describe(DTypeSet dtypes) {
   constexpr std::pair<DTypeSet, std::string_view> kNamed[] = {
+      {kAllValues, "any, or a list"},
       {kAllDTypes, "any"},
-      {kNumbers | DTypeSet{kBool}, "numbers or bool"},
+      {kNumbersAndBool, "numbers or bool"},
       {kNumbers, "numbers"},
       {kSignedNumbers, "signed numbers"},
       {kFloats | kIndices, "floats, int32 or int64"},
       {kFloats, "floats"},
       {kIntegers, "integers"}};
-  std::string text = dtypes.ToString();
   for (const auto& [set, name] : kNamed) {
-    if (set.ToString() == text) return std::string(name);
+    if (set.bits == dtypes.bits) return std::string(name);
   }
-  return text;
+  return dtypes.ToString();
 }
 
 std::string DescribeGradient(const OpDef& op) {
@@ -55,22 +61,27 @@ std::string DescribeGradient(const OpDef& op) {
   return op.no_gradient.empty() ? "" : absl::StrCat("no: ", op.no_gradient);
 }
 
+std::string DescribeAttributes(const Schema& schema) {
+  return absl::StrJoin(schema.Attributes(), "; ", [&](std::string* text, const AttrSchema& attr) {
+    const auto types = std::ranges::find(schema.types(), attr.name, &InputTypes::attr);
+    if (types != schema.types().end())
+      return absl::StrAppend(text, "`", attr.name, "`: ", Describe(types->allowed));
+    absl::StrAppend(text, "`", attr.name, ": ", attr.kind, attr.default_text.empty() ? "" : " = ",
+                    attr.default_text, "`");
+  });
+}
+
 std::string Row(const OpDef& op) {
-  std::vector<std::string> dtypes;
-  for (const InputTypes& types : op.types) {
-    const bool applies =
-        types.inputs.first < op.arity.most || types.inputs.first == InputRange::kMiddle;
-    if (applies && !types.allowed.ToString().empty()) dtypes.push_back(Describe(types.allowed));
-  }
   std::vector<std::string_view> notes;
   if (op.traits.view) notes.emplace_back("moves no bytes");
   if (op.traits.shape_only) notes.emplace_back("reads only shapes");
   if (op.traits.elementwise) notes.emplace_back("elementwise");
   if (op.traits.dynamic) notes.emplace_back("its shape depends on values");
   if (op.traits.stateful) notes.emplace_back("stateful");
-  return absl::StrCat("| `", op.name, "` | ", Describe(op.arity), " | ",
-                      absl::StrJoin(dtypes, "; "), " | ", DescribeGradient(op), " | ",
-                      absl::StrJoin(notes, ", "), " |\n");
+  if (op.decompose != nullptr) notes.emplace_back("decomposes");
+  return absl::StrCat("| `", op.name, "` | ", Describe(op.schema.Inputs()), " | ",
+                      Describe(op.schema.Outputs()), " | ", DescribeAttributes(op.schema), " | ",
+                      DescribeGradient(op), " | ", absl::StrJoin(notes, ", "), " |\n");
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include <iostream>
 
-#include "weir/core/interrupts.h"
+#include "weir/core/os/interrupts.h"
 #include "weir/tools/cli.h"
 
 int main(int argc, char** argv) {

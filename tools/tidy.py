@@ -10,6 +10,8 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,33 +19,68 @@ import compdb
 from compdb import ROOT
 
 
-def fingerprint(tools: Path, command: list[str]) -> str:
-    """Hashes all that a verdict depends on. The paths of conda prefixes stand for their contents."""
-    flags = command[1 : command.index("-MD")] + command[command.index("-MF") + 2 : -2]
-    rule = subprocess.check_output([tools / "clang-22", *flags, "-w", "-MM"], cwd=ROOT, text=True)
-    sources = rule.replace("\\\n", " ").split()[1:]
-    digest = hashlib.sha256(repr((tools, command)).encode())
-    for path in [*sources, ".clang-tidy"]:
-        digest.update((ROOT / path).read_bytes())
-    return digest.hexdigest()
+def flags_of(command: list[str]) -> list[str]:
+    """Those that bear on a verdict. The rest are about code, and would each need their own header."""
+    flags = command[1 : command.index("-MD")] + command[command.index("-MF") + 2 : -4]
+    return [flag for flag in flags if not flag.startswith(("-O", "-fvisibility", "-frandom-seed"))]
 
 
-def check(tools: Path, cache: Path, source: str, command: list[str]) -> bool:
-    stamp = cache / fingerprint(tools, command)
-    if stamp.exists():
+class Linter:
+    def __init__(self, tools: Path, stamps: Path, scratch: Path) -> None:
+        self.clang = tools / "clang-22"
+        self.tidy = tools / "clang-tidy"
+        self.stamps = stamps
+        self.scratch = scratch
+        self.precompiling = threading.Lock()
+
+    def fingerprint(self, source: str, flags: list[str]) -> str:
+        """Hashes all that a verdict depends on. A conda prefix's path stands for its contents."""
+        own = [flag for flag in flags if flag.startswith("-I")] + ["-iquote", "."]
+        # Other people's headers are not found, which saves reading them.
+        listing = [self.clang, *own, "-nostdinc", "-w", "-MM", "-MG", source]
+        paths = subprocess.check_output(listing, cwd=ROOT, text=True).split()[1:]
+        digest = hashlib.sha256(repr((self.clang, source, flags)).encode())
+        for path in [*paths, ".clang-tidy", compdb.LIBRARY_HEADERS, compdb.TEST_HEADERS]:
+            if (ROOT / path).is_file():
+                digest.update((ROOT / path).read_bytes())
+        return digest.hexdigest()
+
+    def with_precompiled_header(self, flags: list[str]) -> list[str]:
+        if "-include" not in flags:
+            return flags
+        at = flags.index("-include")
+        header, others = flags[at + 1], flags[:at] + flags[at + 2 :]
+        compiled = self.scratch / f"{Path(header).stem}.pch"
+        with self.precompiling:
+            if not compiled.exists():
+                plain = [flag for flag in others if not flag.startswith("-DHWY")]
+                command = [
+                    self.clang,
+                    *plain,
+                    "-fpch-instantiate-templates",
+                    "-xc++-header",
+                    header,
+                ]
+                subprocess.check_call([*command, "-o", compiled], cwd=ROOT)
+        return [*others, "-include-pch", str(compiled)]
+
+    def check(self, source: str, command: list[str]) -> bool:
+        flags = flags_of(command)
+        stamp = self.stamps / self.fingerprint(source, flags)
+        if stamp.exists():
+            return True
+        result = subprocess.run(
+            [self.tidy, "--quiet", source, "--", *self.with_precompiled_header(flags)],
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+            return False
+        stamp.touch()
         return True
-    result = subprocess.run(
-        [tools / "clang-tidy", "--quiet", "-p", ROOT, source],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if result.returncode != 0:
-        print(result.stdout or result.stderr, flush=True)
-        return False
-    stamp.touch()
-    return True
 
 
 def main() -> int:
@@ -63,8 +100,9 @@ def main() -> int:
     if unknown := [source for source in sources if source not in commands]:
         parser.error(f"no target compiles {', '.join(unknown)}")
 
-    with ThreadPoolExecutor(args.jobs) as pool:
-        passed = list(pool.map(lambda s: check(prefix / "bin", cache, s, commands[s]), sources))
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+        linter = Linter(prefix / "bin", cache, Path(scratch))
+        passed = list(pool.map(lambda source: linter.check(source, commands[source]), sources))
     print(f"clang-tidy: {sum(passed)} of {len(passed)} sources are clean")
     return 0 if all(passed) else 1
 

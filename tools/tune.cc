@@ -25,10 +25,10 @@ Status MeasureLayers(const CommandLine& line, const Graph& graph, const Job& job
   WEIR_ASSIGN_OR_RETURN(const auto layers, job.TunableLayers(line, graph));
   if (layers.empty()) out << "No product or convolution is large enough to tune.\n";
   for (size_t done = 0; const auto& layer : layers) {
-    const tune::Menu& menu = *layer->menu;
-    out << "[" << ++done << "/" << layers.size() << "] " << menu.workload().Sizes() << ": "
+    const tune::CandidateSet& candidate_set = *layer->candidate_set;
+    out << "[" << ++done << "/" << layers.size() << "] " << candidate_set.workload().Sizes() << ": "
         << std::flush;
-    out << menu.NameOf(tune::Tuner(*layer->device).Measure(menu)) << "\n";
+    out << candidate_set.NameOf(tune::Tuner(*layer->device).Measure(candidate_set)) << "\n";
   }
   return {};
 }

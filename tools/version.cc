@@ -21,7 +21,7 @@ std::string_view InstructionSetOf(const Chip& cpu) {
   return rest.substr(0, rest.find('-'));
 }
 
-std::string Describe(const Chip& chip) {
+std::string DescribeVersion(const Chip& chip) {
   return absl::StrCat(chip.name, " (", chip.architecture, ")");
 }
 
@@ -39,9 +39,10 @@ void PrintVersion(std::ostream& out) {
              PROTOBUF_VERSION / 1'000'000, PROTOBUF_VERSION / 1000 % 1000, PROTOBUF_VERSION % 1000,
              ABSL_LTS_RELEASE_VERSION, ABSL_LTS_RELEASE_PATCH_LEVEL)
       << "Instruction set: " << InstructionSetOf(cpu) << "\n"
-      << "CPU: " << Describe(cpu) << ", " << Counted(cpu.threads, "thread") << "\n"
+      << "CPU: " << DescribeVersion(cpu) << ", " << Counted(cpu.threads, "thread") << "\n"
       << "GPU: "
-      << (gpu.ok() ? Describe((*gpu)->chip()) : absl::StrCat("none: ", gpu.status().message()))
+      << (gpu.ok() ? DescribeVersion((*gpu)->chip())
+                   : absl::StrCat("none: ", gpu.status().message()))
       << "\n";
 }
 

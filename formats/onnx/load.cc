@@ -11,14 +11,14 @@
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/budget.h"
 #include "weir/core/cancel.h"
-#include "weir/formats/onnx/arrays.h"
-#include "weir/formats/onnx/op_table.h"
+#include "weir/formats/onnx/ops/arrays.h"
+#include "weir/formats/onnx/ops/op_table.h"
 #include "weir/formats/onnx/ranks.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
 #include "weir/ops/reshape.h"
-#include "weir/session/assumptions.h"
+#include "weir/session/control/assumptions.h"
 
 namespace weir::onnx {
 namespace {
@@ -109,7 +109,7 @@ class Importer {
       : model_(model),
         file_(std::move(file)),
         fed_(std::move(fed)),
-        context_{Graph(), ops, Evaluator(backend.make_cpu(ThreadPool::Shared(1)))},
+        context_{Graph(), ops, Sizes(backend.make_cpu(ThreadPool::Shared(1)))},
         state_(*GraphAccess::State(context_.graph)) {}
 
   Result<Graph> Import() {
@@ -132,12 +132,18 @@ class Importer {
       WEIR_RETURN_IF_ERROR(frame.values[name].status());
       state_.node(state_.Find(name)->id).attrs.emplace(kOutputHint, i);
     }
+    for (const auto* list : {&body.inputs, &body.outputs}) {
+      for (const Declaration& value : *list) {
+        if (std::ranges::all_of(value.size_names, &std::string::empty)) continue;
+        state_.node(state_.Find(value.name)->id).attrs.emplace(kSizeNamesHint, value.size_names);
+      }
+    }
     return context_.graph;
   }
 
   // After that, the model's tensors whose values have gone into the making of other nodes.
   std::vector<std::string> Assumed() const {
-    absl::flat_hash_set<const Node*> nodes = context_.evaluator.assumed();
+    absl::flat_hash_set<const Node*> nodes = context_.sizes.assumed();
     for (const Node* node : state_.nodes()) {
       const int count = static_cast<int>(node->inputs.size());
       for (int i = 0; i < count && node->op != nullptr; ++i) {
@@ -294,7 +300,8 @@ class Importer {
                      const std::vector<Output>& inputs, std::vector<Output>& causes) {
     const OpRow* row = FindRow(statement.op);
     if (row == nullptr) return Unimplemented("");
-    if (frame.opset < 1) return InvalidArgument("the model does not import the standard ops");
+    if (frame.opset < 1 && !row->op.empty())
+      return InvalidArgument("the model does not import the standard ops");
     absl::flat_hash_set<const Body*> visited;
     const auto inliner = [&](const Body& body, const std::vector<Output>& arguments) -> Lowered {
       visited.insert(&body);

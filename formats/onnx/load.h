@@ -6,10 +6,10 @@
 #include <memory>
 #include <string_view>
 
-#include "weir/formats/stored_constant.h"
+#include "weir/formats/io/stored_constant.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/op_def.h"
-#include "weir/session/backend.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir::onnx {
 

@@ -1,7 +1,7 @@
 #include "weir/formats/onnx/ranks.h"
 
-#include "weir/formats/onnx/arrays.h"
-#include "weir/formats/onnx/control.h"
+#include "weir/formats/onnx/ops/arrays.h"
+#include "weir/formats/onnx/ops/control.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/control.h"
 
@@ -28,12 +28,12 @@ Lowered LowerAtRank(const OpRow& row, const Call& call, Context& context,
 
 // A builder that fails marks its graph, so the ranks are tried in one that is thrown away.
 Ints PossibleRanks(const OpRow& row, const Call& call, int position) {
-  Context trial{Graph(), call.context().ops, Evaluator(call.context().evaluator.cpu())};
+  Context trial{Graph(), call.context().ops, Sizes(call.context().sizes.cpu())};
   std::vector<Output> inputs(call.num_inputs());
   for (int i = 0; i < call.num_inputs(); ++i) {
     if (!call.has(i)) continue;
     const Output input = call.input(i);
-    const ConstantPtr known = call.context().evaluator.Whole(input);
+    const ConstantPtr known = call.context().sizes.Whole(input);
     inputs[i] =
         known ? AddNode(kConstOp, {}, ConstAttrs(known), {.graph = &trial.graph})
               : Placeholder(trial.graph, absl::StrCat("input", i), input.dtype(), input.shape());

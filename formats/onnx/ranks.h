@@ -1,7 +1,7 @@
 #ifndef WEIR_FORMATS_ONNX_RANKS_H_
 #define WEIR_FORMATS_ONNX_RANKS_H_
 
-#include "weir/formats/onnx/op_table.h"
+#include "weir/formats/onnx/ops/op_table.h"
 
 namespace weir::onnx {
 

@@ -1,9 +1,10 @@
 #include "weir/ops/cpu/cpu_device.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "weir/ops/cpu/chip.h"
+#include "weir/ops/cpu/simd/chip.h"
 
 namespace weir {
 namespace {
@@ -24,20 +25,34 @@ class CpuDevice final : public Device {
 
   Result<std::unique_ptr<Queue>> NewQueue() override { return nullptr; }
 
-  bool Supports(const Problem& problem) const override { return rows_.contains(problem.op()); }
+  bool Supports(const Problem& problem) const override {
+    return std::ranges::any_of(RowsFor(problem), [&](auto* row) { return Takes(*row, problem); });
+  }
 
   Candidates CandidatesFor(const Problem& problem) override {
     Candidates candidates;
-    auto found = rows_.find(problem.op());
-    if (found == rows_.end()) found = rows_.find("");
-    if (found == rows_.end()) return candidates;
-    for (const CpuKernels* row : found->second) {
-      if (row->fuses || problem.operations.size() == 1) row->offer(problem, *pool_, candidates);
+    for (const CpuKernels* row : RowsFor(problem)) {
+      if (Takes(*row, problem)) row->offer(problem, *pool_, candidates);
     }
+    std::ranges::stable_sort(candidates, {}, &Candidate::cost);
     return candidates;
   }
 
  private:
+  // A group's later operations are for `offer` to judge.
+  static bool Takes(const CpuKernels& row, const Problem& problem) {
+    const Operation& first = problem.operations[0];
+    const auto listed = [&](int i) { return row.dtypes.contains(problem.operands[i].dtype); };
+    return (row.fuses || problem.operations.size() == 1) &&
+           std::ranges::all_of(first.inputs, listed) && std::ranges::all_of(first.outputs, listed);
+  }
+
+  std::span<const CpuKernels* const> RowsFor(const Problem& problem) const {
+    auto found = rows_.find(problem.op());
+    if (found == rows_.end()) found = rows_.find("");
+    return found == rows_.end() ? std::span<const CpuKernels* const>() : found->second;
+  }
+
   std::shared_ptr<ThreadPool> pool_;
   absl::flat_hash_map<std::string_view, std::vector<const CpuKernels*>> rows_;
 };

@@ -7,18 +7,27 @@
 #include <string_view>
 
 #include "weir/core/device.h"
-#include "weir/core/thread_pool.h"
+#include "weir/core/dtype_table.h"
+#include "weir/core/os/thread_pool.h"
 
 namespace weir {
 
-// Some of the CPU's kernels for one op. An op may have several rows: the earlier are tried first.
+// Some of the CPU's kernels for one op. An op may have several rows.
 struct CpuKernels {
   std::string_view op;  // Empty for the ops that have no row of their own.
   // Appends the candidates, if any, for a problem that starts with `op`. The pool outlives them.
   void (*offer)(const Problem& problem, ThreadPool& pool, Candidates& candidates);
   // Whether `offer` is shown fused groups too.
   bool fuses = false;
+  // Those that its operands may have.
+  DTypeSet dtypes = kAllDTypes - kHalves;
 };
+
+// The row of kernels that need no arithmetic of their own on 16-bit floats, and so take those too.
+constexpr CpuKernels AnyDType(std::string_view op, decltype(CpuKernels::offer) offer,
+                              bool fuses = false) {
+  return {op, offer, fuses, kAllDTypes};
+}
 
 std::shared_ptr<Device> MakeCpuDevice(std::shared_ptr<ThreadPool> pool,
                                       std::initializer_list<std::span<const CpuKernels>> families);

@@ -18,6 +18,7 @@ std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> GatherKernels();
+std::span<const CpuKernels> HostFunctionKernels();
 std::span<const CpuKernels> IdleKernels();
 std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> LayerNormKernels();
@@ -41,7 +42,6 @@ std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
 std::span<const CpuKernels> TiledConvolutionKernels();
 std::span<const CpuKernels> UpdateKernels();
-std::span<const CpuKernels> UserKernels();
 std::span<const CpuKernels> WinogradKernels();
 
 }  // namespace weir

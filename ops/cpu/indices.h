@@ -9,7 +9,7 @@
 #include <string>
 
 #include "weir/core/errors.h"
-#include "weir/ops/axes.h"
+#include "weir/ops/geometry/axes.h"
 
 namespace weir::cpu {
 

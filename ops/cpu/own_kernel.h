@@ -10,9 +10,9 @@
 #include <string>
 
 #include "weir/core/kernel.h"
+#include "weir/core/os/thread_pool.h"
 #include "weir/core/problem.h"
-#include "weir/core/thread_pool.h"
-#include "weir/ops/cpu/copy_loops.h"
+#include "weir/ops/cpu/simd/copy_loops.h"
 
 namespace weir::cpu {
 

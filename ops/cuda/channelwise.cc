@@ -14,7 +14,7 @@ int UnrolledSide(const WindowParams& window, int width) {
   return width > 1 && side == window.horizontal.taps.value() && side <= 7 ? side : 0;
 }
 
-ChannelwiseParams ParamsOf(const Convolution& conv) {
+ChannelwiseParams ChannelwiseParamsOf(const Convolution& conv) {
   const int channels = conv.groups * conv.output_channels;
   return {conv.window, conv.rows() * channels, Divisor(channels), Divisor(conv.output_channels),
           conv.activation};
@@ -27,10 +27,11 @@ Result<std::unique_ptr<Kernel>> PrepareDepthwise(Gpu& gpu, const Convolution& co
   };
   const bool packs = conv.output_channels == 1 && conv.groups % 4 == 0;
   WEIR_ASSIGN_OR_RETURN(const auto function, PackedFunction::Create(gpu, packs, program));
-  return MakeKernel({}, [=, params = ParamsOf(conv)](Stream& stream, const KernelArgs& args) {
-    return function.Launch(stream, params.count, params, args.inputs[0], args.inputs[1],
-                           conv.BiasIn(args), conv.ResidualIn(args), args.outputs[0]);
-  });
+  return MakeKernel(
+      {}, [=, params = ChannelwiseParamsOf(conv)](Stream& stream, const KernelArgs& args) {
+        return function.Launch(stream, params.count, params, args.inputs[0], args.inputs[1],
+                               conv.BiasIn(args), conv.ResidualIn(args), args.outputs[0]);
+      });
 }
 
 Result<std::unique_ptr<Kernel>> PreparePool(Gpu& gpu, std::string_view reducer,
@@ -84,7 +85,7 @@ Result<std::unique_ptr<Kernel>> WithEpilogue(Gpu& gpu, const Convolution& conv,
   const auto program = [](int width) -> Program {
     return {"epilogue.cuh", absl::Substitute("Finish<$0>", width)};
   };
-  const ChannelwiseParams params = ParamsOf(conv);
+  const ChannelwiseParams params = ChannelwiseParamsOf(conv);
   const bool packs = params.channels.value() % 4 == 0;
   WEIR_ASSIGN_OR_RETURN(const auto function, PackedFunction::Create(gpu, packs, program));
   const KernelNeeds needs = sums->needs();

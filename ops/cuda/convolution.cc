@@ -10,10 +10,10 @@
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/gemm.h"
 #include "weir/ops/cuda/launch.h"
-#include "weir/ops/epilogue.h"
+#include "weir/ops/geometry/epilogue.h"
+#include "weir/ops/geometry/product.h"
+#include "weir/ops/geometry/window.h"
 #include "weir/ops/matmul.h"
-#include "weir/ops/product.h"
-#include "weir/ops/window.h"
 
 namespace weir::cuda {
 namespace {
@@ -29,30 +29,48 @@ Result<AxisParams> AxisOf(const Sweep& sweep) {
       fit(sweep.stride), fit(sweep.dilation),        fit(sweep.pad_before)};
 }
 
-ActivationParams ActivationIn(const Epilogue& epilogue) {
-  static_assert(static_cast<int>(Activation::kSwish) == ActivationParams::kSwish);
-  return {static_cast<ActivationParams::Kind>(epilogue.activation), epilogue.alpha};
+// None if the kernels lack it.
+std::optional<ActivationParams::Kind> KindOf(Activation activation) {
+  // clang-format off
+  switch (activation) {
+    case Activation::kNone:      return ActivationParams::kNone;
+    case Activation::kRelu:      return ActivationParams::kRelu;
+    case Activation::kRelu6:     return ActivationParams::kRelu6;
+    case Activation::kLeakyRelu: return ActivationParams::kLeakyRelu;
+    case Activation::kElu:       return ActivationParams::kElu;
+    case Activation::kSigmoid:   return ActivationParams::kSigmoid;
+    case Activation::kTanh:      return ActivationParams::kTanh;
+    case Activation::kSwish:     return ActivationParams::kSwish;
+    case Activation::kGelu:
+    case Activation::kGeluTanh:
+    case Activation::kSaturate:
+    case Activation::kHardSwish: break;
+  }
+  // clang-format on
+  return std::nullopt;
 }
 
 Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& context) {
   const std::optional<Epilogue> epilogue = EpilogueOf(problem);
-  if (!epilogue) return {};
+  const auto activation = epilogue ? KindOf(epilogue->activation) : std::nullopt;
+  if (!activation) return {};
   conv.math = context.math;
   if (conv.computes == Convolution::kResult) conv.filter = problem.input(1).constant;
   conv.bias = epilogue->bias;
   conv.residual = epilogue->residual;
-  conv.activation = ActivationIn(*epilogue);
+  conv.activation = {*activation, epilogue->alpha};
 
   const bool forward = conv.computes == Convolution::kResult;
   Candidates candidates = (forward ? GemmCandidates : BackwardCandidates)(context.gpu, conv);
   if (forward && conv.input_channels == 1 && conv.groups > 1) {
-    candidates.insert(candidates.begin(), DepthwiseCandidate(context.gpu, conv));
+    candidates.emplace_back(DepthwiseCandidate(context.gpu, conv)).cost = Cost::kSuited;
   }
   // cuDNN may go through Winograd's transforms or Fourier's.
   const bool keeps_ties = !conv.matrix_product && problem.params<Window>().keeps_ties;
   if (context.library != nullptr && !keeps_ties && problem.input(0).shape.num_elements() > 0) {
-    const Candidates library = context.library(context.gpu, conv);
-    candidates.insert(candidates.end(), library.begin(), library.end());
+    for (const Candidate& call : context.library(context.gpu, conv)) {
+      candidates.emplace_back(call).cost = Cost::kLibrary;
+    }
   }
   return candidates;
 }
@@ -111,7 +129,7 @@ bool GivesFloat32(const Problem& problem) { return problem.output(0).dtype == kF
 
 using enum Convolution::Computes;
 
-constexpr GpuKernels kRows[] = {
+constexpr GpuKernels kConvolutionRows[] = {
     {"AvgPool", TakesFloat32, OfferPool},
     {"AvgPoolGrad", GivesFloat32, OfferPoolGradient},
     {"Conv2D", TakesFloat32, OfferConvolution<kResult>, /*fuses=*/true},
@@ -127,7 +145,7 @@ constexpr GpuKernels kRows[] = {
 
 }  // namespace
 
-std::span<const GpuKernels> ConvolutionKernels() { return kRows; }
+std::span<const GpuKernels> ConvolutionKernels() { return kConvolutionRows; }
 
 Result<WindowParams> ParamsOf(const Sweep& height, const Sweep& width) {
   WindowParams window;

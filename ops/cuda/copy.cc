@@ -54,38 +54,38 @@ bool MovesNoStrings(const Problem& problem) {
   return problem.num_outputs() > 0 && GivesNoStrings(problem);
 }
 
-constexpr char kName[] = "weir:copy";
+constexpr char kCopyName[] = "weir:copy";
 
 template <auto kPlan>
-constexpr GpuKernels Row(std::string_view op) {
-  return {op, MovesNoStrings, OfferOne<PrepareCopies<kPlan>, kName>};
+constexpr GpuKernels CopyRow(std::string_view op) {
+  return {op, MovesNoStrings, OfferOne<PrepareCopies<kPlan>, kCopyName>};
 }
 
-constexpr GpuKernels kRows[] = {
-    Row<CopyPlan::OfBatchToSpace>("BatchToSpaceND"),
-    Row<CopyPlan::OfBroadcastTo>("BroadcastTo"),
-    Row<CopyPlan::OfConcat>("ConcatV2"),
-    Row<CopyPlan::OfDepthToSpace>("DepthToSpace"),
-    Row<CopyPlan::OfFill>("Fill"),
-    Row<CopyPlan::OfMirrorPad>("MirrorPad"),
-    Row<CopyPlan::OfPack>("Pack"),
-    Row<CopyPlan::OfPad>("PadV2"),
-    Row<CopyPlan::OfReverse>("ReverseV2"),
-    Row<CopyPlan::OfRoll>("Roll"),
-    Row<CopyPlan::OfSlice>("Slice"),
-    Row<CopyPlan::OfSpaceToDepth>("SpaceToDepth"),
-    Row<CopyPlan::OfSplit>("Split"),
-    Row<CopyPlan::OfSplit>("SplitV"),
-    Row<CopyPlan::OfStridedSlice>("StridedSlice"),
-    Row<CopyPlan::OfTile>("Tile"),
-    Row<CopyPlan::OfTranspose>("Transpose"),
-    Row<CopyPlan::OfSplit>("Unpack"),
-    Row<CopyPlan::OfSpaceToBatch>("_SpaceToBatch"),
+constexpr GpuKernels kCopyRows[] = {
+    CopyRow<CopyPlan::OfBatchToSpace>("BatchToSpaceND"),
+    CopyRow<CopyPlan::OfBroadcastTo>("BroadcastTo"),
+    CopyRow<CopyPlan::OfConcat>("ConcatV2"),
+    CopyRow<CopyPlan::OfDepthToSpace>("DepthToSpace"),
+    CopyRow<CopyPlan::OfFill>("Fill"),
+    CopyRow<CopyPlan::OfMirrorPad>("MirrorPad"),
+    CopyRow<CopyPlan::OfPack>("Pack"),
+    CopyRow<CopyPlan::OfPad>("PadV2"),
+    CopyRow<CopyPlan::OfReverse>("ReverseV2"),
+    CopyRow<CopyPlan::OfRoll>("Roll"),
+    CopyRow<CopyPlan::OfSlice>("Slice"),
+    CopyRow<CopyPlan::OfSpaceToDepth>("SpaceToDepth"),
+    CopyRow<CopyPlan::OfSplit>("Split"),
+    CopyRow<CopyPlan::OfSplit>("SplitV"),
+    CopyRow<CopyPlan::OfStridedSlice>("StridedSlice"),
+    CopyRow<CopyPlan::OfTile>("Tile"),
+    CopyRow<CopyPlan::OfTranspose>("Transpose"),
+    CopyRow<CopyPlan::OfSplit>("Unpack"),
+    CopyRow<CopyPlan::OfSpaceToBatch>("_SpaceToBatch"),
 };
 
 }  // namespace
 
-std::span<const GpuKernels> CopyKernels() { return kRows; }
+std::span<const GpuKernels> CopyKernels() { return kCopyRows; }
 
 Result<Mover> Mover::Create(Gpu& gpu, DType dtype, const StridedCopy& copy) {
   const auto program = [&](int width) -> Program {

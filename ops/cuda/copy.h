@@ -1,8 +1,8 @@
 #ifndef WEIR_OPS_CUDA_COPY_H_
 #define WEIR_OPS_CUDA_COPY_H_
 
-#include "weir/ops/copy_plan.h"
 #include "weir/ops/cuda/launch.h"
+#include "weir/ops/geometry/copy_plan.h"
 
 namespace weir::cuda {
 

@@ -10,11 +10,11 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/strings/substitute.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/launch.h"
-#include "weir/ops/params.h"
+#include "weir/ops/geometry/params.h"
 
 namespace weir::cuda {
 namespace {
@@ -148,7 +148,7 @@ Result<std::unique_ptr<Kernel>> PrepareFormulas(const Problem& problem, Gpu& gpu
   return PrepareMap(problem, gpu, body);
 }
 
-constexpr char kName[] = "weir:elementwise";
+constexpr char kElementwiseName[] = "weir:elementwise";
 
 // An Equal may be told to give false for shapes that do not broadcast, which no formula can.
 bool SupportsFormula(const Problem& problem) {
@@ -163,7 +163,7 @@ Candidates OfferFormulas(const Problem& problem, const GpuContext& context) {
       (problem.operations.size() > 1 && !std::ranges::all_of(problem.operations, fusible))) {
     return {};
   }
-  return OfferOne<PrepareFormulas, kName>(problem, context);
+  return OfferOne<PrepareFormulas, kElementwiseName>(problem, context);
 }
 
 // Anything to float32, and float32 to the other floats.
@@ -199,8 +199,8 @@ Result<std::unique_ptr<Kernel>> PrepareAddN(const Problem& problem, Gpu& gpu) {
 
 constexpr auto kRows = [] {
   std::array<GpuKernels, 2 + std::size(kFormulas)> rows = {
-      {{"AddN", TakesFloat32, OfferOne<PrepareAddN, kName>},
-       {"Cast", SupportsCast, OfferOne<PrepareCast, kName>}}};
+      {{"AddN", TakesFloat32, OfferOne<PrepareAddN, kElementwiseName>},
+       {"Cast", SupportsCast, OfferOne<PrepareCast, kElementwiseName>}}};
   std::ranges::transform(kFormulas, rows.begin() + 2, [](const Formula& formula) {
     return GpuKernels{formula.op, SupportsFormula, OfferFormulas, /*fuses=*/true};
   });

@@ -9,7 +9,7 @@
 namespace weir::cuda {
 namespace {
 
-GemmParams ParamsOf(const Convolution& conv, const GemmSettings& settings) {
+GemmParams GemmParamsOf(const Convolution& conv, const GemmSettings& settings) {
   const Tiling& tiling = settings.tiling;
   const int all_outputs = conv.groups * conv.output_channels;
   const bool whole_packs = conv.output_channels % 4 == 0;
@@ -43,7 +43,7 @@ Result<std::unique_ptr<Kernel>> PrepareGemm(Gpu& gpu, const Convolution& conv,
   const size_t partial_tiles = settings.splits > 1 ? grid.blocks_x * grid.blocks_y : 0;
   return MakeKernel(
       {.scratch_bytes = partial_tiles * tiling.rows() * tiling.columns() * sizeof(float)},
-      [=, fixed = ParamsOf(conv, settings)](Stream& stream, const KernelArgs& args) {
+      [=, fixed = GemmParamsOf(conv, settings)](Stream& stream, const KernelArgs& args) {
         const float* bias = conv.BiasIn(args);
         const float* residual = conv.ResidualIn(args);
         GemmParams params = fixed;

@@ -32,12 +32,12 @@ constexpr Tiling kTensorCoreTilings[] = {
 };
 // clang-format on
 
-constexpr int kRows[] = {4, 16, 32, 64, 128};
+constexpr int kGemmSettingsRows[] = {4, 16, 32, 64, 128};
 constexpr int kColumns[] = {32, 64};
 constexpr int kDepths[] = {16, 32, 64, 128};
 constexpr int kSplits[] = {1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 24, 32};
 constexpr TuningParameter kParameters[] = {
-    {"rows", kRows}, {"columns", kColumns}, {"depth", kDepths}, {"splits", kSplits}};
+    {"rows", kGemmSettingsRows}, {"columns", kColumns}, {"depth", kDepths}, {"splits", kSplits}};
 constexpr SearchSpace kSpace = {"weir:gemm", 1, kParameters};
 
 // Cycles of one multiprocessor, fitted on Hopper to sweeps over random shapes.

@@ -1,5 +1,6 @@
 #include "weir/ops/cuda/gpu_device.h"
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -53,7 +54,9 @@ class GpuDevice final : public Device {
         return Refusal(TooLarge(absl::StrCat("a tensor of shape ", operand.shape)));
       }
     }
-    return row.offer(problem, context_);
+    Candidates candidates = row.offer(problem, context_);
+    std::ranges::stable_sort(candidates, {}, &Candidate::cost);
+    return candidates;
   }
 
  private:
@@ -65,9 +68,14 @@ class GpuDevice final : public Device {
 }  // namespace
 
 Math MathFor(Precision precision) {
-  static_assert(static_cast<Math>(Precision::kTensorFloat32) == Math::kTensorFloat32 &&
-                static_cast<Math>(Precision::kBFloat16) == Math::kBFloat16);
-  return static_cast<Math>(precision);
+  // clang-format off
+  switch (precision) {
+    case Precision::kTensorFloat32: return Math::kTensorFloat32;
+    case Precision::kBFloat16:      return Math::kBFloat16;
+    case Precision::kFull:          break;
+  }
+  // clang-format on
+  return Math::kFloat32;
 }
 
 std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options,

@@ -6,14 +6,14 @@
 
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/cuda/families.h"
-#include "weir/ops/indexing.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/indexing.h"
 
 namespace weir::cuda {
 namespace {
 
-constexpr std::string_view kFile = "indices.cuh";
+constexpr std::string_view kIndicesFile = "indices.cuh";
 
 Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) {
   const Shape& x = problem.input(0).shape;
@@ -31,8 +31,9 @@ Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) 
                         IndexCheck::Create(gpu, indices, params.rows, BadIndex::kIndex));
   WEIR_ASSIGN_OR_RETURN(
       const Function* gather,
-      gpu.FunctionFor({kFile, absl::Substitute("Gather<$0, $1>", StorageOf(problem.output(0).dtype),
-                                               IndexTypeOf(indices))}));
+      gpu.FunctionFor(
+          {kIndicesFile, absl::Substitute("Gather<$0, $1>", StorageOf(problem.output(0).dtype),
+                                          IndexTypeOf(indices))}));
   return MakeKernel({.unread_inputs = {2}}, [=](Stream& stream, const KernelArgs& args) {
     WEIR_RETURN_IF_ERROR(check.Launch(stream, args.inputs[1]));
     return stream.Launch(*gather, GridOf(params.count), params, args.inputs[0], args.inputs[1],
@@ -73,7 +74,7 @@ class ScatterKernel final : public Kernel {
                                      : problem.op() == "ScatterSub"  ? "Subtract"
                                                                      : "Add";
     const auto function = [&](std::string entry) {
-      return gpu.FunctionFor({kFile, std::move(entry)});
+      return gpu.FunctionFor({kIndicesFile, std::move(entry)});
     };
     if (segments_) {
       WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows, BadIndex::kId));
@@ -147,7 +148,7 @@ constexpr char kCheckName[] = "weir:check";
 constexpr char kGatherName[] = "weir:gather";
 constexpr char kScatterName[] = "weir:scatter";
 
-constexpr GpuKernels kRows[] = {
+constexpr GpuKernels kIndicesRows[] = {
     {"GatherV2", GivesNoStrings, OfferOne<PrepareGather, kGatherName>},
     {"ScatterAdd", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
     {"ScatterSub", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
@@ -158,7 +159,7 @@ constexpr GpuKernels kRows[] = {
 
 }  // namespace
 
-std::span<const GpuKernels> IndexKernels() { return kRows; }
+std::span<const GpuKernels> IndexKernels() { return kIndicesRows; }
 
 std::string_view IndexTypeOf(const Operand& indices) {
   return indices.dtype == kInt32 ? "int" : "long long";
@@ -170,7 +171,8 @@ Result<IndexCheck> IndexCheck::Create(Gpu& gpu, const Operand& indices, int64_t 
   check.count_ = CountOf(indices.shape);
   check.report_ = {.kind = kind, .limit = limit};
   WEIR_ASSIGN_OR_RETURN(
-      check.function_, gpu.FunctionFor({kFile, absl::StrCat("Check<", IndexTypeOf(indices), ">")}));
+      check.function_,
+      gpu.FunctionFor({kIndicesFile, absl::StrCat("Check<", IndexTypeOf(indices), ">")}));
   return check;
 }
 

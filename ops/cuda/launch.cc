@@ -8,8 +8,7 @@
 namespace weir::cuda {
 
 Status TooLarge(std::string_view what) {
-  return Error(StatusCode::kResourceExhausted, what, " is too large for the GPU's kernels, which ",
-               "index with 32 bits");
+  return Unimplemented(what, " is too large for the GPU's kernels, which ", "index with 32 bits");
 }
 
 Candidates Refusal(const Status& error) {

@@ -13,7 +13,7 @@
 #include "weir/core/problem.h"
 #include "weir/ops/cuda/gpu.h"
 #include "weir/ops/cuda/kernels/params.h"
-#include "weir/ops/loop_nest.h"
+#include "weir/ops/geometry/loop_nest.h"
 
 namespace weir::cuda {
 

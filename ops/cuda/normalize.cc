@@ -1,16 +1,16 @@
 // The statistics of a batch, and the gradient of normalising by them.
 
 #include "weir/core/errors.h"
-#include "weir/ops/batch_norm_params.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/reduce.h"
+#include "weir/ops/geometry/batch_norm_params.h"
 
 namespace weir::cuda {
 namespace {
 
-constexpr std::string_view kFile = "normalize.cuh";
+constexpr std::string_view kNormalizeFile = "normalize.cuh";
 
-NormalizeParams ParamsOf(const Shape& images) {
+NormalizeParams NormalizeParamsOf(const Shape& images) {
   return {CountOf(images), Divisor(static_cast<int>(images.sizes().back()))};
 }
 
@@ -28,9 +28,10 @@ Status LaunchIfAny(Stream& stream, const Function& function, const NormalizePara
 
 // The variance is that of the deviations from the mean, which a large mean does not spoil.
 Result<std::unique_ptr<Kernel>> PrepareMoments(const Problem& problem, Gpu& gpu) {
-  const NormalizeParams params = ParamsOf(problem.input(0).shape);
+  const NormalizeParams params = NormalizeParamsOf(problem.input(0).shape);
   WEIR_ASSIGN_OR_RETURN(const Reduction mean, OverPixels(gpu, "Mean", params));
-  WEIR_ASSIGN_OR_RETURN(const Function* square, gpu.FunctionFor({kFile, "SquareDeviations"}));
+  WEIR_ASSIGN_OR_RETURN(const Function* square,
+                        gpu.FunctionFor({kNormalizeFile, "SquareDeviations"}));
   ScratchLayout layout(mean.scratch_bytes());
   const ScratchPart squares = layout.AddFloats(params.count);
   return MakeKernel({layout.bytes()}, [=](Stream& stream, const KernelArgs& args) {
@@ -42,12 +43,12 @@ Result<std::unique_ptr<Kernel>> PrepareMoments(const Problem& problem, Gpu& gpu)
 }
 
 Result<std::unique_ptr<Kernel>> PrepareGradient(const Problem& problem, Gpu& gpu) {
-  NormalizeParams params = ParamsOf(problem.input(0).shape);
+  NormalizeParams params = NormalizeParamsOf(problem.input(0).shape);
   params.epsilon = problem.params<BatchNormParams>().epsilon;
   params.training = problem.params<BatchNormParams>().training;
   WEIR_ASSIGN_OR_RETURN(const Reduction sum, OverPixels(gpu, "Sum", params));
-  WEIR_ASSIGN_OR_RETURN(const Function* terms, gpu.FunctionFor({kFile, "ScaleTerms"}));
-  WEIR_ASSIGN_OR_RETURN(const Function* images, gpu.FunctionFor({kFile, "ImageGradient"}));
+  WEIR_ASSIGN_OR_RETURN(const Function* terms, gpu.FunctionFor({kNormalizeFile, "ScaleTerms"}));
+  WEIR_ASSIGN_OR_RETURN(const Function* images, gpu.FunctionFor({kNormalizeFile, "ImageGradient"}));
   return MakeKernel({sum.scratch_bytes()}, [=](Stream& stream, const KernelArgs& args) {
     const void *dy = args.inputs[0], *x = args.inputs[1], *scale = args.inputs[2];
     const void *mean = args.inputs[3], *variance = args.inputs[4];
@@ -61,15 +62,15 @@ Result<std::unique_ptr<Kernel>> PrepareGradient(const Problem& problem, Gpu& gpu
   });
 }
 
-constexpr char kName[] = "weir:batch_norm";
+constexpr char kNormalizeName[] = "weir:batch_norm";
 
-constexpr GpuKernels kRows[] = {
-    {"FusedBatchNormGrad", TakesFloat32, OfferOne<PrepareGradient, kName>},
-    {"_Moments", TakesFloat32, OfferOne<PrepareMoments, kName>},
+constexpr GpuKernels kNormalizeRows[] = {
+    {"FusedBatchNormGrad", TakesFloat32, OfferOne<PrepareGradient, kNormalizeName>},
+    {"_Moments", TakesFloat32, OfferOne<PrepareMoments, kNormalizeName>},
 };
 
 }  // namespace
 
-std::span<const GpuKernels> NormalizeKernels() { return kRows; }
+std::span<const GpuKernels> NormalizeKernels() { return kNormalizeRows; }
 
 }  // namespace weir::cuda

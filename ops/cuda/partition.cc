@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "weir/core/errors.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/launch.h"
+#include "weir/ops/geometry/axes.h"
 
 namespace weir::cuda {
 namespace {
 
-constexpr std::string_view kFile = "partition.cuh";
+constexpr std::string_view kPartitionFile = "partition.cuh";
 
 template <typename T>
 Status ReadBack(Stream& stream, T* to, const void* from, size_t count = 1) {
@@ -44,9 +44,9 @@ class PartitionKernel final : public Kernel {
 
   Status Compile(const Problem& problem, Gpu& gpu) {
     const std::string move = absl::StrCat("Distribute<", StorageOf(problem.output(0).dtype), ">");
-    WEIR_ASSIGN_OR_RETURN(rank_, gpu.FunctionFor({kFile, "RankRows"}));
-    WEIR_ASSIGN_OR_RETURN(sum_, gpu.FunctionFor({kFile, "SumCounts"}));
-    WEIR_ASSIGN_OR_RETURN(distribute_, gpu.FunctionFor({kFile, move}));
+    WEIR_ASSIGN_OR_RETURN(rank_, gpu.FunctionFor({kPartitionFile, "RankRows"}));
+    WEIR_ASSIGN_OR_RETURN(sum_, gpu.FunctionFor({kPartitionFile, "SumCounts"}));
+    WEIR_ASSIGN_OR_RETURN(distribute_, gpu.FunctionFor({kPartitionFile, move}));
     return {};
   }
 
@@ -143,8 +143,8 @@ class StitchKernel final : public Kernel {
       lists_[i] = {RowsOf(problem.input(i)), first, width, slot_bits};
     }
     const std::string move = absl::StrCat("Stitch<", StorageOf(problem.output(0).dtype), ">");
-    WEIR_ASSIGN_OR_RETURN(claim_, gpu.FunctionFor({kFile, "ClaimRows"}));
-    WEIR_ASSIGN_OR_RETURN(stitch_, gpu.FunctionFor({kFile, move}));
+    WEIR_ASSIGN_OR_RETURN(claim_, gpu.FunctionFor({kPartitionFile, "ClaimRows"}));
+    WEIR_ASSIGN_OR_RETURN(stitch_, gpu.FunctionFor({kPartitionFile, move}));
     return {};
   }
 
@@ -219,13 +219,13 @@ Result<std::unique_ptr<Kernel>> PrepareKernel(const Problem& problem, Gpu& gpu) 
 constexpr char kPartitionName[] = "weir:partition";
 constexpr char kStitchName[] = "weir:stitch";
 
-constexpr GpuKernels kRows[] = {
+constexpr GpuKernels kPartitionRows[] = {
     {"DynamicPartition", GivesNoStrings, OfferOne<PrepareKernel<PartitionKernel>, kPartitionName>},
     {"DynamicStitch", GivesNoStrings, OfferOne<PrepareKernel<StitchKernel>, kStitchName>},
 };
 
 }  // namespace
 
-std::span<const GpuKernels> PartitionKernels() { return kRows; }
+std::span<const GpuKernels> PartitionKernels() { return kPartitionRows; }
 
 }  // namespace weir::cuda

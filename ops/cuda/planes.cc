@@ -5,7 +5,7 @@
 #include "weir/ops/cuda/channelwise.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/launch.h"
-#include "weir/ops/plane_job.h"
+#include "weir/ops/geometry/plane_job.h"
 
 namespace weir::cuda {
 namespace {
@@ -48,7 +48,7 @@ Candidates OfferPlanes(const Problem& problem, const GpuContext& context) {
            }}};
 }
 
-constexpr GpuKernels kRows[] = {
+constexpr GpuKernels kPlanesRows[] = {
     {"WeirCol2Im", TakesFloat32, OfferPlanes},          {"WeirCrop", GivesNoStrings, OfferPlanes},
     {"WeirIm2Col", GivesNoStrings, OfferPlanes},        {"WeirMaxPool", TakesFloat32, OfferPlanes},
     {"WeirMaxPoolBackward", TakesFloat32, OfferPlanes}, {"WeirPad", GivesNoStrings, OfferPlanes},
@@ -56,6 +56,6 @@ constexpr GpuKernels kRows[] = {
 
 }  // namespace
 
-std::span<const GpuKernels> PlaneKernels() { return kRows; }
+std::span<const GpuKernels> PlaneKernels() { return kPlanesRows; }
 
 }  // namespace weir::cuda

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "weir/core/errors.h"
-#include "weir/ops/axes.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/indices.h"
+#include "weir/ops/geometry/axes.h"
 
 namespace weir::cuda {
 namespace {
@@ -81,7 +81,7 @@ Result<std::unique_ptr<Kernel>> PrepareCrossEntropy(const Problem& problem, Gpu&
 constexpr char kReduceName[] = "weir:reduce";
 constexpr char kSoftmaxName[] = "weir:softmax";
 
-constexpr GpuKernels kRows[] = {
+constexpr GpuKernels kReduceRows[] = {
     {"LogSoftmax", TakesFloat32, OfferOne<PrepareSoftmax, kSoftmaxName>},
     {"Max", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
     {"Mean", TakesFloat32, OfferOne<PrepareReduction, kReduceName>},
@@ -94,7 +94,7 @@ constexpr GpuKernels kRows[] = {
 
 }  // namespace
 
-std::span<const GpuKernels> ReduceKernels() { return kRows; }
+std::span<const GpuKernels> ReduceKernels() { return kReduceRows; }
 
 Reduction::Pass::Pass(const Shape& shape, const std::vector<bool>& reduced, int blocks)
     : params{.kept = LoopsOver(shape, reduced, false), .reduced = LoopsOver(shape, reduced, true)} {

@@ -25,17 +25,17 @@ Result<std::unique_ptr<Kernel>> PrepareUpdate(const Problem& problem, Gpu& gpu) 
   });
 }
 
-constexpr char kName[] = "weir:update";
+constexpr char kUpdateName[] = "weir:update";
 
 constexpr GpuKernels Row(std::string_view op) {
-  return {op, TakesFloat32, OfferOne<PrepareUpdate, kName>};
+  return {op, TakesFloat32, OfferOne<PrepareUpdate, kUpdateName>};
 }
 
-constexpr GpuKernels kRows[] = {Row("ApplyAdam"), Row("ApplyGradientDescent"), Row("ApplyMomentum"),
-                                Row("AssignAdd"), Row("AssignSub")};
+constexpr GpuKernels kUpdateRows[] = {Row("ApplyAdam"), Row("ApplyGradientDescent"),
+                                      Row("ApplyMomentum"), Row("AssignAdd"), Row("AssignSub")};
 
 }  // namespace
 
-std::span<const GpuKernels> UpdateKernels() { return kRows; }
+std::span<const GpuKernels> UpdateKernels() { return kUpdateRows; }
 
 }  // namespace weir::cuda

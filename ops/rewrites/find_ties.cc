@@ -15,7 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/variable_ops.h"
-#include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/rewrites/find_ties.h"
 
 namespace weir {
 namespace {

@@ -1,6 +1,6 @@
 #include "weir/ops/rewrites/match.h"
 
-#include "weir/ops/epilogue.h"
+#include "weir/ops/geometry/epilogue.h"
 
 namespace weir {
 

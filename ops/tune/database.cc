@@ -72,12 +72,12 @@ std::vector<Predictor> ProfileDatabase::Read(Kind kind) const {
   return predictors;
 }
 
-const Predictor* ProfileDatabase::For(const Menu& menu) {
-  const Kind kind = menu.workload().kind();
+const Predictor* ProfileDatabase::For(const CandidateSet& candidate_set) {
+  const Kind kind = candidate_set.workload().kind();
   Shelf& shelf = shelves_[static_cast<int>(kind)];
   std::call_once(shelf.read, [&] { shelf.predictors = Read(kind); });
   for (const Predictor& predictor : shelf.predictors) {
-    if (predictor.Knows(menu)) return &predictor;
+    if (predictor.Knows(candidate_set)) return &predictor;
   }
   return nullptr;
 }

@@ -33,10 +33,10 @@ class ProfileDatabase {
                   std::span<const ProfileFile> built_in = BuiltInProfiles())
       : architecture_(std::move(architecture)), folder_(std::move(folder)), built_in_(built_in) {}
 
-  // Of those that know the menu, the one whose architecture starts with the most words of this one,
-  // and with at least two. One in the folder goes before one that is built in. Null if there is
-  // none.
-  const Predictor* For(const Menu& menu);
+  // Of those that know the candidate set, the one whose architecture starts with the most words of
+  // this one, and with at least two. One in the folder goes before one that is built in. Null if
+  // there is none.
+  const Predictor* For(const CandidateSet& candidate_set);
 
  private:
   struct Shelf {

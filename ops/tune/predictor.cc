@@ -48,14 +48,14 @@ Predictor::Predictor(Profile profile) : profile_(std::move(profile)) {
   in_order_ = cpu::OffsetsOf({{widest_, 1}});
 }
 
-bool Predictor::Knows(const Menu& menu) const {
+bool Predictor::Knows(const CandidateSet& candidate_set) const {
   return std::ranges::any_of(profile_.families, [&](const Profile::Family& family) {
-    return family.Describes(menu.SpaceOf({}));
+    return family.Describes(candidate_set.SpaceOf({}));
   });
 }
 
-Predictor::Valid Predictor::ValidOn(const Menu& menu) const {
-  const Candidates& offered = menu.offered();
+Predictor::Valid Predictor::ValidOn(const CandidateSet& candidate_set) const {
+  const Candidates& offered = candidate_set.offered();
   std::vector<int> candidate_of;  // Each family.
   for (const Profile::Family& family : profile_.families) {
     const auto found = std::ranges::find_if(offered, [&](const Candidate& candidate) {
@@ -63,7 +63,7 @@ Predictor::Valid Predictor::ValidOn(const Menu& menu) const {
     });
     candidate_of.push_back(found == offered.end() ? -1 : static_cast<int>(found - offered.begin()));
   }
-  const bool trained = menu.workload().threads <= profile_.threads;
+  const bool trained = candidate_set.workload().threads <= profile_.threads;
   Valid valid;
   valid.entries.reserve(profile_.candidates.size());
   valid.predictions.reserve(profile_.candidates.size());
@@ -114,13 +114,13 @@ void Predictor::Score(const std::vector<float>& first_bias, Valid& valid) const 
   }
 }
 
-std::vector<Prediction> Predictor::Best(const Menu& menu, size_t count) const {
-  Valid valid = ValidOn(menu);
-  Score(FirstBias(menu.workload()), valid);
+std::vector<Prediction> Predictor::Best(const CandidateSet& candidate_set, size_t count) const {
+  Valid valid = ValidOn(candidate_set);
+  Score(FirstBias(candidate_set.workload()), valid);
   std::vector<Prediction>& all = valid.predictions;
   std::erase_if(all, [](const Prediction& one) { return std::isnan(one.log_gflops); });
   const auto merit = [&](const Prediction& one) {
-    return one.log_gflops - (menu.SpaceOf(one.choice).is_library ? kLibraryHandicap : 0);
+    return one.log_gflops - (candidate_set.SpaceOf(one.choice).is_library ? kLibraryHandicap : 0);
   };
   count = std::min(count, all.size());
   std::ranges::partial_sort(all, all.begin() + static_cast<int64_t>(count), std::greater(), merit);

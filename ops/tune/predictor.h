@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <vector>
 
-#include "weir/ops/cpu/tile_loops.h"
-#include "weir/ops/tune/menu.h"
+#include "weir/ops/cpu/simd/tile_loops.h"
+#include "weir/ops/tune/candidate_set.h"
 #include "weir/ops/tune/profile.h"
 
 namespace weir::tune {
@@ -24,13 +24,13 @@ class Predictor {
   const Profile& profile() const { return profile_; }
 
   // Whether it was trained with this version of the kernel that the cost rule chose.
-  bool Knows(const Menu& menu) const;
+  bool Knows(const CandidateSet& candidate_set) const;
 
   // At most `count` of the valid choices that it knows, best first.
-  std::vector<Prediction> Best(const Menu& menu, size_t count) const;
+  std::vector<Prediction> Best(const CandidateSet& candidate_set, size_t count) const;
 
  private:
-  // The profile's candidates that the menu has, and the choice that each of them is.
+  // The profile's candidates that the candidate set has, and the choice that each of them is.
   struct Valid {
     std::vector<int> entries;
     std::vector<Prediction> predictions;
@@ -42,7 +42,7 @@ class Predictor {
     Tensor weights;  // That they lie in.
   };
 
-  Valid ValidOn(const Menu& menu) const;
+  Valid ValidOn(const CandidateSet& candidate_set) const;
   std::vector<float> FirstBias(const Workload& workload) const;
   void Score(const std::vector<float>& first_bias, Valid& valid) const;
 

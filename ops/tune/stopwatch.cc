@@ -31,12 +31,13 @@ double MeanOfFasterHalf(std::vector<double>& times) {
 
 }  // namespace
 
-Result<Stopwatch> Stopwatch::For(Device& device, const Menu& menu) {
-  WEIR_ASSIGN_OR_RETURN(Rig rig, Rig::For(device, menu.problem()));
-  Stopwatch stopwatch(menu, std::move(rig));
-  WEIR_ASSIGN_OR_RETURN(Rig::Mounted ruled, stopwatch.rig_.Mount(menu.CandidateOf({})));
-  WEIR_RETURN_IF_ERROR(stopwatch.rig_.Time(ruled).status());
-  const Tensor output = stopwatch.rig_.Output();
+Result<Stopwatch> Stopwatch::For(Device& device, const CandidateSet& candidate_set) {
+  WEIR_ASSIGN_OR_RETURN(TimingHarness harness, TimingHarness::For(device, candidate_set.problem()));
+  Stopwatch stopwatch(candidate_set, std::move(harness));
+  WEIR_ASSIGN_OR_RETURN(TimingHarness::Mounted ruled,
+                        stopwatch.harness_.Mount(candidate_set.CandidateOf({})));
+  WEIR_RETURN_IF_ERROR(stopwatch.harness_.Time(ruled).status());
+  const Tensor output = stopwatch.harness_.Output();
   WEIR_ASSIGN_OR_RETURN(const TensorView<const float> results, output.view<float>());
   stopwatch.expected_.assign(results.begin(), results.end());
   for (const float result : results) {
@@ -61,16 +62,17 @@ bool Stopwatch::Agrees(const Tensor& output) const {
 
 double Stopwatch::TimeOnce(const Choice& choice) {
   const auto [entry, is_new] = mounted_.try_emplace(choice);
-  std::optional<Rig::Mounted>& mounted = entry->second;
+  std::optional<TimingHarness::Mounted>& mounted = entry->second;
   if (is_new) {
-    Result<Rig::Mounted> made = rig_.Mount(menu_.CandidateOf(choice));
-    starved_ |= made.status().code() == StatusCode::kResourceExhausted;
+    Result<TimingHarness::Mounted> made = harness_.Mount(candidate_set_.CandidateOf(choice));
+    starved_ |= IsTemporary(made.status());
     if (made.ok()) mounted = *std::move(made);
   }
   if (!mounted) return kNever;
-  const Result<double> seconds = rig_.Time(*mounted);
-  if (seconds.ok() && (!is_new || Agrees(rig_.Output()))) return *seconds;
-  WarnOnce(absl::StrCat(menu_.NameOf(choice), " is not used for ", menu_.workload().Sizes(), ": ",
+  const Result<double> seconds = harness_.Time(*mounted);
+  if (seconds.ok() && (!is_new || Agrees(harness_.Output()))) return *seconds;
+  WarnOnce(absl::StrCat(candidate_set_.NameOf(choice), " is not used for ",
+                        candidate_set_.workload().Sizes(), ": ",
                         seconds.ok() ? "its results are wrong" : seconds.status().message()));
   mounted.reset();
   return kNever;

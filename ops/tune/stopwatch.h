@@ -7,16 +7,16 @@
 #include <span>
 #include <vector>
 
-#include "weir/ops/tune/menu.h"
-#include "weir/ops/tune/rig.h"
+#include "weir/ops/tune/candidate_set.h"
+#include "weir/ops/tune/timing_harness.h"
 
 namespace weir::tune {
 
-// Times a menu's choices in turns, so that a machine's drift affects them alike.
+// Times a candidate set's choices in turns, so that a machine's drift affects them alike.
 class Stopwatch {
  public:
   // Both outlive it.
-  static Result<Stopwatch> For(Device& device, const Menu& menu);
+  static Result<Stopwatch> For(Device& device, const CandidateSet& candidate_set);
 
   // For each choice, the mean of the faster half of `rounds` runs, in seconds. It is infinite for
   // one that fails, and, with a warning, for one whose results are not those of the rule's choice.
@@ -29,14 +29,16 @@ class Stopwatch {
   bool starved() const { return starved_; }
 
  private:
-  Stopwatch(const Menu& menu, Rig rig) : menu_(menu), rig_(std::move(rig)) {}
+  Stopwatch(const CandidateSet& candidate_set, TimingHarness harness)
+      : candidate_set_(candidate_set), harness_(std::move(harness)) {}
 
   double TimeOnce(const Choice& choice);
   bool Agrees(const Tensor& output) const;
 
-  const Menu& menu_;
-  Rig rig_;
-  std::map<Choice, std::optional<Rig::Mounted>> mounted_;  // Nothing for one that has failed.
+  const CandidateSet& candidate_set_;
+  TimingHarness harness_;
+  std::map<Choice, std::optional<TimingHarness::Mounted>>
+      mounted_;  // Nothing for one that has failed.
   std::vector<float> expected_;
   float tolerance_ = 0;
   bool starved_ = false;

@@ -19,13 +19,13 @@ fs::path Below(const fs::path& cache, std::string_view name) {
 }
 
 // The device's own candidates that have variants, or that are other settings of the first.
-std::vector<Choice> RuledChoices(const Menu& menu) {
+std::vector<Choice> RuledChoices(const CandidateSet& candidate_set) {
   std::vector<Choice> choices;
   for (const bool with_variants : {true, false}) {
-    for (int i = 0; const Candidate& candidate : menu.offered()) {
-      if (with_variants
-              ? candidate.variants != nullptr
-              : !candidate.variants && candidate.name.starts_with(menu.SpaceOf({}).kernel)) {
+    for (int i = 0; const Candidate& candidate : candidate_set.offered()) {
+      if (with_variants ? candidate.variants != nullptr
+                        : !candidate.variants &&
+                              candidate.name.starts_with(candidate_set.SpaceOf({}).kernel)) {
         choices.push_back({i});
       }
       ++i;
@@ -34,10 +34,11 @@ std::vector<Choice> RuledChoices(const Menu& menu) {
   return choices;
 }
 
-std::optional<Choice> Named(const Menu& menu, std::string_view name) {
-  for (const std::vector<Choice>& choices : {RuledChoices(menu), menu.AllChoices()}) {
+std::optional<Choice> Named(const CandidateSet& candidate_set, std::string_view name) {
+  for (const std::vector<Choice>& choices :
+       {RuledChoices(candidate_set), candidate_set.AllChoices()}) {
     for (const Choice& choice : choices) {
-      if (menu.NameOf(choice) == name) return choice;
+      if (candidate_set.NameOf(choice) == name) return choice;
     }
   }
   return std::nullopt;
@@ -67,15 +68,16 @@ class AmendedDevice final : public Device {
 
 }  // namespace
 
-std::vector<Choice> Shortlist(const Menu& menu, const Predictor* predictor) {
+std::vector<Choice> Shortlist(const CandidateSet& candidate_set, const Predictor* predictor) {
   if (predictor != nullptr) {
     std::vector<Choice> choices(1);
-    for (const Prediction& best : predictor->Best(menu, kShortlist)) choices.push_back(best.choice);
+    for (const Prediction& best : predictor->Best(candidate_set, kShortlist))
+      choices.push_back(best.choice);
     return choices;
   }
-  std::vector<Choice> choices = RuledChoices(menu);
+  std::vector<Choice> choices = RuledChoices(candidate_set);
   choices.resize(std::min(choices.size(), kShortlist + 1));
-  std::ranges::sample(menu.AllChoices(), std::back_inserter(choices),
+  std::ranges::sample(candidate_set.AllChoices(), std::back_inserter(choices),
                       static_cast<int64_t>(kShortlist + 1 - choices.size()), std::minstd_rand());
   return choices;
 }
@@ -98,32 +100,32 @@ Choice Tuner::Remembered(const std::string& key, absl::FunctionRef<Choice()> cho
   return recent_.try_emplace(key, choice).first->second;
 }
 
-Choice Tuner::Predict(const Menu& menu) {
-  const Predictor* predictor = profiles_.For(menu);
+Choice Tuner::Predict(const CandidateSet& candidate_set) {
+  const Predictor* predictor = profiles_.For(candidate_set);
   if (predictor == nullptr) return {};
-  return Remembered(menu.Summary(), [&] {
-    const std::vector<Prediction> best = predictor->Best(menu, 1);
+  return Remembered(candidate_set.Summary(), [&] {
+    const std::vector<Prediction> best = predictor->Best(candidate_set, 1);
     return best.empty() ? Choice() : best[0].choice;
   });
 }
 
-Choice Tuner::Measure(const Menu& menu) {
-  const std::string key = menu.Key();
-  return Remembered(key, [&] { return Race(menu, key); });
+Choice Tuner::Measure(const CandidateSet& candidate_set) {
+  const std::string key = candidate_set.Key();
+  return Remembered(key, [&] { return Race(candidate_set, key); });
 }
 
-Choice Tuner::Race(const Menu& menu, const std::string& key) {
+Choice Tuner::Race(const CandidateSet& candidate_set, const std::string& key) {
   // Two races at once would slow each other, and the second may find the first's winner.
   static std::mutex one_at_a_time;
   const std::scoped_lock lock(one_at_a_time);
   if (const std::optional<std::string> name = winners_.Read(key)) {
-    if (const std::optional<Choice> kept = Named(menu, *name)) return *kept;
+    if (const std::optional<Choice> kept = Named(candidate_set, *name)) return *kept;
   }
-  Result<Stopwatch> stopwatch = Stopwatch::For(device_, menu);
+  Result<Stopwatch> stopwatch = Stopwatch::For(device_, candidate_set);
   if (!stopwatch.ok()) return {};  // If the rule's choice cannot run, Bind will say why.
-  const Choice winner = stopwatch->Fastest(Shortlist(menu, profiles_.For(menu)));
+  const Choice winner = stopwatch->Fastest(Shortlist(candidate_set, profiles_.For(candidate_set)));
   if (stopwatch->starved()) return winner;  // With more memory, another might have won.
-  if (const Status kept = winners_.Write(key, menu.NameOf(winner)); !kept.ok()) {
+  if (const Status kept = winners_.Write(key, candidate_set.NameOf(winner)); !kept.ok()) {
     WarnOnce(
         absl::StrCat("the fastest kernels will be measured again next time: ", kept.message()));
   }
@@ -139,11 +141,12 @@ std::shared_ptr<Device> Tuned(std::shared_ptr<Device> device, Tuning tuning) {
   if (tuning == Tuning::kOff) return device;
   auto tuner = std::make_shared<Tuner>(*device);
   return Amended(std::move(device), [tuner, tuning](const Problem& problem, Candidates& offered) {
-    const std::optional<Menu> menu = Menu::Of(tuner->chip(), problem, offered);
-    if (!menu || !menu->WorthTuning()) return;
-    const Choice choice =
-        tuning == Tuning::kMeasure ? tuner->Measure(*menu) : tuner->Predict(*menu);
-    if (choice != Choice()) offered.insert(offered.begin(), menu->CandidateOf(choice));
+    const std::optional<CandidateSet> candidate_set =
+        CandidateSet::Of(tuner->chip(), problem, offered);
+    if (!candidate_set || !candidate_set->WorthTuning()) return;
+    const Choice choice = tuning == Tuning::kMeasure ? tuner->Measure(*candidate_set)
+                                                     : tuner->Predict(*candidate_set);
+    if (choice != Choice()) offered.insert(offered.begin(), candidate_set->CandidateOf(choice));
   });
 }
 

@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "weir/core/disk_cache.h"
+#include "weir/ops/tune/candidate_set.h"
 #include "weir/ops/tune/database.h"
-#include "weir/ops/tune/menu.h"
 
 namespace weir::tune {
 
 // What Tuning::kMeasure times: the rule's choice and 16 others. Those are the predictor's best. If
 // it is null they are the device's next candidates, and then a spread over the settings.
-std::vector<Choice> Shortlist(const Menu& menu, const Predictor* predictor);
+std::vector<Choice> Shortlist(const CandidateSet& candidate_set, const Predictor* predictor);
 
 // Chooses among the kernels of one device. Any number of threads may use it at once.
 class Tuner {
@@ -28,12 +28,12 @@ class Tuner {
   const Chip& chip() const { return chip_; }
 
   // These two fall back on the rule's choice.
-  Choice Predict(const Menu& menu);
-  Choice Measure(const Menu& menu);
+  Choice Predict(const CandidateSet& candidate_set);
+  Choice Measure(const CandidateSet& candidate_set);
 
  private:
   Choice Remembered(const std::string& key, absl::FunctionRef<Choice()> choose);
-  Choice Race(const Menu& menu, const std::string& key);
+  Choice Race(const CandidateSet& candidate_set, const std::string& key);
 
   Device& device_;
   const Chip chip_;

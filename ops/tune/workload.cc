@@ -4,10 +4,10 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
-#include "weir/ops/cpu/gemm.h"
-#include "weir/ops/group.h"
+#include "weir/ops/cpu/gemm/gemm.h"
+#include "weir/ops/geometry/group.h"
+#include "weir/ops/geometry/product.h"
 #include "weir/ops/matmul.h"
-#include "weir/ops/product.h"
 
 namespace weir::tune {
 namespace {

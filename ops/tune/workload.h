@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "weir/core/problem.h"
-#include "weir/ops/epilogue.h"
-#include "weir/ops/window.h"
+#include "weir/ops/geometry/epilogue.h"
+#include "weir/ops/geometry/window.h"
 
 namespace weir::tune {
 

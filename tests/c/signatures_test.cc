@@ -30,10 +30,11 @@ TEST(Signatures, CoverEachOfTensorFlowsOpsThatWeirHas) {
   for (std::string line; std::getline(table, line);) {
     if (!line.starts_with("| `") || line.starts_with("| `Weir")) continue;
     const std::string op = line.substr(3, line.find('`', 3) - 3);
-    EXPECT_TRUE(declared.contains(op)) << op << " needs a row: see docs/c_api.md";
+    EXPECT_TRUE(declared.contains(op)) << op << " is missing";
     ++rows;
   }
   EXPECT_GT(rows, 300);
+  EXPECT_TRUE(declared.contains("WeirGelu"));
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "weir/core/control_groups.h"
+#include "weir/core/os/control_groups.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,8 @@
 
 #include "weir/core/buffer_pool.h"
 #include "weir/core/constant.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
+#include "weir/core/problem.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -44,12 +45,27 @@ TEST(Half, RoundsToNearestEven) {
 TEST(Tensor, ExistsInEveryDTypeAsScalarAndEmpty) {
   for (const DType dtype : {kFloat16, kBFloat16, kFloat32, kFloat64, kInt8, kInt16, kInt32, kInt64,
                             kUInt8, kUInt16, kUInt32, kUInt64, kBool, kString}) {
-    VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+    const Status visited = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       EXPECT_EQ(kDTypeOf<T>, dtype);
       EXPECT_TRUE(Elements<T>(Tensor::Zeros(dtype, {})).at(0) == T{}) << dtype;
       EXPECT_TRUE(Elements<T>(Tensor::Zeros(dtype, {3, 0}).CopyToHost()).empty()) << dtype;
+      EXPECT_EQ(SizeOf(dtype), sizeof(T));
     });
+    EXPECT_TRUE(visited.ok()) << dtype;
   }
+}
+
+TEST(DType, VisitingOneThatIsNotListedIsAnError) {
+  const auto size = []<typename T>(std::type_identity<T>) { return sizeof(T); };
+  EXPECT_EQ(Must(VisitDType<kIndices>(kInt64, size)), 8);
+  EXPECT_THAT(VisitDType<kIndices>(kUInt8, size), FailsWith("int32 or int64, not uint8"));
+  EXPECT_THAT(VisitDType(kVariant, size), FailsWith("not variant"));
+}
+
+TEST(ParamsDeathTest, ReadingThemAsAnotherStructEndsTheProcess) {
+  const Params params = Params::Of(1.5F);
+  EXPECT_EQ(params.as<float>(), 1.5F);
+  EXPECT_DEATH(params.as<int>(), "were read as");
 }
 
 TEST(Tensor, ViewsIndexInRowMajorOrderAndShareElements) {

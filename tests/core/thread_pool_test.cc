@@ -1,4 +1,4 @@
-#include "weir/core/thread_pool.h"
+#include "weir/core/os/thread_pool.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,8 +7,8 @@
 #include <latch>
 #include <limits>
 
-#include "weir/core/float_mode.h"
-#include "weir/core/machine.h"
+#include "weir/core/os/float_mode.h"
+#include "weir/core/os/machine.h"
 
 namespace weir {
 namespace {

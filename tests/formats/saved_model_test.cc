@@ -2,10 +2,10 @@
 #include <numeric>
 #include <thread>
 
-#include "weir/formats/file.h"
-#include "weir/formats/masked_crc.h"
-#include "weir/formats/sorted_table.h"
-#include "weir/formats/tensor_slice.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/io/masked_crc.h"
+#include "weir/formats/tensorflow/sorted_table.h"
+#include "weir/formats/tensorflow/tensor_slice.h"
 #include "weir/tests/testing.h"
 
 namespace weir {

@@ -12,10 +12,10 @@
 #include "weir/core/budget.h"
 #include "weir/core/disk_cache.h"
 #include "weir/core/errors.h"
-#include "weir/formats/bundle.h"
-#include "weir/formats/file.h"
-#include "weir/formats/onnx/op_table.h"
-#include "weir/ops/tune/rig.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/onnx/ops/op_table.h"
+#include "weir/formats/tensorflow/bundle.h"
+#include "weir/ops/tune/timing_harness.h"
 #include "weir/ops/tune/tuner.h"
 #include "weir/proto/graph.pb.h"
 #include "weir/proto/onnx.pb.h"
@@ -193,15 +193,19 @@ Status Tuner(std::string_view input, const fs::path& folder) {
         Workload{.geometry = {1, 16, 16, 1, axis, axis}, .convolves = true}}) {
     WEIR_ASSIGN_OR_RETURN(Problem problem, tune::ProblemOf(workload));
     const tune::Subject subject(device, std::move(problem));
-    if (!subject.menu) return InvalidArgument("there is nothing to choose from");
-    const tune::Menu& menu = *subject.menu;
-    if (!is_profile) WEIR_RETURN_IF_ERROR(DiskCache(folder / "winners").Write(menu.Key(), input));
-    const tune::Choice choice = is_profile ? tuner.Predict(menu) : tuner.Measure(menu);
+    if (!subject.candidate_set) return InvalidArgument("there is nothing to choose from");
+    const tune::CandidateSet& candidate_set = *subject.candidate_set;
+    if (!is_profile)
+      WEIR_RETURN_IF_ERROR(DiskCache(folder / "winners").Write(candidate_set.Key(), input));
+    const tune::Choice choice =
+        is_profile ? tuner.Predict(candidate_set) : tuner.Measure(candidate_set);
     static auto& tried = *new std::set<std::string>();
-    if (!tried.insert(menu.Summary() + menu.NameOf(choice)).second) continue;
-    WEIR_ASSIGN_OR_RETURN(tune::Rig rig, tune::Rig::For(*device, subject.problem));
-    WEIR_ASSIGN_OR_RETURN(const tune::Rig::Mounted kernel, rig.Mount(menu.CandidateOf(choice)));
-    WEIR_RETURN_IF_ERROR(rig.Time(kernel).status());
+    if (!tried.insert(candidate_set.Summary() + candidate_set.NameOf(choice)).second) continue;
+    WEIR_ASSIGN_OR_RETURN(tune::TimingHarness harness,
+                          tune::TimingHarness::For(*device, subject.problem));
+    WEIR_ASSIGN_OR_RETURN(const tune::TimingHarness::Mounted kernel,
+                          harness.Mount(candidate_set.CandidateOf(choice)));
+    WEIR_RETURN_IF_ERROR(harness.Time(kernel).status());
   }
   return {};
 }

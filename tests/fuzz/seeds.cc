@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "weir/core/disk_cache.h"
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/ops/tune/database.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/fuzz/fuzzers.h"

@@ -9,8 +9,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/io/coded_stream.h"
-#include "weir/formats/file.h"
-#include "weir/formats/masked_crc.h"
+#include "weir/formats/io/file.h"
+#include "weir/formats/io/masked_crc.h"
 
 namespace weir::fuzz {
 

@@ -8,7 +8,7 @@ namespace {
 using testing::ElementsAre;
 
 NodeRecord RecordOf(const Output& output, const Graph& graph) {
-  const GraphRecord record = Export(graph);
+  const GraphRecord record = Must(Export(graph));
   return *std::ranges::find(record.nodes, output.name(), &NodeRecord::name);
 }
 

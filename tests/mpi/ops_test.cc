@@ -145,7 +145,7 @@ TEST_F(Ops, BadArgumentsAreNamed) {
 TEST_F(Ops, ALoadedCollectiveIsRefused) {
   const std::string name = mpi::AllReduce(Const(graph, 1.0), mpi::kSum).name();
   const Graph loaded = Must(LoadFromBytes(Must(SaveToBytes(graph)), GraphFormat::kBinary));
-  EXPECT_THAT(Session(loaded).Run({}, {name}), FailsWith("cannot come from a file"));
+  EXPECT_THAT(Session(loaded).Run({}, {name}), FailsWith("WeirAllReduce"));
 }
 
 }  // namespace

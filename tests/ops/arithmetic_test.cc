@@ -4,11 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/fused/activations.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
-#include "weir/ops/swish.h"
 #include "weir/tests/ops/kernel_testing.h"
 #include "weir/tests/ops/numbers.h"
 

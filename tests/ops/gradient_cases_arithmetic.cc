@@ -9,11 +9,11 @@ using Cases = std::vector<Case>;
 Tensor Spread() { return Tensor::Of({-2.5, -0.7, 0.3, 1.4, 5.2, 6.6}, {2, 3}); }
 
 void AddUnary(Cases& cases) {
-  for (const char* op :
-       {"Abs",        "Asinh",    "Atan",     "Ceil",   "Cos",     "Cosh",      "Elu",
-        "Erf",        "Erfc",     "Exp",      "Expm1",  "Floor",   "LeakyRelu", "Neg",
-        "Reciprocal", "Relu",     "Relu6",    "Selu",   "Sigmoid", "Sign",      "Sin",
-        "Sinh",       "Softplus", "Softsign", "Square", "Tanh"}) {
+  for (const char* op : {"Abs",  "Asinh",    "Atan",         "Ceil",          "Cos",  "Cosh",
+                         "Elu",  "WeirGelu", "WeirGeluTanh", "WeirHardSwish", "Erf",  "Erfc",
+                         "Exp",  "Expm1",    "Floor",        "LeakyRelu",     "Neg",  "Reciprocal",
+                         "Relu", "Relu6",    "Selu",         "Sigmoid",       "Sign", "Sin",
+                         "Sinh", "Softplus", "Softsign",     "Square",        "Tanh"}) {
     cases.push_back(Applying(op, {Spread()}));
   }
   for (const char* op : {"Acos", "Asin", "Atanh", "Log1p", "Rint", "Round", "Tan"}) {
@@ -22,6 +22,9 @@ void AddUnary(Cases& cases) {
   for (const char* op : {"Acosh", "Log", "Rsqrt", "Sqrt"})
     cases.push_back(Applying(op, {Reals({2, 3}, 1.1, 3)}));
   cases.push_back(Applying("LeakyRelu", {Spread()}, {{"alpha", 1.5F}}));
+  cases.push_back(
+      Applying("WeirLayerNorm", {Spread(), Reals({3}), Reals({3})}, {{"epsilon", 0.01F}}));
+  cases.push_back(Applying("WeirLayerNorm", {Spread()}, {{"epsilon", 0.01F}, {"centred", false}}));
   cases.push_back(Applying("Cast", {Reals({3})}, {{"DstT", kFloat32}}, kInFloat32));
   for (const char* op :
        {"EluGrad", "LeakyReluGrad", "ReciprocalGrad", "Relu6Grad", "ReluGrad", "RsqrtGrad",

@@ -18,7 +18,7 @@ Outputs Branches(const Outputs& x, double threshold) {
       [&] { return Outputs{Exp(x[0]), x[0] * x[0]}; });
 }
 
-Outputs Cases(const Outputs& x) {
+Outputs ByCase(const Outputs& x) {
   return weir::Case(x[2],
                     {[&] { return Outputs{x[0]}; }, [&] { return Outputs{Sin(x[0]) * x[1]}; }});
 }
@@ -96,8 +96,8 @@ std::vector<Case> ControlCases() {
   return {
       {"If", pair(0), WEIR_FUNCTION(Branches(x, 10)), kFirstOrder},
       {"StatelessIf", pair(0), WEIR_FUNCTION(Stateless(Branches(x, -10))), kFirstOrder},
-      {"Case", pair(0), Cases, kFirstOrder},
-      {"StatelessCase", pair(1), WEIR_FUNCTION(Stateless(Cases(x))), kFirstOrder},
+      {"Case", pair(0), ByCase, kFirstOrder},
+      {"StatelessCase", pair(1), WEIR_FUNCTION(Stateless(ByCase(x))), kFirstOrder},
       {"While", {Reals({4, 1, 3}), Reals({3, 3}), Reals({1, 3})}, Recurrence, kFirstOrder},
       {"While", pair(0), Rotation, kFirstOrder},
       {"While", pair(3), Rotation, kFirstOrder},

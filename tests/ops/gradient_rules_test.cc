@@ -23,12 +23,10 @@ const std::vector<Case>& AllCases() {
 }
 
 bool TakesFloats(const OpDef& op) {
-  const int count = std::min(op.arity.most, op.arity.least + 2);
+  const int count = std::min(op.schema.arity().most, op.schema.arity().least + 2);
   for (int input = 0; input < count; ++input) {
-    const auto forbids = [&](const InputTypes& types) {
-      return types.inputs.contains(input, count) && !types.allowed.contains(kFloat32);
-    };
-    if (std::ranges::none_of(op.types, forbids)) return true;
+    const InputTypes* types = op.schema.TypesOf(input, count);
+    if (types == nullptr || types->allowed.contains(kFloat32)) return true;
   }
   return false;
 }

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "weir/core/dtype_set.h"
+#include "weir/core/dtype_table.h"
 #include "weir/tests/ops/kernel_testing.h"
 #include "weir/tests/ops/numbers.h"
 #include "weir/weir.h"

@@ -1,6 +1,6 @@
 // The recurrent ops, against ONNX's equations taken one number at a time.
 
-#include "weir/ops/recurrence.h"
+#include "weir/ops/fused/recurrence.h"
 
 #include <gtest/gtest.h>
 // It needs gtest.h first.

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <map>
 
-#include "weir/core/dtype_set.h"
-#include "weir/ops/axes.h"
+#include "weir/core/dtype_table.h"
+#include "weir/ops/geometry/axes.h"
 #include "weir/ops/loss.h"
 #include "weir/ops/reduce.h"
 #include "weir/ops/scan.h"

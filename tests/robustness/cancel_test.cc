@@ -2,7 +2,7 @@
 #include <iostream>
 #include <thread>
 
-#include "weir/core/interrupts.h"
+#include "weir/core/os/interrupts.h"
 #include "weir/tests/testing.h"
 
 namespace weir {

@@ -1,7 +1,7 @@
 // A session's memory stays flat when shapes never repeat, and all of it counts against its limit.
 
-#include "weir/session/runtime.h"
-#include "weir/session/versions.h"
+#include "weir/session/compile/versions.h"
+#include "weir/session/runtime/runtime.h"
 #include "weir/tests/robustness/heap_bytes.h"
 #include "weir/tests/testing.h"
 

@@ -7,9 +7,9 @@
 namespace weir {
 namespace {
 
-using Sizes = std::vector<int64_t>;
+using Extents = std::vector<int64_t>;
 
-Sizes SizesOf(const Output& x) {
+Extents SizesOf(const Output& x) {
   const Shape shape = x.shape();
   return {shape.begin(), shape.end()};
 }
@@ -138,7 +138,7 @@ Output Dense(Workshop& shop, const Output& x) {
 
 // As Keras writes a dense layer over more than two axes.
 Output Tensordot(Workshop& shop, const Output& x) {
-  Sizes sizes = SizesOf(x);
+  Extents sizes = SizesOf(x);
   const int64_t depth = std::exchange(sizes.back(), shop.Channels());
   const Output product =
       MatMul(Reshape(x, {-1, depth}), shop.Weights({depth, sizes.back()}, depth));
@@ -182,7 +182,7 @@ Output Arithmetic(Workshop& shop, const Output& x) {
 }
 
 Output Reduced(Workshop& shop, const Output& x) {
-  Sizes axes;
+  Extents axes;
   for (int axis = 0; axis < x.shape().rank(); ++axis) {
     if (shop.Maybe()) axes.push_back(axis);
   }
@@ -193,14 +193,14 @@ Output Reduced(Workshop& shop, const Output& x) {
 }
 
 Output Transposed(Workshop& shop, const Output& x) {
-  Sizes order(x.shape().rank());
+  Extents order(x.shape().rank());
   std::iota(order.begin(), order.end(), 0);
   for (int i = 1; i < std::ssize(order); ++i) std::swap(order[i], order[i - shop.draw(i + 1)]);
   return Transpose(x, order);
 }
 
 Output Reshaped(Workshop& shop, const Output& x) {
-  Sizes sizes = SizesOf(x);
+  Extents sizes = SizesOf(x);
   const auto at = sizes.begin() + AnyAxis(shop, x);
   if (at + 1 != sizes.end() && shop.Maybe()) {
     at[1] *= at[0];
@@ -214,7 +214,7 @@ Output Reshaped(Workshop& shop, const Output& x) {
 }
 
 Output Sliced(Workshop& shop, const Output& x) {
-  Sizes begin, end, strides;
+  Extents begin, end, strides;
   for (const int64_t size : SizesOf(x)) {
     const bool whole = shop.draw(3) != 2;
     begin.push_back(whole ? 0 : shop.draw(2));
@@ -226,7 +226,7 @@ Output Sliced(Workshop& shop, const Output& x) {
 }
 
 Output Padded(Workshop& shop, const Output& x) {
-  Sizes amounts(2 * static_cast<size_t>(x.shape().rank()));
+  Extents amounts(2 * static_cast<size_t>(x.shape().rank()));
   for (int64_t& amount : amounts) amount = shop.OneOf({0, 0, 1, 2});
   return Pad(x, Tensor::Of(amounts, {x.shape().rank(), 2}));
 }
@@ -234,7 +234,7 @@ Output Padded(Workshop& shop, const Output& x) {
 Output Gathered(Workshop& shop, const Output& x) {
   const int axis = AnyAxis(shop, x);
   const int size = static_cast<int>(x.shape()[axis]);
-  Sizes indices(size == 0 ? 0 : shop.draw(6));
+  Extents indices(size == 0 ? 0 : shop.draw(6));
   for (int64_t& index : indices) index = shop.draw(size);
   return Gather(x, indices, {.axis = axis});
 }

@@ -1,7 +1,7 @@
 // The kinds of fault that fuzzing finds. Some of them show only under --config=asan.
 
 #include "absl/strings/str_cat.h"
-#include "weir/formats/sorted_table.h"
+#include "weir/formats/tensorflow/sorted_table.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/fuzz/table.h"
 #include "weir/tests/testing.h"

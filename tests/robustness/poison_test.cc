@@ -1,6 +1,6 @@
 // That AddressSanitizer sees into the memory that Weir divides up itself.
 
-#include "weir/core/poison.h"
+#include "weir/core/os/poison.h"
 
 #include "weir/tests/testing.h"
 

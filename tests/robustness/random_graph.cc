@@ -47,7 +47,7 @@ void AddStep(Workshop& shop) {
 
 // The same graph, as if it had been written for feeds of other shapes too.
 Graph WithVaguerFeeds(const Workshop& shop) {
-  GraphRecord record = Export(shop.made.graph);
+  GraphRecord record = *Export(shop.made.graph);
   for (NodeRecord& node : record.nodes) {
     if (node.op != "Placeholder") continue;
     auto& shape = std::get<Shape>(node.attrs.at("shape"));

@@ -10,7 +10,11 @@
 #include <set>
 
 #include "weir/built_in.h"
-#include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/rewrites/canonical/rules.h"
+#include "weir/ops/rewrites/find_ties.h"
+#include "weir/ops/rewrites/fuse/rules.h"
+#include "weir/ops/rewrites/layout/rules.h"
+#include "weir/ops/rewrites/recognise/rules.h"
 #include "weir/ops/tune/tuner.h"
 #include "weir/tests/testing.h"
 
@@ -23,7 +27,7 @@ Backend Unoptimised() {
   static constexpr Rewrite kRequired[] = {MoveChannelsLast};
   Backend backend = BuiltInBackend({.tuning = Tuning::kOff});
   backend.rewrites = kRequired;
-  backend.cpu_rewrites = {};
+  backend.specialisations = {};
   backend.fusions = {};
   backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
     return tune::Amended(make(std::move(pool)),

@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "weir/ops/recurrence.h"
+#include "weir/ops/fused/recurrence.h"
 #include "weir/tests/testing.h"
 
 namespace weir {

@@ -157,7 +157,9 @@ class LateDevice final : public Device {
 
   const std::shared_ptr<Memory>& memory() const override { return memory_; }
   Result<std::unique_ptr<Queue>> NewQueue() override { return std::make_unique<LateQueue>(*log_); }
-  bool Supports(const Problem& problem) const override { return problem.op() != "Tanh"; }
+  bool Supports(const Problem& problem) const override {
+    return problem.op() != "Tanh" && cpu_->Supports(problem);
+  }
 
   Candidates CandidatesFor(const Problem& problem) override {
     Candidates candidates = cpu_->CandidatesFor(problem);

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "weir/session/backend.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir {
 

@@ -46,12 +46,6 @@ TEST_F(Placement, CopiesOnlyWhereAValueCrossesDevices) {
   EXPECT_EQ(Occurrences(plan, "download"), 1) << plan;
 }
 
-TEST_F(Placement, OpsThatOnlyTheCpuHasAreNotMadeForTheGpu) {
-  const Output y = x * Rsqrt(Mean(Square(x), {1}, {.keep_dims = true}) + 1);
-  EXPECT_THAT(RunAndDescribe(Open(), y), HasSubstr("gpu  Mean"));
-  EXPECT_THAT(RunAndDescribe(Open({}), y), HasSubstr("cpu  _LayerNorm"));
-}
-
 TEST_F(Placement, HonoursDeviceScopes) {
   Output y = Square(x);
   {

@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "weir/ops/recurrence.h"
+#include "weir/ops/fused/recurrence.h"
 #include "weir/tests/testing.h"
 
 namespace {

@@ -229,8 +229,10 @@ class Tick final : public Kernel {
 };
 
 TEST_F(Running, StatefulNodesAreNeitherMergedNorFoldedAndKeepTheirOrder) {
-  static constexpr OpDef kTick = {
-      .name = "Tick", .infer = InferLikeInput, .traits = {.stateful = true}};
+  static constexpr OpDef kTick = {.name = "Tick",
+                                  .schema = {"x: T -> y: T", kFloats},
+                                  .infer = InferLikeInput,
+                                  .traits = {.stateful = true}};
   static constexpr CpuKernels kKernels[] = {
       {"Tick", [](const Problem&, ThreadPool&, Candidates& all) {
          all.push_back({"tick", []() -> Result<std::unique_ptr<Kernel>> {

@@ -119,7 +119,8 @@ TEST(PictureTest, APlanHasItsFusedStepsAndGoesThroughViewsAndSegments) {
   const Tensor inputs[] = {RandomFloats({1, 2})};
   const RunProfile profile = Must(Must(session.Compile({{x}, {y}})).Profile(inputs, 1));
 
-  const std::vector<ChartStep> steps = Must(ChartPlan(session, request, {{{1, 2}}}, profile));
+  const std::vector<StepView> steps =
+      Must(ViewPlan(SessionAccess::RuntimeOf(session), request, {{{1, 2}}}, profile));
   EXPECT_THAT(ArrowsOf(DrawPlan(steps, {})),
               ElementsAre("x > MatMul+Relu", "MatMul+Relu > DynamicPartition",
                           "DynamicPartition > Exp", "Exp > y"));
@@ -131,10 +132,10 @@ TEST(PictureTest, APlanHasItsFusedStepsAndGoesThroughViewsAndSegments) {
 }
 
 TEST(PictureTest, StepsShowTheirDevicesAndTheirShareOfTheTime) {
-  using enum ChartStep::Kind;
-  const ChartStep steps[] = {{.kind = kFeed, .name = "x"},
-                             {kWork, "layer/a", "A", "fast rows=6", kGpu, {}, {0}, 0.003},
-                             {kWork, "layer/b", "B", "slow", kCpu, {}, {1}, 0.006}};
+  using enum StepView::Kind;
+  const StepView steps[] = {{.kind = kFeed, .name = "x"},
+                            {kWork, "layer/a", "A", "fast rows=6", kGpu, {}, {0}, 0.003},
+                            {kWork, "layer/b", "B", "slow", kCpu, {}, {1}, 0.006}};
   const Diagram diagram = DrawPlan(steps, 1);
   EXPECT_THAT(ArrowsOf(diagram), UnorderedElementsAre("x > A upload", "A > B download"));
   EXPECT_THAT(diagram.boxes[1].lines, ElementsAre("gpu fast", "3.00 ms, 33.3%"));

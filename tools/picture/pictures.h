@@ -5,7 +5,7 @@
 #include <span>
 
 #include "weir/graph/graph.h"
-#include "weir/session/chart.h"
+#include "weir/session/inspect/plan_view.h"
 #include "weir/tools/picture/diagram.h"
 
 namespace weir::picture {
@@ -15,7 +15,7 @@ namespace weir::picture {
 Diagram DrawGraph(const Graph& graph, std::optional<int> depth);
 
 // A box for each step, within a frame for its scope. Steps that were timed are coloured.
-Diagram DrawPlan(std::span<const ChartStep> steps, std::optional<int> depth);
+Diagram DrawPlan(std::span<const StepView> steps, std::optional<int> depth);
 
 }  // namespace weir::picture
 

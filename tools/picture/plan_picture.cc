@@ -10,7 +10,7 @@
 namespace weir::picture {
 namespace {
 
-using Kind = ChartStep::Kind;
+using Kind = StepView::Kind;
 
 std::string Duration(double seconds) {
   return seconds < 1e-4 ? absl::StrFormat("%.1f µs", seconds * 1e6)
@@ -18,10 +18,10 @@ std::string Duration(double seconds) {
 }
 
 // For each step, the scope that it shares with others, or nothing.
-std::vector<std::string_view> FramesOf(std::span<const ChartStep> steps, std::optional<int> depth) {
+std::vector<std::string_view> FramesOf(std::span<const StepView> steps, std::optional<int> depth) {
   std::vector<std::string_view> names;
   std::vector<std::pair<int, int>> links;
-  for (const ChartStep& step : steps) {
+  for (const StepView& step : steps) {
     for (const int source : step.sources) links.emplace_back(source, names.size());
     names.push_back(step.name);
   }
@@ -37,7 +37,7 @@ std::vector<std::string_view> FramesOf(std::span<const ChartStep> steps, std::op
   return frames;
 }
 
-Box BoxOf(const ChartStep& step, std::string_view frame) {
+Box BoxOfStep(const StepView& step, std::string_view frame) {
   const std::string results = absl::StrJoin(step.results, ", ");
   if (step.kind != Kind::kWork) return {Box::Look::kTerminal, step.name, results};
   // The frame shows the beginning of the name, up to a separator.
@@ -53,28 +53,28 @@ Box BoxOf(const ChartStep& step, std::string_view frame) {
 }
 
 // The copy that Bind puts between two steps. Feeds are on the host, and a fetch stays where it is.
-std::string_view Transfer(const ChartStep& from, const ChartStep& to) {
+std::string_view Transfer(const StepView& from, const StepView& to) {
   if (to.kind == Kind::kFetch || from.device == to.device) return "";
   return to.device == kGpu ? "upload" : "download";
 }
 
 }  // namespace
 
-Diagram DrawPlan(std::span<const ChartStep> steps, std::optional<int> depth) {
+Diagram DrawPlan(std::span<const StepView> steps, std::optional<int> depth) {
   double total = 0, slowest = 0;
-  for (const ChartStep& step : steps) {
+  for (const StepView& step : steps) {
     total += step.seconds.value_or(0);
     slowest = std::max(slowest, step.seconds.value_or(0));
   }
-  Diagram diagram{Counted(std::ranges::count(steps, Kind::kWork, &ChartStep::kind), "step")};
+  Diagram diagram{Counted(std::ranges::count(steps, Kind::kWork, &StepView::kind), "step")};
   if (total > 0) {
     absl::StrAppend(&diagram.caption, " in ", Duration(total), ". The reddest takes ",
                     Duration(slowest), ".");
   }
   const std::vector<std::string_view> frames = FramesOf(steps, depth);
   for (int i = 0; i < std::ssize(steps); ++i) {
-    const ChartStep& step = steps[i];
-    Box& box = diagram.boxes.emplace_back(BoxOf(step, frames[i]));
+    const StepView& step = steps[i];
+    Box& box = diagram.boxes.emplace_back(BoxOfStep(step, frames[i]));
     if (step.seconds && total > 0) {
       box.heat = *step.seconds / slowest;
       box.lines.push_back(

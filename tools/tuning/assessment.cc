@@ -13,23 +13,25 @@
 namespace weir::tune {
 namespace {
 
-std::optional<Choice> LibraryOn(const Menu& menu) {
-  for (int i = 0; i < std::ssize(menu.offered()); ++i) {
-    if (menu.offered()[i].variants && menu.SpaceOf({i}).is_library) return Choice{i, Setting()};
+std::optional<Choice> LibraryOn(const CandidateSet& candidate_set) {
+  for (int i = 0; i < std::ssize(candidate_set.offered()); ++i) {
+    if (candidate_set.offered()[i].variants && candidate_set.SpaceOf({i}).is_library)
+      return Choice{i, Setting()};
   }
   return std::nullopt;
 }
 
 // Times every choice, and then its leaders as Tuning::kMeasure would.
-Choice Search(const Menu& menu, const Predictor& predictor, Stopwatch& stopwatch,
+Choice Search(const CandidateSet& candidate_set, const Predictor& predictor, Stopwatch& stopwatch,
               Assessment& found) {
   constexpr size_t kLeaders = 16;
-  const std::vector<Choice> all = menu.AllChoices();
+  const std::vector<Choice> all = candidate_set.AllChoices();
   const std::vector<double> seconds = stopwatch.Time(all, 2);
-  for (const auto& [choice, log_gflops] : predictor.Best(menu, all.size())) {
+  for (const auto& [choice, log_gflops] : predictor.Best(candidate_set, all.size())) {
     const double time = seconds[std::ranges::find(all, choice) - all.begin()];
     if (std::isfinite(time))
-      found.gflops.push_back({std::exp(log_gflops), 2e-9 * menu.workload().multiply_adds() / time});
+      found.gflops.push_back(
+          {std::exp(log_gflops), 2e-9 * candidate_set.workload().multiply_adds() / time});
   }
   return stopwatch.Fastest(Leaders(all, seconds, kLeaders));
 }
@@ -56,20 +58,21 @@ T Median(std::span<const Assessment> assessments, T Assessment::* field) {
 }  // namespace
 
 Result<Assessment> Assessment::Of(const Subject& subject, const Predictor& predictor, bool search) {
-  const Menu& menu = *subject.menu;
-  Assessment found{.workload = menu.workload()};
+  const CandidateSet& candidate_set = *subject.candidate_set;
+  Assessment found{.workload = candidate_set.workload()};
   const auto start = std::chrono::steady_clock::now();
-  const std::vector<Prediction> best = predictor.Best(menu, 1);
+  const std::vector<Prediction> best = predictor.Best(candidate_set, 1);
   found.seconds_to_predict =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const Choice predicted = best.empty() || !menu.WorthTuning() ? Choice() : best[0].choice;
-  found.prediction = menu.NameOf(predicted);
-  found.choices = menu.AllChoices().size();
+  const Choice predicted = best.empty() || !candidate_set.WorthTuning() ? Choice() : best[0].choice;
+  found.prediction = candidate_set.NameOf(predicted);
+  found.choices = candidate_set.AllChoices().size();
 
-  WEIR_ASSIGN_OR_RETURN(Stopwatch stopwatch, Stopwatch::For(*subject.device, menu));
-  const std::optional<Choice> library = LibraryOn(menu);
-  const Choice searched = search ? Search(menu, predictor, stopwatch, found) : predicted;
-  const Choice measured = search ? stopwatch.Fastest(Shortlist(menu, &predictor)) : predicted;
+  WEIR_ASSIGN_OR_RETURN(Stopwatch stopwatch, Stopwatch::For(*subject.device, candidate_set));
+  const std::optional<Choice> library = LibraryOn(candidate_set);
+  const Choice searched = search ? Search(candidate_set, predictor, stopwatch, found) : predicted;
+  const Choice measured =
+      search ? stopwatch.Fastest(Shortlist(candidate_set, &predictor)) : predicted;
   std::map<Choice, double> seconds =
       TimeAfresh(stopwatch, {predicted, Choice(), library.value_or(predicted), searched, measured});
   found.predicted = seconds[predicted];

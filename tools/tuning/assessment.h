@@ -13,7 +13,7 @@ namespace weir::tune {
 
 // How well a predictor does on one problem.
 struct Assessment {
-  // The subject has a menu, which the predictor knows. A `search` times every choice.
+  // The subject has a candidate set, which the predictor knows. A `search` times every choice.
   static Result<Assessment> Of(const Subject& subject, const Predictor& predictor, bool search);
 
   Workload workload;

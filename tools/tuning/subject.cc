@@ -36,7 +36,7 @@ class Chain {
 
   Status Add(std::string_view name, const Attrs& attrs, const std::optional<Operand>& other) {
     const OpDef& op = *BuiltInOps().Find(name);
-    AttrReader reader(attrs, op.name);
+    AttrReader reader(attrs, &op);
     Operation& operation =
         operations_.emplace_back(op.name, op.parse ? op.parse(reader) : Params());
     WEIR_RETURN_IF_ERROR(reader.status());
@@ -137,8 +137,10 @@ Session RecordingSession(const Graph& graph, SessionOptions options,
   const auto recorded = [&layers](const std::shared_ptr<Device>& device) {
     return Amended(device, [&layers, device](const Problem& problem, const Candidates&) {
       auto layer = std::make_unique<Subject>(device, problem);
-      if (!layer->menu || !layer->menu->WorthTuning()) return;
-      const auto key = [](const std::unique_ptr<Subject>& one) { return one->menu->Key(); };
+      if (!layer->candidate_set || !layer->candidate_set->WorthTuning()) return;
+      const auto key = [](const std::unique_ptr<Subject>& one) {
+        return one->candidate_set->Key();
+      };
       if (std::ranges::count(layers, key(layer), key) == 0) layers.push_back(std::move(layer));
     });
   };

@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "weir/ops/tune/menu.h"
-#include "weir/session/backend.h"
+#include "weir/ops/tune/candidate_set.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir::tune {
 
-// A problem on a device that has no tuner, with all that its menu refers to.
+// A problem on a device that has no tuner, with all that its candidate set refers to.
 struct Subject {
   Subject(std::shared_ptr<Device> untuned, Problem given)
       : device(std::move(untuned)), problem(std::move(given)) {}
@@ -21,7 +21,7 @@ struct Subject {
   const Problem problem;
   const Chip chip = device->chip();
   const Candidates offered = device->CandidatesFor(problem);
-  const std::optional<Menu> menu = Menu::Of(chip, problem, offered);
+  const std::optional<CandidateSet> candidate_set = CandidateSet::Of(chip, problem, offered);
 };
 
 // A problem with that workload. Its constants are random, and are made when they are needed.

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
-#include "weir/formats/file.h"
+#include "weir/formats/io/file.h"
 #include "weir/ops/tune/database.h"
 #include "weir/tools/tuning/assessment.h"
 #include "weir/tools/tuning/fit.h"
@@ -36,7 +36,7 @@ class Subjects {
       }
       WEIR_ASSIGN_OR_RETURN(Problem problem, ProblemOf(workload));
       auto subject = std::make_unique<Subject>(device, std::move(problem));
-      if (subject->menu && subject->menu->WorthTuning()) return subject;
+      if (subject->candidate_set && subject->candidate_set->WorthTuning()) return subject;
     }
     return Unimplemented("the device has no kernels to tune");
   }
@@ -89,7 +89,7 @@ Result<std::vector<Assessment>> Judge(const Training& training,
   std::vector<Assessment> assessments;
   do {
     WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<Subject> subject, subjects.Next());
-    const Predictor& predictor = predictors.at(subject->menu->workload().kind());
+    const Predictor& predictor = predictors.at(subject->candidate_set->workload().kind());
     WEIR_ASSIGN_OR_RETURN(assessments.emplace_back(),
                           Assessment::Of(*subject, predictor, /*search=*/true));
   } while (std::chrono::steady_clock::now() < end);

@@ -16,9 +16,9 @@ namespace weir::tune {
 namespace {
 
 // The kernels take turns, so that one with few settings is seen as often as it can be.
-std::vector<Choice> SampleOf(const Menu& menu) {
-  std::vector<Choice> all = menu.AllChoices();
-  const std::string summary = menu.Summary();
+std::vector<Choice> SampleOf(const CandidateSet& candidate_set) {
+  std::vector<Choice> all = candidate_set.AllChoices();
+  const std::string summary = candidate_set.Summary();
   std::seed_seq seed(summary.begin(), summary.end());
   std::ranges::shuffle(all, std::mt19937(seed));
   std::map<int, int> seen;
@@ -36,7 +36,8 @@ Result<std::vector<double>> Time(const Subject& subject, std::span<const Choice>
   // Short runs are the noisiest, and the cheapest to repeat.
   constexpr double kShort = 5e-4;
   const auto start = std::chrono::steady_clock::now();
-  WEIR_ASSIGN_OR_RETURN(Stopwatch stopwatch, Stopwatch::For(*subject.device, *subject.menu));
+  WEIR_ASSIGN_OR_RETURN(Stopwatch stopwatch,
+                        Stopwatch::For(*subject.device, *subject.candidate_set));
   const bool is_short = stopwatch.Time({{Choice()}}, 1)[0] < kShort;
   std::vector<double> seconds = stopwatch.Time(choices, is_short ? 4 : 2);
   seconds.push_back(
@@ -55,10 +56,10 @@ std::vector<double> Numbers(std::string_view text) {
 }  // namespace
 
 Result<Trial> Trial::Run(const Subject& subject, const DiskCache& kept) {
-  const Menu& menu = *subject.menu;
-  const std::vector<Choice> choices = SampleOf(menu);
-  std::string key = menu.Key();
-  for (const Choice& choice : choices) absl::StrAppend(&key, menu.NameOf(choice), "\n");
+  const CandidateSet& candidate_set = *subject.candidate_set;
+  const std::vector<Choice> choices = SampleOf(candidate_set);
+  std::string key = candidate_set.Key();
+  for (const Choice& choice : choices) absl::StrAppend(&key, candidate_set.NameOf(choice), "\n");
 
   std::vector<double> seconds = Numbers(kept.Read(key).value_or(""));
   if (seconds.size() != choices.size() + 1) {
@@ -67,10 +68,11 @@ Result<Trial> Trial::Run(const Subject& subject, const DiskCache& kept) {
     WEIR_RETURN_IF_ERROR(kept.Write(key, text));
     seconds = Numbers(text);  // Rounded, as a later call will find them.
   }
-  Trial trial{.workload = menu.workload(), .spent = seconds.back()};
+  Trial trial{.workload = candidate_set.workload(), .spent = seconds.back()};
   for (size_t i = 0; i < choices.size(); ++i) {
     if (std::isfinite(seconds[i])) {
-      trial.timings.push_back({&menu.SpaceOf(choices[i]), *choices[i].setting, seconds[i]});
+      trial.timings.push_back(
+          {&candidate_set.SpaceOf(choices[i]), *choices[i].setting, seconds[i]});
     }
   }
   return trial;

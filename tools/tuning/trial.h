@@ -18,7 +18,8 @@ struct Trial {
     double seconds;
   };
 
-  // The subject has a menu. A trial that `kept` has is not run again, and a new one is added to it.
+  // The subject has a candidate set. A trial that `kept` has is not run again, and a new one is
+  // added to it.
   static Result<Trial> Run(const Subject& subject, const DiskCache& kept);
 
   Workload workload;

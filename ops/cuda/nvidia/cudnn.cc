@@ -253,8 +253,7 @@ Result<std::unique_ptr<Kernel>> PrepareEngine(const Descriptor& config, size_t m
       Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &scratch_bytes)
           .status());
   if (scratch_bytes > max_scratch_bytes) {
-    return Error(StatusCode::kResourceExhausted, "cuDNN asks for ", scratch_bytes,
-                 " bytes of scratch");
+    return Unimplemented("cuDNN asks for ", scratch_bytes, " bytes of scratch");
   }
   return MakeKernel({.scratch_bytes = scratch_bytes},
                     [plan](Stream&, const KernelArgs& args) { return Execute(plan, args); });

@@ -31,8 +31,8 @@ Result<std::shared_ptr<Device>> Open(const DeviceOptions& options) {
 
 }  // namespace
 
-extern "C" void WeirOpenDevice(const DeviceOptions& options,
-                               Result<std::shared_ptr<Device>>* device) {
+extern "C" [[gnu::visibility("default")]] void WeirOpenDevice(
+    const DeviceOptions& options, Result<std::shared_ptr<Device>>* device) {
   *device = Open(options);
 }
 static_assert(std::is_same_v<decltype(WeirOpenDevice), OpenDeviceFunction>);

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "weir/formats/onnx/op_table.h"
+#include "weir/formats/onnx/ops/op_table.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/testing.h"
 

@@ -2,7 +2,11 @@
 #include <sstream>
 
 #include "weir/built_in.h"
-#include "weir/ops/rewrites/rewrites.h"
+#include "weir/ops/rewrites/canonical/rules.h"
+#include "weir/ops/rewrites/find_ties.h"
+#include "weir/ops/rewrites/fuse/rules.h"
+#include "weir/ops/rewrites/layout/rules.h"
+#include "weir/ops/rewrites/recognise/rules.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -67,7 +71,7 @@ TEST_F(Rewriting, HardSwishAndHardSigmoidJoinTheLayerBeforeThem) {
   const Output y = BiasAdd(Conv(x), RandomFloats({8}));
   const Output gate = Minimum(Maximum(y * (1.0 / 6) + 0.5, 0), 1);
   for (const Output& swish : {y * gate, y * (Relu6(y + 3) / 6), Relu6(3 + y) * y * (1.0 / 6)}) {
-    EXPECT_THAT(Steps({swish}), ElementsAre("Conv2D+BiasAdd+_HardSwish"));
+    EXPECT_THAT(Steps({swish}), ElementsAre("Conv2D+BiasAdd+WeirHardSwish"));
   }
   for (const Output& sigmoid : {gate, Relu6(y + 3) / 6, Maximum(0, Minimum(0.2 * y + 0.5, 1))}) {
     EXPECT_THAT(Steps({sigmoid}), ElementsAre("Conv2D+BiasAdd+_Saturate"));
@@ -235,7 +239,7 @@ TEST_F(Rewriting, AReshapeByItsInputsOwnSizesNeedsNoArithmetic) {
        {Concat({batch, Tensor::Of({-1, 8}, {2})}, 0), Stack({Gather(sizes, 0), -1, last})}) {
     const Output y = Reshape(sum, shape);
     EXPECT_THAT(Steps({y * Rsqrt(Mean(y * y, {-1}, {.keep_dims = true}) + 1) * RandomFloats({8})}),
-                ElementsAre("Conv2D+BiasAdd", "_LayerNorm"));
+                ElementsAre("Conv2D+BiasAdd", "WeirLayerNorm"));
   }
   const Session session(graph);
   EXPECT_THAT(session.Run({{x, feed}}, {Reshape(sum, Concat({batch, batch}, 0))}),

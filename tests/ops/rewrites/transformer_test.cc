@@ -45,7 +45,7 @@ class Transformer : public testing::Test {
   // with no rules.
   std::vector<std::string> Steps(const Output& y) const {
     Backend plain = BuiltInBackend();
-    plain.rewrites = plain.cpu_rewrites = {};
+    plain.rewrites = plain.specialisations = {};
     const Tensor expected =
         Must(Must(MakeSession(graph, {}, plain).Compile({feeds, {y}})).Run(inputs))[0];
     std::vector<Shape> shapes(inputs.size());
@@ -85,15 +85,15 @@ TEST_F(Transformer, GeluIsKnownHoweverItIsWritten) {
        {x * (Erf(x / kRootTwo) + 1) * 0.5, 0.5 * x * (1 + Erf(x * (1 / kRootTwo))),
         x * (0.5 + 0.5 * Erf(x / kRootTwo)), x * (1 + Erf(x / kRootTwo)) / 2,
         0.5 * x * Erfc(-x * 0.7071067811865476)}) {
-    EXPECT_THAT(Steps(y), ElementsAre("_Gelu"));
+    EXPECT_THAT(Steps(y), ElementsAre("WeirGelu"));
   }
   for (const Output& y : {0.5 * x * (1 + Tanh(0.7978845608 * (x + 0.044715 * Pow(x, 3)))),
                           x * (0.5 * (1 + Tanh(x * 0.7978845608 * (1 + 0.044715 * x * x))))}) {
-    EXPECT_THAT(Steps(y), ElementsAre("_GeluTanh"));
+    EXPECT_THAT(Steps(y), ElementsAre("WeirGeluTanh"));
   }
   for (const Output& y : {x * (Erf(x / 1.41) + 1) * 0.5, x * (Erf(x / kRootTwo) + 2) * 0.25,
                           Abs(x) * (Erf(x / kRootTwo) + 1) * 0.5}) {
-    EXPECT_THAT(Steps(y), Not(Contains(HasSubstr("_Gelu"))));
+    EXPECT_THAT(Steps(y), Not(Contains(HasSubstr("WeirGelu"))));
   }
 }
 
@@ -113,8 +113,8 @@ TEST_F(Transformer, GeluJoinsTheLayerBeforeIt) {
   const Output x = Fed({2, 5, 6, 8});
   const auto gelu = [](const Output& y) { return y * (Erf(y / kRootTwo) + 1) * 0.5; };
   EXPECT_THAT(Steps(gelu(BatchMatMul(x, RandomFloats({8, 300})) + RandomFloats({300}))),
-              ElementsAre("BatchMatMulV2+BiasAdd+_Gelu"));
-  EXPECT_THAT(Steps(gelu(Conv2D(x, RandomFloats({2, 2, 8, 16})))), ElementsAre("Conv2D+_Gelu"));
+              ElementsAre("BatchMatMulV2+BiasAdd+WeirGelu"));
+  EXPECT_THAT(Steps(gelu(Conv2D(x, RandomFloats({2, 2, 8, 16})))), ElementsAre("Conv2D+WeirGelu"));
 }
 
 TEST_F(Transformer, LayerNormIsKnownHoweverItIsWritten) {
@@ -131,7 +131,7 @@ TEST_F(Transformer, LayerNormIsKnownHoweverItIsWritten) {
           offset + scale * (centred * Reciprocal(Sqrt(variance))),
           centred * (Rsqrt(variance) * scale), x * factor + (offset - mean * factor),
           x * factor + (-mean * factor + offset), scale * (x * Rsqrt(RowMean(x * x) + 0.01))}) {
-      EXPECT_THAT(Steps(y), ElementsAre("_LayerNorm")) << y.name();
+      EXPECT_THAT(Steps(y), ElementsAre("WeirLayerNorm")) << y.name();
     }
   }
 }
@@ -143,20 +143,20 @@ TEST_F(Transformer, KerasCorrectsTheVarianceOfLayerNormOnlyByRounding) {
     return Steps(deviation * (Rsqrt(variance + 0.01) * RandomFloats({24})) + RandomFloats({24}));
   };
   const Output centred = x - RowMean(x);
-  EXPECT_THAT(normalised(centred, centred, 0), ElementsAre("_LayerNorm"));
-  EXPECT_THAT(normalised(centred, centred, 0.3F), Not(Contains("_LayerNorm")));
-  EXPECT_THAT(normalised(centred, x, 0), Not(Contains("_LayerNorm")));
-  EXPECT_THAT(normalised(x, x, 0), Not(Contains("_LayerNorm")));
+  EXPECT_THAT(normalised(centred, centred, 0), ElementsAre("WeirLayerNorm"));
+  EXPECT_THAT(normalised(centred, centred, 0.3F), Not(Contains("WeirLayerNorm")));
+  EXPECT_THAT(normalised(centred, x, 0), Not(Contains("WeirLayerNorm")));
+  EXPECT_THAT(normalised(x, x, 0), Not(Contains("WeirLayerNorm")));
 }
 
 TEST_F(Transformer, WhatOnlyResemblesLayerNormKeepsItsMeaning) {
   const Output x = Fed({6, 6});
   const Output centred = x - RowMean(x), spread = Sqrt(RowMean(Square(centred)) + 0.01);
-  EXPECT_THAT(Steps(centred / spread * Fed({6, 1})), ElementsAre("_LayerNorm", "Mul"));
+  EXPECT_THAT(Steps(centred / spread * Fed({6, 1})), ElementsAre("WeirLayerNorm", "Mul"));
   for (const Output& y : {x / spread, centred / spread + spread, centred * centred / spread,
                           centred / Sqrt(Mean(Square(centred), {0}, {.keep_dims = true}) + 0.01),
                           centred / Sqrt(Mean(Square(centred), {1}) + 0.01)}) {
-    EXPECT_THAT(Steps(y), Not(Contains("_LayerNorm"))) << y.name();
+    EXPECT_THAT(Steps(y), Not(Contains("WeirLayerNorm"))) << y.name();
   }
 }
 

@@ -75,12 +75,12 @@ struct ToyOffer {
                AsOnlyVariant(kLibrary, {"library"})};
   }
 
-  Menu menu() const { return *Menu::Of(chip, problem, offered); }
+  CandidateSet candidate_set() const { return *CandidateSet::Of(chip, problem, offered); }
 
   std::vector<std::pair<std::string, float>> Ranked(const Predictor& predictor) const {
     std::vector<std::pair<std::string, float>> ranked;
-    for (const auto& [choice, speed] : predictor.Best(menu(), 16)) {
-      ranked.emplace_back(menu().NameOf(choice), std::round(100 * speed) / 100);
+    for (const auto& [choice, speed] : predictor.Best(candidate_set(), 16)) {
+      ranked.emplace_back(candidate_set().NameOf(choice), std::round(100 * speed) / 100);
     }
     return ranked;
   }
@@ -147,7 +147,7 @@ TEST_F(Profiles, AChipGetsTheNearestThatKnowsItsKernels) {
                                   {"cpu-sse2-amd-25-1.convolution.pb", zen}};
   const auto nearest = [&](const char* architecture, const SearchSpace& space = kToy) {
     ProfileDatabase database(architecture, cache_ / "profiles", built_in);
-    const Predictor* found = database.For(ToyOffer(Product(8, 8, 8), 4, space).menu());
+    const Predictor* found = database.For(ToyOffer(Product(8, 8, 8), 4, space).candidate_set());
     return found == nullptr ? "none" : found->profile().chip;
   };
   EXPECT_EQ(nearest("cpu-avx2-intel-6-94"), "lake");

@@ -9,7 +9,7 @@
 
 #include "hwy/targets.h"
 #include "tests/ops/tune/fixture.h"
-#include "weir/ops/tune/rig.h"
+#include "weir/ops/tune/timing_harness.h"
 #include "weir/tools/cli.h"
 #include "weir/tools/tuning/random_workload.h"
 
@@ -34,28 +34,29 @@ Workload Fused(Workload workload, Activation activation) {
   return workload;
 }
 
-std::vector<float> ResultsOf(Rig& rig, const Candidate& candidate) {
-  Must(rig.Time(Must(rig.Mount(candidate))));
-  return Elements(rig.Output());
+std::vector<float> ResultsOf(TimingHarness& harness, const Candidate& candidate) {
+  Must(harness.Time(Must(harness.Mount(candidate))));
+  return Elements(harness.Output());
 }
 
 // An unfused problem is compared with the reference, and a fused one with the rule's choice.
 void CheckEveryChoice(const Subject& subject, std::set<std::string>& words) {
-  const Menu& menu = subject.menu.value();
-  Rig rig = Must(Rig::For(*subject.device, subject.problem));
+  const CandidateSet& candidate_set = subject.candidate_set.value();
+  TimingHarness harness = Must(TimingHarness::For(*subject.device, subject.problem));
   const bool fused = subject.problem.operations.size() > 1;
   const std::vector<float> expected =
-      ResultsOf(rig, fused ? subject.offered.front() : subject.offered.back());
-  for (const Choice& choice : menu.AllChoices()) {
-    if (menu.SpaceOf(choice).is_library) continue;
-    const std::vector<float> results = ResultsOf(rig, menu.CandidateOf(choice));
+      ResultsOf(harness, fused ? subject.offered.front() : subject.offered.back());
+  for (const Choice& choice : candidate_set.AllChoices()) {
+    if (candidate_set.SpaceOf(choice).is_library) continue;
+    const std::vector<float> results = ResultsOf(harness, candidate_set.CandidateOf(choice));
     size_t wrong = 0;
     const float *got = results.data(), *wanted = expected.data();
     for (const float* end = got + results.size(); got != end; ++got, ++wanted) {
       wrong += !(-1e-3F < *got - *wanted && *got - *wanted < 1e-3F);
     }
-    ASSERT_EQ(wrong, 0) << menu.NameOf(choice) << " for " << menu.workload().ToString();
-    std::istringstream name(menu.NameOf(choice));
+    ASSERT_EQ(wrong, 0) << candidate_set.NameOf(choice) << " for "
+                        << candidate_set.workload().ToString();
+    std::istringstream name(candidate_set.NameOf(choice));
     words.insert(std::istream_iterator<std::string>(name), {});
   }
 }
@@ -102,8 +103,8 @@ TEST_F(TuneTest, ARandomWorkloadIsWhatItsProblemShows) {
     Workload workload = RandomWorkload(i, 8e7, 2);
     const std::unique_ptr<Subject> subject = SubjectOf(workload);
     EXPECT_EQ(Workload::Of(subject->problem, workload.threads)->ToString(), workload.ToString());
-    if (subject->menu && subject->menu->WorthTuning())
-      counts.push_back(subject->menu->AllChoices().size());
+    if (subject->candidate_set && subject->candidate_set->WorthTuning())
+      counts.push_back(subject->candidate_set->AllChoices().size());
   }
   EXPECT_GT(counts.size(), 100);
   EXPECT_GE(std::ranges::min(counts), 1);
@@ -127,7 +128,7 @@ class Measuring : public TuneTest {
     prepared_ = 0;
     const Subject subject(Amended(Must(OpenUntuned({.threads = workload.threads})), watch),
                           Must(ProblemOf(workload)));
-    return Tuner(*subject.device, cache).Measure(*subject.menu);
+    return Tuner(*subject.device, cache).Measure(*subject.candidate_set);
   }
 
   struct Idle : Kernel {
@@ -246,7 +247,7 @@ TEST_F(Commands, TrainingResumesAndItsProfilesAreThenUsed) {
 
   const std::unique_ptr<Subject> subject = SubjectOf(Product(64, 256, 256, 1));
   ProfileDatabase database(subject->chip.architecture, cache_ / "profiles");
-  EXPECT_EQ(database.For(*subject->menu)->profile().command,
+  EXPECT_EQ(database.For(*subject->candidate_set)->profile().command,
             "weir tune --train --threads 1 --minutes 0.005");
   EXPECT_THAT(Weir({"inspect", model_, "--plan", "--tuning", "off"}), Not(HasSubstr("split=")));
 }

@@ -3,8 +3,8 @@
 
 namespace weir::cuda {
 
-extern "C" void WeirOpenDevice(const DeviceOptions& options,
-                               Result<std::shared_ptr<Device>>* device) {
+extern "C" [[gnu::visibility("default")]] void WeirOpenDevice(
+    const DeviceOptions& options, Result<std::shared_ptr<Device>>* device) {
   if (options.index.value_or(0) != 0) {
     *device = Status(StatusCode::kUnavailable, "the emulation has one GPU");
     return;

@@ -1,0 +1,74 @@
+#include "weir/graph/add_by_name.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "weir/core/errors.h"
+#include "weir/graph/node.h"
+
+namespace weir {
+namespace {
+
+Result<Attr> ToAttr(const AttrValue& given) {
+  return std::visit(
+      []<typename T>(const T& value) -> Result<Attr> {
+        if constexpr (std::same_as<T, Tensor>) {
+          WEIR_ASSIGN_OR_RETURN(const Attrs constant, ConstAttrs(value));
+          return constant.at("value");
+        } else {
+          return Attr(value);
+        }
+      },
+      given);
+}
+
+DType DTypeOf(const Input& input) {
+  if (const Output* output = GraphAccess::OutputOf(input)) return output->dtype();
+  const Result<Attrs> constant = ConstAttrs(input);
+  return constant.ok() ? std::get<DType>(constant->at("dtype")) : kUnknownDType;
+}
+
+// Checks the names, and adds what a file must say of the inputs that AddNode does not know to.
+Status Complete(const Schema& schema, std::span<const Input> inputs, Attrs& attrs) {
+  const std::vector<AttrSchema> declared = schema.Attributes();
+  for (const auto& [name, value] : attrs) {
+    if (std::ranges::count(declared, name, &AttrSchema::name) != 0) continue;
+    const auto format = [](std::string* text, const AttrSchema& attr) { text->append(attr.name); };
+    return InvalidArgument("it has no attribute '", name,
+                           "', only: ", absl::StrJoin(declared, ", ", format));
+  }
+  const int count = static_cast<int>(inputs.size());
+  if (count < schema.arity().least) return {};  // AddNode reports that.
+  for (const ArgumentSchema& argument : schema.Inputs()) {
+    const int length = argument.is_list() ? schema.ListLength(count) : 1;
+    std::vector<DType> dtypes(length);
+    std::ranges::transform(inputs.first(length), dtypes.begin(), DTypeOf);
+    inputs = inputs.subspan(length);
+    if (argument.count == ArgumentSchema::Count::kByTypes) {
+      attrs[std::string(argument.type)] = dtypes;
+    } else if (argument.dtype == kUnknownDType && schema.types().empty()) {
+      attrs[std::string(argument.type)] = dtypes[0];
+    }
+    if (!argument.length.empty()) attrs[std::string(argument.length)] = int64_t{length};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<Output> AddDescribed(const OpDef& op, bool has_schema, const std::vector<Input>& inputs,
+                                 const AttrValues& attrs, const NodeOptions& options) {
+  Attrs all;
+  const Status status = [&]() -> Status {
+    for (const auto& [name, value] : attrs) {
+      WEIR_ASSIGN_OR_RETURN(all[name], ToAttr(value));
+    }
+    return has_schema ? Complete(op.schema, inputs, all) : Status();
+  }();
+  const Output first =
+      status.ok() ? AddNode(op, inputs, std::move(all), options) : FailNode(op, status, options);
+  const size_t count = first.ok() ? GraphAccess::ValueOf(first).node->outputs.size() : 1;
+  return AllOutputs(first, std::max(static_cast<int>(count), 1));
+}
+
+}  // namespace weir

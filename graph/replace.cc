@@ -1,0 +1,132 @@
+#include "weir/graph/replace.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "weir/core/errors.h"
+#include "weir/graph/hints.h"
+#include "weir/graph/order.h"
+#include "weir/graph/variable_ops.h"
+
+namespace weir {
+namespace {
+
+// Later nodes may have the sizes of `from` built in, or if it came from ONNX even its value.
+Status Check(const GraphState& graph, const Replacement& replacement) {
+  const auto& [from, to] = replacement;
+  for (const Output& output : {from, to}) {
+    WEIR_RETURN_IF_ERROR(output.status());
+    if (GraphAccess::ValueOf(output).node->graph == &graph) continue;
+    return InvalidArgument("'", output.name(), "' is in another graph");
+  }
+  const Shape old = from.shape(), now = to.shape();
+  const auto kept = [](int64_t before, int64_t after) { return before == kAny || before == after; };
+  const bool fits = !old.has_rank() || (now.has_rank() && std::ranges::equal(old, now, kept));
+  if (!fits || (from.dtype() != to.dtype() && from.dtype() != kUnknownDType)) {
+    return InvalidArgument("'", from.name(), "' is ", from.dtype(), old, " but '", to.name(),
+                           "' is ", to.dtype(), now);
+  }
+  const Node* record = graph.Find(kAssumptionsName);
+  if (record == nullptr) return {};
+  const auto assumed =
+      AttrReader(record->attrs).Optional<std::vector<std::string>>(kAssumedHint, {});
+  if (std::ranges::count(assumed, GraphAccess::ValueOf(from).node->name) == 0) return {};
+  return InvalidArgument("the value of '", from.name(), "' was built into the model's nodes");
+}
+
+class Replacer {
+ public:
+  explicit Replacer(const GraphState& graph) : graph_(graph) {}
+
+  Status Add(Value from, Value to) {
+    const auto [entry, added] = targets_.try_emplace(from, Target{to});
+    if (!added) return InvalidArgument("'", from.name(), "' is replaced twice");
+    for (const Node* maker : PostOrder({&to.node, 1}).nodes) {
+      if (std::ranges::count(maker->inputs, from) != 0) entry->second.exempt.insert(maker);
+    }
+    return {};
+  }
+
+  Result<Graph> Copy() const {
+    const Order order = PostOrder(Roots(), [&](const Node& node, std::vector<const Node*>& needed) {
+      needed.insert(needed.end(), node.controls.begin(), node.controls.end());
+      for (const Value& input : node.inputs) needed.push_back(Read(node, input).node);
+    });
+    if (!order.cycle.empty() && PostOrder(graph_.nodes()).cycle.empty()) {
+      return InvalidArgument("'", order.cycle[0]->name, "' would need itself");
+    }
+    std::vector<const Node*> nodes = order.nodes;
+    std::ranges::sort(nodes, {}, &Node::id);
+
+    Graph result;
+    GraphState& state = *GraphAccess::State(result);
+    state.file_extras = graph_.file_extras;
+    absl::flat_hash_map<const Node*, Node*> copies;
+    for (const Node* node : nodes) copies[node] = &state.Add(*node);
+    for (const Node* node : order.nodes) {
+      Node& copy = *copies.at(node);
+      for (const Node*& control : copy.controls) control = copies.at(control);
+      for (Value& input : copy.inputs) {
+        input = Read(*node, input);
+        input.node = copies.at(input.node);
+      }
+      // Importing the model again would undo the replacements.
+      if (copy.name == kAssumptionsName) copy.params = {};
+      if (copy.op == nullptr || !copy.fault.ok() || copy.inputs.empty()) continue;
+      if (!std::ranges::all_of(copy.inputs, &Node::inferred, &Value::node)) continue;
+      const Status inferred = copy.Blame(InferOutputs(copy));
+      if (node->inferred) WEIR_RETURN_IF_ERROR(inferred);
+    }
+    return result;
+  }
+
+ private:
+  struct Target {
+    Value to;
+    absl::flat_hash_set<const Node*> exempt;
+  };
+
+  Value Read(const Node& reader, Value input) const {
+    const auto found = targets_.find(input);
+    return found == targets_.end() || found->second.exempt.contains(&reader) ? input
+                                                                             : found->second.to;
+  }
+
+  // What is there for its own sake: the nodes that nothing read, and those that a hint names.
+  std::vector<const Node*> Roots() const {
+    std::vector<const Node*> roots = graph_.nodes(), read, named;
+    for (const Node* node : roots) {
+      InputsAndControls(*node, read);
+      if (node->attrs.contains(kOutputHint)) named.push_back(node);
+      if (!IsVariable(*node) || !node->inferred) continue;
+      if (const Node* initial = graph_.Find(SplitOutputName(InfoOf(*node).initial_value).first))
+        named.push_back(initial);
+    }
+    const absl::flat_hash_set<const Node*> inner(read.begin(), read.end());
+    std::erase_if(roots, [&](const Node* node) { return inner.contains(node); });
+    roots.insert(roots.end(), named.begin(), named.end());
+    return roots;
+  }
+
+  const GraphState& graph_;
+  absl::flat_hash_map<Value, Target> targets_;
+};
+
+}  // namespace
+
+Result<Graph> ReplaceOutputs(const Graph& graph, const std::vector<Replacement>& replacements) {
+  const GraphState& state = *GraphAccess::State(graph);
+  Replacer replacer(state);
+  for (const Replacement& replacement : replacements) {
+    Status status = Check(state, replacement);
+    if (status.ok())
+      status = replacer.Add(GraphAccess::ValueOf(replacement.from),
+                            GraphAccess::ValueOf(replacement.to));
+    WEIR_RETURN_IF_ERROR(status.WithContext("ReplaceOutputs"));
+  }
+  Result<Graph> copy = replacer.Copy();
+  return copy.ok() ? copy : copy.status().WithContext("ReplaceOutputs");
+}
+
+}  // namespace weir

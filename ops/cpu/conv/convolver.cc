@@ -1,0 +1,91 @@
+#include "weir/ops/cpu/conv/convolver.h"
+
+#include <algorithm>
+
+#include "weir/core/errors.h"
+
+namespace weir::cpu {
+
+bool Convolver::PrefersTables(const WindowGeometry& geometry) {
+  // A shorter run spends too much on finding the next.
+  constexpr int64_t kShortestRun = 24;
+  return WindowRuns::LengthFor(geometry) < kShortestRun && IndexedWindows::Takes(geometry);
+}
+
+Grid Convolver::ResultsOf(const WindowGeometry& geometry, bool tables) {
+  const int64_t group = geometry.out_channels / geometry.groups;
+  return {{geometry.batch * geometry.out_pixels(), tables ? geometry.width.output : 1},
+          {geometry.out_channels, geometry.groups == 1 ? FindTileLoops().panel_width : group}};
+}
+
+Convolver::Convolver(const WindowGeometry& geometry, const Blocking& blocking, bool tables)
+    : blocking_(blocking),
+      runs_(geometry),
+      depth_(runs_.count() * runs_.length()),
+      columns_(geometry.out_channels / geometry.groups),
+      results_(ResultsOf(geometry, tables)),
+      scratch_bytes_(tables ? indexed_.emplace(geometry, blocking.rows).copy_size() * sizeof(float)
+                            : blocking.rows * runs_.count() * sizeof(float*)) {
+  scratch_bytes_ = RoundedUp(scratch_bytes_, kCacheLine);
+  const Cut elements = Cut::AtMost(blocking.depth, runs_.length(), 1);
+  const Cut runs =
+      Cut::AtMost(std::max<int64_t>(blocking.depth / runs_.length(), 1), runs_.count(), 1);
+  for (int64_t i = 0; i < runs.parts; ++i) {
+    for (int64_t j = 0; j < elements.parts; ++j) parts_.push_back({runs[i], elements[j]});
+  }
+}
+
+Status Convolver::Pack(const Constant& filter, ThreadPool& pool) {
+  const ProductGeometry group{0, depth_, columns_, {}, {results_.columns.length, 1}};
+  WEIR_ASSIGN_OR_RETURN(filter_, PackPanels(filter, group, pool));
+  return {};
+}
+
+void Convolver::Run(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
+                    void* scratch) const {
+  const Cut bands = Cut::AtMost(blocking_.rows, pixels.size(), kTileRows);
+  for (int64_t i = 0, done = 0, rows = 0; done < pixels.size(); ++i, done += rows) {
+    const Sink band = sink.From(done, channels.begin);
+    if (indexed_) {
+      const Indexed windows =
+          indexed_->Read(images, {pixels.begin + done, pixels.end}, static_cast<float*>(scratch));
+      rows = std::ssize(windows.rows);
+      loops_.multiply(windows, PanelsOf(channels, parts_[0]), band.epilogue, band.c);
+    } else {
+      const Runs windows =
+          runs_.Read(images, bands[i] + pixels.begin, static_cast<const float**>(scratch));
+      rows = windows.rows;
+      for (int64_t left = channels.begin, end = 0; left < channels.end; left = end) {
+        end = std::min({left + blocking_.columns, (left / columns_ + 1) * columns_, channels.end});
+        Multiply(windows, {left, end}, sink.From(done, left));
+      }
+    }
+    band.Activate(rows, channels.size());
+  }
+}
+
+// `channels` are within one group.
+Panels Convolver::PanelsOf(Stretch channels, const Part& part) const {
+  const int64_t row = part.runs.begin * runs_.length() + part.elements.begin;
+  auto* group = const_cast<float*>(static_cast<const float*>(filter_->data())) +
+                channels.begin / columns_ * filter_->shape()[1];
+  return loops_.PanelsAt(group + channels.begin % columns_ * depth_ + row * loops_.panel_width,
+                         depth_, channels.size());
+}
+
+void Convolver::Multiply(const Runs& windows, Stretch channels, const Sink& sink) const {
+  const int64_t first_input = channels.begin / columns_ * runs_.length();
+  const int64_t following = channels.end % results_.columns.length;
+  for (size_t k = 0; k < parts_.size(); ++k) {
+    const bool last = k + 1 == parts_.size();
+    const auto& [runs, elements] = parts_[k];
+    Panels b = PanelsOf(channels, parts_[k]);
+    b.next = last ? PanelsOf({following, following}, parts_[0]).data
+                  : PanelsOf(channels, parts_[k + 1]).data;
+    loops_.multiply_runs({windows.starts + runs.begin * windows.rows, windows.rows, runs.size(),
+                          elements + first_input, windows.zeros},
+                         b, sink.EpilogueOfPart(k == 0, last), sink.c);
+  }
+}
+
+}  // namespace weir::cpu

@@ -1,0 +1,254 @@
+// Convolution with a constant filter of any size, strides and groups. A network's first layer takes
+// its pooling along.
+
+#include "weir/ops/cpu/conv/packed_convolution.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "weir/core/errors.h"
+#include "weir/ops/cpu/conv/convolver.h"
+#include "weir/ops/cpu/families.h"
+#include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/simd/window_run_loops.h"
+#include "weir/ops/geometry/group.h"
+
+namespace weir::cpu {
+namespace {
+
+struct DirectSchedule {
+  static DirectSchedule ByRule(const WindowGeometry& geometry) {
+    return {{}, Convolver::PrefersTables(geometry), Split::kGrid};
+  }
+  static DirectSchedule Of(const Setting& setting) {
+    return {{setting[0], setting[1], setting[2]}, setting[3] == 1, static_cast<Split>(setting[4])};
+  }
+
+  Blocking blocking;
+  bool tables;
+  Split split;
+};
+
+class LayerKernel : public Kernel {
+ public:
+  Status Pack(const Problem& problem) {
+    needs_.unread_inputs = {layer_.filter};
+    return convolver_.Pack(*problem.input(layer_.filter).constant, pool_);
+  }
+
+ protected:
+  LayerKernel(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
+      : layer_(layer),
+        pool_(pool),
+        convolver_(layer.geometry, schedule.blocking, schedule.tables) {}
+
+  const Layer layer_;
+  ThreadPool& pool_;
+  Convolver convolver_;
+};
+
+class DirectLayer final : public LayerKernel {
+ public:
+  DirectLayer(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
+      : LayerKernel(layer, pool, schedule) {
+    const Grid& whole = convolver_.results();
+    grid_ = Shared(whole, ThreadsFor(whole, convolver_.depth(), pool), schedule.split);
+    needs_.scratch_bytes = grid_.tasks() * convolver_.scratch_bytes();
+    needs_.overwritten_input = layer.ending.Overwritten(/*residual_too=*/true);
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    const Sink sink = layer_.ending.In(args);
+    pool_.ParallelFor(static_cast<int>(grid_.tasks()), [&](int task) {
+      const Stretch pixels = grid_.RowsOf(task);
+      convolver_.Run(args.input<float>(0), pixels, grid_.ColumnsOf(task),
+                     sink.From(pixels.begin, 0),
+                     At(args.scratch, task, convolver_.scratch_bytes()));
+    });
+    return {};
+  }
+
+ private:
+  Grid grid_;
+};
+
+// Each thread takes some lines of the pooled images, and keeps the lines of the convolution that
+// one of them needs in a ring.
+class PooledLayer final : public LayerKernel {
+ public:
+  static constexpr int64_t kMostTaps = 16;
+
+  PooledLayer(const Layer& layer, const WindowGeometry& pooling, ThreadPool& pool)
+      : LayerKernel(layer, pool, DirectSchedule::ByRule(layer.geometry)),
+        height_(pooling.height),
+        width_(pooling.width),
+        channels_(pooling.in_channels),
+        line_size_(width_.input * channels_),
+        ring_bytes_(RoundedUp(height_.size * line_size_ * sizeof(float), kCacheLine)),
+        split_(pool, pooling.batch * height_.output,
+               Ceiling(kGrainWork, line_size_ * convolver_.depth())) {
+    for (int64_t x = 0; x < width_.output; ++x) {
+      const Stretch taps{width_.first_tap(x), width_.end_tap(x)};
+      if (x == 0 || taps != alike_.back().taps) alike_.push_back({{x, x}, taps});
+      ++alike_.back().positions.end;
+    }
+    needs_.scratch_bytes = split_.parts() * (ring_bytes_ + convolver_.scratch_bytes());
+  }
+
+  Status Run(const KernelArgs& args) const override {
+    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+      void* own = At(args.scratch, part, ring_bytes_ + convolver_.scratch_bytes());
+      auto* ring = static_cast<float*>(own);
+      for (int64_t line = begin, made = 0; line < end; ++line) {
+        const Stretch lines = LinesUnder(line);
+        for (made = std::max(made, lines.begin); made < lines.end; ++made) {
+          const Stretch pixels{made * width_.input, (made + 1) * width_.input};
+          const Sink sink =
+              layer_.ending.Into(args, {ring + Slot(made), channels_}, pixels.begin, 0);
+          convolver_.Run(args.input<float>(0), pixels, {0, channels_}, sink,
+                         At(own, 1, ring_bytes_));
+        }
+        Pool(ring, lines, args.output<float>(0) + line * width_.output * channels_);
+      }
+    });
+    return {};
+  }
+
+ private:
+  // Neighbouring windows that padding has clipped alike.
+  struct Alike {
+    Stretch positions;
+    Stretch taps;
+  };
+
+  // Lines are counted through the batch.
+  Stretch LinesUnder(int64_t line) const {
+    const int64_t y = line % height_.output;
+    return Stretch{height_.first_tap(y), height_.end_tap(y)} +
+           (line / height_.output * height_.input + height_.cell(y, 0));
+  }
+
+  int64_t Slot(int64_t line) const { return line % height_.size * line_size_; }
+
+  void Pool(const float* ring, Stretch lines, float* maxima) const {
+    for (const auto& [positions, across] : alike_) {
+      std::array<int64_t, kMostTaps> taps;
+      size_t count = 0;
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        for (int64_t tap = across.begin; tap < across.end; ++tap) {
+          taps[count++] = Slot(line) + width_.cell(positions.begin, tap) * channels_;
+        }
+      }
+      loops_.pool(
+          {ring, positions.size(), width_.stride * channels_, {taps.data(), count}, channels_},
+          maxima + positions.begin * channels_);
+    }
+  }
+
+  const Sweep height_;  // Of the pooling.
+  const Sweep width_;
+  const int64_t channels_;
+  const int64_t line_size_;
+  const size_t ring_bytes_;
+  const WorkSplit split_;
+  const MaxPoolLoops loops_ = FindMaxPoolLoops();
+  std::vector<Alike> alike_;
+};
+
+template <typename K>
+Result<std::unique_ptr<Kernel>> Packed(const Problem& problem, std::unique_ptr<K> kernel) {
+  WEIR_RETURN_IF_ERROR(kernel->Pack(problem));
+  return kernel;
+}
+
+void OfferPooled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  const std::span<const Operation> operations = problem.operations;
+  if (operations.back().op != "MaxPool") return;
+  const std::optional<Layer> layer = Layer::Of(problem, operations.first(operations.size() - 1));
+  if (!layer || layer->ending.places()) return;
+  const WindowGeometry pooling = GeometryOf(Alone(problem, operations.back()));
+  // Where two threads' lines meet, both convolve what their windows share.
+  const int64_t shared = std::max<int64_t>(pooling.height.size - pooling.height.stride, 0);
+  if (pooling.taps() > PooledLayer::kMostTaps ||
+      8 * shared * (pool.threads() - 1) > pooling.batch * pooling.height.input) {
+    return;
+  }
+  candidates.push_back({"weir:direct_pooled", [&, layer = *layer, pooling] {
+                          return Packed(problem,
+                                        std::make_unique<PooledLayer>(layer, pooling, pool));
+                        }});
+}
+
+constexpr std::string_view kWindows[] = {"runs", "tables"};
+constexpr TuningParameter kParameters[] = {{"rows", kBlockRows},
+                                           {"depth", kBlockDepths},
+                                           {"columns", kBlockColumns},
+                                           OneOf("windows", kWindows),
+                                           SplitsUpTo(Split::kColumns)};
+constexpr SearchSpace kSpace = {"weir:direct", 1, kParameters};
+
+class DirectValidator {
+ public:
+  DirectValidator(const WindowGeometry& geometry, const ThreadPool& pool)
+      : geometry_(geometry), depth_(geometry.taps() * geometry.in_channels / geometry.groups) {
+    if (IsPointwise(geometry)) return;  // Gemm has all these schedules, and more.
+    // Tables take the whole depth at once.
+    const bool tables = IndexedWindows::Takes(geometry) && depth_ <= Blocking().depth;
+    for (int i = 0; i <= static_cast<int>(tables); ++i) {
+      const Grid whole = Convolver::ResultsOf(geometry, i == 1);
+      tasks_[i] = TaskSizesOf(whole, ThreadsFor(whole, depth_, pool));
+    }
+  }
+
+  bool operator()(const Setting& setting) const {
+    const auto& [rows, depth, columns, tables, split, unused] = setting;
+    const std::optional<TaskSize>& task = tasks_[tables][split];
+    if (!task || !IsDistinct(kBlockRows, rows, task->rows)) return false;
+    if (tables == 1) {
+      // A band is whole lines, and at least one.
+      return depth == kBlockDepths[0] && columns == kBlockColumns[0] &&
+             (rows == kBlockRows[0] || rows >= 2 * geometry_.width.output);
+    }
+    const int64_t group = geometry_.out_channels / geometry_.groups;
+    return IsDistinct(kBlockDepths, depth, depth_) &&
+           IsDistinct(kBlockColumns, columns, std::min(task->columns, group));
+  }
+
+ private:
+  WindowGeometry geometry_;
+  int64_t depth_;
+  std::array<TaskSizes, 2> tasks_;  // With runs, and with tables.
+};
+
+void OfferDirect(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
+  // A group's output channels lie along the vectors.
+  constexpr int64_t kFewestInGroup = 4;
+  if (!layer || layer->geometry.out_channels < kFewestInGroup * layer->geometry.groups) return;
+  const auto prepare = [&, layer = *layer](const DirectSchedule& schedule) {
+    return Packed(problem, std::make_unique<DirectLayer>(layer, pool, schedule));
+  };
+  candidates.push_back(Tunable(kSpace, DirectValidator(layer->geometry, pool), prepare,
+                               DirectSchedule::ByRule(layer->geometry), DirectSchedule::Of));
+  candidates.back().cost = Cost::kGeneral;
+}
+
+constexpr CpuKernels kPackedConvolutionRows[] = {{"Conv2D", OfferPooled, true},
+                                                 {"Conv2D", OfferDirect, true}};
+
+}  // namespace
+
+Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const Layer& layer,
+                                                   ThreadPool& pool) {
+  return Packed(problem,
+                std::make_unique<DirectLayer>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
+}
+
+}  // namespace weir::cpu
+
+namespace weir {
+
+std::span<const CpuKernels> PackedConvolutionKernels() { return cpu::kPackedConvolutionRows; }
+
+}  // namespace weir

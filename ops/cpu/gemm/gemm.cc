@@ -1,0 +1,304 @@
+#include "weir/ops/cpu/gemm/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "weir/core/errors.h"
+#include "weir/core/memory.h"
+#include "weir/ops/cpu/own_kernel.h"
+
+namespace weir::cpu {
+namespace {
+
+constexpr int64_t kDeepestBlock = std::ranges::max(kBlockDepths);
+
+// The offsets along a dense row, which most products would otherwise make for themselves.
+constexpr auto kInOrder = [] {
+  std::array<int32_t, kDeepestBlock> offsets{};
+  std::iota(offsets.begin(), offsets.end(), 0);
+  return offsets;
+}();
+
+}  // namespace
+
+int64_t ThreadsFor(const Grid& grid, int64_t depth, const ThreadPool& pool, int64_t matrices) {
+  const double work = static_cast<double>(matrices * grid.TaskCost()) * static_cast<double>(depth);
+  return static_cast<int64_t>(std::clamp<double>(work / (4 * kGrainWork), 1, pool.threads()));
+}
+
+bool IsPointwise(const WindowGeometry& geometry) {
+  const auto plain = [](const Sweep& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.output == axis.input;
+  };
+  return geometry.groups == 1 && plain(geometry.height) && plain(geometry.width);
+}
+
+ProductGeometry PointwiseProduct(const WindowGeometry& geometry) {
+  const int64_t depth = geometry.in_channels, columns = geometry.out_channels;
+  return {geometry.batch * geometry.out_pixels(), depth, columns, {depth, 1}, {columns, 1}};
+}
+
+Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
+                                                 ThreadPool& pool) {
+  // A band of rows at a time, so that each line of the source is read once.
+  constexpr int64_t kBandRows = 64;
+  const TileLoops loops = FindTileLoops();
+  const int64_t depth = geometry.depth, columns = geometry.columns;
+  const int64_t down = geometry.b_strides[0], across = geometry.b_strides[1];
+  const int64_t matrices = b.shape().num_elements() / (depth * columns);
+  const int64_t size = loops.PackedSize(depth, columns), bands = Ceiling(depth, kBandRows);
+  const std::string key =
+      absl::StrCat("panels ", loops.panel_width, " ", depth, " ", down, " ", across);
+  const int64_t matrix_stride = across == 1 && down > columns ? columns : depth * columns;
+  return b.Derived(key, [&](const Tensor& value) {
+    Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
+    if (!packed.ok()) return packed;
+    SplitByBytes(pool, matrices * bands, size / bands)
+        .Run(pool, [&](int, int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t matrix = i / bands, first = i % bands * kBandRows;
+            const float* from = static_cast<const float*>(value.data()) + matrix * matrix_stride;
+            Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
+            to.data += matrix * size + first * to.row_stride;
+            loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
+          }
+        });
+    return packed;
+  });
+}
+
+bool GemmBatch::Suits(const Blocking& blocking) const {
+  // The offsets within a block of the first factor have 32 bits.
+  const auto fits = [](int64_t stride, int64_t count) {
+    return stride <= std::numeric_limits<int32_t>::max() / count;
+  };
+  return std::min({geometry.rows, geometry.depth, geometry.columns}) > 0 &&
+         fits(geometry.a_strides[0], std::min(blocking.rows, geometry.rows)) &&
+         fits(geometry.a_strides[1], std::min(blocking.depth, geometry.depth));
+}
+
+bool GemmBatch::ShouldPack(const Constant& b) const {
+  const int64_t size = geometry.depth * geometry.columns;
+  const int64_t packed = FindTileLoops().PackedSize(geometry.depth, geometry.columns);
+  const bool wasteful =
+      packed > 2 * size && b.shape().num_elements() / size * packed * sizeof(float) > kGrainBytes;
+  return !wasteful && !(geometry.columns == 1 && IsThin());
+}
+
+// One column would fill one lane of a tile, and a few rows do not pay for transposing `b`.
+bool GemmBatch::IsThin() const {
+  const auto& [rows, depth, columns, a_strides, b_strides] = geometry;
+  return !makes_a && depth >= 32 && a_strides[1] == 1 && b_strides[0] == 1 &&
+         (columns == 1 || rows <= 3);
+}
+
+Grid GemmBatch::Results() const {
+  return {{geometry.rows, 1}, {geometry.columns, FindTileLoops().panel_width}};
+}
+
+int64_t GemmBatch::Threads(const ThreadPool& pool) const {
+  return ThreadsFor(Results(), geometry.depth, pool, matrices);
+}
+
+int64_t GemmBatch::TasksPerMatrix(const ThreadPool& pool) const {
+  const int64_t threads = Threads(pool);
+  return matrices < 8 * threads ? threads / std::gcd(matrices, threads) : 1;
+}
+
+Gemm::Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedule)
+    : batch_(batch),
+      schedule_(schedule),
+      pool_(pool),
+      grid_(Shared(batch.Results(), batch.TasksPerMatrix(pool), schedule.split)),
+      slices_{batch.geometry.depth, 1, schedule.split == Split::kDepth ? batch.Threads(pool) : 1},
+      block_depth_(Cut::AtMost(schedule.blocking.depth, slices_.longest(), 1).longest()) {
+  const int64_t tasks = batch.matrices * grid_.tasks() * slices_.parts;
+  tasks_ = WorkSplit(pool, tasks, tasks / batch.Threads(pool));
+  const auto [down, across] =
+      CopiesA() ? std::array<int64_t, 2>{block_depth_, 1} : batch.geometry.a_strides;
+  row_offsets_ = OffsetsOf({{std::min(schedule.blocking.rows, grid_.rows.longest()), down}});
+  if (across != 1) depth_offsets_ = OffsetsOf({{block_depth_, across}});
+}
+
+Result<bool> Gemm::Pack(const Constant& b) {
+  if (!batch_.ShouldPack(b)) return false;
+  WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, batch_.geometry, pool_));
+  return true;
+}
+
+// A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
+bool Gemm::CopiesA() const {
+  const ProductGeometry& geometry = batch_.geometry;
+  return batch_.makes_a ||
+         schedule_.copies_a.value_or(geometry.a_strides[1] > 16 && geometry.depth > 64 &&
+                                     grid_.columns.longest() >= 64);
+}
+
+// Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
+bool Gemm::PacksB() const {
+  if (packed_ != nullptr || ByDots()) return false;
+  const ProductGeometry& geometry = batch_.geometry;
+  const bool readable = geometry.b_strides[1] == 1 && geometry.columns % grid_.columns.unit == 0;
+  return !readable || (grid_.rows.longest() > 6 && geometry.depth * geometry.columns > 4096);
+}
+
+int64_t Gemm::ScratchForB() const {
+  const int64_t columns = std::min(schedule_.blocking.columns, grid_.columns.longest());
+  return PacksB() ? loops_.PackedSize(block_depth_, columns) : 0;
+}
+
+int64_t Gemm::ScratchFloats() const {
+  return ScratchForB() +
+         (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), block_depth_) : 0);
+}
+
+size_t Gemm::scratch_bytes() const {
+  const int64_t partial_sums = (slices_.parts - 1) * grid_.rows.length * grid_.columns.length;
+  return (tasks_.parts() * ScratchFloats() + partial_sums) * sizeof(float);
+}
+
+// Those of each slice but the first follow the threads' scratch.
+Strided<float> Gemm::PartialSums(void* scratch, int64_t slice) const {
+  float* first = static_cast<float*>(scratch) + tasks_.parts() * ScratchFloats();
+  return Strided<float>{first, grid_.columns.length}.From((slice - 1) * grid_.rows.length, 0);
+}
+
+Indexed Gemm::BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth,
+                       float* scratch) const {
+  const auto [down, across] = batch_.geometry.a_strides;
+  const int64_t first = rows.begin * down + depth.begin * across;
+  const float* a = scratch + ScratchForB();
+  if (operands.make_a) {
+    (*operands.make_a)(rows, depth, {scratch + ScratchForB(), block_depth_});
+  } else if (CopiesA()) {
+    const Loop outer{rows.size(), {down, block_depth_}}, inner{depth.size(), {across, 1}};
+    FindCopyLoop(kFloat32, outer, inner)(operands.a + first, scratch + ScratchForB(), outer, inner);
+  } else {
+    a = operands.a + first;
+  }
+  const bool dense = depth_offsets_.empty();
+  const int32_t* offsets = dense ? kInOrder.data() : depth_offsets_.data();
+  return {a, std::span(row_offsets_).first(rows.size()), {offsets, offsets + depth.size()}, dense};
+}
+
+Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
+                      float* scratch) const {
+  const int64_t width = loops_.panel_width, whole_depth = slices_.length;
+  if (packed_ != nullptr) {
+    auto* data = const_cast<float*>(static_cast<const float*>(packed_->data()));
+    data += operands.b_matrix * packed_->shape()[1] + columns.begin * whole_depth;
+    Panels panels = loops_.PanelsAt(data + depth.begin * width, whole_depth, columns.size());
+    if (depth.end < whole_depth) {
+      panels.next = data + depth.end * width;
+    } else if (columns.end < grid_.columns.length) {
+      panels.next = data + columns.size() * whole_depth;
+    }
+    return panels;
+  }
+  const Strided<const float> b = MatrixOfB(operands).From(depth.begin, columns.begin);
+  if (!PacksB()) return {const_cast<float*>(b.data), columns.size(), width, b.row_stride};
+  const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
+  loops_.pack(b, depth.size(), panels);
+  return panels;
+}
+
+Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
+  const ProductGeometry& geometry = batch_.geometry;
+  return {operands.b + operands.b_matrix * geometry.depth * geometry.columns, geometry.b_strides[0],
+          geometry.b_strides[1]};
+}
+
+void Gemm::Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
+                    const Sink& sink) const {
+  const bool last = depth.end == task.depth.end;
+  loops_.multiply(a, b, sink.EpilogueOfPart(depth.begin == task.depth.begin, last), sink.c);
+  if (last) sink.Activate(std::ssize(a.rows), b.columns);
+}
+
+void Gemm::RunDots(const GemmOperands& operands, const Task& task) const {
+  const auto& [rows, depth, columns] = task;
+  const Sink sink = operands.sink.From(rows.begin, columns.begin);
+  loops_.dots(Strided<const float>{operands.a, batch_.geometry.a_strides[0]}.From(rows.begin, 0),
+              MatrixOfB(operands).From(0, columns.begin),
+              {rows.size(), depth.size(), columns.size()}, sink.epilogue, sink.c);
+  sink.Activate(rows.size(), columns.size());
+}
+
+// Each block of the second factor is packed once.
+void Gemm::RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const {
+  const Blocking& blocking = schedule_.blocking;
+  const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
+  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
+  for (int64_t left = task.columns.begin; left < task.columns.end; left += blocking.columns) {
+    const Stretch block{left, std::min(left + blocking.columns, task.columns.end)};
+    for (int64_t k = 0; k < parts.parts; ++k) {
+      const Stretch depth = parts[k] + task.depth.begin;
+      const Panels b = BlockOfB(operands, depth, block, scratch);
+      for (int64_t i = 0; i < bands.parts; ++i) {
+        const Stretch band = bands[i] + task.rows.begin;
+        Multiply(BlockOfA(operands, band, depth, scratch), b, depth, task,
+                 operands.sink.From(band.begin, left));
+      }
+    }
+  }
+}
+
+// Each block of the first factor is copied, or made, once.
+void Gemm::RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const {
+  const Blocking& blocking = schedule_.blocking;
+  const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
+  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
+  for (int64_t i = 0; i < bands.parts; ++i) {
+    const Stretch band = bands[i] + task.rows.begin;
+    for (int64_t k = 0; k < parts.parts; ++k) {
+      const Stretch depth = parts[k] + task.depth.begin;
+      const Indexed a = BlockOfA(operands, band, depth, scratch);
+      for (int64_t left = task.columns.begin; left < task.columns.end; left += blocking.columns) {
+        const Stretch block{left, std::min(left + blocking.columns, task.columns.end)};
+        Multiply(a, BlockOfB(operands, depth, block, scratch), depth, task,
+                 operands.sink.From(band.begin, left));
+      }
+    }
+  }
+}
+
+// The first slice has left its sums in the result, with the bias and the residual.
+void Gemm::AddSlices(const Sink& sink, void* scratch) const {
+  const int64_t rows = grid_.rows.length, columns = grid_.columns.length;
+  for (int64_t slice = 1; slice < slices_.parts; ++slice) {
+    loops_.add({PartialSums(scratch, slice).data, columns}, rows, columns, sink.c);
+  }
+  loops_.scale({sink.c.data, sink.c.row_stride}, rows, columns, nullptr,
+               {.low = sink.epilogue.low, .high = sink.epilogue.high}, sink.c);
+  sink.Activate(rows, columns);
+}
+
+void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch) const {
+  const bool sliced = slices_.parts > 1;
+  const int64_t per_matrix = grid_.tasks() * slices_.parts;
+  tasks_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
+    float* own = static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats());
+    for (int64_t number = begin; number < end; ++number) {
+      const int64_t slice = sliced ? number : 0, cell = sliced ? 0 : number % per_matrix;
+      const Task task{grid_.RowsOf(cell), slices_[slice], grid_.ColumnsOf(cell)};
+      GemmOperands given = operands(number / per_matrix);
+      if (sliced) {
+        given.sink = slice == 0 ? Sink{given.sink.c, given.sink.EpilogueOfPart(true, false)}
+                                : Sink{PartialSums(scratch, slice)};
+      }
+      if (ByDots()) {
+        RunDots(given, task);
+      } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
+        RunByRows(given, task, own);
+      } else {
+        RunByColumns(given, task, own);
+      }
+    }
+  });
+  if (sliced) AddSlices(operands(0).sink, scratch);
+}
+
+}  // namespace weir::cpu

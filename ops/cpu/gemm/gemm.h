@@ -1,0 +1,133 @@
+// Matrix products in float32: the packing, blocking and threading around tile_loops.h.
+
+#ifndef WEIR_OPS_CPU_GEMM_GEMM_H_
+#define WEIR_OPS_CPU_GEMM_GEMM_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "weir/core/constant.h"
+#include "weir/core/os/thread_pool.h"
+#include "weir/ops/cpu/gemm/blocking.h"
+#include "weir/ops/cpu/gemm/layer.h"
+#include "weir/ops/cpu/simd/tile_loops.h"
+#include "weir/ops/geometry/product.h"
+#include "weir/ops/geometry/window.h"
+
+namespace weir::cpu {
+
+// The factors of one matrix of a batch, and where their product goes.
+struct GemmOperands {
+  const float* a = nullptr;
+  const float* b = nullptr;  // The first matrix of its batch. It is not read if it was packed.
+  int64_t b_matrix = 0;
+  Sink sink;
+  // For a Gemm that makes its first factor: writes those rows and columns of it.
+  std::optional<absl::FunctionRef<void(Stretch, Stretch, Strided<float>)>> make_a;
+};
+
+// A batch of products.
+struct GemmBatch {
+  // Whether no size is zero, and 32 bits can index a block.
+  bool Suits(const Blocking& blocking = {}) const;
+
+  // Whether a constant second factor should be packed once. Not if it is so narrow that it would be
+  // mostly padding: like any other, it is then packed as needed.
+  bool ShouldPack(const Constant& b) const;
+
+  // Whether it is a list of dot products, unless its second factor is packed.
+  bool IsThin() const;
+
+  // The results of one matrix, the threads that are worth waking, and the tasks for each matrix
+  // that give each of them as many.
+  Grid Results() const;
+  int64_t Threads(const ThreadPool& pool) const;
+  int64_t TasksPerMatrix(const ThreadPool& pool) const;
+
+  ProductGeometry geometry;
+  int64_t matrices = 1;
+  bool makes_a = false;  // Whether GemmOperands::make_a is given.
+};
+
+// How a Gemm goes about its work. A rule decides what is not given.
+struct GemmSchedule {
+  Blocking blocking;
+  std::optional<bool> by_rows;  // Whether the outermost loop is over the rows, or the columns.
+  std::optional<bool> copies_a;
+  Split split = Split::kGrid;  // kDepth is only for a single matrix that is not thin.
+};
+
+// How many threads are worth waking for `matrices` products with results like `grid`.
+int64_t ThreadsFor(const Grid& grid, int64_t depth, const ThreadPool& pool, int64_t matrices = 1);
+
+// Whether a convolution is one product of its pixels and its filter, and that product.
+bool IsPointwise(const WindowGeometry& geometry);
+ProductGeometry PointwiseProduct(const WindowGeometry& geometry);
+
+// The matrices of `b` as panels, in a form that all who ask share. It has a row for each. They
+// follow one another, or lie side by side if a row of `b` is longer than one of theirs.
+Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
+                                                 ThreadPool& pool);
+
+// A batch of products with its work split fixed. Making one takes about a microsecond. The bits of
+// the result depend on how the depth is cut, but not on the number of threads that share the rest,
+// nor with packed weights on the other rows.
+class Gemm {
+ public:
+  Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedule = {});
+
+  // Takes the second factors from `b`, in a packed form that every row count shares. False if the
+  // batch should not pack them.
+  Result<bool> Pack(const Constant& b);
+
+  size_t scratch_bytes() const;
+
+  void Run(absl::FunctionRef<GemmOperands(int64_t matrix)> operands, void* scratch) const;
+
+ private:
+  struct Task {
+    Stretch rows;
+    Stretch depth;
+    Stretch columns;
+  };
+
+  bool ByDots() const { return packed_ == nullptr && batch_.IsThin(); }
+  bool CopiesA() const;
+  bool PacksB() const;
+  int64_t ScratchForB() const;
+  int64_t ScratchFloats() const;  // For each thread.
+  Strided<float> PartialSums(void* scratch, int64_t slice) const;
+
+  Indexed BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth, float* scratch) const;
+  Panels BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
+                  float* scratch) const;
+  Strided<const float> MatrixOfB(const GemmOperands& operands) const;
+  void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
+                const Sink& sink) const;
+  void RunDots(const GemmOperands& operands, const Task& task) const;
+  void RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void AddSlices(const Sink& sink, void* scratch) const;
+
+  const GemmBatch batch_;
+  const GemmSchedule schedule_;
+  ThreadPool& pool_;
+  const TileLoops loops_ = FindTileLoops();
+  std::shared_ptr<const Tensor> packed_;
+
+  Grid grid_;   // Of each matrix.
+  Cut slices_;  // Of the depth, among the threads.
+  WorkSplit tasks_;
+
+  int64_t block_depth_;
+  std::vector<int32_t> row_offsets_;    // Of a block of the first factor.
+  std::vector<int32_t> depth_offsets_;  // Empty if its rows are dense.
+};
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_GEMM_GEMM_H_

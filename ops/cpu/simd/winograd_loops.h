@@ -1,0 +1,69 @@
+// The transforms of Winograd's F(4x4, 3x3), for the best instruction set of this machine.
+//
+// Each takes a square of pixels to another, channel by channel. Between them a 3x3 convolution
+// gives a tile of 4x4 results for 36 multiplications, one at each of 6x6 points, rather than 144.
+
+#ifndef WEIR_OPS_CPU_SIMD_WINOGRAD_LOOPS_H_
+#define WEIR_OPS_CPU_SIMD_WINOGRAD_LOOPS_H_
+
+#include <array>
+#include <cstdint>
+
+#include "weir/ops/geometry/window.h"
+
+namespace weir::cpu {
+
+struct WinogradLoops {
+  static constexpr int kFilterSide = 3;
+  static constexpr int kTileSide = 4;
+  static constexpr int kPatchSide = 6;  // Of the cells that a tile depends on.
+  static constexpr int kPoints = kPatchSide * kPatchSide;
+  static constexpr int kPointOfOnes = kPatchSide + 1;  // What is added here goes to a whole tile.
+  static constexpr int kChannelUnit = 16;              // Every count is a multiple of this.
+
+  // `pixels` lists a square in row-major order, and point p is at points + p * stride.
+  using ToPoints = void (*)(const float* const* pixels, int64_t count, float* points,
+                            int64_t stride);
+  // Returns whether all that it wrote is finite.
+  using FromPoints = bool (*)(const float* points, int64_t stride, int64_t count,
+                              float* const* pixels);
+
+  ToPoints from_patch;
+  ToPoints from_filter;
+  FromPoints to_tile;
+
+  // The adjoints of the last two, for the gradient of the filter.
+  FromPoints to_filter;
+  ToPoints from_tile;
+};
+
+WinogradLoops FindWinogradLoops();
+
+// Whether the filter, the strides and the channels are as the transforms need them, and their
+// rounding can do no harm.
+bool SuitsWinograd(const WindowGeometry& geometry);
+
+// Where a tile of results goes, as clamp(result + term, low, high). NaN stays.
+struct ResultTile {
+  static constexpr int kMostPixels = WinogradLoops::kTileSide * WinogradLoops::kTileSide;
+
+  bool adds;  // Whether there are terms.
+  float low;
+  float high;
+  std::array<float*, kMostPixels> pixels;
+  std::array<const float*, kMostPixels> terms;
+};
+
+// For inference, which has F(2x2, 3x3) too. That has 16 points, and so much smaller weights.
+struct ForwardTransforms {
+  WinogradLoops::ToPoints from_patch;
+  WinogradLoops::ToPoints from_filter;
+  // Returns whether all the results were finite before the terms and the bounds.
+  bool (*to_results)(const float* points, int64_t stride, int64_t count, const ResultTile& tile);
+};
+
+ForwardTransforms FindForwardTransforms(int tile_side);  // 2 or 4.
+
+}  // namespace weir::cpu
+
+#endif  // WEIR_OPS_CPU_SIMD_WINOGRAD_LOOPS_H_

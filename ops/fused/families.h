@@ -1,0 +1,18 @@
+// The ops of each file in this folder, for the library's one table.
+
+#ifndef WEIR_OPS_FUSED_FAMILIES_H_
+#define WEIR_OPS_FUSED_FAMILIES_H_
+
+#include <span>
+
+#include "weir/graph/op_def.h"
+
+namespace weir {
+
+std::span<const OpDef> ActivationOps();
+std::span<const OpDef> RecurrenceOps();
+std::span<const OpDef> TransformerOps();
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_FUSED_FAMILIES_H_

@@ -1,0 +1,65 @@
+#include "weir/ops/fused/flops.h"
+
+#include <algorithm>
+
+#include "weir/ops/fused/recurrence.h"
+#include "weir/ops/fused/transformer.h"
+#include "weir/ops/geometry/group.h"
+#include "weir/ops/geometry/product.h"
+#include "weir/ops/geometry/window_signature.h"
+
+namespace weir {
+namespace {
+
+double Elements(const Operand& operand) {
+  return static_cast<double>(operand.shape.num_elements());
+}
+
+double LastSize(const Shape& shape) { return static_cast<double>(shape[shape.rank() - 1]); }
+
+bool IsRecurrence(std::string_view op) {
+  return op == "WeirRnn" || op == "WeirGru" || op == "WeirLstm";
+}
+
+double MultiplyAdds(const Problem& problem) {
+  const std::string_view op = problem.op();
+  if (const WindowSignature* signature = SignatureOf(op); signature && signature->has_filter()) {
+    const WindowGeometry g = GeometryOf(problem);
+    if (g.groups == 0) return 0;
+    const int64_t depth = g.taps() * (g.in_channels / g.groups);
+    return static_cast<double>(g.batch * g.out_pixels() * g.out_channels) *
+           static_cast<double>(depth);
+  }
+  if (op == "MatMul" || op.starts_with("BatchMatMul")) {
+    return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
+  }
+  if (op == "_Attention") {
+    const auto& factors = problem.params<AttentionParams>().factors;
+    const Shape queries = Permuted(problem.input(0).shape, factors[0].axes);
+    const Shape keys = Permuted(problem.input(1).shape, factors[1].axes);
+    return (static_cast<double>(queries.num_elements()) + Elements(problem.output(0))) *
+           LastSize(keys);
+  }
+  if (IsRecurrence(op)) {
+    return Elements(problem.input(RecurrenceInputs::kGates)) * LastSize(problem.output(0).shape);
+  }
+  return 0;
+}
+
+}  // namespace
+
+double CountFlops(const Problem& problem) {
+  double count = 0;
+  for (const Operation& operation : problem.operations) {
+    count += 2 * MultiplyAdds(Alone(problem, operation));
+  }
+  return count;
+}
+
+double CountRounds(const Problem& problem) {
+  if (!IsRecurrence(problem.op())) return 1;
+  return static_cast<double>(
+      std::max<int64_t>(problem.input(RecurrenceInputs::kGates).shape[0], 1));
+}
+
+}  // namespace weir

@@ -1,0 +1,16 @@
+#ifndef WEIR_OPS_FUSED_FLOPS_H_
+#define WEIR_OPS_FUSED_FLOPS_H_
+
+#include "weir/core/problem.h"
+
+namespace weir {
+
+// Twice the multiply-adds of the convolutions and matrix products in a problem, done directly.
+double CountFlops(const Problem& problem);
+
+// The steps of a recurrence, each of which needs the one before. Any other problem has 1.
+double CountRounds(const Problem& problem);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_FUSED_FLOPS_H_

@@ -1,0 +1,58 @@
+#include <ranges>
+
+#include "weir/graph/builder.h"
+#include "weir/ops/geometry/axes.h"
+#include "weir/ops/geometry/epilogue.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/rewrites/canonical/layer.h"
+#include "weir/ops/rewrites/canonical/rules.h"
+#include "weir/ops/rewrites/match.h"
+
+namespace weir {
+namespace {
+
+constexpr size_t kMostViews = 4;
+
+// Whether `operand` spans exactly the last axes of `viewed` into which the channels were split.
+bool IsPerChannel(Value operand, const Shape& viewed, int64_t channels) {
+  const Shape& shape = operand.shape();
+  if (!operand.constant() || shape.rank() > viewed.rank() || shape.num_elements() != channels) {
+    return false;
+  }
+  int first = 0;
+  while (first + 1 < shape.rank() && shape[first] == 1) ++first;
+  return AxesFrom(shape, first) == AxesFrom(viewed, viewed.rank() - shape.rank() + first);
+}
+
+}  // namespace
+
+Edit HoistEpilogue(const Node& node, const Uses& uses) {
+  const bool commutes = node.Is("AddV2") || node.Is("Mul");
+  const bool binary = commutes || AddsChannelsLast(node);
+  if (!binary && ActivationOf(node.op_name) == Activation::kNone) return {};
+  const int side = commutes && node.inputs[0].constant() ? 1 : 0;
+
+  std::vector<const Node*> views;
+  Value source = node.inputs[side];
+  while (views.size() < kMostViews && source.node->op->traits.view && uses.Count(source) == 1) {
+    views.push_back(source.node);
+    source = source.node->inputs[0];
+  }
+  if (views.empty() || !MatchLayer(source, uses)) return {};
+
+  std::vector<Input> inputs = {source.output()};
+  if (binary) {
+    const Value operand = node.inputs[1 - side];
+    if (!IsPerChannel(operand, node.inputs[side].shape(), source.shape().sizes().back())) return {};
+    inputs.emplace_back(Reshape(operand.output(), {-1}));
+  }
+  Output result = AddNodeLike(node, inputs, node.attrs);
+  for (const Node* view : std::views::reverse(views)) {
+    inputs = InputsOf(*view);
+    inputs[0] = result;
+    result = AddNodeLike(*view, inputs, view->attrs);
+  }
+  return {result};
+}
+
+}  // namespace weir

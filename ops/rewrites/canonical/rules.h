@@ -1,0 +1,46 @@
+// Rules that bring a graph to its simplest spelling, one to a file.
+
+#ifndef WEIR_OPS_REWRITES_CANONICAL_RULES_H_
+#define WEIR_OPS_REWRITES_CANONICAL_RULES_H_
+
+#include "weir/graph/rewrite.h"
+
+namespace weir {
+
+// Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
+Edit FoldPadding(const Node& node, const Uses& uses);
+
+// (Conv2D(x, w) + b) * s + c => Conv2D(x, w * s) + (b * s + c), for constants per output channel.
+// Depthwise convolution and products with one matrix fold in the same way.
+Edit FoldAffine(const Node& node, const Uses& uses);
+
+// f(Reshape(layer)) => Reshape(f(layer)), for an activation, or a bias or a scale per channel.
+Edit HoistEpilogue(const Node& node, const Uses& uses);
+
+// x[:, i] => Gather(x, i, 1), for an i that a run computes. The slice would be bound anew for each
+// i.
+Edit IndexByGather(const Node& node, const Uses& uses);
+
+// x * 1 => x. TensorFlow writes swish as x * Sigmoid(1 * x).
+Edit DropUnitFactor(const Node& node, const Uses& uses);
+
+// x[:, 0:size] => x. Exporters crop what they have padded, even by nothing.
+Edit DropWholeSlice(const Node& node, const Uses& uses);
+
+// Select(OnesLike(x) & mask, x, y) => Select(mask, x, y), as Keras masks the scores of attention.
+Edit DropTrueMask(const Node& node, const Uses& uses);
+
+// Pow(x, 2) => Square(x), and Pow(x, 3) => Square(x) * x.
+Edit ExpandPower(const Node& node, const Uses& uses);
+
+// Shape(x)[i] => a constant, if that size is known though others are not. PyTorch's attention works
+// out its scale from one.
+Edit FoldKnownSizes(const Node& node, const Uses& uses);
+
+// Reshape(x, [Shape(x)[0], 12, -1]) => one op with those sizes as attributes. Exporters write that
+// arithmetic for every reshape with a symbolic size, and each Bind would have to evaluate it.
+Edit InlineOwnSizes(const Node& node, const Uses& uses);
+
+}  // namespace weir
+
+#endif  // WEIR_OPS_REWRITES_CANONICAL_RULES_H_

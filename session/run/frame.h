@@ -1,0 +1,110 @@
+#ifndef WEIR_SESSION_RUN_FRAME_H_
+#define WEIR_SESSION_RUN_FRAME_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weir/session/bind/binding.h"
+
+namespace weir {
+
+class Profiler;
+class Transaction;
+
+// A binding with its addresses filled in for particular arenas. One thread runs it at a time.
+class Frame {
+ public:
+  static Result<std::unique_ptr<Frame>> Make(const Program& program,
+                                             std::shared_ptr<const Binding> binding,
+                                             const PerDevice<std::byte*>& arenas, Queue* queue,
+                                             Profiler* profiler);
+
+  const Binding& binding() const { return *binding_; }
+
+  // About what it keeps alive, with its binding and its kernels but without tensors.
+  size_t bytes() const { return bytes_; }
+
+  // Reads the segment's incoming ports and sets its outgoing ones. It writes a fetch into the
+  // tensor that `outputs` has for it, if that fits. All the work is done when it returns, even on
+  // an error. `transaction` may be null unless the binding has a commit step.
+  Status Run(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction);
+
+ private:
+  struct Call {
+    const Kernel* kernel;
+    KernelArgs args;
+  };
+
+  // An entry of `addresses_` that changes from run to run.
+  struct Patch {
+    int position;
+    int slot;
+  };
+
+  // What a queue recorded for these addresses. Null until they have come up twice.
+  struct Replay {
+    std::vector<void*> addresses;
+    std::unique_ptr<Recording> recording;
+  };
+
+  // Either one step that needs the frame's help, or a parallel section, or as many plain kernels of
+  // one device as possible.
+  struct Stretch {
+    int begin;
+    int end;
+    std::span<const Patch> patches;
+    const Binding::Parallel* section;
+    bool recordable;
+    std::vector<Replay> replays;  // Oldest first.
+  };
+
+  Frame(const Program& program, std::shared_ptr<const Binding> binding, Queue* queue)
+      : program_(program), binding_(std::move(binding)), queue_(queue) {}
+
+  Status Resolve(const PerDevice<std::byte*>& arenas);
+  Status ChargeForItself();
+  void TimeWith(Profiler& profiler);
+  Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
+  Status HoldAndPatch(std::span<const int> slots, std::span<Tensor> outputs);
+  Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
+                  Transaction* transaction);
+  Status RunStretch(Stretch& stretch, std::span<Tensor> outputs, bool watched);
+  Status RunKernels(int begin, int end);
+  Status RunWatched(int begin, int end);
+  Status CheckCancelled(int step) const;
+  Status RunParallel(const Binding::Parallel& section);
+  Status RunOrReplay(Stretch& stretch);
+  Status RunMeasured(int step, std::span<Tensor> outputs);
+  Status Blame(int step, const Status& status) const;
+
+  const Program& program_;
+  const std::shared_ptr<const Binding> binding_;
+  Queue* const queue_;
+  std::byte* host_arena_ = nullptr;
+
+  std::vector<void*> addresses_;  // Each step's inputs and then its outputs.
+  std::vector<Patch> patches_;
+  std::vector<std::unique_ptr<KernelState>> states_;
+  std::vector<Call> calls_;  // By step.
+  std::vector<std::unique_ptr<Kernel>> timed_kernels_;
+  std::vector<Stretch> stretches_;
+  std::vector<Shape> measured_;
+  std::vector<Status> outcomes_;  // By branch, of the latest parallel section.
+
+  std::vector<int> changing_slots_;
+  // The owned slots. Whether an update can take over the store's buffer is known only at the commit
+  // step, so those get their tensors there.
+  std::vector<int> early_slots_;
+  std::vector<int> committed_slots_;
+  std::vector<const Tensor*> tensors_;  // By slot, unless it is in an arena.
+  std::vector<Tensor> held_;            // By slot, during a run, if it is owned or measured.
+
+  size_t bytes_ = 0;
+  Charge charge_;
+};
+
+}  // namespace weir
+
+#endif  // WEIR_SESSION_RUN_FRAME_H_
