@@ -14,13 +14,16 @@ _COPTS = [
 # The public headers say what is not hidden.
 _HIDDEN = ["-fvisibility=hidden", "-fvisibility-inlines-hidden"]
 
+# For code that defines another library's functions. Its types may still hold hidden ones.
+VISIBLE = ["-fvisibility=default", "-Wno-attributes"]
+
 # The ways to compile. Each has a precompiled header in //bazel.
 FLAVOURS = {
     "fast": _COPTS + _HIDDEN,
     # For code that a run never waits for.
     "quick": _COPTS + _HIDDEN + ["-O1"],
     # A test's own code is not optimised, which halves the time to compile it.
-    "test": _COPTS + ["-O0"],
+    "test": _COPTS + VISIBLE + ["-O0"],
 }
 
 def _copts(flavour):
