@@ -148,7 +148,7 @@ add_licence_of() {
 add_documents() {
   local name cuda licence
   mkdir -p "$documents/licenses"
-  cp -r LICENSE README.md CHANGELOG.md docs examples "$documents"
+  cp -r LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples "$documents"
   rm "$documents/examples/BUILD.bazel"
   for name in cli11 dlpack libabseil libhwy libprotobuf-static onednn; do add_licence_of "$name"; done
   install -Dm644 tools/package/files/utf8_range.LICENSE "$documents/licenses/utf8_range/LICENSE"
