@@ -4,7 +4,6 @@
 #define WEIR_C_EAGER_H_
 
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <vector>
 

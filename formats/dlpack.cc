@@ -1,6 +1,5 @@
 #include "weir/formats/dlpack.h"
 
-#include <algorithm>
 #include <optional>
 #include <vector>
 

@@ -6,7 +6,6 @@
 #include <deque>
 #include <memory>
 #include <source_location>
-#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>

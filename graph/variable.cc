@@ -1,7 +1,5 @@
 #include "weir/graph/variable.h"
 
-#include <algorithm>
-
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"

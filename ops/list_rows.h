@@ -4,7 +4,6 @@
 #define WEIR_OPS_LIST_ROWS_H_
 
 #include <span>
-#include <vector>
 
 #include "weir/ops/op_rows.h"
 

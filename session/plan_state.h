@@ -2,7 +2,6 @@
 #define WEIR_SESSION_PLAN_STATE_H_
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "weir/session/plan.h"

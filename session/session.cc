@@ -35,16 +35,6 @@ struct [[gnu::visibility("hidden")]] Session::State {
   LruCache<Plan> plans{kCachedPlans};
 };
 
-Output TensorRef::In(const Graph& graph) const {
-  const auto* output = std::get_if<Output>(&ref_);
-  if (output == nullptr) return graph.Find(*std::get_if<std::string>(&ref_));
-  if (output->ok() &&
-      GraphAccess::ValueOf(*output).node->graph != GraphAccess::State(graph).get()) {
-    return Output(InvalidArgument("'", output->name(), "' belongs to another graph"));
-  }
-  return *output;
-}
-
 Session MakeSession(const Graph& graph, const SessionOptions& options, Backend backend) {
   return Session(std::make_shared<Session::State>(
       std::make_shared<Runtime>(graph, options, std::move(backend))));

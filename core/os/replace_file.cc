@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <string>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "weir/core/os/descriptor.h"

@@ -1,7 +1,6 @@
 #include "weir/formats/tensorflow/functions.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"

@@ -1,7 +1,6 @@
 #include "weir/formats/tensorflow/graph_def.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"

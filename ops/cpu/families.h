@@ -7,7 +7,7 @@
 
 #include "weir/ops/cpu/cpu_device.h"
 
-namespace weir {
+namespace weir::cpu {
 
 std::span<const CpuKernels> AttentionKernels();
 std::span<const CpuKernels> AveragePoolKernels();
@@ -44,6 +44,6 @@ std::span<const CpuKernels> TiledConvolutionKernels();
 std::span<const CpuKernels> UpdateKernels();
 std::span<const CpuKernels> WinogradKernels();
 
-}  // namespace weir
+}  // namespace weir::cpu
 
 #endif  // WEIR_OPS_CPU_FAMILIES_H_

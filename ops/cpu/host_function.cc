@@ -49,10 +49,7 @@ void OfferHostFunctionKernel(const Problem& problem, ThreadPool& pool, Candidate
 constexpr CpuKernels kHostFunctionRows[] = {AnyDType("", OfferHostFunctionKernel)};
 
 }  // namespace
+
+std::span<const CpuKernels> HostFunctionKernels() { return kHostFunctionRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> HostFunctionKernels() { return cpu::kHostFunctionRows; }
-
-}  // namespace weir

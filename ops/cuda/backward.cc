@@ -1,7 +1,5 @@
 #include "weir/ops/cuda/backward.h"
 
-#include <optional>
-
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/copy.h"
 #include "weir/ops/cuda/gemm.h"

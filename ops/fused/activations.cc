@@ -12,7 +12,7 @@ Output Clamped(const Output& x) { return Minimum(Maximum(x, 0), 1); }
 Output HardSwishOf(const Output& x) { return x * Clamped(x * (1.0 / 6) + 0.5); }
 
 constexpr OpDef kActivationsOps[] = {
-    Decomposable("WeirHardSwish", From<HardSwishOf>),
+    Decomposable("_HardSwish", From<HardSwishOf>),
     Decomposable("_Saturate", From<Clamped>),
     Decomposable("_Swish", From<SwishOf>),
 };
@@ -21,7 +21,7 @@ constexpr OpDef kActivationsOps[] = {
 
 std::span<const OpDef> ActivationOps() { return kActivationsOps; }
 
-Output HardSwish(const Input& x) { return AddNode(OpNamed(kActivationsOps, "WeirHardSwish"), {x}); }
+Output HardSwish(const Input& x) { return AddNode(OpNamed(kActivationsOps, "_HardSwish"), {x}); }
 Output Saturate(const Input& x) { return AddNode(OpNamed(kActivationsOps, "_Saturate"), {x}); }
 Output Swish(const Input& x) { return AddNode(OpNamed(kActivationsOps, "_Swish"), {x}); }
 

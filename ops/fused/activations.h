@@ -14,7 +14,7 @@ Output Swish(const Input& x);
 // the layer before.
 Output Saturate(const Input& x);
 
-// x * Saturate(x / 6 + 1 / 2), as WeirHardSwish.
+// x * Saturate(x / 6 + 1 / 2), as _HardSwish.
 Output HardSwish(const Input& x);
 
 }  // namespace weir

@@ -23,7 +23,7 @@ constexpr NamedActivation kActivations[] = {
     {"WeirGelu", Activation::kGelu},
     {"WeirGeluTanh", Activation::kGeluTanh},
     {"_Saturate", Activation::kSaturate},
-    {"WeirHardSwish", Activation::kHardSwish},
+    {"_HardSwish", Activation::kHardSwish},
 };
 
 // Takes an addition to `result` into the epilogue, if its other term is a bias or a residual.

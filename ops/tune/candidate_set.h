@@ -2,7 +2,6 @@
 #define WEIR_OPS_TUNE_CANDIDATE_SET_H_
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 

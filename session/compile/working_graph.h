@@ -1,7 +1,6 @@
 #ifndef WEIR_SESSION_COMPILE_WORKING_GRAPH_H_
 #define WEIR_SESSION_COMPILE_WORKING_GRAPH_H_
 
-#include <span>
 #include <vector>
 
 #include "weir/graph/node.h"

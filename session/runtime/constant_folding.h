@@ -2,7 +2,6 @@
 #define WEIR_SESSION_RUNTIME_CONSTANT_FOLDING_H_
 
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 

@@ -52,6 +52,16 @@ Status Runtime::Check() {
   return options_.device == kGpu ? OpenGpu() : Status();
 }
 
+Output TensorRef::In(const Graph& graph) const {
+  const auto* output = std::get_if<Output>(&ref_);
+  if (output == nullptr) return graph.Find(*std::get_if<std::string>(&ref_));
+  if (output->ok() &&
+      GraphAccess::ValueOf(*output).node->graph != GraphAccess::State(graph).get()) {
+    return Output(InvalidArgument("'", output->name(), "' belongs to another graph"));
+  }
+  return *output;
+}
+
 Result<Value> Runtime::Resolve(const TensorRef& ref) const {
   const Output output = ref.In(graph_);
   if (!output.ok()) return output.status();

@@ -9,11 +9,11 @@ using Cases = std::vector<Case>;
 Tensor Spread() { return Tensor::Of({-2.5, -0.7, 0.3, 1.4, 5.2, 6.6}, {2, 3}); }
 
 void AddUnary(Cases& cases) {
-  for (const char* op : {"Abs",  "Asinh",    "Atan",         "Ceil",          "Cos",  "Cosh",
-                         "Elu",  "WeirGelu", "WeirGeluTanh", "WeirHardSwish", "Erf",  "Erfc",
-                         "Exp",  "Expm1",    "Floor",        "LeakyRelu",     "Neg",  "Reciprocal",
-                         "Relu", "Relu6",    "Selu",         "Sigmoid",       "Sign", "Sin",
-                         "Sinh", "Softplus", "Softsign",     "Square",        "Tanh"}) {
+  for (const char* op :
+       {"Abs",       "Asinh",        "Atan",       "Ceil",     "Cos",      "Cosh",   "Elu",
+        "WeirGelu",  "WeirGeluTanh", "Erf",        "Erfc",     "Exp",      "Expm1",  "Floor",
+        "LeakyRelu", "Neg",          "Reciprocal", "Relu",     "Relu6",    "Selu",   "Sigmoid",
+        "Sign",      "Sin",          "Sinh",       "Softplus", "Softsign", "Square", "Tanh"}) {
     cases.push_back(Applying(op, {Spread()}));
   }
   for (const char* op : {"Acos", "Asin", "Atanh", "Log1p", "Rint", "Round", "Tan"}) {

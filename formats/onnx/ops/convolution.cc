@@ -1,7 +1,5 @@
 // Convolution. Each layer is built in NHWC between transposes, which cancel between layers.
 
-#include <algorithm>
-
 #include "weir/formats/onnx/ops/arrays.h"
 #include "weir/formats/onnx/ops/op_table.h"
 #include "weir/formats/onnx/ops/products.h"

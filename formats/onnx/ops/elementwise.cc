@@ -2,7 +2,6 @@
 
 #include "weir/formats/onnx/ops/arrays.h"
 #include "weir/formats/onnx/ops/op_table.h"
-#include "weir/ops/fused/activations.h"
 
 namespace weir::onnx {
 namespace {
@@ -78,7 +77,7 @@ Output HardSigmoidOf(Call& call, const Output& x) {
   return Saturated(x * call.Float("alpha", 0.2F) + call.Float("beta", 0.5F));
 }
 
-Output HardSwishOf(Call& /*call*/, const Output& x) { return HardSwish(x); }
+Output HardSwishOf(Call& /*call*/, const Output& x) { return x * Saturated(x * (1.0 / 6) + 0.5); }
 
 Output LeakyReluOf(Call& call, const Output& x) {
   return LeakyRelu(x, {call.Float("alpha", 0.01F)});

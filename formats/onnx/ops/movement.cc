@@ -1,7 +1,5 @@
 // Ops that copy elements in a regular pattern.
 
-#include <algorithm>
-
 #include "weir/formats/onnx/ops/arrays.h"
 #include "weir/formats/onnx/ops/op_table.h"
 #include "weir/ops/blocks.h"

@@ -1,6 +1,5 @@
 // LSTM, GRU and RNN. Each direction is a matrix product over all the steps, and then a recurrence.
 
-#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>

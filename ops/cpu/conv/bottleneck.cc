@@ -315,10 +315,7 @@ constexpr CpuKernels kBottleneckRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> BottleneckKernels() { return kBottleneckRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> BottleneckKernels() { return cpu::kBottleneckRows; }
-
-}  // namespace weir

@@ -245,10 +245,6 @@ Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const
                 std::make_unique<DirectLayer>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
 }
 
+std::span<const CpuKernels> PackedConvolutionKernels() { return kPackedConvolutionRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> PackedConvolutionKernels() { return cpu::kPackedConvolutionRows; }
-
-}  // namespace weir

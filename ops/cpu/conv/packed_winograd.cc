@@ -305,10 +305,7 @@ void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidate
 constexpr CpuKernels kPackedWinogradRows[] = {{"Conv2D", OfferPacked, true}};
 
 }  // namespace
+
+std::span<const CpuKernels> PackedWinogradKernels() { return kPackedWinogradRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> PackedWinogradKernels() { return cpu::kPackedWinogradRows; }
-
-}  // namespace weir

@@ -166,11 +166,8 @@ constexpr CpuKernels kMaxRows[] = {
 constexpr CpuKernels kAverageRows[] = {{"AvgPool", OfferPooling<Pooling<true>>}};
 
 }  // namespace
+
+std::span<const CpuKernels> AveragePoolKernels() { return kAverageRows; }
+std::span<const CpuKernels> MaxPoolKernels() { return kMaxRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> AveragePoolKernels() { return cpu::kAverageRows; }
-std::span<const CpuKernels> MaxPoolKernels() { return cpu::kMaxRows; }
-
-}  // namespace weir

@@ -358,10 +358,6 @@ std::unique_ptr<Kernel> ReferenceMaxPool(const Problem& problem, ThreadPool& poo
   return std::make_unique<MaxPooling<float>>(problem, pool);
 }
 
+std::span<const CpuKernels> ReferenceKernels() { return kKernels; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ReferenceKernels() { return cpu::kKernels; }
-
-}  // namespace weir

@@ -275,10 +275,6 @@ std::unique_ptr<Kernel> MakeDirectConvolution(const Problem& problem, ThreadPool
   return std::make_unique<TiledFilterGradient>(problem, pool);
 }
 
+std::span<const CpuKernels> TiledConvolutionKernels() { return kTiledConvolutionRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> TiledConvolutionKernels() { return cpu::kTiledConvolutionRows; }
-
-}  // namespace weir

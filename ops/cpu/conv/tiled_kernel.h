@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "weir/core/kernel.h"
 #include "weir/core/os/thread_pool.h"

@@ -320,10 +320,7 @@ constexpr CpuKernels kWinogradRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> WinogradKernels() { return kWinogradRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> WinogradKernels() { return cpu::kWinogradRows; }
-
-}  // namespace weir

@@ -41,10 +41,7 @@ constexpr CpuKernels kCheckRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> CheckKernels() { return kCheckRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> CheckKernels() { return cpu::kCheckRows; }
-
-}  // namespace weir

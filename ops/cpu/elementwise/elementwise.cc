@@ -182,13 +182,10 @@ std::vector<CpuKernels> Rows() {
 }
 
 }  // namespace
-}  // namespace weir::cpu
-
-namespace weir {
 
 std::span<const CpuKernels> ElementwiseKernels() {
-  static const auto* const rows = new std::vector<CpuKernels>(cpu::Rows());
+  static const auto* const rows = new std::vector<CpuKernels>(Rows());
   return *rows;
 }
 
-}  // namespace weir
+}  // namespace weir::cpu

@@ -203,10 +203,7 @@ constexpr CpuKernels kRandomRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> RandomKernels() { return kRandomRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> RandomKernels() { return cpu::kRandomRows; }
-
-}  // namespace weir

@@ -58,10 +58,7 @@ constexpr CpuKernels kUpdateRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> UpdateKernels() { return kUpdateRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> UpdateKernels() { return cpu::kUpdateRows; }
-
-}  // namespace weir

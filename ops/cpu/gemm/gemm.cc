@@ -4,7 +4,6 @@
 #include <array>
 #include <limits>
 #include <numeric>
-#include <utility>
 
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"

@@ -121,10 +121,7 @@ constexpr CpuKernels kProductRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> ProductKernels() { return kProductRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ProductKernels() { return cpu::kProductRows; }
-
-}  // namespace weir

@@ -284,10 +284,7 @@ constexpr CpuKernels kCombineRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> CombineRowsKernels() { return kCombineRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> CombineRowsKernels() { return cpu::kCombineRows; }
-
-}  // namespace weir

@@ -163,10 +163,7 @@ constexpr CpuKernels kCopyRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> CopyKernels() { return kCopyRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> CopyKernels() { return cpu::kCopyRows; }
-
-}  // namespace weir

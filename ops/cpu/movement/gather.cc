@@ -139,10 +139,7 @@ constexpr CpuKernels kGatherRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> GatherKernels() { return kGatherRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> GatherKernels() { return cpu::kGatherRows; }
-
-}  // namespace weir

@@ -33,10 +33,7 @@ constexpr CpuKernels kIdleRows[] = {
     AnyDType("BroadcastTo", OfferIdle), {"Sum", OfferIdle}, AnyDType("Tile", OfferIdle)};
 
 }  // namespace
+
+std::span<const CpuKernels> IdleKernels() { return kIdleRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> IdleKernels() { return cpu::kIdleRows; }
-
-}  // namespace weir

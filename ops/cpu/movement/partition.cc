@@ -111,10 +111,7 @@ constexpr CpuKernels kPartitionRows[] = {
     AnyDType("DynamicPartition", OfferByStorage<PartitionKernel>)};
 
 }  // namespace
+
+std::span<const CpuKernels> PartitionKernels() { return kPartitionRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> PartitionKernels() { return cpu::kPartitionRows; }
-
-}  // namespace weir

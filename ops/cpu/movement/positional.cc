@@ -121,10 +121,7 @@ constexpr CpuKernels kPositionalRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> PositionalKernels() { return kPositionalRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> PositionalKernels() { return cpu::kPositionalRows; }
-
-}  // namespace weir

@@ -47,10 +47,7 @@ constexpr CpuKernels kShapeRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> ShapeKernels() { return kShapeRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ShapeKernels() { return cpu::kShapeRows; }
-
-}  // namespace weir

@@ -184,10 +184,7 @@ class StitchKernel final : public Kernel {
 constexpr CpuKernels kStitchRows[] = {AnyDType("DynamicStitch", OfferByStorage<StitchKernel>)};
 
 }  // namespace
+
+std::span<const CpuKernels> StitchKernels() { return kStitchRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> StitchKernels() { return cpu::kStitchRows; }
-
-}  // namespace weir

@@ -257,10 +257,7 @@ void OfferAttention(const Problem& problem, ThreadPool& pool, Candidates& candid
 constexpr CpuKernels kAttentionRows[] = {{"_Attention", OfferAttention}};
 
 }  // namespace
+
+std::span<const CpuKernels> AttentionKernels() { return kAttentionRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> AttentionKernels() { return cpu::kAttentionRows; }
-
-}  // namespace weir

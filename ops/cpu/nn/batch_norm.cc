@@ -214,10 +214,7 @@ constexpr CpuKernels kBatchNormRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> BatchNormKernels() { return kBatchNormRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> BatchNormKernels() { return cpu::kBatchNormRows; }
-
-}  // namespace weir

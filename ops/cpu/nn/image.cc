@@ -196,10 +196,7 @@ constexpr CpuKernels kImageRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> ImageKernels() { return kImageRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ImageKernels() { return cpu::kImageRows; }
-
-}  // namespace weir

@@ -44,10 +44,7 @@ constexpr CpuKernels kLayerNormRows[] = {
     {"WeirLayerNorm", Offer<LayerNormKernel>, false, {kFloat32}}};
 
 }  // namespace
+
+std::span<const CpuKernels> LayerNormKernels() { return kLayerNormRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> LayerNormKernels() { return cpu::kLayerNormRows; }
-
-}  // namespace weir

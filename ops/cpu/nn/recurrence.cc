@@ -281,10 +281,7 @@ constexpr CpuKernels kRecurrenceRows[] = {
     {"WeirGru", OfferRecurrence}, {"WeirLstm", OfferRecurrence}, {"WeirRnn", OfferRecurrence}};
 
 }  // namespace
+
+std::span<const CpuKernels> RecurrenceKernels() { return kRecurrenceRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> RecurrenceKernels() { return cpu::kRecurrenceRows; }
-
-}  // namespace weir

@@ -331,15 +331,12 @@ constexpr CpuKernels kKernels[] = {
 };
 
 }  // namespace
-}  // namespace weir::cpu
 
-namespace weir {
-
-std::span<const CpuKernels> OnednnKernels() { return cpu::kKernels; }
+std::span<const CpuKernels> OnednnKernels() { return kKernels; }
 
 std::span<const CpuKernels> ReducedProductKernels() {
-  if (!cpu::Has(dnnl::cpu_isa::avx512_core_bf16)) return {};
-  return cpu::kReducedKernels;
+  if (!Has(dnnl::cpu_isa::avx512_core_bf16)) return {};
+  return kReducedKernels;
 }
 
-}  // namespace weir
+}  // namespace weir::cpu

@@ -169,10 +169,7 @@ constexpr CpuKernels kReduceRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> ReduceKernels() { return kReduceRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ReduceKernels() { return cpu::kReduceRows; }
-
-}  // namespace weir

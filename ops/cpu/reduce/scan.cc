@@ -160,10 +160,7 @@ constexpr CpuKernels kScanRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> ScanKernels() { return kScanRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> ScanKernels() { return cpu::kScanRows; }
-
-}  // namespace weir

@@ -260,10 +260,7 @@ constexpr CpuKernels kSearchRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> SearchKernels() { return kSearchRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> SearchKernels() { return cpu::kSearchRows; }
-
-}  // namespace weir

@@ -100,10 +100,7 @@ constexpr CpuKernels kSoftmaxRows[] = {
 };
 
 }  // namespace
+
+std::span<const CpuKernels> SoftmaxKernels() { return kSoftmaxRows; }
+
 }  // namespace weir::cpu
-
-namespace weir {
-
-std::span<const CpuKernels> SoftmaxKernels() { return cpu::kSoftmaxRows; }
-
-}  // namespace weir

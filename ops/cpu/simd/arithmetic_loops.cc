@@ -153,7 +153,7 @@ constexpr LoopRow<UnaryLoop> kUnaryRows[] = {
     {"Tanh", WEIR_UNARY(kFloats, hn::Tanh(d, x))},
     {"WeirGelu", WEIR_UNARY(kSingles, Gelu(d, x))},
     {"WeirGeluTanh", WEIR_UNARY(kSingles, GeluTanh(d, x))},
-    {"WeirHardSwish", WEIR_UNARY(kSingles, HardSwish(d, x))},
+    {"_HardSwish", WEIR_UNARY(kSingles, HardSwish(d, x))},
     {"_Saturate", WEIR_UNARY(kSingles, Saturated(d, x))},
     {"_Swish", WEIR_UNARY(kFloats, hn::Mul(x, Sigmoid(d, x)))},
 };

@@ -8,7 +8,6 @@
 #endif
 
 #include <cstdint>
-#include <string_view>
 
 #include "weir/ops/cpu/simd/loop_tables.h"
 #include "weir/ops/cpu/simd/simd-inl.h"

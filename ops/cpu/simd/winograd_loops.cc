@@ -1,6 +1,5 @@
 #include "weir/ops/cpu/simd/winograd_loops.h"
 
-#include <algorithm>
 #include <array>
 
 #include "weir/ops/cpu/simd/targets.h"

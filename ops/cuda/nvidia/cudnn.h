@@ -3,9 +3,6 @@
 #ifndef WEIR_OPS_CUDA_NVIDIA_CUDNN_H_
 #define WEIR_OPS_CUDA_NVIDIA_CUDNN_H_
 
-#include <memory>
-#include <vector>
-
 #include "weir/ops/cuda/convolution.h"
 #include "weir/ops/cuda/gpu.h"
 

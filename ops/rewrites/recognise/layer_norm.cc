@@ -1,7 +1,5 @@
 // The bare normalisation is recognised first. It then takes in the scale and the offset after it.
 
-#include <algorithm>
-
 #include "weir/ops/elementwise.h"
 #include "weir/ops/fused/transformer.h"
 #include "weir/ops/reduce.h"

@@ -71,7 +71,7 @@ TEST_F(Rewriting, HardSwishAndHardSigmoidJoinTheLayerBeforeThem) {
   const Output y = BiasAdd(Conv(x), RandomFloats({8}));
   const Output gate = Minimum(Maximum(y * (1.0 / 6) + 0.5, 0), 1);
   for (const Output& swish : {y * gate, y * (Relu6(y + 3) / 6), Relu6(3 + y) * y * (1.0 / 6)}) {
-    EXPECT_THAT(Steps({swish}), ElementsAre("Conv2D+BiasAdd+WeirHardSwish"));
+    EXPECT_THAT(Steps({swish}), ElementsAre("Conv2D+BiasAdd+_HardSwish"));
   }
   for (const Output& sigmoid : {gate, Relu6(y + 3) / 6, Maximum(0, Minimum(0.2 * y + 0.5, 1))}) {
     EXPECT_THAT(Steps({sigmoid}), ElementsAre("Conv2D+BiasAdd+_Saturate"));
