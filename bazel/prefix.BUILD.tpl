@@ -44,7 +44,7 @@ cc_library(
         ("benchmark", ["benchmark/**"], ["-lbenchmark"], [], []),
         ("cli11", ["CLI/**"], [], [], []),
         ("dlpack", ["dlpack/**"], [], [], []),
-        ("zlib", ["zconf.h", "zlib.h"], ["-lz"], [], []),
+        ("zlib", ["zconf.h", "zlib.h"], ["-l:libz.a"], [], []),
     ]
 ]
 

@@ -93,12 +93,10 @@ Result<Tensor> ToStrings(Tensor padded, const Item& item, const Shape& shape) {
 }
 
 // Gives the strings back the zero bytes at their ends, if what follows the array has their lengths.
-Status RestoreLengths(const InputFile& file, ByteRange rest, const Item& item, Tensor& tensor) {
+Status RestoreLengths(std::string_view bytes, const Item& item, Tensor& tensor) {
   const std::span strings(static_cast<std::string*>(tensor.mutable_data()), tensor.num_elements());
   const size_t size = kLengthsMark.size() + strings.size() * sizeof(int64_t);
-  if (rest.end - rest.begin != size) return {};
-  WEIR_ASSIGN_OR_RETURN(const std::string bytes, file.Read(rest.begin, size));
-  if (!bytes.starts_with(kLengthsMark)) return {};
+  if (bytes.size() != size || !bytes.starts_with(kLengthsMark)) return {};
   for (size_t i = 0; i < strings.size(); ++i) {
     int64_t length = 0;
     std::memcpy(&length, &bytes[kLengthsMark.size() + i * sizeof(length)], sizeof(length));
@@ -111,9 +109,8 @@ Status RestoreLengths(const InputFile& file, ByteRange rest, const Item& item, T
 }
 
 Result<Tensor> ReadArray(const std::filesystem::path& path, std::string_view name) {
-  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const InputFile> file, InputFile::Open(path));
-  WEIR_ASSIGN_OR_RETURN(const ByteRange range, FindNpy(*file, name));
-  WEIR_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Read(*file, range.begin));
+  WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<NpyStream> file, NpyStream::Open(path, name));
+  WEIR_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Read(*file));
   WEIR_ASSIGN_OR_RETURN(const Item item, ParseItem(header.descr));
 
   // Strings are read as bytes, with one more axis.
@@ -121,12 +118,12 @@ Result<Tensor> ReadArray(const std::filesystem::path& path, std::string_view nam
   Shape shape = header.shape;
   if (item.dtype == kString) shape.push_back(item.bytes());
   WEIR_ASSIGN_OR_RETURN(const size_t size, ByteSize(dtype, shape));
-  WEIR_RETURN_IF_ERROR(file->CheckRange(header.data_offset, size));
-  const ByteRange rest = {header.data_offset + size, range.end};
-  if (rest.begin > rest.end) return InvalidArgument("its array is larger than the archive says");
+  WEIR_RETURN_IF_ERROR(file->CheckLeft(size));
   WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
   const std::span<char> bytes = WritableBytes(tensor);
-  WEIR_RETURN_IF_ERROR(file->Read(header.data_offset, size, bytes.data()));
+  WEIR_RETURN_IF_ERROR(file->Read(size, bytes.data()));
+  // An archive's checksum covers what follows the array too.
+  WEIR_ASSIGN_OR_RETURN(const std::string rest, file->Read(file->left()));
 
   for (auto word = bytes.begin(); item.big_endian && word != bytes.end(); word += item.word_bytes) {
     std::reverse(word, word + item.word_bytes);
@@ -139,7 +136,7 @@ Result<Tensor> ReadArray(const std::filesystem::path& path, std::string_view nam
   }
   if (item.dtype != kString) return tensor;
   WEIR_ASSIGN_OR_RETURN(tensor, ToStrings(std::move(tensor), item, header.shape));
-  WEIR_RETURN_IF_ERROR(RestoreLengths(*file, rest, item, tensor));
+  WEIR_RETURN_IF_ERROR(RestoreLengths(rest, item, tensor));
   return tensor;
 }
 

@@ -68,7 +68,7 @@ class LiteralReader {
   std::string_view rest_;
 };
 
-Result<NpyHeader> Parse(std::string_view text, size_t data_offset) {
+Result<NpyHeader> Parse(std::string_view text) {
   LiteralReader reader(text);
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
@@ -86,14 +86,13 @@ Result<NpyHeader> Parse(std::string_view text, size_t data_offset) {
         "its header does not describe an array of one plain type: ",
         absl::CHexEscape(absl::StripAsciiWhitespace(text).substr(0, kMostShown)));
   }
-  return NpyHeader{std::string(*descr), *fortran_order, *shape, data_offset};
+  return NpyHeader{std::string(*descr), *fortran_order, *shape};
 }
 
 }  // namespace
 
-Result<NpyHeader> NpyHeader::Read(const InputFile& file, size_t offset) {
-  WEIR_ASSIGN_OR_RETURN(const std::string start,
-                        file.Read(offset, std::min(file.size() - offset, kLengthOffset)));
+Result<NpyHeader> NpyHeader::Read(NpyStream& file) {
+  WEIR_ASSIGN_OR_RETURN(const std::string start, file.Read(std::min(file.left(), kLengthOffset)));
   if (start.size() < kLengthOffset || !start.starts_with(kMagic)) {
     return InvalidArgument("it is not an .npy file");
   }
@@ -103,10 +102,9 @@ Result<NpyHeader> NpyHeader::Read(const InputFile& file, size_t offset) {
 
   const size_t length_bytes = version == 1 ? 2 : 4;
   uint32_t length = 0;  // Little-endian, like the machine.
-  WEIR_RETURN_IF_ERROR(file.Read(offset + kLengthOffset, length_bytes, &length));
-  const size_t text_offset = offset + kLengthOffset + length_bytes;
-  WEIR_ASSIGN_OR_RETURN(const std::string text, file.Read(text_offset, length));
-  return Parse(text, text_offset + length);
+  WEIR_RETURN_IF_ERROR(file.Read(length_bytes, &length));
+  WEIR_ASSIGN_OR_RETURN(const std::string text, file.Read(length));
+  return Parse(text);
 }
 
 std::string NpyHeader::Format(std::string_view descr, const Shape& shape) {

@@ -3,11 +3,10 @@
 #ifndef WEIR_FORMATS_NPY_HEADER_H_
 #define WEIR_FORMATS_NPY_HEADER_H_
 
-#include <cstddef>
 #include <string>
 
 #include "weir/core/shape.h"
-#include "weir/formats/io/file.h"
+#include "weir/formats/npz.h"
 
 namespace weir {
 
@@ -15,10 +14,9 @@ struct NpyHeader {
   std::string descr;  // The element type, such as "<f4".
   bool fortran_order = false;
   Shape shape;
-  size_t data_offset = 0;
 
-  // Of the .npy file that starts at `offset`.
-  static Result<NpyHeader> Read(const InputFile& file, size_t offset);
+  // It leaves `file` at the array's data.
+  static Result<NpyHeader> Read(NpyStream& file);
 
   // All that comes before the data of an array in C order.
   static std::string Format(std::string_view descr, const Shape& shape);

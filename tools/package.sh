@@ -150,7 +150,7 @@ add_documents() {
   mkdir -p "$documents/licenses"
   cp -r LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples "$documents"
   rm "$documents/examples/BUILD.bazel"
-  for name in cli11 dlpack libabseil libhwy libprotobuf-static onednn; do add_licence_of "$name"; done
+  for name in cli11 dlpack libabseil libhwy libprotobuf-static onednn zlib; do add_licence_of "$name"; done
   install -Dm644 tools/package/files/utf8_range.LICENSE "$documents/licenses/utf8_range/LICENSE"
   [[ $plugin ]] || return 0
 

@@ -3,10 +3,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <string>
 
+#include "weir/formats/npz.h"
 #include "weir/tests/ops/kernel_testing.h"
 
 namespace weir {
@@ -90,24 +92,67 @@ TEST(NpyTest, StringsKeepTheZerosAtTheirEnds) {
   EXPECT_THAT(*LoadNpy(Path())->view<std::string>(), ElementsAre("ab\0\0"s, "", "\0"s, "c"));
 }
 
-// A member of a zip archive with one uint8, as numpy.savez writes it.
-std::string Member(const std::string& name, char value, char compression = 0) {
-  const std::string npy = File(Dictionary("|u1", "()"), {value});
-  const std::string size = static_cast<char>(npy.size()) + std::string(7, '\0');
-  return "PK\3\4\x2d\0\0\0"s + compression + std::string(9, '\0') + std::string(8, '\xff') +
-         static_cast<char>(name.size()) + "\0\x14\0"s + name + "\1\0\x10\0"s + size + size + npy;
+// See archives/make_archives.py.
+std::string Archive(const std::string& name) { return "tests/formats/archives/" + name + ".npz"; }
+
+std::string BytesOfArchive(const std::string& name) {
+  std::ifstream file(Archive(name), std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
-TEST(NpyTest, ReadsAnArchivesOnlyArrayOrTheOneThatIsNamed) {
-  EXPECT_THAT(*Loaded(Member("a.npy", 7) + "PK\1\2").view<uint8_t>(), ElementsAre(7));
-  EXPECT_THAT(LoadBytes(Member("a.npy", 7) + Member("b.npy", 8)).status().message(),
-              HasSubstr("archive of the arrays 'a', 'b'"));
-  EXPECT_THAT(*LoadNpy(Path(), "b")->view<uint8_t>(), ElementsAre(8));
-  EXPECT_THAT(LoadNpy(Path(), "c").status().message(), HasSubstr("none is called 'c'"));
-  EXPECT_THAT(LoadBytes(Member("a.npy", 7, 8)).status().message(), HasSubstr("compressed"));
-  const std::string whole = Member("a.npy", 7);
-  for (size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_FALSE(LoadBytes(whole.substr(0, size)).ok()) << size;
+TEST(NpyTest, ReadsArchivesHoweverTheyWereWritten) {
+  const std::pair<std::string, Tensor> arrays[] = {
+      {"past.0.key", Tensor::Of({0.F, 1.F, 2.F, 3.F, 4.F, 5.F}, {2, 3})},
+      {"/scope/ids:0", Tensor::Of<int64_t>({7, 8}, {2})},
+      {"empty", Tensor::Zeros(kFloat32, {0, 4})}};
+  for (const char* kind : {"plain", "compressed", "streamed", "zip64", "by_hand"}) {
+    SCOPED_TRACE(kind);
+    const Result<std::vector<std::string>> names = ArraysInNpz(Archive(kind));
+    ASSERT_TRUE(names.ok()) << names.status();
+    EXPECT_THAT(*names, ElementsAre("past.0.key", "/scope/ids:0", "größe", "empty"));
+    for (const auto& [name, expected] : arrays) {
+      const Result<Tensor> array = LoadNpy(Archive(kind), name);
+      ASSERT_TRUE(array.ok()) << array.status();
+      EXPECT_TRUE(Near(*array, expected));
+    }
+    EXPECT_THAT(*LoadNpy(Archive(kind), "größe")->view<std::string>(), ElementsAre("a", "bé"));
+  }
+}
+
+TEST(NpyTest, AnArchivesOnlyArrayNeedsNoName) {
+  const Result<Tensor> array = LoadNpy(Archive("long"));
+  ASSERT_TRUE(array.ok()) << array.status();
+  ASSERT_EQ(array->shape(), Shape{100'000});
+  const auto elements = *array->view<int32_t>();
+  for (int i = 0; i < 100'000; ++i) ASSERT_EQ(elements[i], i / 1000) << i;
+}
+
+TEST(NpyTest, AnArchiveThatCannotBeReadSaysWhy) {
+  EXPECT_THAT(LoadNpy(Archive("plain")).status().message(),
+              HasSubstr("archive of the arrays 'past.0.key', '/scope/ids:0', "));
+  EXPECT_THAT(LoadNpy(Archive("plain"), "c").status().message(), HasSubstr("none is called 'c'"));
+  EXPECT_THAT(LoadNpy(Archive("bzip2"), "empty").status().message(),
+              HasSubstr("compressed in a way that NumPy does not use"));
+  EXPECT_THAT(LoadBytes("PK\5\6" + std::string(18, '\0')).status().message(),
+              HasSubstr("no .npy file in it"));
+}
+
+TEST(NpyTest, DamageToAnArchiveNeverGivesOtherValues) {
+  const auto load = [](const std::string& bytes) {
+    std::filesystem::remove(Path());  // Truncating it would wait for the disk.
+    std::ofstream(Path(), std::ios::binary) << bytes;
+    return LoadNpy(Path(), "/scope/ids:0");
+  };
+  for (const char* kind : {"plain", "zip64"}) {
+    const std::string whole = BytesOfArchive(kind);
+    ASSERT_TRUE(load(whole).ok());
+    for (size_t at = 0; at < whole.size(); ++at) {
+      EXPECT_FALSE(load(whole.substr(0, at)).ok()) << kind << at;
+      std::string changed = whole;
+      changed[at] ^= 0x41;
+      const Result<Tensor> array = load(changed);
+      EXPECT_TRUE(!array.ok() || Near(*array, Tensor::Of<int64_t>({7, 8}, {2}))) << kind << at;
+    }
   }
 }
 
