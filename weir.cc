@@ -147,6 +147,7 @@ Backend BuiltInBackend(const SessionOptions& options) {
           .cast = [](const Output& x, DType dtype) { return Cast(x, dtype); },
           .count_flops = CountFlops,
           .count_rounds = CountRounds,
+          .count_skipped_bytes = CountSkippedBytes,
           .find_ties = FindTies};
 }
 

@@ -15,6 +15,10 @@ double Elements(const Operand& operand) {
   return static_cast<double>(operand.shape.num_elements());
 }
 
+double Bytes(const Operand& operand) {
+  return operand.shape.known() ? Elements(operand) * static_cast<double>(SizeOf(operand.dtype)) : 0;
+}
+
 double LastSize(const Shape& shape) { return static_cast<double>(shape[shape.rank() - 1]); }
 
 bool IsRecurrence(std::string_view op) {
@@ -60,6 +64,30 @@ double CountRounds(const Problem& problem) {
   if (!IsRecurrence(problem.op())) return 1;
   return static_cast<double>(
       std::max<int64_t>(problem.input(RecurrenceInputs::kGates).shape[0], 1));
+}
+
+double CountSkippedBytes(const Problem& problem, const KernelNeeds& needs) {
+  if (problem.num_inputs == 0 || problem.num_outputs() == 0) return 0;
+  const Operation& last = problem.operations.back();
+  const auto is = [&](auto... ops) { return ((last.op == ops) || ...); };
+  const double input = Bytes(problem.input(0)), output = Bytes(problem.output(0));
+  const bool in_place = needs.overwritten_input.has_value();
+  const auto all_but = [](double whole, double part) { return std::max(whole - part, 0.0); };
+  if (is("GatherV2", "GatherNd", "Slice", "StridedSlice", "BatchToSpaceND", "WeirCrop",
+         "ResizeNearestNeighbor")) {
+    return all_but(input, output);
+  }
+  if (is("ResizeBilinear")) return all_but(input, 4 * output);
+  if (is("ScatterAdd", "ScatterSub", "ScatterUpdate") ||
+      (in_place && last.op.starts_with("TensorScatter"))) {
+    return 2 * all_but(input, Bytes(problem.input(2)));
+  }
+  if (is("_Place")) {  // Its first input, if it has two, holds the other channels.
+    const double others = all_but(output, Bytes(problem.operands[last.inputs.back()]));
+    return last.inputs.size() == 1 ? others : in_place ? output + others : 0;
+  }
+  // In place, these have found nothing to do.
+  return in_place && is("BroadcastTo", "Sum", "Tile") ? input + output : 0;
 }
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #ifndef WEIR_OPS_FUSED_FLOPS_H_
 #define WEIR_OPS_FUSED_FLOPS_H_
 
+#include "weir/core/kernel.h"
 #include "weir/core/problem.h"
 
 namespace weir {
@@ -10,6 +11,10 @@ double CountFlops(const Problem& problem);
 
 // The steps of a recurrence, each of which needs the one before. Any other problem has 1.
 double CountRounds(const Problem& problem);
+
+// The bytes of the operands that a kernel with these needs neither reads nor writes: what a gather
+// or a slice leaves out, and what an op that works in place leaves as it is.
+double CountSkippedBytes(const Problem& problem, const KernelNeeds& needs);
 
 }  // namespace weir
 

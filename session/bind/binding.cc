@@ -150,22 +150,30 @@ class SegmentBinder {
       }
       WEIR_ASSIGN_OR_RETURN(step.prepared, KernelFor(fused, first));
       if (step.prepared->kernel == nullptr) continue;
-      step.cost = CostOf(fused.problem);
+      step.cost = CostOf(fused, step.prepared->kernel->needs());
       step.has_effect = HasEffect(step);
       WEIR_RETURN_IF_ERROR(AddKernelStep(std::move(step), fused.inputs));
       return count;
     }
   }
 
-  Step::Cost CostOf(const Problem& problem) const {
+  Step::Cost CostOf(const Fused& fused, const KernelNeeds& needs) const {
+    const Problem& problem = fused.problem;
     const Backend& backend = runtime_.backend();
     Step::Cost cost{.flops = with_flops_ ? backend.count_flops(problem) : 0,
                     .rounds = backend.count_rounds(problem)};
     const auto add = [&](const Operand& operand) {
       if (operand.shape.known()) cost.bytes += operand.shape.num_elements() * SizeOf(operand.dtype);
     };
-    for (int i = 0; i < problem.num_inputs; ++i) add(problem.input(i));
+    for (int i = 0; i < problem.num_inputs; ++i) {
+      // An unread constant has been packed, and that copy is read.
+      const bool read = problem.input(i).constant || !std::ranges::count(needs.unread_inputs, i);
+      // As when attention takes q, k and v out of one tensor.
+      const auto earlier = std::span(fused.inputs).first(std::min(i, kMostExpiring));
+      if (read && std::ranges::count(earlier, fused.inputs[i]) == 0) add(problem.input(i));
+    }
     for (int i = 0; i < problem.num_outputs(); ++i) add(problem.output(i));
+    cost.bytes = std::max(cost.bytes - backend.count_skipped_bytes(problem, needs), 0.0);
     return cost;
   }
 

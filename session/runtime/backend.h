@@ -25,11 +25,15 @@ struct Backend {
   // if it makes a node that its device can neither run nor decompose.
   std::span<const Rewrite> specialisations;
   Output (*cast)(const Output& x, DType dtype) = nullptr;
-  // These two are for profiles, and for deciding which branches run side by side.
+  // These three are for profiles, and for deciding which branches run side by side.
   double (*count_flops)(const Problem& problem) = [](const Problem&) { return 0.0; };
   // How many parts of the work must follow one another, so that threads can share only one at a
   // time.
   double (*count_rounds)(const Problem& problem) = [](const Problem&) { return 1.0; };
+  // The bytes of the operands that a kernel neither reads nor writes, as in most of a gather's
+  // table.
+  double (*count_skipped_bytes)(const Problem& problem, const KernelNeeds& needs) =
+      [](const Problem&, const KernelNeeds&) { return 0.0; };
   // The nodes that get kKeepsTiesHint before any rule applies.
   std::vector<const Node*> (*find_ties)(std::span<const Node* const> order) = nullptr;
 };
