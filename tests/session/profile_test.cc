@@ -35,6 +35,40 @@ TEST_F(ProfileTest, EachStepHasItsArithmeticAndItsBytes) {
   EXPECT_GE(profile.calls[1].start, profile.calls[0].start + profile.calls[0].seconds);
 }
 
+TEST(ProfiledBytesTest, AStepCountsOnlyWhatItTouches) {
+  const Graph graph;
+  const Output table = Placeholder(graph, "table", kFloat32, {1000, 8});
+  const Output ids = Placeholder(graph, "ids", kInt32, {2, 1});
+  const Output rows = Placeholder(graph, "rows", kFloat32, {2, 8});
+  const Session session(graph);
+  const auto bytes = [&](const Output& fetch, std::string_view op) {
+    const Plan plan = Must(session.Compile({.feeds = {table, ids, rows}, .fetches = {fetch}}));
+    const std::vector inputs = {RandomFloats({1000, 8}), Tensor::Of({3, 5}, {2, 1}),
+                                RandomFloats({2, 8})};
+    for (const StepProfile& step : Must(plan.Profile(inputs, 1)).steps) {
+      if (step.ops == op) return step.bytes;
+    }
+    return -1.0;
+  };
+  constexpr double kTable = 4 * 1000 * 8, kRows = 4 * 2 * 8;
+  // Indices and axes add a few bytes.
+  const auto about = [](double least) {
+    return AllOf(testing::Ge(least), testing::Le(least + 40));
+  };
+  EXPECT_THAT(bytes(Gather(table, ids), "GatherV2"), about(2 * kRows));
+  EXPECT_THAT(bytes(GatherNd(table, ids), "GatherNd"), about(2 * kRows));
+  EXPECT_THAT(bytes(Slice(table, {4, 0}, {2, 8}), "Slice"), about(2 * kRows));
+  const Output variable = Variable(graph, "variable", RandomFloats({1000, 8}));
+  EXPECT_THAT(bytes(Gather(ScatterAdd(variable, Reshape(ids, {2}), rows), ids), "ScatterAdd"),
+              about(3 * kRows));
+  // It must copy a feed, but may overwrite a value that nothing else reads.
+  EXPECT_THAT(bytes(TensorScatterAdd(table, ids, rows), "TensorScatterAdd"),
+              about(2 * kTable + kRows));
+  EXPECT_THAT(bytes(Tanh(TensorScatterAdd(Exp(table), ids, rows)), "TensorScatterAdd"),
+              about(3 * kRows));
+  EXPECT_THAT(bytes(Atan2(table, table), "Atan2"), about(2 * kTable));
+}
+
 TEST_F(ProfileTest, AStepInALoopIsCountedEachTime) {
   const Output list = While(
       {Const(graph_, 0), EmptyTensorList(graph_, {})}, [](const auto& s) { return Less(s[0], 5); },
@@ -55,6 +89,22 @@ TEST_F(ProfileTest, ItsRunsAreRealAndSoAreItsErrors) {
   const Plan plan = Must(session_.Compile({.feeds = {x_}, .fetches = {x_}}));
   EXPECT_THAT(plan.Profile({}), FailsWith("takes 1 input"));
   EXPECT_THAT(plan.Profile({}, 0), FailsWith("at least 1 run"));
+}
+
+TEST(RunProfileTest, TheTableHasTheSumsAndThenTheSlowestSteps) {
+  RunProfile profile{.seconds = 1};
+  for (int i = 1; i <= 30; ++i) {
+    profile.steps.push_back({i <= 25 ? "Conv2D+Relu" : "Tanh", "n" + std::to_string(i),
+                             i <= 5 ? "small a=1" : "large", kCpu, 1, i * 1e-3});
+  }
+  const std::string table = profile.ToString({1, 1e9, 1e9});
+  size_t at = 0;
+  for (const char* part :
+       {"325.000", "Conv2D, 25 steps", "310.000", "[large], 20 steps", "15.000", "[small], 5 steps",
+        "140.000", "Tanh [large], 5 steps", "slowest 20 of 30", "'n30'", "'n29'", "'n11'"}) {
+    ASSERT_NE(at = table.find(part, at), std::string::npos) << part << " in\n" << table;
+  }
+  EXPECT_THAT(table, testing::Not(HasSubstr("'n10'")));
 }
 
 TEST(RunProfileTest, TheTableAndTheTraceShowEachStep) {
