@@ -84,8 +84,7 @@ Result<Graph> LoadAny(const fs::path& path, const LoadOptions& options, const Op
     return InvalidArgument("it has no signature '", options.signature,
                            "': only a SavedModel has signatures");
   }
-  if (HasExtension(path, ".onnx") || StartsLikeOnnx(start))
-    return onnx::LoadFile(file, weights, ops, backend);
+  if (IsOnnx(path, start)) return onnx::LoadFile(file, weights, ops, backend);
   return LoadGraphDef(file, weights, ops);
 }
 
@@ -106,6 +105,10 @@ Result<Graph> Finished(Result<Graph> graph, std::string_view what) {
 }
 
 }  // namespace
+
+bool IsOnnx(const fs::path& path, std::string_view start) {
+  return HasExtension(path, ".onnx") || StartsLikeOnnx(start);
+}
 
 Result<Graph> LoadModel(const fs::path& path, const LoadOptions& options, const OpTable& ops,
                         const Backend& backend) {

@@ -17,6 +17,9 @@ Result<Graph> LoadModel(const std::filesystem::path& path, const LoadOptions& op
 Result<Graph> ParseModel(std::string_view bytes, GraphFormat format, const Limits& limits,
                          const OpTable& ops, const Backend& backend);
 
+// Whether Load takes a file that begins with `start` for an ONNX model.
+bool IsOnnx(const std::filesystem::path& path, std::string_view start);
+
 }  // namespace weir
 
 #endif  // WEIR_FORMATS_LOAD_H_

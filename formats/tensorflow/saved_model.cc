@@ -31,6 +31,10 @@ Result<DType> DTypeOf(const Signature::Tensor& tensor) {
   return DecodeDType(tensor.dtype() - (tensor.dtype() > kReferenceOffset ? kReferenceOffset : 0));
 }
 
+Shape DeclaredShape(const Signature::Tensor& tensor) {
+  return tensor.has_tensor_shape() ? DecodeShape(tensor.tensor_shape()) : Shape::UnknownRank();
+}
+
 Result<proto::SavedModel> ReadModel(const fs::path& path) {
   WEIR_ASSIGN_OR_RETURN(const auto file, InputFile::Open(path));
   WEIR_ASSIGN_OR_RETURN(const std::string bytes, file->Read(0, file->size()));
@@ -102,16 +106,17 @@ Result<std::vector<std::string>> NameTensors(NodeList& nodes, const Signature& s
   }
 
   for (int64_t position = 0; const auto& [key, tensor] : outputs) {
-    const Attrs attrs = {{"T", *DTypeOf(tensor)}, {std::string(kOutputHint), position++}};
+    const Attrs attrs = {{"T", *DTypeOf(tensor)},
+                         {"_output_shapes", std::vector<Shape>{DeclaredShape(tensor)}},
+                         {std::string(kOutputHint), position++}};
     add({.op = "Identity", .inputs = {tensor.name()}, .attrs = attrs}, "outputs", key);
   }
   absl::flat_hash_map<std::string, std::string> fed;
   for (const auto& [key, tensor] : inputs) {
     const NodeRecord* old = nodes.Find(tensor.name());
-    const Shape shape =
-        tensor.has_tensor_shape() ? DecodeShape(tensor.tensor_shape()) : Shape::UnknownRank();
-    const NodeRecord placeholder = {.op = "Placeholder",
-                                    .attrs = {{"dtype", *DTypeOf(tensor)}, {"shape", shape}}};
+    const NodeRecord placeholder = {
+        .op = "Placeholder",
+        .attrs = {{"dtype", *DTypeOf(tensor)}, {"shape", DeclaredShape(tensor)}}};
     add(old != nullptr && old->op == "PlaceholderWithDefault" ? *old : placeholder, "inputs", key);
     fed[WithIndex(tensor.name())] = names.back().first;
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -192,6 +193,21 @@ int64_t StandardOpset(const google::protobuf::RepeatedPtrField<pb::OperatorSetId
   return fallback;
 }
 
+std::vector<std::pair<std::string, std::string>> MetadataOf(const pb::ModelProto& model) {
+  const auto opset = [](std::string* out, const pb::OperatorSetIdProto& id) {
+    absl::StrAppend(out, IsStandard(id.domain()) ? "ai.onnx" : id.domain(), " ", id.version());
+  };
+  std::vector<std::pair<std::string, std::string>> entries = {
+      {"producer", absl::StrCat(model.producer_name(), " ", model.producer_version())},
+      {"IR version", absl::StrCat(model.ir_version())},
+      {"opsets", absl::StrJoin(model.opset_import(), ", ", opset)},
+      {"domain", model.domain()},
+      {"version", model.model_version() == 0 ? "" : absl::StrCat(model.model_version())},
+      {"doc string", model.doc_string()}};
+  for (const auto& entry : model.metadata_props()) entries.emplace_back(entry.key(), entry.value());
+  return entries;
+}
+
 // A dtype that Weir lacks matters only to a run that needs the tensor. Any other error is damage.
 Status CheckUndamaged(const Result<ConstantPtr>& tensor, std::string_view name) {
   if (tensor.status().code() == StatusCode::kUnimplemented) return {};
@@ -208,7 +224,7 @@ class Decoder {
 
   Result<Model> Decode(pb::ModelProto& message) {
     if (!message.has_graph()) return DamagedOrNot(kKind);
-    Model model{.opset = StandardOpset(message.opset_import(), 0)};
+    Model model{.opset = StandardOpset(message.opset_import(), 0), .metadata = MetadataOf(message)};
     // A file that was cut off between two fields parses, but this list follows the graph.
     if (message.opset_import().empty()) {
       return InvalidArgument("it names no opset, so it is truncated or is not ", kKind);

@@ -73,6 +73,8 @@ struct Model {
   Body graph;
   int64_t opset = 0;                                                       // Of the standard ops.
   std::map<std::pair<std::string, std::string>, LocalFunction> functions;  // By op and overload.
+  // For people to read: the producer, the opsets and so on, and then the model's own entries.
+  std::vector<std::pair<std::string, std::string>> metadata;
 };
 
 Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file, WeightReader& weights);
