@@ -75,7 +75,7 @@ Status ReadModel(const std::string& path, const SessionOptions& options, Subject
   const cli::CommandLine line{.model = path, .session = options};
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(path));
   WEIR_ASSIGN_OR_RETURN(cli::Job job, cli::Job::Of(line, graph));
-  WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
+  WEIR_RETURN_IF_ERROR(job.FeedTheRest(line, graph));
   WEIR_ASSIGN_OR_RETURN(Subjects layers, job.TunableLayers(line, graph));
   std::ranges::move(layers, std::back_inserter(subjects));
   return {};

@@ -2,10 +2,12 @@
 #include <chrono>
 #include <ostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
+#include "weir/formats/io/json.h"
 #include "weir/formats/trace.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/job.h"
@@ -34,6 +36,24 @@ Result<std::vector<double>> Time(const Plan& plan, const Job& job, int runs, dou
   return times;
 }
 
+// The fields that --profile adds to the JSON object.
+Result<std::string> ProfileFields(const RunProfile& profile, const MachineLimits& limits) {
+  std::string json = absl::StrFormat(R"(, "limit_gflops": %g, "limit_gb_per_s": %g, "steps": [)",
+                                     limits.flops_per_second / 1e9, limits.bytes_per_second / 1e9);
+  for (const char* separator = "\n"; const StepProfile& step : profile.steps) {
+    WEIR_ASSIGN_OR_RETURN(const std::string ops, Quoted(step.ops));
+    WEIR_ASSIGN_OR_RETURN(const std::string node, Quoted(step.node));
+    WEIR_ASSIGN_OR_RETURN(const std::string kernel, Quoted(step.kernel));
+    absl::StrAppendFormat(
+        &json,
+        R"(%s{"ops": %s, "node": %s, "kernel": %s, "device": "%s", "branch": %d, )"
+        R"("calls": %d, "ms": %g, "flops": %.0f, "bytes": %.0f})",
+        std::exchange(separator, ",\n"), ops, node, kernel, NameOf(step.device), step.branch,
+        step.calls, step.seconds * 1e3, step.flops, step.bytes);
+  }
+  return json + "\n]";
+}
+
 }  // namespace
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
@@ -41,7 +61,7 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   constexpr double kWarmUpMs = 200, kTimedMs = 2000;
 
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
-  WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
+  WEIR_RETURN_IF_ERROR(job.FeedTheRest(line, graph));
 
   const Clock::time_point start = Clock::now();
   WEIR_ASSIGN_OR_RETURN(const Plan plan, job.Start(line, Session(graph, line.session)));
@@ -52,13 +72,21 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_RETURN_IF_ERROR(Time(plan, job, kWarmUpRuns, kWarmUpMs).status());
   WEIR_ASSIGN_OR_RETURN(std::vector<double> times,
                         Time(plan, job, line.runs.value_or(kLeastRuns), line.runs ? 0 : kTimedMs));
-  const double median = MedianOf(times);
+  const double median = MedianOf(times), peak = PeakMemoryMiB();
 
+  RunProfile profile;
+  if (line.profile || !line.trace.empty()) {
+    const int runs = std::min(static_cast<int>(times.size()), kMostProfiledRuns);
+    WEIR_ASSIGN_OR_RETURN(profile, plan.Profile(job.inputs, runs));
+  }
+  const MachineLimits limits = line.profile ? MeasureLimits(line.session.threads) : MachineLimits();
   if (line.json) {
+    WEIR_ASSIGN_OR_RETURN(const std::string more,
+                          line.profile ? ProfileFields(profile, limits) : std::string());
     out << absl::StreamFormat(R"({"median_ms": %g, "min_ms": %g, "max_ms": %g, "runs": %d, )"
-                              R"("first_run_ms": %g, "heap_mb": %.1f, "peak_rss_mb": %.1f})",
+                              R"("first_run_ms": %g, "heap_mb": %.1f, "peak_rss_mb": %.1f%s})",
                               median, times.front(), times.back(), times.size(), first_run, heap,
-                              PeakMemoryMiB())
+                              peak, more)
         << "\n";
   } else {
     out << absl::StreamFormat(
@@ -66,13 +94,11 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
         "first run    %.4g ms, with compiling\n"
         "heap         %.1f MiB after the first run\n"
         "peak memory  %.1f MiB\n",
-        median, times.front(), times.back(), Counted(times.size(), "run"), first_run, heap,
-        PeakMemoryMiB());
+        median, times.front(), times.back(), Counted(times.size(), "run"), first_run, heap, peak);
+    if (line.profile) {
+      out << "\n" << profile.ToString(limits) << "\nAdd --json to list every step.\n";
+    }
   }
-  if (!line.profile && line.trace.empty()) return {};
-  const int runs = std::min(static_cast<int>(times.size()), kMostProfiledRuns);
-  WEIR_ASSIGN_OR_RETURN(const RunProfile profile, plan.Profile(job.inputs, runs));
-  if (line.profile) out << "\n" << profile.ToString(MeasureLimits(line.session.threads));
   return line.trace.empty() ? Status() : SaveTrace(profile, line.trace);
 }
 

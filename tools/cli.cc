@@ -24,7 +24,7 @@ Status Run(const CommandLine& line, const Graph& graph, std::ostream& out) {
 
 Status Execute(const CommandLine& line, std::ostream& out) {
   if (line.command == Command::kHelp) {
-    out << HelpFor(line.topic);
+    out << line.help;
     return {};
   }
   if (line.command == Command::kVersion) {
@@ -46,7 +46,7 @@ Status Execute(const CommandLine& line, std::ostream& out) {
 int Main(const std::vector<std::string_view>& words, std::ostream& out, std::ostream& err) {
   const Result<CommandLine> line = CommandLine::Parse(words);
   if (!line.ok()) {
-    err << "weir: " << line.status().message() << "\n\n" << HelpFor(Command::kHelp);
+    err << "weir: " << line.status().message();
     return 2;
   }
   EscapingStream escaped(out);

@@ -1,181 +1,237 @@
+// The only file that includes CLI11, which is slow to compile.
+
 #include "weir/tools/command_line.h"
 
-#include <algorithm>
 #include <cmath>
+#include <functional>
+#include <map>
 
+#include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 
 namespace weir::cli {
 namespace {
 
-// Until the graph is known, this splits at the last '='.
-bool AddNamedFile(std::string_view text, bool needs_file, std::vector<NamedFile>& list) {
-  const size_t split = text.rfind('=');
-  const bool has_file = split != std::string_view::npos;
-  const NamedFile& added = list.emplace_back(std::string(text.substr(0, split)),
-                                             std::string(has_file ? text.substr(split + 1) : ""));
-  return !added.name.empty() && (has_file ? !added.file.empty() : !needs_file);
-}
+// What an option does with each value that it is given, and what it takes, for the error.
+struct Reader {
+  std::string takes;
+  std::function<bool(const std::string& value)> read;  // False for a bad value.
+};
 
-bool ParseCount(std::string_view text, int& count) {
-  return absl::SimpleAtoi(text, &count) && count > 0;
-}
-
-bool ParseTime(std::string_view text, double& time) {
-  return absl::SimpleAtod(text, &time) && time > 0 && std::isfinite(time);
-}
-
-bool ParseLimit(std::string_view text, Limits& limits) {
-  const std::pair<std::string_view, std::string_view> parts =
-      absl::StrSplit(text, absl::MaxSplits('=', 1));
-  const auto set = [&](std::string_view name, auto& limit) {
-    return parts.first == name && absl::SimpleAtoi(parts.second, &limit) && limit > 0;
+CLI::Option* Add(CLI::App* app, const std::string& name, const std::string& value,
+                 const Reader& reader, const std::string& help) {
+  const auto read = [=](const std::string& text) {
+    if (reader.read(text)) return;
+    throw CLI::ValidationError(absl::StrCat(name, " takes ", reader.takes, ", not '", text, "'"));
   };
-  return set("file_bytes", limits.file_bytes) || set("nodes", limits.nodes) ||
-         set("nesting", limits.nesting) || set("rank", limits.rank) ||
-         set("tensor_bytes", limits.tensor_bytes) || set("memory_bytes", limits.memory_bytes) ||
-         set("folding_bytes", limits.folding_bytes);
+  return app->add_option_function<std::string>(name, read, help)
+      ->type_name(value)
+      ->trigger_on_parse();
 }
 
-struct Option {
-  std::string_view name;
-  std::string_view value;  // What it takes, for messages. Empty if nothing.
-  bool (*apply)(std::string_view value, CommandLine& line);  // False for a bad value.
-  std::optional<Command> only_for;
-  std::optional<Command> also_for;
-
-  bool IsFor(Command command) const {
-    return only_for.value_or(command) == command || also_for == command;
-  }
-};
-
-constexpr Option kOptions[] = {
-    {"--feed", "NAME=FILE.npy",
-     [](auto value, auto& line) { return AddNamedFile(value, true, line.feeds); }},
-    {"--fetch", "NAME or NAME=FILE.npy",
-     [](auto value, auto& line) { return AddNamedFile(value, false, line.fetches); }},
-    {"--init", "a node's name",
-     [](auto value, auto& line) { return !line.inits.emplace_back(value).empty(); }},
-    {"--signature", "a key",
-     [](auto value, auto& line) { return !(line.signature = value).empty(); }},
-    {"--device", "cpu or gpu",
-     [](auto value, auto& line) {
-       line.session.device = value == "gpu" ? kGpu : kCpu;
-       return value == "cpu" || value == "gpu";
-     }},
-    {"--threads", "a number above 0",
-     [](auto value, auto& line) { return ParseCount(value, line.session.threads); }},
-    {"--precision", "full, tf32 or bf16",
-     [](auto value, auto& line) {
-       line.session.precision = value == "tf32"   ? Precision::kTensorFloat32
-                                : value == "bf16" ? Precision::kBFloat16
-                                                  : Precision::kFull;
-       return value == "full" || line.session.precision != Precision::kFull;
-     }},
-    {"--direct-convolution", "",
-     [](auto, auto& line) { return line.session.direct_convolution = true; }},
-    {"--tuning", "predict, measure or off",
-     [](auto value, auto& line) {
-       line.session.tuning = value == "measure" ? Tuning::kMeasure
-                             : value == "off"   ? Tuning::kOff
-                                                : Tuning::kPredict;
-       return value == "predict" || line.session.tuning != Tuning::kPredict;
-     }},
-    {"--limit", "a limit's name, '=' and a whole number above 0",
-     [](auto value, auto& line) { return ParseLimit(value, line.session.limits); }},
-    {"--timeout", "seconds above 0",
-     [](auto value, auto& line) { return ParseTime(value, line.timeout.emplace()); }},
-    {"--runs", "a number above 0",
-     [](auto value, auto& line) { return ParseCount(value, line.runs.emplace()); },
-     Command::kBench},
-    {"--json", "", [](auto, auto& line) { return line.json = true; }, Command::kBench},
-    {"--profile", "", [](auto, auto& line) { return line.profile = true; }, Command::kBench,
-     Command::kInspect},
-    {"--trace", "a file", [](auto value, auto& line) { return !(line.trace = value).empty(); },
-     Command::kBench},
-    {"--plan", "", [](auto, auto& line) { return line.plan = true; }, Command::kInspect},
-    {"--dot", "", [](auto, auto& line) { return line.dot = true; }, Command::kInspect},
-    {"--depth", "a number above 0",
-     [](auto value, auto& line) { return ParseCount(value, line.depth.emplace()); },
-     Command::kInspect},
-    {"--train", "", [](auto, auto& line) { return line.train = true; }, Command::kTune},
-    {"--minutes", "a number above 0",
-     [](auto value, auto& line) { return ParseTime(value, line.minutes.emplace()); },
-     Command::kTune},
-};
-
-Result<Command> ParseCommand(std::string_view word) {
-  if (word == "run") return Command::kRun;
-  if (word == "bench") return Command::kBench;
-  if (word == "inspect") return Command::kInspect;
-  if (word == "tune") return Command::kTune;
-  return InvalidArgument("there is no command '", word, "'");
+Reader Text(std::string& to) {
+  return {"a name", [&to](const std::string& text) { return !(to = text).empty(); }};
 }
 
-// Applies the option at words[i], and leaves `i` at the last word that it took.
-Status ParseOption(std::span<const std::string_view> words, size_t& i, CommandLine& line) {
-  const std::string_view word = words[i], name = word.substr(0, word.find('='));
-  const Option* option = std::ranges::find(kOptions, name, &Option::name);
-  if (option == std::end(kOptions) || !option->IsFor(line.command)) {
-    return InvalidArgument(words[0], " has no option ", name);
-  }
-  std::string_view value;
-  if (name != word) {
-    if (option->value.empty()) return InvalidArgument(name, " takes no value");
-    value = word.substr(name.size() + 1);
-  } else if (!option->value.empty()) {
-    if (++i == words.size()) return InvalidArgument(name, " takes ", option->value);
-    value = words[i];
-  }
-  if (option->apply(value, line)) return {};
-  return InvalidArgument(name, " takes ", option->value, ", not '", value, "'");
+Reader Count(auto& to) {
+  return {"a whole number above 0", [&to](const std::string& text) {
+            int count = 0;
+            return absl::SimpleAtoi(text, &count) && (to = count) > 0;
+          }};
+}
+
+Reader Time(std::optional<double>& to) {
+  return {"a number above 0", [&to](const std::string& text) {
+            return absl::SimpleAtod(text, &to.emplace()) && *to > 0 && std::isfinite(*to);
+          }};
+}
+
+template <typename T>
+Reader OneOf(const std::string& takes, T& to, const std::map<std::string, T>& choices) {
+  return {takes, [&to, choices](const std::string& text) {
+            if (choices.contains(text)) to = choices.at(text);
+            return choices.contains(text);
+          }};
+}
+
+// NAME=VALUE, split at the last '='.
+Reader Named(const std::string& takes,
+             const std::function<bool(const std::string& name, const std::string& value)>& read) {
+  return {takes, [read](const std::string& text) {
+            const size_t at = text.rfind('=');
+            return at != std::string::npos && at != 0 &&
+                   read(text.substr(0, at), text.substr(at + 1));
+          }};
+}
+
+Reader Files(std::vector<NamedFile>& list, bool needs_file) {
+  const auto add = [&list](const std::string& name, const std::string& file) {
+    return !list.emplace_back(name, file).file.empty();
+  };
+  const Reader named = Named("NAME=FILE.npy", add);
+  if (needs_file) return named;
+  return {"NAME or NAME=FILE.npy", [named, &list](const std::string& text) {
+            if (text.find('=') != std::string::npos) return named.read(text);
+            return !list.emplace_back(text).name.empty();
+          }};
+}
+
+bool ParseSize(std::string_view text, int64_t& size) {
+  return absl::SimpleAtoi(text, &size) && size >= 0;
+}
+
+void AddSizeOptions(CLI::App* app, CommandLine& line) {
+  const auto shape = [&line](const std::string& name, const std::string& sizes) {
+    Shape& shape = line.shapes[name] = {};
+    if (sizes.empty()) return true;
+    for (const std::string_view text : absl::StrSplit(sizes, absl::ByAnyChar("x,"))) {
+      int64_t size = 0;
+      if (!ParseSize(text, size)) return false;
+      shape.push_back(size);
+    }
+    return true;
+  };
+  const auto size = [&line](auto& name, auto& text) { return ParseSize(text, line.sizes[name]); };
+  Add(app, "--shape", "NAME=1x128", Named("an input's name and shape, as in ids=1x128", shape),
+      "The shape of an input that is not fed.");
+  Add(app, "--size", "NAME=N", Named("a symbolic size and a whole number, as in batch=8", size),
+      "Set a symbolic size in every input that has it. The default is 1.");
+}
+
+void AddCommonOptions(CLI::App* app, CommandLine& line) {
+  SessionOptions& session = line.session;
+  const auto limit = [&limits = session.limits](const std::string& name, const std::string& text) {
+    const auto set = [&](std::string_view own, auto& field) {
+      return name == own && absl::SimpleAtoi(text, &field) && field > 0;
+    };
+    return set("file_bytes", limits.file_bytes) || set("nodes", limits.nodes) ||
+           set("nesting", limits.nesting) || set("rank", limits.rank) ||
+           set("tensor_bytes", limits.tensor_bytes) || set("memory_bytes", limits.memory_bytes) ||
+           set("folding_bytes", limits.folding_bytes);
+  };
+  const auto init = [&line](auto& node) { return !line.inits.emplace_back(node).empty(); };
+  Add(app, "MODEL", "", Text(line.model),
+      "An .onnx file, a GraphDef in a .pb or a .pbtxt file, or a SavedModel's folder.");
+  Add(app, "--feed", "NAME=FILE.npy", Files(line.feeds, true),
+      "Give a tensor its value. NAME is \"node\" or \"node:1\".");
+  Add(app, "--feeds", "FOLDER|FILE.npz", Text(line.feed_set),
+      "Feed the inputs from a folder with a NAME.npy for each, or from an archive.");
+  Add(app, "--fetch", "NAME[=FILE.npy]", Files(line.fetches, false),
+      "Print a tensor, or save it. The default is the model's outputs.");
+  Add(app, "--init", "NODE", {"a node's name", init}, "Run a node by itself, before the fetches.");
+  Add(app, "--signature", "KEY", Text(line.signature),
+      "Choose a SavedModel's signature. The default is serving_default.");
+  Add(app, "--device", "cpu|gpu",
+      OneOf("cpu or gpu", session.device, {{"cpu", kCpu}, {"gpu", kGpu}}),
+      "Where to run. The default is cpu.");
+  Add(app, "--threads", "N", Count(session.threads), "The default is one for each core.");
+  Add(app, "--precision", "full|tf32|bf16",
+      OneOf("full, tf32 or bf16", session.precision,
+            {{"full", Precision::kFull},
+             {"tf32", Precision::kTensorFloat32},
+             {"bf16", Precision::kBFloat16}}),
+      "The least that float32 is multiplied in. The default is full.");
+  app->add_flag("--direct-convolution", session.direct_convolution,
+                "Do without Winograd's algorithm, which is faster but rounds more.");
+  Add(app, "--tuning", "MODE",
+      OneOf("predict, measure or off", session.tuning,
+            {{"predict", Tuning::kPredict}, {"measure", Tuning::kMeasure}, {"off", Tuning::kOff}}),
+      "How kernels are chosen: predict (the default), measure or off.");
+  Add(app, "--limit", "NAME=N", Named("a limit's name, '=' and a whole number above 0", limit),
+      "Change file_bytes, nodes, nesting, rank, tensor_bytes, memory_bytes or folding_bytes.");
+  Add(app, "--timeout", "SECONDS", Time(line.timeout),
+      "Fail if loading and running the model take longer.");
+}
+
+void AddCommands(CLI::App& app, CommandLine& line) {
+  const auto add = [&](Command command, const std::string& name, const char* summary,
+                       const char* examples) {
+    CLI::App* own = app.add_subcommand(name, summary);
+    own->usage("Usage: weir " + name + " MODEL [OPTION]...");
+    own->footer(absl::StrCat("Examples:\n", examples));
+    own->callback([&line, command] { line.command = command; });
+    AddCommonOptions(own, line);
+    if (command != Command::kRun) AddSizeOptions(own, line);
+    return own;
+  };
+  add(Command::kRun, "run", "Run a model once, and print or save what it fetches.",
+      "  weir run model.onnx --feeds inputs.npz\n"
+      "  weir run saved_model --signature embed --feed ids=ids.npy --fetch vectors=vectors.npy");
+
+  CLI::App* bench =
+      add(Command::kBench, "bench", "Time a model. Inputs that are not fed are random.",
+          "  weir bench model.onnx --size sequence=128 --threads 1\n"
+          "  weir bench frozen.pb --shape input=8x224x224x3 --profile");
+  Add(bench, "--runs", "N", Count(line.runs), "The runs to time. The default fills two seconds.");
+  bench->add_flag("--json", line.json, "Print one JSON object. With --profile it has every step.");
+  bench->add_flag("--profile", line.profile, "Print the time of each op, and the slowest steps.");
+  Add(bench, "--trace", "FILE", Text(line.trace), "Save the steps of one run, for Perfetto.");
+
+  CLI::App* inspect =
+      add(Command::kInspect, "inspect", "List a model's inputs, outputs and ops, or draw it.",
+          "  weir inspect model.onnx --size batch=8\n"
+          "  weir inspect model.onnx --dot --profile | dot -Tsvg >times.svg");
+  inspect->add_flag("--plan", line.plan, "Print the compiled steps too, for bench's feeds.");
+  CLI::Option* dot =
+      inspect->add_flag("--dot", line.dot,
+                        "Print only a picture, for Graphviz: the graph, or with --plan the steps.");
+  inspect->add_flag("--profile", line.profile, "Colour the steps by their times.")->needs(dot);
+  Add(inspect, "--depth", "N", Count(line.depth), "Fold names after N scopes.")->needs(dot);
+
+  CLI::App* tune =
+      add(Command::kTune, "tune", "Find the fastest kernels for a model, for --tuning measure.",
+          "  weir tune model.onnx && weir bench model.onnx --tuning measure\n"
+          "  weir tune --train --minutes 5");
+  CLI::Option* train = tune->add_flag(
+      "--train", line.train, "With no model: learn to predict this machine's fastest kernels.");
+  Add(tune, "--minutes", "N", Time(line.minutes), "How long to train. The default is 10.")
+      ->needs(train);
 }
 
 }  // namespace
 
-NamedFile NamedFile::In(const Graph& graph) const {
-  for (NamedFile split = *this;;) {
-    if (graph.Find(split.name).ok()) return split;
-    const size_t at = split.name.rfind('=');
-    if (at == std::string::npos) return *this;
-    split = {split.name.substr(0, at), absl::StrCat(split.name.substr(at + 1), "=", split.file)};
-  }
-}
-
 Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) {
   CommandLine line;
-  if (words.empty()) return InvalidArgument("no command was given");
-  const auto asks_for_help = [](std::string_view word) { return word == "--help" || word == "-h"; };
-  if (words[0] == "help" || std::ranges::any_of(words, asks_for_help)) {
-    for (const std::string_view word : words) {
-      if (const Result<Command> topic = ParseCommand(word); topic.ok()) {
-        return CommandLine{.topic = *topic};
-      }
-    }
-    return line;
-  }
-  if (words[0] == "--version") return CommandLine{.command = Command::kVersion};
+  CLI::App app("Runs, times, describes and tunes models.", "weir");
+  app.usage("Usage: weir COMMAND MODEL [OPTION]...");
+  app.footer("Example:\n  weir run model.onnx --feed input=image.npy --fetch logits=logits.npy");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.option_defaults()->disable_flag_override();
+  app.set_help_flag("-h,--help", "Show the options, with examples. Each command has its own.");
+  app.set_version_flag("--version", "", "Name the libraries, the instruction set and the devices.");
+  app.require_subcommand(0, 1);
+  AddCommands(app, line);
 
-  WEIR_ASSIGN_OR_RETURN(line.command, ParseCommand(words[0]));
-  for (size_t i = 1; i < words.size(); ++i) {
-    if (words[i].starts_with('-')) {
-      WEIR_RETURN_IF_ERROR(ParseOption(words, i, line));
-    } else if (line.model.empty()) {
-      line.model = words[i];
-    } else {
-      return InvalidArgument("two models were given: '", line.model, "' and '", words[i], "'");
+  std::vector<std::string> reversed(words.rbegin(), words.rend());
+  if (!words.empty() && words[0] == "help") {
+    reversed.pop_back();
+    reversed.insert(reversed.begin(), "--help");
+  }
+  std::string fault;
+  try {
+    app.parse(reversed);
+    if (line.train != line.model.empty()) {
+      fault = line.train ? "--train takes no model" : "no model was given";
     }
+  } catch (const CLI::CallForHelp&) {
+    return CommandLine{.help = app.help()};
+  } catch (const CLI::CallForVersion&) {
+    return CommandLine{.command = Command::kVersion};
+  } catch (const CLI::ParseError& error) {
+    fault = absl::StripPrefix(error.what(), "weir: ");
   }
-  if (line.train && !line.model.empty()) return InvalidArgument("--train takes no model");
-  if (!line.train && line.model.empty()) return InvalidArgument("no model was given");
-  if (!line.train && line.minutes) return InvalidArgument("--minutes goes with --train");
-  if (line.json && line.profile) return InvalidArgument("--json and --profile do not go together");
-  if (line.command == Command::kInspect && !line.dot && (line.depth || line.profile)) {
-    return InvalidArgument(line.depth ? "--depth" : "--profile", " goes with --dot");
+  if (app.get_subcommands().empty()) {
+    fault = words.empty() ? "no command was given"
+                          : absl::StrCat("there is no command '", words[0], "'");
+    return InvalidArgument(fault, "\n\n", app.help());
   }
-  return line;
+  if (fault.empty()) return line;
+  const CLI::App& command = *app.get_subcommands()[0];
+  return InvalidArgument(fault, "\n\n", command.get_usage(), "\nFor the options, run: weir ",
+                         command.get_name(), " --help\n");
 }
 
 }  // namespace weir::cli

@@ -2,6 +2,7 @@
 #define WEIR_TOOLS_COMMAND_LINE_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,20 +15,20 @@ namespace weir::cli {
 
 enum class Command : uint8_t { kHelp, kVersion, kRun, kBench, kInspect, kTune };
 
-// NAME=FILE, or NAME alone.
+// NAME=FILE, split at the last '=', or NAME alone.
 struct NamedFile {
-  // Both may hold '='. This splits the two again, after the longest name that `graph` has.
-  NamedFile In(const Graph& graph) const;
-
   std::string name;
   std::string file;
 };
 
 struct CommandLine {
   Command command = Command::kHelp;
-  Command topic = Command::kHelp;  // The command that help is wanted for.
+  std::string help;  // The text, if that is the command.
   std::string model;
   std::vector<NamedFile> feeds;
+  std::string feed_set;  // A folder or an archive.
+  std::map<std::string, Shape> shapes;
+  std::map<std::string, int64_t> sizes;
   std::vector<NamedFile> fetches;
   std::vector<std::string> inits;
   std::string signature;
@@ -43,7 +44,7 @@ struct CommandLine {
   bool train = false;
   std::optional<double> minutes;
 
-  // An option's value is the next word, or follows '='.
+  // The message of an error ends with the usage.
   static Result<CommandLine> Parse(std::span<const std::string_view> words);
 };
 

@@ -3,15 +3,12 @@
 
 #include <algorithm>
 #include <iosfwd>
-#include <string>
 #include <vector>
 
 #include "weir/tools/command_line.h"
 
 namespace weir::cli {
 
-// The overview, for a command that has no help of its own.
-std::string HelpFor(Command command);
 void PrintVersion(std::ostream& out);
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);

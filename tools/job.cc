@@ -7,6 +7,7 @@
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/formats/npy.h"
+#include "weir/tools/inputs.h"
 
 namespace weir::cli {
 namespace {
@@ -33,9 +34,17 @@ Result<Tensor> RandomTensor(DType dtype, const Shape& shape, std::mt19937& rando
 
 Result<Job> Job::Of(const CommandLine& line, const Graph& graph) {
   Job job;
-  for (const NamedFile& fetch : line.fetches) job.fetches.push_back(fetch.In(graph));
-  for (const NamedFile& given : line.feeds) {
-    const NamedFile feed = given.In(graph);
+  for (const NamedFile& fetch : line.fetches) job.fetches.push_back(Resplit(fetch, graph));
+  std::vector<NamedFile> feeds;
+  if (!line.feed_set.empty()) {
+    WEIR_ASSIGN_OR_RETURN(feeds, ListFeeds(line.feed_set, graph));
+  }
+  for (const NamedFile& given : line.feeds) {  // It takes the place of one from --feeds.
+    const std::string tensor = graph.Find(Resplit(given, graph).name).name();
+    std::erase_if(feeds, [&](const auto& feed) { return graph.Find(feed.name).name() == tensor; });
+  }
+  for (const NamedFile& given : line.feeds) feeds.push_back(Resplit(given, graph));
+  for (const NamedFile& feed : feeds) {
     WEIR_RETURN_IF_ERROR(job.feeds.emplace_back(graph.Find(feed.name)).status());
     WEIR_ASSIGN_OR_RETURN(job.inputs.emplace_back(), LoadNpy(feed.file, feed.name));
   }
@@ -48,18 +57,24 @@ Result<Job> Job::Of(const CommandLine& line, const Graph& graph) {
   return job;
 }
 
-Status Job::FeedTheRest(const Graph& graph) {
+Status Job::FeedTheRest(const CommandLine& line, const Graph& graph) {
+  Shapes fed;
+  for (size_t i = 0; i < feeds.size(); ++i) fed[feeds[i].name()] = inputs[i].shape();
+  WEIR_ASSIGN_OR_RETURN(const Shapes shapes, ChooseShapes(line, graph, fed));
   std::mt19937 random;  // With its default seed, so that every run gets the same values.
-  for (const Output& input : graph.inputs()) {
-    Shape shape = input.shape();
-    if (!shape.has_rank() || std::ranges::count(feeds, input.name(), &Output::name) != 0) continue;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (shape[axis] == kAny) shape.set(axis, 1);
-    }
-    feeds.push_back(input);
-    WEIR_ASSIGN_OR_RETURN(inputs.emplace_back(), RandomTensor(input.dtype(), shape, random));
+  for (const auto& [name, shape] : shapes) {
+    const DType dtype = feeds.emplace_back(graph.Find(name)).dtype();
+    Result<Tensor> tensor = RandomTensor(dtype, shape, random);
+    WEIR_RETURN_IF_ERROR(tensor.status().WithContext(absl::StrCat("the input '", name, "'")));
+    inputs.push_back(*std::move(tensor));
   }
   return {};
+}
+
+std::vector<Shape> Job::InputShapes() const {
+  std::vector<Shape> shapes(inputs.size());
+  std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
+  return shapes;
 }
 
 Result<Plan> Job::Start(const CommandLine& line, const Session& session) const {

@@ -19,9 +19,11 @@ struct Job {
   // Reads the feeds' files. With no --fetch, the fetches are the graph's outputs.
   static Result<Job> Of(const CommandLine& line, const Graph& graph);
 
-  // Feeds random values to the other placeholders, with 1 for each unknown size. One of unknown
-  // rank stays unfed, which is an error only if the fetches need it.
-  Status FeedTheRest(const Graph& graph);
+  // Feeds random values to the other placeholders, with the shapes of ChooseShapes. One that gets
+  // no shape stays unfed, which is an error only if the fetches need it.
+  Status FeedTheRest(const CommandLine& line, const Graph& graph);
+
+  std::vector<Shape> InputShapes() const;
 
   // Runs the --init nodes, and compiles the fetches.
   Result<Plan> Start(const CommandLine& line, const Session& session) const;

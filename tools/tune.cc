@@ -77,7 +77,7 @@ Status CompareModes(const CommandLine& line, const Graph& graph, const Job& job,
 
 Status Tune(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
-  WEIR_RETURN_IF_ERROR(job.FeedTheRest(graph));
+  WEIR_RETURN_IF_ERROR(job.FeedTheRest(line, graph));
   WEIR_RETURN_IF_ERROR(MeasureLayers(line, graph, job, out));
   return CompareModes(line, graph, job, out);
 }

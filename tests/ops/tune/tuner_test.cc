@@ -255,7 +255,7 @@ TEST_F(Commands, TrainingResumesAndItsProfilesAreThenUsed) {
 TEST_F(Commands, WrongOptionsAreNamed) {
   EXPECT_THAT(Weir({"tune"}, 2), HasSubstr("no model was given"));
   EXPECT_THAT(Weir({"tune", model_, "--train"}, 2), HasSubstr("--train takes no model"));
-  EXPECT_THAT(Weir({"tune", model_, "--minutes", "1"}, 2), HasSubstr("goes with --train"));
+  EXPECT_THAT(Weir({"tune", model_, "--minutes", "1"}, 2), HasSubstr("requires --train"));
   EXPECT_THAT(Weir({"tune", "--train", "--minutes", "0"}, 2), HasSubstr("above 0"));
   EXPECT_THAT(Weir({"run", model_, "--tuning", "on"}, 2), HasSubstr("predict, measure or off"));
 }
