@@ -36,10 +36,12 @@ with mock.patch.object(zipfile, "ZIP64_LIMIT", 1):
     np.savez_compressed(HERE / "zip64.npz", **ARRAYS)
 
 for name, method in [("by_hand", zipfile.ZIP_DEFLATED), ("bzip2", zipfile.ZIP_BZIP2)]:
-    with zipfile.ZipFile(HERE / "plain.npz") as source:
-        with zipfile.ZipFile(HERE / f"{name}.npz", "w", method) as archive:
-            archive.comment = b"A comment."
-            archive.writestr("README.txt", "Not an array.")
-            archive.writestr("__MACOSX/._empty.npy", "Nor is this.")
-            for member in source.namelist():
-                archive.writestr(member, source.read(member))
+    with (
+        zipfile.ZipFile(HERE / "plain.npz") as source,
+        zipfile.ZipFile(HERE / f"{name}.npz", "w", method) as archive,
+    ):
+        archive.comment = b"A comment."
+        archive.writestr("README.txt", "Not an array.")
+        archive.writestr("__MACOSX/._empty.npy", "Nor is this.")
+        for member in source.namelist():
+            archive.writestr(member, source.read(member))
