@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
-#include "weir/session/inspect/describe.h"
+#include "weir/session/inspect/plan_view.h"
 #include "weir/session/plan_state.h"
 #include "weir/session/run/profiler.h"
 
@@ -74,15 +74,17 @@ Result<Runner> Plan::Bind(const std::vector<Shape>& shapes) const {
   });
 }
 
-Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
-  return state_->WithExecution([&](Execution& execution) -> Result<std::string> {
+Result<PlanView> PlanAccess::View(const Plan& plan, const std::vector<Shape>& shapes,
+                                  const RunProfile& profile) {
+  return plan.state_->WithExecution([&](Execution& execution) -> Result<PlanView> {
     WEIR_ASSIGN_OR_RETURN(const Binding* binding, execution.Prepare(shapes));
-    std::string text;
-    for (int i = 0; i < std::ssize(execution.program().segments); ++i) {
-      text += DescribeSegment(execution.program(), i, i == 0 ? binding : nullptr);
-    }
-    return text;
+    return ViewProgram(execution.program(), binding, shapes, profile);
   });
+}
+
+Result<std::string> Plan::Describe(const std::vector<Shape>& shapes) const {
+  WEIR_ASSIGN_OR_RETURN(const PlanView view, PlanAccess::View(*this, shapes));
+  return UnlessOutOfMemory([&]() -> Result<std::string> { return weir::Describe(view); });
 }
 
 Result<RunProfile> Plan::Profile(std::span<const Tensor> inputs, int runs) const {

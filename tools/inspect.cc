@@ -193,15 +193,6 @@ Result<RunProfile> ProfileBriefly(const Plan& plan, const Job& job) {
       job.inputs, static_cast<int>(std::clamp(kSeconds / trial.seconds, kLeastRuns, kMostRuns)));
 }
 
-Request RequestOf(const Job& job, const Graph& graph) {
-  Request request;
-  for (const Output& feed : job.feeds) request.feeds.push_back(GraphAccess::ValueOf(feed));
-  for (const NamedFile& fetch : job.fetches) {
-    request.fetches.push_back(GraphAccess::ValueOf(graph.Find(fetch.name)));
-  }
-  return request;
-}
-
 // As text or as a picture.
 Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out) {
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
@@ -216,10 +207,8 @@ Status PrintPlan(const CommandLine& line, const Graph& graph, std::ostream& out)
   }
   WEIR_ASSIGN_OR_RETURN(const RunProfile profile,
                         line.profile ? ProfileBriefly(plan, job) : RunProfile());
-  WEIR_ASSIGN_OR_RETURN(
-      const std::vector<StepView> steps,
-      ViewPlan(SessionAccess::RuntimeOf(session), RequestOf(job, graph), shapes, profile));
-  out << picture::ToDot(picture::DrawPlan(steps, line.depth));
+  WEIR_ASSIGN_OR_RETURN(const PlanView view, PlanAccess::View(plan, shapes, profile));
+  out << picture::ToDot(picture::DrawPlan(view.steps, line.depth));
   return {};
 }
 

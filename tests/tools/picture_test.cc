@@ -115,16 +115,15 @@ TEST(PictureTest, APlanHasItsFusedStepsAndGoesThroughViewsAndSegments) {
   const Output flat = Reshape(Relu(MatMul(x, RandomFloats({2, 2}))), {-1});
   const Output y = Identity(Exp(DynamicPartition(flat, {0, 1}, 2)[0]), "y");
   const Session session(graph);
-  const Request request = {{GraphAccess::ValueOf(x)}, {GraphAccess::ValueOf(y)}};
+  const Plan plan = Must(session.Compile({{x}, {y}}));
   const Tensor inputs[] = {RandomFloats({1, 2})};
-  const RunProfile profile = Must(Must(session.Compile({{x}, {y}})).Profile(inputs, 1));
+  const RunProfile profile = Must(plan.Profile(inputs, 1));
 
-  const std::vector<StepView> steps =
-      Must(ViewPlan(SessionAccess::RuntimeOf(session), request, {{{1, 2}}}, profile));
+  const std::vector<StepView> steps = Must(PlanAccess::View(plan, {{1, 2}}, profile)).steps;
   EXPECT_THAT(ArrowsOf(DrawPlan(steps, {})),
               ElementsAre("x > MatMul+Relu", "MatMul+Relu > DynamicPartition",
                           "DynamicPartition > Exp", "Exp > y"));
-  EXPECT_THAT(steps[1].results, ElementsAre("float32[1,2]"));
+  EXPECT_THAT(DrawPlan(steps, {}).boxes[1].lines[0], testing::EndsWith("→ float32[1,2]"));
   for (int i = 0; i < 3; ++i) {
     EXPECT_EQ(steps[i + 1].seconds, profile.steps[i].seconds);
     EXPECT_EQ(steps[i + 1].kernel, profile.steps[i].kernel);
@@ -134,8 +133,11 @@ TEST(PictureTest, APlanHasItsFusedStepsAndGoesThroughViewsAndSegments) {
 TEST(PictureTest, StepsShowTheirDevicesAndTheirShareOfTheTime) {
   using enum StepView::Kind;
   const StepView steps[] = {{.kind = kFeed, .name = "x"},
+                            {.kind = kUpload, .device = kGpu},
                             {kWork, "layer/a", "A", "fast rows=6", kGpu, {}, {0}, 0.003},
-                            {kWork, "layer/b", "B", "slow", kCpu, {}, {1}, 0.006}};
+                            {.kind = kDownload, .device = kGpu},
+                            {.kind = kWait, .device = kGpu},
+                            {kWork, "layer/b", "B", "slow", kCpu, {}, {2}, 0.006}};
   const Diagram diagram = DrawPlan(steps, 1);
   EXPECT_THAT(ArrowsOf(diagram), UnorderedElementsAre("x > A upload", "A > B download"));
   EXPECT_THAT(diagram.boxes[1].lines, ElementsAre("gpu fast", "3.00 ms, 33.3%"));

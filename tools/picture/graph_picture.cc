@@ -9,6 +9,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
+#include "weir/session/control/request.h"
 #include "weir/tools/picture/folding.h"
 #include "weir/tools/picture/pictures.h"
 

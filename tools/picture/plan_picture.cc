@@ -17,6 +17,18 @@ std::string Duration(double seconds) {
                         : absl::StrFormat("%.2f ms", seconds * 1e3);
 }
 
+// Arrows show those, also in a segment that is not bound.
+std::vector<StepView> WithoutTransfers(std::span<const StepView> steps) {
+  std::vector<StepView> kept;
+  std::vector<int> positions;
+  for (const StepView& step : steps) {
+    positions.push_back(static_cast<int>(kept.size()));
+    if (step.kind != Kind::kFeed && step.kind != Kind::kWork && step.kind != Kind::kFetch) continue;
+    for (int& source : kept.emplace_back(step).sources) source = positions[source];
+  }
+  return kept;
+}
+
 // For each step, the scope that it shares with others, or nothing.
 std::vector<std::string_view> FramesOf(std::span<const StepView> steps, std::optional<int> depth) {
   std::vector<std::string_view> names;
@@ -38,7 +50,10 @@ std::vector<std::string_view> FramesOf(std::span<const StepView> steps, std::opt
 }
 
 Box BoxOfStep(const StepView& step, std::string_view frame) {
-  const std::string results = absl::StrJoin(step.results, ", ");
+  const std::string results =
+      absl::StrJoin(step.results, ", ", [](std::string* text, const ResultView& result) {
+        absl::StrAppend(text, result.dtype, result.shape);
+      });
   if (step.kind != Kind::kWork) return {Box::Look::kTerminal, step.name, results};
   // The frame shows the beginning of the name, up to a separator.
   const std::string name = frame.empty() ? step.name : step.name.substr(frame.size() + 1);
@@ -60,7 +75,8 @@ std::string_view Transfer(const StepView& from, const StepView& to) {
 
 }  // namespace
 
-Diagram DrawPlan(std::span<const StepView> steps, std::optional<int> depth) {
+Diagram DrawPlan(std::span<const StepView> all_steps, std::optional<int> depth) {
+  const std::vector<StepView> steps = WithoutTransfers(all_steps);
   double total = 0, slowest = 0;
   for (const StepView& step : steps) {
     total += step.seconds.value_or(0);
