@@ -6,6 +6,7 @@
 #include "weir/formats/io/masked_crc.h"
 #include "weir/formats/tensorflow/sorted_table.h"
 #include "weir/formats/tensorflow/tensor_slice.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -144,7 +145,9 @@ class ServingAndTraining : public testing::Test {
 };
 
 TEST_F(ServingAndTraining, WeightsAreFoldedUntilTheyAreWrittenOften) {
-  const auto products = [&] { return Occurrences(Must(serve_.Describe({{3}})), "Mul"); };
+  const auto products = [&] {
+    return CountSteps(ViewOf(serve_, {{3}}), {testing::EndsWith("Mul")});
+  };
   Runner runner = Must(serve_.Bind({{3}}));
   for (int scale = 2; scale < 8; ++scale) {
     EXPECT_EQ(products(), scale < 6 ? 1 : 2) << scale;

@@ -84,9 +84,10 @@ TEST_F(Ops, GradientsAreThoseOfAllTheRanksLosses) {
   const auto gradient = [&](const Output& y, const Output& of) {
     return Elements(Fetch(Gradients({y * (rank + 1)}, {of})[0]));
   };
-  EXPECT_THAT(gradient(mpi::AllReduce(x, mpi::kSum), x), Each(Triangle()));
-  EXPECT_THAT(gradient(mpi::AllReduce(x, mpi::kMean), x), Each(FloatEq((size + 1) / 2.F)));
-  EXPECT_THAT(gradient(mpi::Broadcast(x, size - 1), x), Each(rank == size - 1 ? Triangle() : 0));
+  const auto twice = [](float value) { return ElementsAre(FloatEq(value), FloatEq(value)); };
+  EXPECT_THAT(gradient(mpi::AllReduce(x, mpi::kSum), x), twice(Triangle()));
+  EXPECT_THAT(gradient(mpi::AllReduce(x, mpi::kMean), x), twice((size + 1) / 2.F));
+  EXPECT_THAT(gradient(mpi::Broadcast(x, size - 1), x), twice(rank == size - 1 ? Triangle() : 0));
 
   std::vector<float> values(rank + 1);
   std::iota(values.begin(), values.end(), 10.F * rank);

@@ -1,9 +1,11 @@
 #include <cstring>
 #include <filesystem>
+#include <map>
 #include <thread>
 
 #include "hwy/targets.h"
 #include "weir/tests/mpi/ranks.h"
+#include "weir/tests/plans.h"
 
 namespace weir {
 namespace {
@@ -99,6 +101,7 @@ class Training : public InJob {
   }
 
   void ExpectSameOnAllRanks(const Trainer& trainer) const {
+    ASSERT_FALSE(trainer.session.store().names().empty());
     for (const std::string& name : trainer.session.store().names()) {
       EXPECT_EQ(RanksWith(Must(trainer.session.store().Get(name))), size) << name;
     }
@@ -304,13 +307,14 @@ TEST_F(Ranks, BucketsStartAmongTheGradientsAndAreWaitedForLast) {
   const Trainer trainer({ConvNet}, true);
   const Plan plan =
       Must(trainer.session.Compile({{trainer.x, trainer.labels}, {}, {trainer.step}}));
-  const std::string steps = Must(plan.Describe({{2, kFeatures}, {2}}));
-  SCOPED_TRACE(steps);
-  const size_t last_gradient = steps.find("Conv2DBackpropFilter");
-  ASSERT_NE(last_gradient, std::string::npos);
-  EXPECT_GE(Occurrences(steps.substr(0, last_gradient), "WeirStartMean"), 3);
-  EXPECT_LT(steps.rfind("WeirStartMean"), steps.find("WeirFinishMean"));
-  EXPECT_LT(steps.rfind("WeirFinishMean"), steps.find("ApplyMomentum"));
+  const PlanView steps = ViewOf(plan, {{2, kFeatures}, {2}});
+  SCOPED_TRACE(Describe(steps));
+  std::map<std::string, std::vector<int>> positions;
+  for (int i = 0; const std::string& ops : OpsIn(steps)) positions[ops].push_back(i++);
+  ASSERT_GE(positions["WeirStartMean"].size(), 3);
+  EXPECT_LT(positions["WeirStartMean"][2], positions.at("Conv2DBackpropFilter").front());
+  EXPECT_LT(positions["WeirStartMean"].back(), positions.at("WeirFinishMean").front());
+  EXPECT_LT(positions["WeirFinishMean"].back(), positions.at("ApplyMomentum").front());
 }
 
 TEST_F(Ranks, TwoStepsInOneRunSendEachGradientOnce) {

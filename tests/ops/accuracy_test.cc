@@ -6,7 +6,6 @@ namespace weir {
 namespace {
 
 using testing::Each;
-using testing::FloatNear;
 
 constexpr int kLong = 1 << 20;
 constexpr float kTerm = 0.1F;
@@ -31,9 +30,11 @@ class Accuracy : public testing::Test {
   void ExpectAll(const Output& y, double expected) const {
     for (const int threads : {1, 3}) {
       const std::vector<float> values = Values(y, threads);
-      const auto [least, most] = std::ranges::minmax(values);
-      EXPECT_THAT((std::array{least, most}), Each(FloatNear(expected, 2e-5 * std::abs(expected))))
-          << y.name();
+      ASSERT_FALSE(values.empty()) << y.name();
+      const double margin = 2e-5 * std::abs(expected);
+      const auto wrong = std::ranges::find_if_not(
+          values, [&](float value) { return std::abs(value - expected) <= margin; });
+      EXPECT_TRUE(wrong == values.end()) << y.name() << " has " << *wrong << ", not " << expected;
     }
   }
 

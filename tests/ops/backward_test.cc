@@ -13,6 +13,7 @@
 #include "weir/built_in.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir::kernel_testing {
@@ -126,17 +127,20 @@ TEST_F(BackwardPass, AConstantFilterTakesItsEpilogueAndNeitherHidesNorSpreadsNan
   const Output filter = In(Random(kFloat32, {3, 3, 80, 80}, -0.1, 0.1));
   const Output bias = In(RandomFloats({80}));
   for (const auto activation : {Relu6, Tanh, StopGradient}) {
-    const Output y = activation(Conv2D(x, filter, {.padding = kSame}) + bias + x);
-    const Plan direct = Must(Session(graph_, {.direct_convolution = true}).Compile({{x}, {y}}));
-    for (const auto& [shape, kernel, threads] : {std::tuple(Shape{1, 8, 8, 80}, "winograd_2x2", 1),
-                                                 {{1, 8, 8, 80}, "winograd_2x2", 16},
-                                                 {{3, 18, 15, 80}, "winograd_4x4", 1},
-                                                 {{3, 15, 18, 80}, "winograd_4x4", 3},
-                                                 {{1, 30, 31, 80}, "winograd_4x4", 64}}) {
+    const Output conv = Conv2D(x, filter, {.padding = kSame}), y = activation(conv + bias + x);
+    // Fetching the convolution keeps the epilogue out of it.
+    const Plan direct =
+        Must(Session(graph_, {.direct_convolution = true}).Compile({{x}, {y, conv}}));
+    for (const auto& [shape, kernel, threads] :
+         {std::tuple(Shape{1, 8, 8, 80}, "weir:winograd_2x2", 1),
+          {{1, 8, 8, 80}, "weir:winograd_2x2", 16},
+          {{3, 18, 15, 80}, "weir:winograd_4x4", 1},
+          {{3, 15, 18, 80}, "weir:winograd_4x4", 3},
+          {{1, 30, 31, 80}, "weir:winograd_4x4", 64}}) {
       const Plan plan =
           Must(Session(graph_, {.threads = threads, .tuning = Tuning::kOff}).Compile({{x}, {y}}));
-      EXPECT_THAT(Must(plan.Describe({shape})), testing::HasSubstr(kernel));
-      EXPECT_THAT(Must(direct.Describe({shape})), testing::Not(testing::HasSubstr("winograd")));
+      EXPECT_THAT(ViewOf(plan, {shape}), HasStep({.kernel = kernel}));
+      EXPECT_THAT(ViewOf(direct, {shape}), HasNoStep({.kernel = testing::HasSubstr("winograd")}));
       for (const float odd : {0.5F, NAN, -INFINITY}) {
         Tensor images = RandomFloats(shape);
         Must(images.mutable_view<float>())(0, 4, 2, 3) = odd;
@@ -162,19 +166,20 @@ TEST_F(BackwardPass, OwnConvolutionsTakeTheirEpilogueAndNeitherHideNorSpreadNan)
     };
     std::vector<Output> exact = passes(kFloat64);
     for (Output& output : exact) output = Cast(output, kFloat32);
+    const Session reference = ReferenceSession(graph_);
 
     for (const int threads : {1, 3}) {
       const Session session(graph_, {.threads = threads});
       const Plan plan = Must(session.Compile({{x, filter}, passes(kFloat32)}));
-      const std::string steps = Must(plan.Describe({x.shape(), filter.shape()}));
-      EXPECT_THAT(steps, testing::HasSubstr("3 steps"));
-      EXPECT_EQ(Occurrences(steps, kernel), 3) << steps;
+      const PlanView steps = ViewOf(plan, {x.shape(), filter.shape()});
+      EXPECT_THAT(steps, HasSteps(3));
+      EXPECT_THAT(steps, HasSteps(3, {.kernel = kernel}));
       for (const float odd : {0.5F, NAN}) {
         Tensor images = Random(kFloat32, x.shape(), -0.2, 0.2);
         Must(images.mutable_view<float>())(2, 9, 5, 3) = odd;
         const Tensor weights = RandomFloats(filter.shape());
         const auto actual = Must(plan.Run({images, weights}));
-        const auto expected = Must(session.Run({{x, images}, {filter, weights}}, exact));
+        const auto expected = Must(reference.Run({{x, images}, {filter, weights}}, exact));
         for (int i = 0; i < 3; ++i) EXPECT_TRUE(Close(actual[i], expected[i])) << kernel << odd;
       }
     }
@@ -197,7 +202,7 @@ TEST_F(BackwardPass, ANetworksGradientsAreOneSegmentAndRepeatWithAnyNumberOfThre
   std::ranges::transform(shapes, inputs.begin(), RandomFloats);
 
   const Plan alone = Must(Session(graph_, {.threads = 1}).Compile(spec));
-  EXPECT_EQ(Occurrences(Must(alone.Describe(shapes)), "segment"), 1);
+  EXPECT_EQ(ViewOf(alone, shapes).segments, 1);
   const std::vector<Tensor> expected = Must(alone.Run(inputs));
   for (const int threads : {2, 3, 16, 64}) {
     const auto run = [&] {
@@ -364,7 +369,9 @@ TEST_F(BackwardPass, AnEmptyBatchGivesTheWeightsZeros) {
       MaxPool(BatchNormTraining(Conv2D(x, filter), scale, offset).normalized, {{2, 2}});
   const auto gradients = Must(Session(graph_).Run({{x, Tensor::Zeros(kFloat32, {0, 4, 4, 2})}},
                                                   Gradients({y}, {filter, scale, offset})));
-  for (const Tensor& gradient : gradients) EXPECT_THAT(Elements(gradient), testing::Each(0));
+  for (int i = 0; const Output& weight : {filter, scale, offset}) {
+    EXPECT_TRUE(Near(gradients[i++], Tensor::Zeros(kFloat32, weight.shape())));
+  }
 }
 
 TEST_F(BackwardPass, AGradientOfTheWrongShapeIsNamed) {

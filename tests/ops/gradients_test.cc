@@ -5,6 +5,7 @@
 #include "weir/graph/node.h"
 #include "weir/tests/ops/gradient_testing.h"
 #include "weir/tests/ops/kernel_testing.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -16,9 +17,7 @@ using gradient_testing::Outputs;
 using gradient_testing::Reals;
 using testing::AllOf;
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
-using testing::Not;
 using testing::StartsWith;
 
 const Node* NodeOf(const Output& output) { return GraphAccess::ValueOf(output).node; }
@@ -31,9 +30,9 @@ class GradientsTest : public kernel_testing::OpTest {
   }
 
   // The steps that compute the gradients of `loss` with respect to `xs`, for feeds of these shapes.
-  std::string Steps(const Output& loss, const Outputs& xs, const Outputs& feeds,
-                    const std::vector<Shape>& shapes) const {
-    return Must(Must(Session(graph_).Compile({feeds, Gradients({loss}, xs)})).Describe(shapes));
+  PlanView Steps(const Output& loss, const Outputs& xs, const Outputs& feeds,
+                 const std::vector<Shape>& shapes) const {
+    return ViewOf(Must(Session(graph_).Compile({feeds, Gradients({loss}, xs)})), shapes);
   }
 
   Output x_ = Placeholder(graph_, "x", kFloat32, {kAny});
@@ -270,19 +269,19 @@ TEST_F(GradientsTest, AResidualNetworkOfAnyBatchTakesOneSegmentAndNoIdleStep) {
   const Output hidden = Relu(BiasAdd(MatMul(x, w), b));
   const Output logits = hidden + Tanh(MatMul(hidden, w)) * RandomUniform(graph_, ShapeOf(x));
   const Output loss = Mean(SparseSoftmaxCrossEntropyWithLogits(logits, labels).loss, 0);
-  const std::string steps =
+  const PlanView steps =
       Steps(loss, {w, b}, {x, labels, w, b}, {{32, 128}, {32}, {128, 128}, {128}});
-  EXPECT_THAT(steps, HasSubstr("MatMul+BiasAdd+Relu"));
-  EXPECT_EQ(Occurrences(steps, "segment "), 1) << steps;
-  EXPECT_EQ(Occurrences(steps, " Sum '"), 1) << steps;  // For the bias.
-  EXPECT_THAT(steps, Not(HasSubstr("BroadcastTo")));
+  EXPECT_THAT(steps, HasStep({"MatMul+BiasAdd+Relu"}));
+  EXPECT_EQ(steps.segments, 1);
+  EXPECT_THAT(steps, HasSteps(1, {"Sum"}));  // For the bias.
+  EXPECT_THAT(steps, HasNoStep({"BroadcastTo"}));
 }
 
 TEST_F(GradientsTest, ASumOverNoAxesThatOnlyBindFindsCopiesNothing) {
   const Output other = Unfed({kAny});
-  const std::string steps = Steps(Tanh(Tanh(x_) * other), {x_}, {x_, other}, {{4096}, {4096}});
-  EXPECT_THAT(steps, HasSubstr("weir:idle"));
-  EXPECT_THAT(steps, Not(HasSubstr("weir:reduce")));
+  const PlanView steps = Steps(Tanh(Tanh(x_) * other), {x_}, {x_, other}, {{4096}, {4096}});
+  EXPECT_THAT(steps, HasStep({.kernel = "weir:idle"}));
+  EXPECT_THAT(steps, HasNoStep({.kernel = "weir:reduce"}));
 }
 
 TEST_F(GradientsTest, ATensorInTheMiddleMayBeFedWithAnotherSize) {
@@ -296,7 +295,7 @@ TEST_F(GradientsTest, ATensorInTheMiddleMayBeFedWithAnotherSize) {
   EXPECT_THAT(Elements(fed[0]), ElementsAre(56));
   EXPECT_THAT(Elements(fed[1]), ElementsAre(28));
   EXPECT_THAT(Elements(Must(session.Run({x}, slopes))[0]), ElementsAre(2, 16, 54));
-  EXPECT_THAT(Steps(hidden * x_, {hidden}, {x_}, {{3}}), Not(HasSubstr(" Sum '")));
+  EXPECT_THAT(Steps(hidden * x_, {hidden}, {x_}, {{3}}), HasNoStep({"Sum"}));
 }
 
 TEST(SecondDerivativesTest, OfCumprodHoldAtAnyNumberOfZeros) {

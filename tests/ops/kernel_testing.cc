@@ -7,12 +7,12 @@
 #include <random>
 #include <string>
 
-#include "hwy/targets.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/tests/plans.h"
 
 namespace weir::kernel_testing {
 namespace {
@@ -42,6 +42,13 @@ void Set(Tensor& tensor, int64_t position, double value) {
     } else {
       element = static_cast<T>(value);
     }
+  });
+}
+
+// A double cannot tell large integers apart, nor every two strings.
+bool SameElement(const Tensor& a, const Tensor& b, int64_t position) {
+  return *VisitDType(a.dtype(), [&]<typename T>(std::type_identity<T>) -> bool {
+    return static_cast<const T*>(a.data())[position] == static_cast<const T*>(b.data())[position];
   });
 }
 
@@ -131,19 +138,17 @@ AssertionResult CheckEveryWay(const Output& output, const Check& check) {
   std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
   Problem problem = Problem::Of(node.op->name, node.params, inputs, node.outputs);
 
-  hwy::SetSupportedTargetsForTest(0);
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
+  AssertionResult result = AssertionSuccess();
+  ForEachInstructionSet([&](const std::string& instructions) {
     for (const int threads : {1, 3}) {
+      if (!result) return;
       problem.expiring.resize(threads == 1 ? 0 : inputs.size());
       std::iota(problem.expiring.rbegin(), problem.expiring.rend(), 0);
-      AssertionResult result = CheckCandidates(problem, threads, check);
-      if (!result) return result << " on " << hwy::TargetName(target);
+      result = CheckCandidates(problem, threads, check);
+      if (!result) result << " on " << instructions;
     }
-  }
-  return AssertionSuccess();
+  });
+  return result;
 }
 
 }  // namespace
@@ -195,6 +200,11 @@ AssertionResult Near(const Tensor& actual, const Tensor& expected, double tolera
                               << expected.dtype() << expected.shape();
   }
   for (int64_t i = 0; i < expected.num_elements(); ++i) {
+    if (!kFloats.contains(expected.dtype())) {
+      if (SameElement(actual, expected, i)) continue;
+      return AssertionFailure() << "element " << i << " differs: got " << actual << ", expected "
+                                << expected;
+    }
     const double got = Get(actual, i), want = Get(expected, i);
     const bool close = std::isfinite(want) && std::abs(got - want) <= tolerance * std::abs(want);
     if (close || got == want || (std::isnan(got) && std::isnan(want))) continue;

@@ -31,7 +31,8 @@ double BroadcastAt(const Tensor& tensor, const Index& index);
 // Uniform in [low, high). The same arguments give the same tensor.
 Tensor Random(DType dtype, const Shape& shape, double low = 1, double high = 100, int seed = 0);
 
-// Equal, to within `tolerance` times each expected element. NaN matches NaN.
+// Floats may differ by `tolerance` times each expected one, and NaN matches NaN. Other elements
+// must be equal.
 testing::AssertionResult Near(const Tensor& actual, const Tensor& expected, double tolerance = 0);
 
 // Runs the node behind `output`, whose inputs are constants, on every candidate kernel, for each

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "tests/ops/any_window.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir::kernel_testing {
@@ -213,7 +214,6 @@ TEST_F(Layers, MaxPoolFindsNanAtEveryTapOfEveryChannel) {
   }
 }
 
-// Fetching the values between the ops keeps them from being fused.
 TEST_F(Layers, AFusedEpilogueGivesWhatItsOpsDoEvenForNanAndInfinity) {
   const Output x = Unfed({2, 12, 12, 16});
   const Output fed_filter = Unfed({3, 3, 16, 16});
@@ -229,6 +229,7 @@ TEST_F(Layers, AFusedEpilogueGivesWhatItsOpsDoEvenForNanAndInfinity) {
       DepthwiseConv2D(x, RandomFloats({3, 3, 16, 1})) + RandomFloats({16}),
       Reshape(residual, {-1, 16}) + dense,
   };
+  const Session reference = ReferenceSession(graph_);
   for (const int threads : {1, 3}) {
     const Session session(graph_, {.threads = threads});
     for (const Output& sum : sums) {
@@ -239,8 +240,7 @@ TEST_F(Layers, AFusedEpilogueGivesWhatItsOpsDoEvenForNanAndInfinity) {
           Must(image.mutable_view<float>())(1, 10, 5, 3) = static_cast<float>(odd);
           const std::vector<Feed> feeds = {{x, image},
                                            {fed_filter, RandomFloats(fed_filter.shape())}};
-          ASSERT_TRUE(
-              Close(Must(session.Run(feeds, {y}))[0], Must(session.Run(feeds, {y, sum}))[0]))
+          ASSERT_TRUE(Close(Must(session.Run(feeds, {y}))[0], Must(reference.Run(feeds, {y}))[0]))
               << y.name() << " with " << odd;
         }
       }

@@ -5,9 +5,11 @@
 #include <random>
 #include <string>
 
+#include "weir/built_in.h"
 #include "weir/core/dtype_table.h"
 #include "weir/tests/ops/kernel_testing.h"
 #include "weir/tests/ops/numbers.h"
+#include "weir/tests/plans.h"
 #include "weir/weir.h"
 
 namespace weir::kernel_testing {
@@ -63,6 +65,78 @@ TEST_F(DivisionTest, PowersAndOtherFunctionsOfTwoNumbers) {
   EXPECT_TRUE(Computes(ClipByValue(In({kNaN, -1.0, 0.5, 9.0}), 0, 1),
                        {Vector(kFloat32, {kNaN, 0, 0.5, 1})}));
   EXPECT_TRUE(Fails(ClipByValue(Unfed({3}), {0.0}, 1), "a bound must be a scalar"));
+}
+
+// Above 2^53 these neighbours are one double.
+constexpr int64_t kLarge = (int64_t{1} << 62) + 1;
+
+Tensor Longs(std::initializer_list<int64_t> values) {
+  std::vector<int64_t> repeated;  // So that they reach both whole vectors and the tail.
+  for (int i = 0; i < 9; ++i) repeated.insert(repeated.end(), values);
+  return Tensor::Of(repeated, {9, std::ssize(values)});
+}
+
+using LargeIntegers = OpTest;
+
+TEST_F(LargeIntegers, KeepTheirLastBits) {
+  const Output a = In(Longs({kLarge, -kLarge, kLarge + 1})),
+               b = In(Longs({kLarge - 1, 1 - kLarge, kLarge + 1}));
+  const auto bools = [](std::vector<double> row) {
+    return Generate(kBool, {9, 3}, [&](const Index& i) { return row[i[1]]; });
+  };
+  EXPECT_TRUE(Computes(a - b, {Longs({1, -1, 0})}));
+  EXPECT_TRUE(Computes(a + 2, {Longs({kLarge + 2, 2 - kLarge, kLarge + 3})}));
+  EXPECT_TRUE(Computes(a * -1, {Longs({-kLarge, kLarge, -kLarge - 1})}));
+  EXPECT_TRUE(Computes(Abs(a), {Longs({kLarge, kLarge, kLarge + 1})}));
+  EXPECT_TRUE(Computes(Round(a), {Longs({kLarge, -kLarge, kLarge + 1})}));
+  EXPECT_TRUE(Computes(Maximum(a, b), {Longs({kLarge, 1 - kLarge, kLarge + 1})}));
+  EXPECT_TRUE(Computes(Minimum(a, b), {Longs({kLarge - 1, -kLarge, kLarge + 1})}));
+  EXPECT_TRUE(Computes(Equal(a, b), {bools({0, 0, 1})}));
+  EXPECT_TRUE(Computes(Less(a, b), {bools({0, 1, 0})}));
+  EXPECT_TRUE(Computes(FloorDiv(a, 2), {Longs({kLarge / 2, -kLarge / 2 - 1, kLarge / 2 + 1})}));
+  EXPECT_TRUE(Computes(FloorMod(a, 4), {Longs({1, 3, 2})}));
+  EXPECT_TRUE(Computes(Pow(In(Longs({3})), 39), {Longs({4052555153018976267})}));
+  EXPECT_TRUE(
+      Computes(Cast(In(Tensor::Scalar(kLarge)), kUInt64), {Tensor::Scalar<uint64_t>(kLarge)}));
+}
+
+TEST_F(LargeIntegers, AreReducedRankedAndCountedExactly) {
+  const Output x = In(Longs({kLarge - 1, kLarge, 1 - kLarge, -kLarge}));
+  const auto column = [](int64_t value) { return Longs({value}).Reshaped({9}); };
+  EXPECT_TRUE(Computes(Max(x, 1), {column(kLarge)}));
+  EXPECT_TRUE(Computes(Min(x, 1), {column(-kLarge)}));
+  EXPECT_TRUE(Computes(ArgMax(x, 1), {column(1)}));
+  EXPECT_TRUE(Computes(ArgMin(x, 1), {column(3)}));
+  EXPECT_TRUE(
+      Computes(TopK(x, 1).values, {Longs({kLarge}), Tensor::Of(std::vector(9, 1), {9, 1})}));
+  const Output terms = In(Longs({kLarge, 2}));
+  EXPECT_TRUE(Computes(Sum(terms, 1), {column(kLarge + 2)}));
+  EXPECT_TRUE(Computes(Mean(terms, 1), {column(kLarge / 2 + 1)}));
+  EXPECT_TRUE(Computes(Cumsum(terms, 1), {Longs({kLarge, kLarge + 2})}));
+  EXPECT_TRUE(Computes(MatMul(terms, Tensor::Of<int64_t>({1, 1}, {2, 1})), {Longs({kLarge + 2})}));
+  EXPECT_TRUE(Computes(Range(In(Tensor::Scalar(kLarge)), Tensor::Scalar(kLarge + 2)),
+                       {Tensor::Of({kLarge, kLarge + 1}, {2})}));
+}
+
+using KernelChecks = OpTest;
+
+TEST_F(KernelChecks, NoticeTheSmallestDifference) {
+  EXPECT_FALSE(Computes(Neg(In(Longs({kLarge}))), {Longs({1 - kLarge})}, /*tolerance=*/0.5));
+  EXPECT_FALSE(Near(Tensor::Scalar<std::string>("1"), Tensor::Scalar<std::string>("1.0")));
+  EXPECT_FALSE(Near(Tensor::Scalar(kNaN), Tensor::Scalar(1.0), /*tolerance=*/0.5));
+  EXPECT_FALSE(Fails(Neg(In(1)), "an"));
+}
+
+TEST_F(KernelChecks, ReachEachInstructionSetAndThenGiveThemAllBack) {
+  const auto in_use = [] {
+    return BuiltInBackend().make_cpu(ThreadPool::Shared(1))->chip().architecture;
+  };
+  const std::string best = in_use();
+  ForEachInstructionSet([&](const std::string& name) {
+    EXPECT_TRUE(in_use().starts_with("cpu-" + name + "-")) << in_use();
+  });
+  EXPECT_FALSE(Computes(Neg(In(1)), {Tensor::Scalar(1)}));
+  EXPECT_EQ(in_use(), best);
 }
 
 using LogicTest = OpTest;
@@ -161,10 +235,10 @@ class FusionTest : public OpTest {
     return *Session(graph_, {.threads = threads}).Compile({.feeds = feeds_, .fetches = fetches});
   }
 
-  std::string Steps(const Output& fetch) const {
+  PlanView Steps(const Output& fetch) const {
     std::vector<Shape> shapes(inputs_.size());
     std::ranges::transform(inputs_, shapes.begin(), &Tensor::shape);
-    return *Compile({fetch}).Describe(shapes);
+    return ViewOf(Compile({fetch}), shapes);
   }
 
   std::vector<Output> feeds_;
@@ -195,25 +269,25 @@ TEST_F(FusionTest, RandomChainsGiveTheBitsOfTheirSeparateOps) {
     }
     const Tensor separate = Compile(links).Run(inputs_)->back();
     EXPECT_TRUE(Near(Compile({links.back()}, 1 + trial % 3).Run(inputs_)->front(), separate))
-        << Steps(links.back());
+        << Describe(Steps(links.back()));
   }
 }
 
 TEST_F(FusionTest, AChainWithBroadcastsIsOneStep) {
-  const std::string steps = Steps(Relu(Fed({64, 32}) * Fed({32}) + Fed({64, 1})));
-  EXPECT_NE(steps.find("Mul+AddV2+Relu"), std::string::npos) << steps;
+  const PlanView steps = Steps(Relu(Fed({64, 32}) * Fed({32}) + Fed({64, 1})));
+  EXPECT_EQ(OpsIn(steps), std::vector<std::string>{"Mul+AddV2+Relu"});
 }
 
 TEST_F(FusionTest, AChainOfScalarsKeepsItsSteps) {
   const Output x = Fed({});
-  const std::string steps = Steps(x - (x - (x - x * x)));
-  EXPECT_NE(steps.find("4 steps"), std::string::npos) << steps;
+  const PlanView steps = Steps(x - (x - (x - x * x)));
+  EXPECT_THAT(steps, HasSteps(4));
 }
 
 TEST_F(FusionTest, AMatrixProductKeepsItsResidual) {
   const Output product = MatMul(Fed({64, 32}), Random(kFloat32, {32, 32}));
-  const std::string steps = Steps(Relu(product + Square(Fed({64, 32}))));
-  EXPECT_NE(steps.find("MatMul+AddV2+Relu"), std::string::npos) << steps;
+  const PlanView steps = Steps(Relu(product + Square(Fed({64, 32}))));
+  EXPECT_THAT(steps, HasStep({"MatMul+AddV2+Relu"}));
 }
 
 TEST_F(FusionTest, AChainStillRefusesAZeroDivisor) {

@@ -7,21 +7,17 @@
 #include <cstring>
 #include <limits>
 
-#include "hwy/targets.h"
 #include "tests/ops/any_window.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir::kernel_testing {
 namespace {
 
-using testing::HasSubstr;
-
 class Products : public OpTest {
  protected:
   // Products of float64 run on the reference kernel.
   static Output Wide(const Output& x) { return Cast(x, kFloat64); }
-
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 };
 
 RC_GTEST_FIXTURE_PROP(Products, AgreeWithTheReference,
@@ -55,15 +51,11 @@ RC_GTEST_FIXTURE_PROP(Products, AgreeWithTheReference,
 
   std::vector<Feed> feeds = {{a, a_value}, {terms, RandomFloats(terms.shape())}};
   if (!constant) feeds.push_back({b, b_value});
-  const Tensor wanted = Must(Session(graph_).Run(feeds, {expected}))[0];
-  hwy::SetSupportedTargetsForTest(0);
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
+  const Tensor wanted = Must(ReferenceSession(graph_).Run(feeds, {expected}))[0];
+  ForEachInstructionSet([&](const std::string&) {
     const Session session(graph_, {.threads = *rc::gen::element(1, 2, 3)});
     Require(Close(Must(session.Run(feeds, {actual}))[0], wanted));
-  }
+  });
 }
 
 TEST_F(Products, WithoutTuningARowHasTheSameBitsInAnyBatchOnAnyThreads) {
@@ -101,7 +93,7 @@ TEST_F(Products, WeightsArePackedOnceForAllRowCounts) {
   const Tensor weights = RandomFloats({256, 512});
   const Output x = Unfed({kAny, 256});
   const Plan plan = Must(Session(graph_).Compile({{x}, {Sum(MatMul(x, weights), {1})}}));
-  EXPECT_THAT(Must(plan.Describe({Shape{1, 256}})), HasSubstr("weir:gemm"));
+  EXPECT_THAT(ViewOf(plan, {{1, 256}}), HasStep({.kernel = "weir:gemm"}));
   const Counters before = ReadCounters();
   for (const int64_t rows : {2, 7, 30}) Must(plan.Run({RandomFloats({rows, 256})}));
   EXPECT_LT((ReadCounters() - before).bytes_allocated, weights.num_bytes());

@@ -22,13 +22,15 @@ Status Write(int count, bool to_a_fetch) {
   return session.Run({{x, RandomFloats({16})}}, {to_a_fetch ? y : Sum(y, 0)}).status();
 }
 
-TEST(PoisonDeathTest, AKernelMayFillItsOutputAndNoMore) {
+TEST(Poison, AKernelMayFillItsOutput) {
+  for (const bool to_a_fetch : {false, true}) EXPECT_THAT(Write(16, to_a_fetch), IsOk());
+}
+
+TEST(PoisonDeathTest, AKernelMayNotWriteBeyondIt) {
+  if (!kPoisons) GTEST_SKIP() << "it needs --config=asan";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (const bool to_a_fetch : {false, true}) {
-    EXPECT_THAT(Write(16, to_a_fetch), IsOk());
-    if (kPoisons) {
-      EXPECT_DEATH(std::ignore = Write(17, to_a_fetch), "use-after-poison");
-    }
+    EXPECT_DEATH(std::ignore = Write(17, to_a_fetch), "use-after-poison");
   }
 }
 

@@ -9,32 +9,11 @@
 #include <cstring>
 #include <set>
 
-#include "weir/built_in.h"
-#include "weir/ops/rewrites/canonical/rules.h"
-#include "weir/ops/rewrites/find_ties.h"
-#include "weir/ops/rewrites/fuse/rules.h"
-#include "weir/ops/rewrites/layout/rules.h"
-#include "weir/ops/rewrites/recognise/rules.h"
-#include "weir/ops/tune/tuner.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
-
-// One op at a time, each with its last candidate, which is the reference if it has one. No kernel
-// takes NCHW, so that one rule stays.
-Backend Unoptimised() {
-  static constexpr Rewrite kRequired[] = {MoveChannelsLast};
-  Backend backend = BuiltInBackend({.tuning = Tuning::kOff});
-  backend.rewrites = kRequired;
-  backend.specialisations = {};
-  backend.fusions = {};
-  backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
-    return tune::Amended(make(std::move(pool)),
-                         [](const Problem&, Candidates& all) { std::ranges::reverse(all); });
-  };
-  return backend;
-}
 
 // A copy that starts one element after a cache line, with NaN on both sides.
 Tensor Misaligned(const Tensor& tensor) {
@@ -74,7 +53,7 @@ RC_GTEST_PROP(RandomGraphs, OptimisedPlansAgreeWithTheReference, ()) {
   const RandomGraph made = RandomGraph::From(DrawnByRapidCheck);
   const PlanSpec spec{made.feeds, made.fetches};
   RC_LOG() << testing::PrintToString(made.steps) << " on " << made.inputs[0].shape() << "\n";
-  const Session reference = MakeSession(made.graph, {.threads = 1}, Unoptimised());
+  const Session reference = ReferenceSession(made.graph);
   const std::vector<Tensor> expected = Must(Must(reference.Compile(spec)).Run(made.inputs));
 
   std::vector<Shape> shapes;
@@ -108,12 +87,15 @@ RC_GTEST_PROP(RandomGraphs, RunOrAreRefusedUnderAnyMemoryLimit, ()) {
   RC_ASSERT(status.ok() || status.code() == StatusCode::kResourceExhausted);
 }
 
-TEST(RandomGraphs, TheReferenceFusesNothingAndUsesPlainLoops) {
+TEST(RandomGraphs, TheReferenceRewritesNothingAndUsesPlainLoops) {
   const Graph graph;
   const Output x = Placeholder(graph, "x", kFloat32, {1, 8, 8, 16});
-  const PlanSpec spec{{x}, {Relu(Conv2D(x, RandomFloats({3, 3, 16, 16})))}};
-  const Plan plan = Must(MakeSession(graph, {}, Unoptimised()).Compile(spec));
-  EXPECT_THAT(Must(plan.Describe({x.shape()})), testing::HasSubstr("Conv2D 'Conv2D' [reference]"));
+  const Output y = Conv2D(x, RandomFloats({3, 3, 16, 16})) * 2;
+  const PlanSpec spec{{x}, {y * Sigmoid(y)}};
+  const Plan plan = Must(ReferenceSession(graph).Compile(spec));
+  const PlanView steps = ViewOf(plan, {x.shape()});
+  EXPECT_EQ(OpsIn(steps), (std::vector<std::string>{"Conv2D", "Mul", "Sigmoid", "Mul"}));
+  EXPECT_THAT(steps, HasStep({"Conv2D", "reference"}));
 }
 
 TEST(RandomGraphs, HaveEveryStep) {

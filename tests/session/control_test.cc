@@ -1,11 +1,10 @@
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
 using Outputs = std::vector<Output>;
 
 // Applies `step` to the state `count` times. It is also given the number of the iteration.
@@ -41,9 +40,8 @@ class ControlTest : public testing::Test {
   std::vector<float> Fetch(const Output& fetch, int n) const {
     return Elements(Must(Try(fetch, n))[0]);
   }
-  std::string Describe(const Output& fetch) const {
-    return Must(
-        Must(session_.Compile({.feeds = {x_, n_}, .fetches = {fetch}})).Describe({{2}, {}}));
+  PlanView Steps(const Output& fetch) const {
+    return ViewOf(Must(session_.Compile({.feeds = {x_, n_}, .fetches = {fetch}})), {{2}, {}});
   }
 
   float values_[2] = {1, 2};
@@ -67,7 +65,23 @@ TEST_F(ControlTest, ABranchThatCanOnlyFailDoesSoWhenItIsTaken) {
   const Outputs y = If(
       n_, [&] { return Outputs{Gather(Const(graph_, {1.0}), {5})}; }, [&] { return Outputs{x_}; });
   EXPECT_THAT(Fetch(y[0], 0), ElementsAre(1, 2));
-  EXPECT_THAT(Try(y[0], 1), FailsWith("5"));
+  EXPECT_THAT(Try(y[0], 1), FailsWith("is 5, not in [0, 1)"));
+}
+
+TEST_F(ControlTest, TheTextOfAPlanShowsTheFunctionsOfACall) {
+  const Output y = If(n_, [&] { return Outputs{Exp(x_)}; }, [&] { return Outputs{-x_}; })[0];
+  const Plan plan = Must(session_.Compile({.feeds = {x_, n_}, .fetches = {Tanh(y)}}));
+  EXPECT_EQ(Must(plan.Describe({{2}, {}})),
+            R"(segment 0: bound during each run, as its shapes depend on values
+    0  cpu  StatelessIf 'If'
+         function 0
+           segment 0: bound during each run, as its shapes depend on values
+               0  cpu  Exp 'Exp'
+         function 1
+           segment 0: bound during each run, as its shapes depend on values
+               0  cpu  Neg 'Neg'
+    1  cpu  Tanh 'Tanh'
+)");
 }
 
 TEST_F(ControlTest, CaseFallsBackOnItsLastBranch) {
@@ -82,7 +96,7 @@ TEST_F(ControlTest, AConstantConditionLeavesNoBranch) {
   const Output training = PlaceholderWithDefault(graph_, "training", false, {});
   const Output y =
       If(training, [&] { return Outputs{Exp(x_)}; }, [&] { return Outputs{x_ + 1}; })[0];
-  EXPECT_THAT(Describe(y * 2), testing::AllOf(HasSubstr("2 steps"), Not(HasSubstr("Exp"))));
+  EXPECT_THAT(OpsIn(Steps(y * 2)), ElementsAre("AddV2", "Mul"));
   const auto fed =
       session_.Run({{x_, Tensor::Of({0.F}, {1})}, {training, Tensor::Scalar(true)}}, {y});
   EXPECT_THAT(Elements(Must(fed)[0]), ElementsAre(1));
@@ -142,7 +156,12 @@ TEST_F(ControlTest, AWarmIterationAllocatesNothingAndBindsOnce) {
     const Output index = Stack({FloorMod(i, 2) - 2}, 0);
     return Outputs{s[0] + StridedSlice(x_, index, index + 1, {1}, {.shrink_axis_mask = 1})};
   })[0];
-  EXPECT_THAT(Describe(sum), testing::AllOf(HasSubstr("GatherV2"), Not(HasSubstr("segment 2"))));
+  const PlanView steps = Steps(sum);
+  const auto loop = std::ranges::find(steps.steps, 2U,
+                                      [](const StepView& step) { return step.functions.size(); });
+  ASSERT_TRUE(loop != steps.steps.end());
+  EXPECT_THAT(loop->functions[1], HasStep({"GatherV2"}));
+  EXPECT_EQ(loop->functions[1].segments, 1);
   EXPECT_THAT(Fetch(sum, 10), ElementsAre(16, 17));
   const Counters before = ReadCounters();
   EXPECT_THAT(Fetch(sum, 1000), ElementsAre(1501, 1502));
@@ -164,7 +183,7 @@ TEST_F(ControlTest, AFailedLoopChangesNoVariable) {
   const Output last = Repeat(n_, {Sum(x_, 0)}, [&](const Output& i, const Outputs&) {
     return Outputs{AssignAdd(v, Gather(x_, i))};
   })[0];
-  EXPECT_THAT(Try(last, 3), Not(IsOk()));
+  EXPECT_THAT(Try(last, 3), FailsWith("is 2, not in [0, 2)"));
   EXPECT_THAT(Fetch(last, 2), ElementsAre(3));
 }
 

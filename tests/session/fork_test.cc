@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "weir/ops/fused/recurrence.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -12,7 +13,6 @@ namespace {
 using testing::AllOf;
 using testing::Contains;
 using testing::HasSubstr;
-using testing::Not;
 
 constexpr int64_t kRows = 32, kWidth = 64;
 
@@ -30,8 +30,8 @@ class ForkTest : public testing::Test {
     return Must(Session(graph_, {.threads = threads}).Compile({{x_}, fetches}));
   }
 
-  static std::string Steps(const Plan& plan, int64_t rows = kRows) {
-    return Must(plan.Describe({{rows, kWidth}}));
+  static PlanView Steps(const Plan& plan, int64_t rows = kRows) {
+    return ViewOf(plan, {{rows, kWidth}});
   }
 
   // Many runs, since a race need not show in one.
@@ -40,7 +40,7 @@ class ForkTest : public testing::Test {
     for (int run = 0; run < 10; ++run) {
       const std::vector<Tensor> results = Must(plan.Run({input_}));
       for (size_t i = 0; i < results.size(); ++i) {
-        ASSERT_EQ(Elements(results[i]), Elements(expected[i])) << Steps(plan);
+        ASSERT_EQ(Elements(results[i]), Elements(expected[i])) << Describe(Steps(plan));
       }
     }
   }
@@ -55,8 +55,8 @@ TEST_F(ForkTest, SmallTowersRunSideBySideWithTheSameBits) {
   const Output y = Tower(Concat({Tower(trunk), Tower(trunk), Tower(trunk)}, 0), 1);
   for (const int threads : {2, 3, 16, 64}) {
     const Plan plan = Compile({y}, threads);
-    for (const char* branch : {"branch 1:", "branch 2:", "branch 3:"}) {
-      EXPECT_GE(Occurrences(Steps(plan), branch), 5) << Steps(plan);
+    for (const int branch : {1, 2, 3}) {
+      EXPECT_GE(CountSteps(Steps(plan), {.branch = branch}), 5) << Describe(Steps(plan));
     }
     ExpectSameAsOnOneThread({y}, plan);
   }
@@ -64,10 +64,10 @@ TEST_F(ForkTest, SmallTowersRunSideBySideWithTheSameBits) {
 
 TEST_F(ForkTest, ThereIsNoneWhereItWouldNotPay) {
   const Output y = Tower(x_) * Tower(x_);
-  EXPECT_THAT(Steps(Compile({y})), HasSubstr("branch"));
-  EXPECT_THAT(Steps(Compile({y}, 1)), Not(HasSubstr("branch")));
-  EXPECT_THAT(Steps(Compile({y}), 4096), Not(HasSubstr("branch"))) << "steps that split well";
-  EXPECT_THAT(Steps(Compile({Tanh(x_), Exp(x_)}), 1), Not(HasSubstr("branch"))) << "tiny steps";
+  EXPECT_THAT(Steps(Compile({y})), HasStep({.branch = 1}));
+  EXPECT_THAT(Steps(Compile({y}, 1)), HasNoStep({.branch = 1}));
+  EXPECT_THAT(Steps(Compile({y}), 4096), HasNoStep({.branch = 1})) << "steps that split well";
+  EXPECT_THAT(Steps(Compile({Tanh(x_), Exp(x_)}), 1), HasNoStep({.branch = 1})) << "tiny steps";
 }
 
 TEST_F(ForkTest, BothDirectionsOfARecurrentLayerRunAtOnce) {
@@ -81,14 +81,19 @@ TEST_F(ForkTest, BothDirectionsOfARecurrentLayerRunAtOnce) {
   };
   const Output y = Concat({direction(false), direction(true)}, 2);
   const Plan plan = Compile({y});
-  EXPECT_THAT(Steps(plan), AllOf(HasSubstr("branch 1: WeirLstm"), HasSubstr("branch 2: WeirLstm")));
+  EXPECT_THAT(Steps(plan), AllOf(HasStep({.op = "WeirLstm", .branch = 1}),
+                                 HasStep({.op = "WeirLstm", .branch = 2})));
   EXPECT_TRUE(Close(Must(plan.Run({input_}))[0], Must(Compile({y}, 1).Run({input_}))[0]));
 }
 
 TEST_F(ForkTest, AValueIsNotOverwrittenWhileAnotherBranchReadsIt) {
   const Output trunk = Tower(x_, 1);
-  const TensorRefs fetches = {Tower(Softmax(Tower(x_) * trunk), 1), Tower(Exp(trunk), 12)};
-  ExpectSameAsOnOneThread(fetches, Compile(fetches));
+  // Exp takes the place of `trunk`, so the branches can only part once Mul has read it.
+  const TensorRefs fetches = {Tower(Tower(trunk, 2) * trunk, 10), Tower(Exp(trunk), 13)};
+  const Plan plan = Compile(fetches);
+  EXPECT_THAT(Steps(plan),
+              AllOf(HasStep({.op = "Mul", .branch = 0}), HasStep({.op = "Exp", .branch = 2})));
+  ExpectSameAsOnOneThread(fetches, plan);
 }
 
 TEST_F(ForkTest, RandomGraphsGiveTheSameBitsAsOnOneThread) {
@@ -104,7 +109,7 @@ TEST_F(ForkTest, RandomGraphsGiveTheSameBitsAsOnOneThread) {
     }
     const TensorRefs fetches = {values[16] * values[15], values[14] + values[13], values[12]};
     const Plan plan = Compile(fetches, 3);
-    forked += Occurrences(Steps(plan), "branch") != 0;
+    forked += CountSteps(Steps(plan), {.branch = 1}) != 0;
     ExpectSameAsOnOneThread(fetches, plan);
   }
   EXPECT_GE(forked, 5);
@@ -115,20 +120,21 @@ TEST_F(ForkTest, TheErrorIsThatOfTheFirstBranchEvenIfItFailsLast) {
   const Output early = Placeholder(graph_, "early", kInt32, {kRows});
   const Output y = Concat({Gather(Tower(x_), late), Tower(Gather(x_, early))}, 0);
   const Plan plan = Must(Session(graph_, {.threads = 2}).Compile({{x_, late, early}, {y}}));
-  ASSERT_THAT(Must(plan.Describe({input_.shape(), {kRows}, {kRows}})),
-              AllOf(HasSubstr("branch 1: Gather"), HasSubstr("branch 2: Gather")));
+  ASSERT_THAT(
+      ViewOf(plan, {input_.shape(), {kRows}, {kRows}}),
+      AllOf(HasStep({.op = "GatherV2", .branch = 1}), HasStep({.op = "GatherV2", .branch = 2})));
   const auto rows = [](int row) { return Tensor::Of(std::vector<int32_t>(kRows, row), {kRows}); };
   for (int run = 0; run < 20; ++run) {
-    ASSERT_THAT(plan.Run({input_, rows(111), rows(222)}), FailsWith("111"));
-    ASSERT_THAT(plan.Run({input_, rows(0), rows(222)}), FailsWith("222"));
+    ASSERT_THAT(plan.Run({input_, rows(111), rows(222)}), FailsWith("is 111, not"));
+    ASSERT_THAT(plan.Run({input_, rows(0), rows(222)}), FailsWith("is 222, not"));
     ASSERT_THAT(plan.Run({input_, rows(0), rows(1)}), IsOk());
   }
 }
 
 TEST_F(ForkTest, AStatefulStepIsInNone) {
   const Output noise = RandomUniform(graph_, {kRows, kWidth});
-  const std::string steps = Steps(Compile({Concat({Tower(x_), Tower(x_), Tower(noise)}, 0)}));
-  EXPECT_THAT(steps, AllOf(HasSubstr("branch 2"), HasSubstr("cpu  RandomUniform")));
+  const PlanView steps = Steps(Compile({Concat({Tower(x_), Tower(x_), Tower(noise)}, 0)}));
+  EXPECT_THAT(steps, AllOf(HasStep({.branch = 2}), HasStep({.op = "RandomUniform", .branch = 0})));
 }
 
 TEST_F(ForkTest, AProfileHasEachCallAndATraceHasATrackForEachBranch) {
@@ -142,7 +148,7 @@ TEST_F(ForkTest, AProfileHasEachCallAndATraceHasATrackForEachBranch) {
   ASSERT_THAT(SaveTrace(profile, path), IsOk());
   std::stringstream json;
   json << std::ifstream(path).rdbuf();
-  EXPECT_EQ(Occurrences(json.str(), R"("tid":2,)"), Occurrences(Steps(plan), "branch 2"));
+  EXPECT_EQ(Occurrences(json.str(), R"("tid":2,)"), CountSteps(Steps(plan), {.branch = 2}));
 }
 
 }  // namespace

@@ -1,13 +1,13 @@
 #include "tests/session/late_device.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
 
 class Placement : public testing::Test {
  protected:
@@ -21,15 +21,15 @@ class Placement : public testing::Test {
     return MakeSession(graph, options, backend);
   }
 
-  // Checks `y` against the CPU's, and returns the plan's text.
-  std::string RunAndDescribe(const Session& session, const Output& y) const {
+  // Checks `y` against the CPU's, and returns the plan's steps.
+  PlanView RunAndView(const Session& session, const Output& y) const {
     const Plan plan = Must(session.Compile({{x}, {y}}));
     for (int i = 0; i < 4; ++i) {
       const Tensor feed = RandomFloats({4, 8});
       EXPECT_TRUE(
           Close(Must(plan.Run({feed}))[0], Must(OpenWithNoGpu({}).Run({{x, feed}}, {y}))[0]));
     }
-    return Must(plan.Describe({{4, 8}}));
+    return ViewOf(plan, {{4, 8}});
   }
 
   std::shared_ptr<LateDeviceLog> log = std::make_shared<LateDeviceLog>();
@@ -39,11 +39,23 @@ class Placement : public testing::Test {
 
 TEST_F(Placement, CopiesOnlyWhereAValueCrossesDevices) {
   const Output hidden = Tanh(Square(x) + 1);
-  const std::string plan = RunAndDescribe(Open(), Neg(hidden) * hidden + x);
-  EXPECT_THAT(plan, HasSubstr("cpu  Tanh"));
-  EXPECT_THAT(plan, HasSubstr("gpu  Neg"));
-  EXPECT_EQ(Occurrences(plan, "upload"), 2) << plan;  // x and `hidden`, though each is read twice.
-  EXPECT_EQ(Occurrences(plan, "download"), 1) << plan;
+  const PlanView plan = RunAndView(Open(), Neg(hidden) * hidden + x);
+  EXPECT_THAT(plan, HasStep({.op = "Tanh", .device = kCpu}));
+  EXPECT_THAT(plan, HasStep({.op = "Neg", .device = kGpu}));
+  // x and `hidden` go up once, though each is read twice.
+  EXPECT_THAT(plan, HasSteps(2, {.kind = StepView::Kind::kUpload}));
+  EXPECT_THAT(plan, HasSteps(1, {.kind = StepView::Kind::kDownload}));
+}
+
+TEST_F(Placement, TheTextOfAPlanShowsItsCopiesAndItsMemory) {
+  const Plan plan = Must(Open().Compile({{x}, {Tanh(Neg(x))}}));
+  EXPECT_EQ(Must(plan.Describe({{4, 8}})), R"(segment 0: 5 steps, cpu arena 128 B, gpu arena 256 B
+    0  gpu  upload -> float32[4,8] (128 B, arena+0)
+    1  gpu  Neg 'Neg' [weir:unary] -> float32[4,8] (128 B, arena+128)
+    2  gpu  download -> float32[4,8] (128 B, arena+0)
+    3  gpu  wait
+    4  cpu  Tanh 'Tanh' [weir:unary] -> float32[4,8] (128 B, fetch 0)
+)");
 }
 
 TEST_F(Placement, HonoursDeviceScopes) {
@@ -52,8 +64,9 @@ TEST_F(Placement, HonoursDeviceScopes) {
     const DeviceScope scope(graph, kGpu);
     y = Neg(y);
   }
-  const std::string plan = RunAndDescribe(Open({}), Exp(y));
-  EXPECT_THAT(plan, testing::ContainsRegex("cpu  Square.*gpu  Neg.*cpu  Exp"));
+  const PlanView plan = RunAndView(Open({}), Exp(y));
+  EXPECT_THAT(plan, HasStep({.op = "Neg", .device = kGpu}));
+  EXPECT_THAT(plan, HasSteps(2, {.device = kCpu}));
 }
 
 TEST_F(Placement, TheHostLeavesAValueAloneWhileItIsUploaded) {
@@ -64,7 +77,7 @@ TEST_F(Placement, TheHostLeavesAValueAloneWhileItIsUploaded) {
     on_device = Neg(source);
   }
   // These could take the place of `source`, and run before the device has read it.
-  RunAndDescribe(Open({}), AddN({on_device, Exp(Square(source)), Sigmoid(x)}));
+  RunAndView(Open({}), AddN({on_device, Exp(Square(source)), Sigmoid(x)}));
 }
 
 TEST_F(Placement, StrictModeRefusesToFallBack) {
@@ -124,7 +137,7 @@ TEST_F(Placement, AWarmPlanIsReplayedAndSendsOnlyItsFeeds) {
 TEST_F(Placement, ShapeArithmeticStaysOnTheHost) {
   const Output sizes = Placeholder(graph, "sizes", kInt32, {2});
   const Plan plan = Must(Open().Compile({{x, sizes}, {Neg(Reshape(Square(x), sizes * 2))}}));
-  EXPECT_THAT(Must(plan.Describe({{4, 8}, {2}})), HasSubstr("cpu  Mul"));
+  EXPECT_THAT(ViewOf(plan, {{4, 8}, {2}}), HasStep({.op = "Mul", .device = kCpu}));
   EXPECT_EQ(Must(plan.Run({RandomFloats({4, 8}), Tensor::Of({1, 8}, {2})}))[0].shape(),
             (Shape{2, 16}));
 }
@@ -155,10 +168,10 @@ TEST_F(Placement, ColocatedNodesFallBackTogether) {
            attr { key: "_class" value { list { s: "loc:@leader" } } } })",
                              GraphFormat::kText));
   x = graph.Find("x");
-  EXPECT_THAT(RunAndDescribe(Open(), graph.Find("free")), HasSubstr("gpu  Softmax"));
-  const std::string steps = RunAndDescribe(Open(), graph.Find("follower"));
-  EXPECT_THAT(steps, HasSubstr("cpu  Softmax"));
-  EXPECT_THAT(steps, HasSubstr("gpu  LogSoftmax"));
+  EXPECT_THAT(RunAndView(Open(), graph.Find("free")), HasStep({.op = "Softmax", .device = kGpu}));
+  const PlanView steps = RunAndView(Open(), graph.Find("follower"));
+  EXPECT_THAT(steps, HasStep({.op = "Softmax", .device = kCpu}));
+  EXPECT_THAT(steps, HasStep({.op = "LogSoftmax", .device = kGpu}));
 }
 
 TEST_F(Placement, AVariableMovesToTheDeviceThatReadsItAndStays) {

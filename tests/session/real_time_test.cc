@@ -13,6 +13,7 @@
 #include <filesystem>
 
 #include "weir/ops/fused/recurrence.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace {
@@ -88,7 +89,7 @@ TEST_F(RealTime, BranchesThatRunSideBySideAllocateNothing) {
     for (int i = 0; i < 8; ++i) tower = Tanh(MatMul(tower, RandomFloats({64, 64})));
   }
   const Plan plan = Must(Session(graph, {.threads = 2}).Compile({{x}, {towers[0] * towers[1]}}));
-  ASSERT_THAT(Must(plan.Describe({{32, 64}})), testing::HasSubstr("branch 2"));
+  ASSERT_THAT(ViewOf(plan, {{32, 64}}), HasStep({.branch = 2}));
   inputs = {RandomFloats({32, 64})};
   outputs = {Tensor::Zeros(kFloat32, {32, 64})};
   Runner runner = Must(plan.Bind({{32, 64}}));

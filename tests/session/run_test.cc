@@ -1,9 +1,8 @@
 #include <thread>
 
-#include "weir/built_in.h"
 #include "weir/graph/builder.h"
-#include "weir/ops/cpu/cpu_device.h"
 #include "weir/session/lru_cache.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -11,7 +10,6 @@ namespace {
 
 using testing::Each;
 using testing::ElementsAre;
-using testing::HasSubstr;
 
 Tensor Floats(std::initializer_list<float> values) {
   return Tensor::Of(values, {std::ssize(values)});
@@ -86,7 +84,8 @@ TEST_F(Running, APlanOutlivesItsSessionAndItsGraph) {
 TEST_F(Running, ShapeArithmeticIsDoneAtBind) {
   const Output length = StridedSlice(ShapeOf(x), {0}, {1}, {1}, {.shrink_axis_mask = 1});
   const Plan plan = Must(session.Compile({{x}, {Reshape(Neg(x), Stack({1, length})), length * 2}}));
-  EXPECT_THAT(Must(plan.Describe({{5}})), testing::StartsWith("segment 0: 1 step,"));
+  EXPECT_THAT(OpsIn(ViewOf(plan, {{5}})), ElementsAre("Neg"));
+  EXPECT_EQ(ViewOf(plan, {{5}}).segments, 1);
   for (const int size : {5, 0, 3, 5}) {
     const auto fetched = Must(plan.Run({RandomFloats({size})}));
     EXPECT_EQ(fetched[0].shape(), (Shape{1, size}));
@@ -153,9 +152,12 @@ TEST_F(Running, TheArenaIsReusedAlongALongChain) {
 
 TEST_F(Running, AStepThatWorksInPlaceIsDescribedWithItsOwnShape) {
   const Plan plan = Must(session.Compile({{x}, {Sum(Square(Reshape(Neg(x), {2, 3})), {0})}}));
-  const std::string text = Must(plan.Describe({{6}}));
-  EXPECT_THAT(text, HasSubstr("float32[6] (24 B, arena+0)"));
-  EXPECT_THAT(text, HasSubstr("float32[2,3] (24 B, arena+0)"));
+  const std::vector<StepView> steps = ViewOf(plan, {{6}}).steps;
+  ASSERT_EQ(steps.size(), 5);
+  EXPECT_EQ(steps[1].results[0].shape, Shape{6});
+  EXPECT_EQ(steps[2].results[0].shape, (Shape{2, 3}));
+  EXPECT_EQ(steps[1].results[0].place, "arena+0");
+  EXPECT_EQ(steps[2].results[0].place, "arena+0");
 }
 
 TEST_F(Running, MemoryIsBoundedWhenShapesAndRequestsNeverRepeat) {
@@ -218,42 +220,53 @@ TEST_F(Running, ARunnerKnowsItsShapesAndTakesNoOthers) {
   EXPECT_THAT(Elements(outputs[0]), ElementsAre(1, 2, 1, 2));
 }
 
-// A stateful op that gives the number of times that any such node has run.
-class Tick final : public Kernel {
- public:
-  Status Run(const KernelArgs& args) const override {
-    *args.output<float>(0) = ++count;
-    return {};
-  }
-  static inline float count = 0;
+struct Ticks final : Resource {
+  static constexpr std::string_view kKind = "ticks";
+  float count = 0;
 };
 
-TEST_F(Running, StatefulNodesAreNeitherMergedNorFoldedAndKeepTheirOrder) {
-  static constexpr OpDef kTick = {.name = "Tick",
-                                  .schema = {"x: T -> y: T", kFloats},
-                                  .infer = InferLikeInput,
-                                  .traits = {.stateful = true}};
-  static constexpr CpuKernels kKernels[] = {
-      {"Tick", [](const Problem&, ThreadPool&, Candidates& all) {
-         all.push_back({"tick", []() -> Result<std::unique_ptr<Kernel>> {
-                          return std::make_unique<Tick>();
-                        }});
-       }}};
-  Backend backend;
-  backend.make_cpu = [](std::shared_ptr<ThreadPool> pool) {
-    return MakeCpuDevice(std::move(pool), {kKernels});
-  };
+// A stateful op that gives the number of times that its resource has been used.
+constexpr OpDef TickOp(std::string_view name, std::string_view container = "") {
+  return {.name = "Tick",
+          .schema = "x: float32 -> count: float32",
+          .infer = InferLikeInput,
+          .traits = {.stateful = true},
+          .compute =
+              [](const Problem& problem, std::span<const Tensor>, std::span<Tensor> outputs) {
+                Must(outputs[0].mutable_view<float>())[0] =
+                    ++static_cast<Ticks&>(*problem.resource).count;
+                return Status();
+              },
+          .resource = ResourceId::Of<Ticks>(name, container)};
+}
 
+constexpr OpDef kClock = TickOp("clock");
+
+TEST_F(Running, StatefulNodesAreNeitherMergedNorFoldedAndKeepTheirOrder) {
   const Output zero = Const(graph, 0.0);
-  const Output first = AddNode(kTick, {zero});
+  const Output first = AddNode(kClock, {zero});
   const ControlScope scope(graph, {Identity(first)});
-  const Output second = AddNode(kTick, {zero});
-  const Plan plan = Must(MakeSession(graph, {}, backend).Compile({.fetches = {second, first}}));
+  const Output second = AddNode(kClock, {zero});
+  const Plan plan = Must(session.Compile({.fetches = {second, first}}));
   Must(plan.Run({}));
   const auto fetched = Must(plan.Run({}));
-  EXPECT_THAT(Elements(fetched[0]), ElementsAre(Tick::count));
-  EXPECT_THAT(Elements(fetched[1]), ElementsAre(Tick::count - 1));
-  EXPECT_THAT(Must(plan.Describe({})), HasSubstr("2 steps"));
+  EXPECT_THAT(Elements(fetched[0]), ElementsAre(4));
+  EXPECT_THAT(Elements(fetched[1]), ElementsAre(3));
+}
+
+TEST_F(Running, AResourceGoesByItsStoreItsKindItsContainerAndItsName) {
+  static constexpr OpDef kElsewhere = TickOp("clock", "elsewhere"), kOwn = TickOp("");
+  const Output variable = Variable(graph, "clock", 7.0);
+  const auto tick = [&](const OpDef& op, const Session& in) {
+    return Elements(Must(in.Run({}, {AddNode(op, {variable})}))[0])[0];
+  };
+  EXPECT_EQ(tick(kClock, session), 1);
+  EXPECT_EQ(tick(kClock, Session(graph, {.store = session.store()})), 2);
+  EXPECT_EQ(tick(kClock, Session(graph)), 1);
+  EXPECT_EQ(tick(kElsewhere, session), 1);
+  for (int node = 0; node < 2; ++node) EXPECT_EQ(tick(kOwn, session), 1);
+  EXPECT_THAT(session.store().names(), ElementsAre("clock"));
+  EXPECT_THAT(Elements(Must(session.store().Get("clock"))), ElementsAre(7));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 // be split.
 
 #include "weir/tests/layers.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -93,7 +94,7 @@ TEST_P(OnAnyThreads, ANetworkAgreesWithFloat64) {
     const Output y = GetParam().build(single, x);
     const Output exact = Cast(GetParam().build(twice, Cast(x, kFloat64)), kFloat32);
     const Tensor input = RandomFloats(shape);
-    const Tensor expected = Must(Session(graph, {.threads = 1}).Run({{x, input}}, {exact}))[0];
+    const Tensor expected = Must(ReferenceSession(graph).Run({{x, input}}, {exact}))[0];
 
     for (const int threads : {1, 3, 16, 64}) {
       const Plan plan = Must(Session(graph, {.threads = threads}).Compile({{x}, {y}}));

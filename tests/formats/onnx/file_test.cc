@@ -53,11 +53,11 @@ TEST_F(OnnxFile, OnlyLazyWeightsStayInTheFile) {
   const int64_t before = ReadCounters().bytes_allocated;
   const Graph lazy = Must(Load(folder / "m.onnx", {.lazy_weights = true}));
   EXPECT_LT(ReadCounters().bytes_allocated - before, weights.num_bytes());
-  EXPECT_TRUE(Close(Must(Outputs(lazy))[0], weights));
+  EXPECT_TRUE(Elements(Must(Outputs(lazy))[0]) == Elements(weights));
 
   std::fstream(folder / "m.onnx", std::ios::in | std::ios::out).seekp(5000) << "changed";
   EXPECT_THAT(Outputs(lazy), FailsWith("has changed since it was loaded"));
-  EXPECT_TRUE(Close(Must(Outputs(graph))[0], weights));
+  EXPECT_TRUE(Elements(Must(Outputs(graph))[0]) == Elements(weights));
 }
 
 TEST_F(OnnxFile, AFileForEachTensorNeedsFewDescriptors) {
@@ -109,14 +109,15 @@ TEST_F(OnnxFile, EveryFormOfTensorIsRead) {
 
 TEST_F(OnnxFile, ExternalDataIsReadFromTheFolder) {
   Write(folder / "inner/data", "abc" + data);
-  EXPECT_TRUE(Close(Must(Outputs(Must(LoadFile(External("inner/data", "3")))))[0], weights));
+  EXPECT_TRUE(Elements(Must(Outputs(Must(LoadFile(External("inner/data", "3")))))[0]) ==
+              Elements(weights));
 }
 
 TEST_F(OnnxFile, AModelAndItsDataMayBothBeLinksIntoACache) {
   fs::create_directory(root / "blobs");
   fs::create_symlink(Write(root / "blobs/1", External("data")), folder / "m.onnx");
   fs::create_symlink(Write(root / "blobs/2", data), folder / "data");
-  EXPECT_TRUE(Close(Must(Outputs(Must(Load(folder / "m.onnx"))))[0], weights));
+  EXPECT_TRUE(Elements(Must(Outputs(Must(Load(folder / "m.onnx"))))[0]) == Elements(weights));
 }
 
 TEST_F(OnnxFile, ExternalDataCannotLeaveTheFolder) {
@@ -176,7 +177,9 @@ TEST_F(OnnxFile, ATruncatedFileIsRefused) {
 // Each case, with a few of its bytes changed. Loading and compiling give a result or a message.
 TEST_F(OnnxFile, DamageIsAnErrorAtWorst) {
   std::mt19937 random(1);
-  for (const Case& c : ReadCases()) {
+  const std::vector<Case> cases = ReadCases();
+  ASSERT_FALSE(cases.empty());
+  for (const Case& c : cases) {
     const std::string intact = c.Model(Case::Feeds::kFirstWithSymbolicSizes);
     for (int i = 0; i < 20; ++i) {
       std::string bytes = intact;

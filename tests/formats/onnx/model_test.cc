@@ -2,6 +2,7 @@
 
 #include "weir/graph/node.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir::onnx_text {
@@ -23,8 +24,8 @@ Result<std::vector<Tensor>> Fetch(const Graph& graph, const TensorRefs& fetches)
   return Session(graph).Run({{"x", Pair()}}, fetches);
 }
 
-std::string PlanOf(const Graph& graph, const Shape& shape) {
-  return Must(Must(Session(graph).Compile({graph.inputs(), graph.outputs()})).Describe({shape}));
+PlanView PlanOf(const Graph& graph, const Shape& shape) {
+  return ViewOf(Must(Session(graph).Compile({graph.inputs(), graph.outputs()})), {shape});
 }
 
 TEST(OnnxModel, ValuesKeepTheirNamesAndTheirOrder) {
@@ -73,7 +74,7 @@ TEST(OnnxModel, ShapeArithmeticKeepsWhatIsKnownAndNeedsNoSecondSegment) {
       Op("length", "Slice", "shape one two") + Weight("table", RandomFloats({9, 2, 3})) +
       Op("rows", "Slice", "table zero length") + Op("y", "Add", "heads rows") + Out("y")));
   EXPECT_EQ(graph.Find("y").shape(), (Shape{kAny, kAny, 2, 3}));
-  EXPECT_EQ(Occurrences(PlanOf(graph, {2, 5, 6}), "egment"), 1);
+  EXPECT_EQ(PlanOf(graph, {2, 5, 6}).segments, 1);
 }
 
 TEST(OnnxModel, AnImageIsTransposedOnlyOnItsWayIn) {
@@ -97,8 +98,7 @@ TEST(OnnxModel, AnImageIsTransposedOnlyOnItsWayIn) {
       Op("q", "InstanceNormalization", "p v v") +
       Op("r", "Resize", "q - twice", TextAttr("mode", "linear")) + Op("s", "ConvTranspose", "r w") +
       Op("t", "GlobalMaxPool", "s") + Op("y", "Flatten", "t") + Out("y");
-  const std::string plan = PlanOf(Must(Loaded(text)), {2, 4, 5, 6});
-  EXPECT_EQ(Occurrences(plan, " Transpose "), 1) << plan;
+  EXPECT_THAT(PlanOf(Must(Loaded(text)), {2, 4, 5, 6}), HasSteps(1, {"Transpose"}));
 }
 
 TEST(OnnxModel, ASignalIsTransposedOnlyOnItsWayInAndOut) {
@@ -106,7 +106,7 @@ TEST(OnnxModel, ASignalIsTransposedOnlyOnItsWayInAndOut) {
       In("x", kFloat32, "1 4 time") + Weight("w", RandomFloats({4, 4, 1})) +
       Op("a", "Conv", "x w") + Op("b", "Relu", "a") + Op("c", "Conv", "b w") +
       Op("d", "Add", "b c") + Op("y", "MaxPool", "d", ListAttr("kernel_shape", {2})) + Out("y")));
-  EXPECT_EQ(Occurrences(PlanOf(graph, {1, 4, 9}), " Transpose "), 2);
+  EXPECT_THAT(PlanOf(graph, {1, 4, 9}), HasSteps(2, {"Transpose"}));
 }
 
 std::string Function(const std::string& name, const std::string& fields) {
@@ -183,7 +183,8 @@ TEST(OnnxModel, ErrorsNameTheNodeAndItsOp) {
                   Op("c", "Neg", "nobody") + Op("d", "Concat", "x x") + Op("e", "Neg", "x x") +
                   Op("f g", "Neg", "x") + Op("h", "Softmax", "x", TextAttr("axis", "last")) +
                   Op("fine", "Neg", "x")));
-  EXPECT_THAT(Fetch(graph, {"a"}), AllOf(FailsWith("Gather 'pick' in the model"), FailsWith("5")));
+  EXPECT_THAT(Fetch(graph, {"a"}),
+              AllOf(FailsWith("Gather 'pick' in the model"), FailsWith("is 5, not in")));
   EXPECT_THAT(Fetch(graph, {"after"}), FailsWith("Add 'mixed' (the model): input 1 is int64"));
   EXPECT_THAT(Fetch(graph, {"c"}), FailsWith("no earlier node gives its input 'nobody'"));
   EXPECT_THAT(Fetch(graph, {"d"}), FailsWith("'axis' is missing"));

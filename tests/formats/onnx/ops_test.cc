@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "weir/core/dtype_table.h"
 #include "weir/formats/onnx/ops/op_table.h"
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/testing.h"
@@ -23,6 +24,10 @@ Tensor AsFloats(const Tensor& tensor) {
   return ValueOf(graph, Cast(Const(graph, tensor), kFloat32));
 }
 
+std::string_view BytesOf(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), tensor.num_bytes()};
+}
+
 void ExpectRecordedAnswers(const Graph& graph) {
   std::vector<Feed> feeds;
   for (const Output& input : graph.inputs()) {
@@ -30,12 +35,16 @@ void ExpectRecordedAnswers(const Graph& graph) {
   }
   const Result<std::vector<Tensor>> results = Session(graph).Run(feeds, graph.outputs());
   ASSERT_THAT(results, IsOk());
+  ASSERT_FALSE(results->empty());
   for (size_t i = 0; i < results->size(); ++i) {
     const Tensor &got = (*results)[i],
                  want = ValueOf(graph, graph.Find("want" + std::to_string(i)));
     ASSERT_EQ(got.dtype(), want.dtype());
     if (got.dtype() == kFloat32) {
       EXPECT_TRUE(Close(got, want)) << "output " << i;
+    } else if (kIntegers.contains(got.dtype())) {  // A float would round them.
+      ASSERT_EQ(got.shape(), want.shape());
+      EXPECT_TRUE(BytesOf(got) == BytesOf(want)) << got << " is not " << want;
     } else {
       EXPECT_TRUE(Close(AsFloats(got), AsFloats(want))) << "output " << i;
       EXPECT_EQ(got.ToString(), want.ToString());

@@ -5,12 +5,12 @@
 
 #include "tests/ops/cuda/gpu_session.h"
 #include "weir/built_in.h"
+#include "weir/tests/plans.h"
 
 namespace weir {
 namespace {
 
 using testing::HasSubstr;
-using testing::Not;
 
 TEST_F(GpuSession, UnaryOpsMatchAtOrdinaryAndSpecialValues) {
   const Output x = Fed(
@@ -46,7 +46,8 @@ TEST_F(GpuSession, AGroupOfElementwiseOpsIsOneKernel) {
     ExpectClose(actual->front(), Session(graph).Run(feeds, {fetch})->front(), 1e-5F);
   }
   const Plan plan = *session.Compile({.feeds = {x, scale}, .fetches = {Elu(-(x * scale) + x)}});
-  EXPECT_THAT(*plan.Describe({x.shape(), scale.shape()}), HasSubstr("gpu  Mul+Neg+AddV2+Elu"));
+  EXPECT_THAT(ViewOf(plan, {x.shape(), scale.shape()}),
+              HasStep({.op = "Mul+Neg+AddV2+Elu", .device = kGpu}));
 }
 
 TEST_F(GpuSession, CastsToAndFromFloat32AreExact) {
@@ -122,9 +123,10 @@ TEST_F(GpuSession, ABlockOfConvolutionsIsFused) {
   ExpectLikeCpu({y}, 5e-2F, {.device = kGpu, .precision = Precision::kTensorFloat32});
 
   const Plan plan = *Session(graph, kOnlyGpu).Compile({.feeds = {x}, .fetches = {y}});
-  const std::string steps = *plan.Describe({x.shape()});
-  EXPECT_THAT(steps, testing::ContainsRegex("gpu  Conv2D\\+BiasAdd\\+AddV2\\+Relu .*weir:gemm"));
-  EXPECT_THAT(steps, Not(HasSubstr("cpu  ")));
+  const PlanView steps = ViewOf(plan, {x.shape()});
+  EXPECT_THAT(steps,
+              HasStep({"Conv2D+BiasAdd+AddV2+Relu", testing::StartsWith("weir:gemm"), kGpu}));
+  EXPECT_THAT(steps, HasNoStep({.device = kCpu}));
 }
 
 TEST_F(GpuSession, PartitionsAreStable) {

@@ -1,13 +1,13 @@
 // What training needs of the GPU, against the CPU.
 
 #include "tests/ops/cuda/gpu_session.h"
+#include "weir/tests/plans.h"
 
 namespace weir {
 namespace {
 
 using testing::ContainsRegex;
 using testing::HasSubstr;
-using testing::Not;
 
 class GpuTraining : public GpuSession {
  protected:
@@ -17,7 +17,7 @@ class GpuTraining : public GpuSession {
   }
 
   // Takes three steps on each device, and returns the GPU's plan.
-  std::string ExpectSameTraining(const Output& step) {
+  PlanView ExpectSameTraining(const Output& step) {
     const Session cpu(graph), gpu(graph, {.device = kGpu});
     for (int i = 0; i < 3; ++i) {
       for (const Session& session : {cpu, gpu}) {
@@ -25,6 +25,8 @@ class GpuTraining : public GpuSession {
         EXPECT_TRUE(status.ok()) << status;
       }
     }
+    EXPECT_FALSE(cpu.store().names().empty());
+    EXPECT_EQ(gpu.store().names(), cpu.store().names());
     for (const std::string& name : cpu.store().names()) {
       SCOPED_TRACE(name);
       const Tensor value = *gpu.store().Get(name);
@@ -37,13 +39,16 @@ class GpuTraining : public GpuSession {
       spec.feeds.push_back(feed.tensor);
       shapes.push_back(feed.value.shape());
     }
-    return *gpu.Compile(spec)->Describe(shapes);
+    return ViewOf(*gpu.Compile(spec), shapes);
   }
 };
 
-// A step on the host with a product, a convolution, a pooling or an optimiser's update.
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization): that would only fail the test.
-const auto kHeavyOnHost = ContainsRegex("cpu  [A-Za-z0-9+]*(MatMul|Conv|Pool|Apply|Scatter|Grad)");
+// Those are products, convolutions, poolings, their gradients and the optimiser's updates.
+testing::Matcher<const PlanView&> KeepsHeavyStepsOffTheHost() {
+  const auto heavy = ContainsRegex("MatMul|Conv|Pool|Apply|Scatter|Grad");
+  return testing::AllOf(HasStep({.op = heavy, .device = kGpu}),
+                        HasNoStep({.op = heavy, .device = kCpu}));
+}
 
 TEST_F(GpuTraining, ConvolutionsHaveBothGradients) {
   const Output x = Floats({2, 6, 7, 4}), filter = Floats({3, 2, 2, 6}), each = Floats({2, 3, 4, 2});
@@ -142,7 +147,7 @@ TEST_F(GpuTraining, AConvolutionalNetworkTrainsThere) {
   const Output logits = nn::Dense("dense", 3)(nn::Flatten(nn::BatchNorm("norm")(features)));
   const Output loss = nn::SoftmaxCrossEntropy(logits, Indices({4}, 3));
   EXPECT_THAT(ExpectSameTraining(nn::Minimize(loss, nn::AdamW{.epsilon = 1e-3})),
-              Not(kHeavyOnHost));
+              KeepsHeavyStepsOffTheHost());
 }
 
 TEST_F(GpuTraining, AnLstmTrainsThere) {
@@ -150,7 +155,8 @@ TEST_F(GpuTraining, AnLstmTrainsThere) {
   const Output hidden = nn::Lstm("lstm", 3)(nn::Embedding("embedding", 5, 3)(bytes)).outputs;
   const Output loss = nn::SoftmaxCrossEntropy(nn::Dense("output", 5)(hidden), Indices({2, 2}, 5));
   const nn::Sgd sgd{.rate = 0.5, .momentum = 0.9, .nesterov = true};
-  EXPECT_THAT(ExpectSameTraining(nn::Minimize(loss, sgd, {.clip_norm = 0.1})), Not(kHeavyOnHost));
+  EXPECT_THAT(ExpectSameTraining(nn::Minimize(loss, sgd, {.clip_norm = 0.1})),
+              KeepsHeavyStepsOffTheHost());
 }
 
 TEST_F(GpuTraining, ExpertsTrainThereThoughOneHasNoRows) {
@@ -159,7 +165,7 @@ TEST_F(GpuTraining, ExpertsTrainThereThoughOneHasNoRows) {
   for (int k = 0; k < 3; ++k) rows[k] = Tanh(nn::Dense("expert" + std::to_string(k), 1)(rows[k]));
   const Output y = DynamicStitch(DynamicPartition({0, 1, 2, 3, 4, 5, 6}, choice, 3), rows);
   const Output step = nn::Minimize(nn::MeanSquaredError(y, Floats({7, 1})), nn::Sgd{.rate = 0.5});
-  EXPECT_THAT(ExpectSameTraining(step), Not(kHeavyOnHost));
+  EXPECT_THAT(ExpectSameTraining(step), KeepsHeavyStepsOffTheHost());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 #include "weir/tools/tuning/subject.h"
 #include "weir/tools/tuning/training.h"
@@ -31,12 +32,13 @@ TEST(GpuTuning, AProfileIsTrainedAndThenPredictsAndMeasures) {
   const Output y = Relu(MatMul(x, RandomFloats({256, 64})) + RandomFloats({64}));
   const Tensor input = RandomFloats(x.shape());
   const Tensor expected = Must(Session(graph).Run({{x, input}}, {y}))[0];
-  for (const Tuning tuning : {Tuning::kPredict, Tuning::kMeasure}) {
+  for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict, Tuning::kMeasure}) {
     const Plan plan = Must(Session(graph, {.device = kGpu, .tuning = tuning}).Compile({{x}, {y}}));
     EXPECT_TRUE(Close(Must(plan.Run({input}))[0].CopyToHost(), expected));
     // The cost rule's candidates name their stages.
-    if (tuning == Tuning::kPredict) {
-      EXPECT_THAT(Must(plan.Describe({x.shape()})), Not(HasSubstr("stages=")));
+    if (tuning != Tuning::kMeasure) {
+      EXPECT_THAT(ViewOf(plan, {x.shape()}),
+                  HasSteps(tuning == Tuning::kOff ? 1 : 0, {.kernel = HasSubstr("stages=")}));
     }
   }
   EXPECT_FALSE(std::filesystem::is_empty(cache / "winners"));

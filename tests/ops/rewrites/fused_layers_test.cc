@@ -3,23 +3,20 @@
 #include <functional>
 #include <random>
 
-#include "hwy/targets.h"
 #include "weir/tests/layers.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
 
 using testing::AllOf;
-using testing::HasSubstr;
-using testing::Not;
 
 using Network = std::function<Output(Layers& make, const Output& x)>;
 
 // The cost rule's plan on the best instruction set, once the result on each, and the tuner's, is
-// that of float64, which runs on plain loops.
-std::string Check(const Network& network, const Shape& shape, int threads,
-                  float first_element = 1) {
+// that of float64, which runs on plain loops with no rules.
+PlanView Check(const Network& network, const Shape& shape, int threads, float first_element = 1) {
   Tensor image = RandomFloats(shape);
   Must(image.mutable_view<float>())[0] = first_element;
   const Graph graph;
@@ -27,23 +24,19 @@ std::string Check(const Network& network, const Shape& shape, int threads,
   Layers single(graph, kFloat32), twice(graph, kFloat64);
   const Output y = network(single, x);
   const Output exact = Cast(network(twice, Cast(x, kFloat64)), kFloat32);
-  const Tensor expected = Must(Session(graph).Run({{x, image}}, {exact}))[0];
-  std::string steps;
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
+  const Tensor expected = Must(ReferenceSession(graph).Run({{x, image}}, {exact}))[0];
+  PlanView steps;
+  ForEachInstructionSet([&](const std::string& instructions) {
     const Plan plan =
         Must(Session(graph, {.threads = threads, .tuning = Tuning::kOff}).Compile({{x}, {y}}));
-    steps = Must(plan.Describe({shape}));
+    steps = ViewOf(plan, {shape});
     Must(plan.Run({RandomFloats(shape)}));  // It leaves wrong values in the arena.
     EXPECT_TRUE(Close(Must(plan.Run({image}))[0], expected))
-        << hwy::TargetName(target) << ", " << threads << " threads, " << shape << "\n"
-        << steps;
-  }
-  hwy::SetSupportedTargetsForTest(0);
+        << instructions << ", " << threads << " threads, " << shape << "\n"
+        << Describe(steps);
+  });
   EXPECT_TRUE(Close(Must(Session(graph, {.threads = threads}).Run({{x, image}}, {y}))[0], expected))
-      << steps;
+      << Describe(steps);
   return steps;
 }
 
@@ -84,22 +77,24 @@ struct Bottleneck {
 
 TEST_F(FusedLayers, ABottleneckIsOneStepWithItsResidual) {
   EXPECT_THAT(Check(Bottleneck{48, 6}, {1, 30, 17, 6}, 2),
-              AllOf(HasSubstr("1 step"), HasSubstr("weir:bottleneck")));
+              AllOf(HasSteps(1), HasStep({.kernel = "weir:bottleneck"})));
 }
 
 TEST_F(FusedLayers, AnImageWithTooFewRowsForItsThreadsIsProjectedApart) {
   EXPECT_THAT(Check(Bottleneck{160, 8}, {1, 7, 7, 8}, 3),
-              AllOf(HasSubstr("2 steps"), HasSubstr("weir:gemm")));
+              AllOf(HasSteps(2), HasStep({.kernel = "weir:gemm"})));
 }
 
 TEST_F(FusedLayers, NanAndInfinityReachWhatTheyWouldInABottleneck) {
   for (const float odd : {NAN, INFINITY}) {
-    EXPECT_THAT(Check(Bottleneck{16, 5}, {1, 9, 9, 4}, 1, odd), HasSubstr("weir:bottleneck"));
+    EXPECT_THAT(Check(Bottleneck{16, 5}, {1, 9, 9, 4}, 1, odd),
+                HasStep({.kernel = "weir:bottleneck"}));
   }
 }
 
 TEST_F(FusedLayers, OtherDepthwiseFiltersRunOneByOne) {
-  EXPECT_THAT(Check(Bottleneck{16, 5, {2, 2}}, {1, 9, 9, 4}, 1), Not(HasSubstr("weir:bottleneck")));
+  EXPECT_THAT(Check(Bottleneck{16, 5, {2, 2}}, {1, 9, 9, 4}, 1),
+              HasNoStep({.kernel = "weir:bottleneck"}));
 }
 
 TEST_F(FusedLayers, ABottleneckTakesAnySizesAndThreads) {
@@ -113,7 +108,7 @@ TEST_F(FusedLayers, ABottleneckTakesAnySizesAndThreads) {
                            {stride, stride},
                            AnyPadding(),
                            Pick({Relu6, Relu, Swish})};
-    EXPECT_THAT(Check(block, shape, AnyThreads()), HasSubstr("weir:bottleneck")) << i;
+    EXPECT_THAT(Check(block, shape, AnyThreads()), HasStep({.kernel = "weir:bottleneck"})) << i;
   }
 }
 
@@ -125,7 +120,7 @@ TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
         return Relu(make.Conv(x, {3, 3}, channels, stride, channels / group));
       };
       EXPECT_THAT(Check(grouped, {2, 9, Pick({7, 23}), channels}, AnyThreads(), NAN),
-                  HasSubstr("weir:bottleneck"));
+                  HasStep({.kernel = "weir:bottleneck"}));
     }
   }
 }
@@ -148,7 +143,9 @@ TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
       const Output residual = convolve();
       return Neg(activate(residual + convolve()));
     };
-    EXPECT_THAT(Check(pair, shape, AnyThreads(), Pick({1.0F, NAN})), HasSubstr("weir:direct")) << i;
+    EXPECT_THAT(Check(pair, shape, AnyThreads(), Pick({1.0F, NAN})),
+                HasStep({.kernel = "weir:direct"}))
+        << i;
   }
 }
 
@@ -163,7 +160,7 @@ TEST_F(FusedLayers, AFirstLayerTakesItsPoolingAlong) {
       return MaxPool(activate(make.Conv(x, {size, size}, channels, stride)), pooling);
     };
     EXPECT_THAT(Check(first, {Pick({1, 3}), 67, Pick({6, 45}), 3}, Pick({1, 3}), Pick({1.0F, NAN})),
-                AllOf(HasSubstr("1 step"), HasSubstr("weir:direct_pooled")));
+                AllOf(HasSteps(1), HasStep({.kernel = "weir:direct_pooled"})));
   }
 }
 
@@ -176,9 +173,9 @@ Output Branches(Layers& make, const Output& x) {
 TEST_F(FusedLayers, ConvolutionsWriteIntoTheirConcatenation) {
   const Network negated = [](Layers& make, const Output& x) { return Neg(Branches(make, x)); };
   for (const float first : {1.0F, INFINITY}) {
-    EXPECT_THAT(
-        Check(negated, {2, 15, 13, 16}, 2, first),
-        AllOf(HasSubstr("6 steps"), HasSubstr("weir:winograd"), Not(HasSubstr("weir:copy"))));
+    EXPECT_THAT(Check(negated, {2, 15, 13, 16}, 2, first),
+                AllOf(HasSteps(6), HasStep({.kernel = testing::StartsWith("weir:winograd")}),
+                      HasNoStep({.kernel = "weir:copy"})));
   }
 }
 
@@ -193,13 +190,16 @@ TEST_F(FusedLayers, PixelsThatEveryReaderSkipsAreNotComputed) {
       return make.Conv(Tanh(make.Conv(y, {1, 1}, 4, other_stride)), {3, 3}, 7, 3 - other_stride) +
              shortcut;
     };
-    const std::string steps = Check(stages, {2, 9, 12, 6}, AnyThreads(), NAN);
-    EXPECT_EQ(Occurrences(steps, "[2,5,6,5]") > 0, other_stride == 2) << steps;
+    const PlanView steps = Check(stages, {2, 9, 12, 6}, AnyThreads(), NAN);
+    const auto is_thinned = [](const StepView& step) {
+      return !step.results.empty() && step.results[0].shape == Shape{2, 5, 6, 5};
+    };
+    EXPECT_EQ(std::ranges::any_of(steps.steps, is_thinned), other_stride == 2) << Describe(steps);
   }
 }
 
 TEST_F(FusedLayers, AFetchedConcatenationIsWhole) {
-  EXPECT_THAT(Check(Branches, {1, 6, 5, 16}, 1), HasSubstr("weir:place"));
+  EXPECT_THAT(Check(Branches, {1, 6, 5, 16}, 1), HasStep({.kernel = "weir:place"}));
 }
 
 TEST_F(FusedLayers, BranchesThatTurnOutToDifferInSizeAreAnError) {
@@ -220,7 +220,7 @@ TEST_F(FusedLayers, ADenseBlockNeverJoinsOrNormalisesInMemory) {
     return squeeze(300);
   };
   for (const int64_t channels : {40, 500}) {
-    EXPECT_THAT(Check(block, {2, 11, 13, channels}, AnyThreads(), NAN), HasSubstr("4 steps"));
+    EXPECT_THAT(Check(block, {2, 11, 13, channels}, AnyThreads(), NAN), HasSteps(4));
   }
 }
 
@@ -228,7 +228,7 @@ TEST_F(FusedLayers, AScaleThatDiffersFromPixelToPixelRunsByItself) {
   const Network scaled = [](Layers& make, const Output& x) {
     return make.Conv(x * Sum(x, {3}, {.keep_dims = true}), {1, 1}, 8);
   };
-  EXPECT_THAT(Check(scaled, {2, 5, 5, 4}, 1), HasSubstr("3 steps"));
+  EXPECT_THAT(Check(scaled, {2, 5, 5, 4}, 1), HasSteps(3));
 }
 
 TEST_F(FusedLayers, SqueezeAndExciteMakesNoPassOfItsOwn) {
@@ -243,25 +243,42 @@ TEST_F(FusedLayers, SqueezeAndExciteMakesNoPassOfItsOwn) {
       return make.Conv(gate * y, {1, 1}, x.shape()[3]) + x;
     };
     EXPECT_THAT(Check(block, {Pick({1, 3}), Pick({7, 31}), 9, 6}, AnyThreads()),
-                HasSubstr(fusable ? "4 steps" : "weir:with_means"));
+                fusable ? HasSteps(4) : HasStep({.kernel = "weir:with_means"}));
   }
 }
 
-TEST(PrecisionTest, BFloat16RoundsTheFactorsOnlyWhereTheCpuHasIt) {
-  const Graph graph;
-  Layers make(graph, kFloat32);
-  const Output x = Placeholder(graph, "x", kFloat32, {2, 30, 30, 24});
-  const Output shortcut = make.Conv(x, {1, 1}, 48, 2);
-  const Output y = make.Dense(Relu(make.Conv(x, {5, 5}, 48, 2) + shortcut), 64);
-  const Tensor image = RandomFloats(x.shape());
-  const std::vector<float> full = Elements(Must(Session(graph).Run({{x, image}}, {y}))[0]);
-  const Plan plan = Must(Session(graph, {.precision = Precision::kBFloat16}).Compile({{x}, {y}}));
-  const std::vector<float> reduced = Elements(Must(plan.Run({image}))[0]);
+class ReducedPrecision : public testing::Test {
+ protected:
+  ReducedPrecision() {
+    const Graph graph;
+    Layers make(graph, kFloat32);
+    const Output x = Placeholder(graph, "x", kFloat32, {2, 30, 30, 24});
+    const Output shortcut = make.Conv(x, {1, 1}, 48, 2);
+    const Output y = make.Dense(Relu(make.Conv(x, {5, 5}, 48, 2) + shortcut), 64);
+    const Tensor image = RandomFloats(x.shape());
+    full_ = Elements(Must(Session(graph).Run({{x, image}}, {y}))[0]);
+    const Plan plan = Must(Session(graph, {.precision = Precision::kBFloat16}).Compile({{x}, {y}}));
+    reduced_ = Elements(Must(plan.Run({image}))[0]);
+    steps_ = ViewOf(plan, {x.shape()});
+  }
 
-  const bool has_it = __builtin_cpu_supports("avx512bf16") != 0;
-  EXPECT_EQ(Must(plan.Describe({x.shape()})).find("onednn:bf16") != std::string::npos, has_it);
-  EXPECT_EQ(reduced != full, has_it);
-  EXPECT_THAT(reduced, testing::Pointwise(testing::FloatNear(0.03F), full));
+  const bool cpu_has_it_ = __builtin_cpu_supports("avx512bf16") != 0;
+  const StepPattern rounding_{.kernel = testing::StartsWith("onednn:bf16")};
+  std::vector<float> full_, reduced_;
+  PlanView steps_;
+};
+
+TEST_F(ReducedPrecision, BFloat16RoundsTheFactors) {
+  if (!cpu_has_it_) GTEST_SKIP() << "this CPU has no bfloat16 products";
+  EXPECT_THAT(steps_, HasStep(rounding_));
+  EXPECT_FALSE(reduced_ == full_);
+  EXPECT_THAT(reduced_, testing::Pointwise(testing::FloatNear(0.03F), full_));
+}
+
+TEST_F(ReducedPrecision, ACpuWithoutBFloat16KeepsFloat32) {
+  if (cpu_has_it_) GTEST_SKIP() << "this CPU has bfloat16 products";
+  EXPECT_THAT(steps_, HasNoStep(rounding_));
+  EXPECT_TRUE(reduced_ == full_);
 }
 
 }  // namespace

@@ -1,12 +1,6 @@
 #include <limits>
-#include <sstream>
 
-#include "weir/built_in.h"
-#include "weir/ops/rewrites/canonical/rules.h"
-#include "weir/ops/rewrites/find_ties.h"
-#include "weir/ops/rewrites/fuse/rules.h"
-#include "weir/ops/rewrites/layout/rules.h"
-#include "weir/ops/rewrites/recognise/rules.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -18,24 +12,13 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 class Rewriting : public testing::Test {
  protected:
-  // The ops of each step, after checking the results against a session with only the rule that
-  // kernels cannot do without.
+  // The ops of each step, after checking the results against the reference.
   std::vector<std::string> Steps(const TensorRefs& fetches) const {
-    static constexpr Rewrite kRequired[] = {MoveChannelsLast};
-    Backend plain = BuiltInBackend();
-    plain.rewrites = kRequired;
-    plain.fusions = {};
-    const auto expected = Must(MakeSession(graph, {}, plain).Run({{x, feed}}, fetches));
+    const auto expected = Must(ReferenceSession(graph).Run({{x, feed}}, fetches));
     const Plan plan = Must(Session(graph).Compile({{x}, fetches}));
     const auto actual = Must(plan.Run({feed}));
     for (size_t i = 0; i < actual.size(); ++i) EXPECT_TRUE(Close(actual[i], expected[i]));
-
-    std::vector<std::string> steps;
-    std::istringstream lines(Must(plan.Describe({feed.shape()})));
-    for (std::string word; lines >> word;) {
-      if (word == "cpu" && lines >> word && word != "arena") steps.push_back(word);
-    }
-    return steps;
+    return OpsIn(ViewOf(plan, {feed.shape()}));
   }
 
   static Output Conv(const Output& image, const ConvOptions& options = {.padding = kSame}) {
@@ -245,7 +228,7 @@ TEST_F(Rewriting, AReshapeByItsInputsOwnSizesNeedsNoArithmetic) {
   EXPECT_THAT(session.Run({{x, feed}}, {Reshape(sum, Concat({batch, batch}, 0))}),
               FailsWith("[2,2] does not fit 1024 elements"));
   EXPECT_THAT(session.Run({{x, feed}}, {Reshape(sum, Stack({Gather(sizes, 4), -1}))}),
-              FailsWith("4"));
+              FailsWith("is 4, not in [0, 4)"));
 }
 
 TEST_F(Rewriting, SmallWholePowersAreProducts) {

@@ -1,12 +1,12 @@
 // No rule and no choice of kernel moves a value that a later op rounds or compares.
 
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
 namespace {
 
 using testing::HasSubstr;
-using testing::Not;
 using Outputs = std::vector<Output>;
 
 Tensor SmallIntegers(const Shape& shape) {
@@ -21,21 +21,20 @@ class Ties : public testing::Test {
     return Conv2D(x, filter, {.padding = kSame});
   }
 
-  // Sums of small integers are exact in any order. Feeding them keeps the rules away.
+  // Sums of small integers are exact in any order, and so in the reference.
   void ExpectExact(const Output& sums, const std::function<Output(const Output&)>& decide) const {
     const Output y = Cast(decide(sums), kFloat32);
-    const Session direct(graph_, {.direct_convolution = true});
-    const Tensor exact_sums = Must(direct.Run({{image_, pixels_}}, {sums}))[0];
-    const Tensor expected = Must(direct.Run({{image_, pixels_}, {sums, exact_sums}}, {y}))[0];
+    const Tensor expected = Must(ReferenceSession(graph_).Run({{image_, pixels_}}, {y}))[0];
     EXPECT_TRUE(Elements(Must(Session(graph_).Run({{image_, pixels_}}, {y}))[0]) ==
                 Elements(expected));
   }
 
-  std::string Steps(const Output& y) const {
+  PlanView Steps(const Output& y) const {
     const Session session(graph_, {.tuning = Tuning::kOff});
-    return Must(Must(session.Compile({{image_}, {y}})).Describe({pixels_.shape()}));
+    return ViewOf(Must(session.Compile({{image_}, {y}})), {pixels_.shape()});
   }
 
+  StepPattern winograd_{.kernel = HasSubstr("winograd")};
   Graph graph_;
   Tensor pixels_ = SmallIntegers({1, 28, 28, 16});
   Tensor filter_ = SmallIntegers({3, 3, 16, 16});
@@ -44,7 +43,7 @@ class Ties : public testing::Test {
 
 TEST_F(Ties, SurviveAConvolutionWhateverDecidesThem) {
   const Output sums = Layer(image_, filter_);
-  ASSERT_THAT(Steps(sums), HasSubstr("winograd"));
+  ASSERT_THAT(Steps(sums), HasStep(winograd_));
   ExpectExact(sums, [](const Output& x) { return Round(x / 14); });
   ExpectExact(sums, [](const Output& x) { return Floor((x + 3) / 7); });
   ExpectExact(sums, [](const Output& x) { return Ceil(x * 0.1); });
@@ -86,9 +85,9 @@ TEST_F(Ties, ADivisorIsNotFoldedIntoWeights) {
 TEST_F(Ties, TrainedLayersStayFastButForTheOneThatIsRounded) {
   const Output first = Layer(image_, RandomFloats(filter_.shape()));
   const Output second = Layer(Relu(first), RandomFloats(filter_.shape()));
-  EXPECT_EQ(Occurrences(Steps(Cast(second * 255, kUInt8)), "winograd"), 1);
-  EXPECT_EQ(Occurrences(Steps(ArgMax(second, 3)), "winograd"), 2);
-  EXPECT_THAT(Steps(Round(first)), Not(HasSubstr("winograd")));
+  EXPECT_THAT(Steps(Cast(second * 255, kUInt8)), HasSteps(1, winograd_));
+  EXPECT_THAT(Steps(ArgMax(second, 3)), HasSteps(2, winograd_));
+  EXPECT_THAT(Steps(Round(first)), HasNoStep(winograd_));
 }
 
 }  // namespace

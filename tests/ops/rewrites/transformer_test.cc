@@ -4,10 +4,8 @@
 #include <functional>
 #include <limits>
 #include <numbers>
-#include <sstream>
 
-#include "hwy/targets.h"
-#include "weir/built_in.h"
+#include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -41,32 +39,21 @@ class Transformer : public testing::Test {
     return Fed(Must(Session(graph).Run({}, {Greater(Const(graph, RandomFloats(shape)), 0)}))[0]);
   }
 
-  // The ops of each step. On each instruction set, the result is first checked against a session
-  // with no rules.
+  // The ops of each step. On each instruction set, the result is first checked against the
+  // reference.
   std::vector<std::string> Steps(const Output& y) const {
-    Backend plain = BuiltInBackend();
-    plain.rewrites = plain.specialisations = {};
     const Tensor expected =
-        Must(Must(MakeSession(graph, {}, plain).Compile({feeds, {y}})).Run(inputs))[0];
+        Must(Must(ReferenceSession(graph).Compile({feeds, {y}})).Run(inputs))[0];
     std::vector<Shape> shapes(inputs.size());
     std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
 
-    std::stringstream lines;
-    const int64_t supported = hwy::SupportedTargets();
-    for (const int64_t target : {HWY_AVX3, HWY_AVX2, HWY_SSE2}) {
-      if ((supported & target) == 0) continue;
-      hwy::SetSupportedTargetsForTest(target);
-      const int threads = target == HWY_SSE2 ? 1 : 3;
-      const Plan plan = Must(Session(graph, {.threads = threads}).Compile({feeds, {y}}));
-      EXPECT_TRUE(Close(Must(plan.Run(inputs))[0], expected)) << hwy::TargetName(target);
-      lines.str(Must(plan.Describe(shapes)));
-    }
-    hwy::SetSupportedTargetsForTest(0);
-
     std::vector<std::string> steps;
-    for (std::string word; lines >> word;) {
-      if (word == "cpu" && lines >> word && word != "arena") steps.push_back(word);
-    }
+    ForEachInstructionSet([&](const std::string& instructions) {
+      const int threads = instructions == "sse2" ? 1 : 3;
+      const Plan plan = Must(Session(graph, {.threads = threads}).Compile({feeds, {y}}));
+      EXPECT_TRUE(Close(Must(plan.Run(inputs))[0], expected)) << instructions;
+      steps = OpsIn(ViewOf(plan, shapes));
+    });
     return steps;
   }
 

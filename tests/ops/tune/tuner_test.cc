@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
-#include "hwy/targets.h"
 #include "tests/ops/tune/fixture.h"
 #include "weir/ops/tune/timing_harness.h"
+#include "weir/tests/plans.h"
 #include "weir/tools/cli.h"
 #include "weir/tools/tuning/random_workload.h"
 
@@ -82,16 +82,12 @@ TEST_F(TuneTest, EverySettingGivesTheRightResults) {
       Convolution(21, 3, 7, 70, 2),
       Convolution(9, 140, 5, 66, 2, 2)};
   std::set<std::string> words;
-  const int64_t supported = hwy::SupportedTargets();
-  for (const int64_t target : {HWY_SSE2, HWY_AVX2, HWY_AVX3}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
+  ForEachInstructionSet([&](const std::string& instructions) {
     for (Workload workload : workloads) {
-      workload.threads = target == HWY_AVX2 ? 3 : 2;
+      workload.threads = instructions == "avx2" ? 3 : 2;
       CheckEveryChoice(*SubjectOf(workload), words);
     }
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  });
   EXPECT_THAT(words, testing::IsSupersetOf({"order=rows", "a=copied", "split=rows", "split=columns",
                                             "split=depth", "depth=2048", "windows=tables",
                                             "weir:winograd_2x2", "weir:winograd_4x4"}));

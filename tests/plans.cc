@@ -1,0 +1,109 @@
+#include "weir/tests/plans.h"
+
+#include <algorithm>
+#include <sstream>
+#include <stdexcept>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_split.h"
+#include "hwy/targets.h"
+#include "weir/built_in.h"
+#include "weir/ops/rewrites/layout/rules.h"
+#include "weir/ops/tune/tuner.h"
+
+namespace weir {
+namespace {
+
+void ForEachStep(const PlanView& plan, const std::function<void(const StepView&)>& visit) {
+  for (const StepView& step : plan.steps) {
+    visit(step);
+    for (const PlanView& function : step.functions) ForEachStep(function, visit);
+  }
+}
+
+bool Fits(const StepView& step, const StepPattern& pattern) {
+  bool has_op = pattern.op.Matches(step.ops);
+  for (const auto op : absl::StrSplit(step.ops, '+')) has_op |= pattern.op.Matches(std::string(op));
+  const std::string kernel = step.kernel.substr(0, step.kernel.find(' '));
+  return step.kind == pattern.kind && has_op &&
+         (pattern.kernel.Matches(kernel) || pattern.kernel.Matches(step.kernel)) &&
+         step.device == pattern.device.value_or(step.device) &&
+         step.branch == pattern.branch.value_or(step.branch);
+}
+
+testing::Matcher<const PlanView&> Counts(const StepPattern& pattern,
+                                         const testing::Matcher<int>& count) {
+  std::ostringstream wanted;
+  pattern.op.DescribeTo(&(wanted << "number of steps whose op "));
+  pattern.kernel.DescribeTo(&(wanted << " and whose kernel "));
+  if (pattern.device) wanted << " on the " << NameOf(*pattern.device);
+  if (pattern.branch) wanted << " in branch " << *pattern.branch;
+  return testing::ResultOf(
+      wanted.str(), [pattern](const PlanView& plan) { return CountSteps(plan, pattern); }, count);
+}
+
+}  // namespace
+
+PlanView ViewOf(const Plan& plan, const std::vector<Shape>& shapes) {
+  Result<PlanView> view = PlanAccess::View(plan, shapes);
+  if (!view.ok()) throw std::runtime_error(std::string(view.status().message()));
+  return *std::move(view);
+}
+
+void PrintTo(const PlanView& plan, std::ostream* out) { *out << '\n' << Describe(plan); }
+
+std::vector<std::string> OpsIn(const PlanView& plan) {
+  std::vector<std::string> ops;
+  ForEachStep(plan, [&](const StepView& step) {
+    if (step.kind == StepView::Kind::kWork) ops.push_back(step.ops);
+  });
+  return ops;
+}
+
+int CountSteps(const PlanView& plan, const StepPattern& pattern) {
+  int count = 0;
+  ForEachStep(plan, [&](const StepView& step) { count += Fits(step, pattern); });
+  return count;
+}
+
+testing::Matcher<const PlanView&> HasStep(const StepPattern& pattern) {
+  return Counts(pattern, testing::Gt(0));
+}
+
+testing::Matcher<const PlanView&> HasNoStep(const StepPattern& pattern) {
+  return Counts(pattern, 0);
+}
+
+testing::Matcher<const PlanView&> HasSteps(int count, const StepPattern& pattern) {
+  return Counts(pattern, count);
+}
+
+Session ReferenceSession(const Graph& graph) {
+  static constexpr Rewrite kRequired[] = {MoveChannelsLast};
+  Backend backend = BuiltInBackend({.tuning = Tuning::kOff});
+  backend.rewrites = kRequired;
+  backend.specialisations = {};
+  backend.fusions = {};
+  backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
+    return tune::Amended(make(std::move(pool)),
+                         [](const Problem&, Candidates& all) { std::ranges::reverse(all); });
+  };
+  return MakeSession(graph, {.threads = 1}, backend);
+}
+
+void ForEachInstructionSet(const std::function<void(const std::string& name)>& run) {
+  const absl::Cleanup restore = [] { hwy::SetSupportedTargetsForTest(0); };
+  const int64_t supported = hwy::SupportedTargets();
+  bool ran = false;
+  for (const auto& [target, name] : {std::pair<int64_t, const char*>(HWY_SSE2, "sse2"),
+                                     {HWY_AVX2, "avx2"},
+                                     {HWY_AVX3, "avx512"}}) {
+    if ((supported & target) == 0) continue;
+    hwy::SetSupportedTargetsForTest(target);
+    run(name);
+    ran = true;
+  }
+  if (!ran) throw std::runtime_error("this machine has none of the instruction sets");
+}
+
+}  // namespace weir
