@@ -1,4 +1,4 @@
-"""Prints "N passed, N failed" for the test targets named on standard input.
+"""Prints each skipped test, and then "N passed, N failed", for the test targets named on standard input.
 
 Bazel counts targets, and says "Executed 0" when results are cached. This counts the test cases in
 their XML reports. A target with no report did not build or run, and counts as one failure.
@@ -23,8 +23,10 @@ def main() -> None:
         reports = list(folder.rglob("test.xml"))
         if not reports:
             counts["failed"] += 1
-        for report in reports:
-            counts.update(map(verdict, ElementTree.parse(report).iter("testcase")))
+        for case in (c for report in reports for c in ElementTree.parse(report).iter("testcase")):
+            counts[verdict(case)] += 1
+            if verdict(case) == "skipped":
+                print(f"SKIPPED: {case.get('classname')}.{case.get('name')}")
     print(f"{counts['passed']} passed, {counts['failed']} failed")
 
 

@@ -15,7 +15,8 @@
 namespace [[gnu::visibility("default")]] weir {
 
 // Reads any version of the format, in either byte order and in C or Fortran order. Unicode strings
-// become UTF-8. The file may also be an archive from numpy.savez with one array.
+// become UTF-8. The file may also be an archive with one array, from numpy.savez or
+// savez_compressed.
 Result<Tensor> LoadNpy(const std::filesystem::path& path);
 
 // Likewise, but of an archive with several arrays it reads the one called `name`.

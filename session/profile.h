@@ -30,7 +30,7 @@ struct StepProfile {
   double seconds = 0;  // The median of the runs.
   // Those of convolutions and matrix products, done directly. A kernel may need fewer.
   double flops = 0;
-  double bytes = 0;  // Of its inputs, weights and outputs.
+  double bytes = 0;  // Those that it reads and writes.
   int branch = 0;    // From 1, if it is in one of several branches that run side by side.
 };
 
@@ -45,7 +45,7 @@ struct RunProfile {
   std::vector<StepProfile> steps;  // In the order in which they first ran.
   std::vector<Call> calls;         // The first million of the last run.
 
-  // A table of the steps, each beside the limit that it is nearer to, and then the sums by kernel.
+  // The sums by op, and then the 20 slowest steps, each beside the limit that it is nearer to.
   std::string ToString(const MachineLimits& limits) const;
 };
 

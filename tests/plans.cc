@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "hwy/targets.h"
 #include "weir/built_in.h"
+#include "weir/ops/geometry/group.h"
 #include "weir/ops/rewrites/layout/rules.h"
 #include "weir/ops/tune/tuner.h"
 
@@ -89,6 +90,31 @@ Session ReferenceSession(const Graph& graph) {
                          [](const Problem&, Candidates& all) { std::ranges::reverse(all); });
   };
   return MakeSession(graph, {.threads = 1}, backend);
+}
+
+Session DecomposingSession(const Graph& graph) {
+  class Plain final : public Device {
+   public:
+    explicit Plain(std::shared_ptr<Device> cpu) : cpu_(std::move(cpu)) {}
+    const std::shared_ptr<Memory>& memory() const override { return cpu_->memory(); }
+    Result<std::unique_ptr<Queue>> NewQueue() override { return nullptr; }
+    bool Supports(const Problem& problem) const override {
+      const OpDef* op = BuiltInOps().Find(problem.op());
+      return (op == nullptr || op->decompose == nullptr) && cpu_->Supports(problem);
+    }
+    Candidates CandidatesFor(const Problem& problem) override {
+      return Supports(Alone(problem, problem.operations.back())) ? cpu_->CandidatesFor(problem)
+                                                                 : Candidates();
+    }
+
+   private:
+    const std::shared_ptr<Device> cpu_;
+  };
+  Backend backend = BuiltInBackend();
+  backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
+    return std::make_shared<Plain>(make(std::move(pool)));
+  };
+  return MakeSession(graph, {.device = kCpu}, backend);
 }
 
 void ForEachInstructionSet(const std::function<void(const std::string& name)>& run) {

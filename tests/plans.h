@@ -41,6 +41,9 @@ testing::Matcher<const PlanView&> HasSteps(int count, const StepPattern& pattern
 // the op has those. No kernel takes NCHW, so that one rule stays. It has no other.
 Session ReferenceSession(const Graph& graph);
 
+// Its CPU has no op that has a decomposition, so what rules recognise is taken apart again.
+Session DecomposingSession(const Graph& graph);
+
 // Calls `run` with the kernels confined to "sse2", "avx2" and "avx512" in turn, as far as this
 // machine has them. It throws if that is none.
 void ForEachInstructionSet(const std::function<void(const std::string& name)>& run);

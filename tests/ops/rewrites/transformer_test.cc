@@ -40,10 +40,12 @@ class Transformer : public testing::Test {
   }
 
   // The ops of each step. On each instruction set, the result is first checked against the
-  // reference.
+  // reference, and so is that of the fused ops' decompositions.
   std::vector<std::string> Steps(const Output& y) const {
     const Tensor expected =
         Must(Must(ReferenceSession(graph).Compile({feeds, {y}})).Run(inputs))[0];
+    const Plan pieces = Must(DecomposingSession(graph).Compile({feeds, {y}}));
+    EXPECT_TRUE(Close(Must(pieces.Run(inputs))[0], expected)) << "decomposed";
     std::vector<Shape> shapes(inputs.size());
     std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
 
