@@ -1,4 +1,4 @@
-// How the time and the memory to load, compile and bind grow with a graph. See docs/safety.md.
+// How the time and the memory to load, compile and bind grow with a graph. See docs/performance.md.
 
 #include <chrono>
 #include <iostream>

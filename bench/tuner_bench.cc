@@ -1,4 +1,4 @@
-// Judges the tuner on shapes that it was not trained on. See docs/tuning.md.
+// Judges the tuner on shapes that it was not trained on. See docs/performance.md.
 
 #include <algorithm>
 #include <cmath>

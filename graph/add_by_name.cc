@@ -54,6 +54,19 @@ Status Complete(const Schema& schema, std::span<const Input> inputs, Attrs& attr
   return {};
 }
 
+// A node after a loaded one that is unsupported has no outputs yet, so its schema must tell.
+int CountOutputs(const Node& node) {
+  if (node.inferred) return static_cast<int>(node.outputs.size());
+  AttrReader attrs(node.attrs);
+  int64_t count = 0;
+  for (const ArgumentSchema& output : node.op->schema.Outputs()) {
+    count += !output.is_list()       ? 1
+             : output.length.empty() ? std::ssize(attrs.Get<std::vector<DType>>(output.type))
+                                     : attrs.Get<int64_t>(output.length);
+  }
+  return static_cast<int>(count);
+}
+
 }  // namespace
 
 std::vector<Output> AddDescribed(const OpDef& op, bool has_schema, const std::vector<Input>& inputs,
@@ -67,8 +80,8 @@ std::vector<Output> AddDescribed(const OpDef& op, bool has_schema, const std::ve
   }();
   const Output first =
       status.ok() ? AddNode(op, inputs, std::move(all), options) : FailNode(op, status, options);
-  const size_t count = first.ok() ? GraphAccess::ValueOf(first).node->outputs.size() : 1;
-  return AllOutputs(first, std::max(static_cast<int>(count), 1));
+  return AllOutputs(first,
+                    first.ok() ? std::max(CountOutputs(*GraphAccess::ValueOf(first).node), 1) : 1);
 }
 
 }  // namespace weir

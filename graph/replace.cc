@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
+#include "weir/graph/control_ops.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
@@ -42,6 +43,7 @@ class Replacer {
   Status Add(Value from, Value to) {
     const auto [entry, added] = targets_.try_emplace(from, Target{to});
     if (!added) return InvalidArgument("'", from.name(), "' is replaced twice");
+    keeps_sizes_ &= from.shape().known() && !kIndices.contains(from.dtype());
     for (const Node* maker : PostOrder({&to.node, 1}).nodes) {
       if (std::ranges::count(maker->inputs, from) != 0) entry->second.exempt.insert(maker);
     }
@@ -71,6 +73,11 @@ class Replacer {
         input = Read(*node, input);
         input.node = copies.at(input.node);
       }
+      if (!keeps_sizes_) copy.attrs.erase(std::string(kShortcutHint));
+      if (const Value initial = InitialValueOf(*node); initial.node != nullptr) {
+        copy.attrs[std::string(kInitialValueHint)] = initial.name();
+        WEIR_RETURN_IF_ERROR(ParseAttrs(copy));
+      }
       // Importing the model again would undo the replacements.
       if (copy.name == kAssumptionsName) copy.params = {};
       if (copy.op == nullptr || !copy.fault.ok() || copy.inputs.empty()) continue;
@@ -89,8 +96,16 @@ class Replacer {
 
   Value Read(const Node& reader, Value input) const {
     const auto found = targets_.find(input);
-    return found == targets_.end() || found->second.exempt.contains(&reader) ? input
-                                                                             : found->second.to;
+    if (found == targets_.end() || found->second.exempt.contains(&reader)) return input;
+    const bool needs_variable = AsksIfInitialized(reader) || ChangedInputs(reader).contains(input);
+    return needs_variable && !IsVariable(*found->second.to.node) ? input : found->second.to;
+  }
+
+  // A variable has that by name, and not as an input. The node is null if there is none.
+  Value InitialValueOf(const Node& node) const {
+    if (!IsVariable(node) || !node.inferred) return {};
+    const auto [name, index] = SplitOutputName(InfoOf(node).initial_value);
+    return Read(node, {graph_.Find(name), index});
   }
 
   // What is there for its own sake: the nodes that nothing read, and those that a hint names.
@@ -99,9 +114,7 @@ class Replacer {
     for (const Node* node : roots) {
       InputsAndControls(*node, read);
       if (node->attrs.contains(kOutputHint)) named.push_back(node);
-      if (!IsVariable(*node) || !node->inferred) continue;
-      if (const Node* initial = graph_.Find(SplitOutputName(InfoOf(*node).initial_value).first))
-        named.push_back(initial);
+      if (const Value initial = InitialValueOf(*node); initial.node) named.push_back(initial.node);
     }
     const absl::flat_hash_set<const Node*> inner(read.begin(), read.end());
     std::erase_if(roots, [&](const Node* node) { return inner.contains(node); });
@@ -111,6 +124,7 @@ class Replacer {
 
   const GraphState& graph_;
   absl::flat_hash_map<Value, Target> targets_;
+  bool keeps_sizes_ = true;  // Whether sizes that were traced to be equal still are.
 };
 
 }  // namespace

@@ -17,7 +17,8 @@ struct Replacement {
 //   Output weights = graph.Find("dense/kernel");
 //   Result<Graph> halved = ReplaceOutputs(graph, {{weights, weights * 0.5}});
 //
-// The nodes that a `to` is computed by go on reading its `from`. Nodes keep their names, so use
+// The nodes that a `to` is computed by go on reading its `from`, and those that write to a variable
+// go on doing so. Nodes keep their names, so use
 // Find on the result. One that nothing reads any longer is left out. Constants are shared, not
 // copied, and `graph` stays as it is.
 Result<Graph> ReplaceOutputs(const Graph& graph, const std::vector<Replacement>& replacements);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
@@ -35,14 +36,6 @@ constexpr OpDef Binary(std::string_view name, DTypeSet dtypes, GradientRule grad
                      lower);
 }
 
-// One of Weir's own, which a device may have a kernel for and which other ops can compute too.
-constexpr OpDef Decomposable(std::string_view name, Lowering decompose,
-                             GradientRule gradient = ThroughDecomposition) {
-  OpDef op = Elementwise(name, {"x: T -> output: T", kFloats}, InferLikeInput, gradient);
-  op.decompose = decompose;
-  return op;
-}
-
 // The rule of y = f(x), from a formula over `x`, `y` and `dy`.
 #define WEIR_GRADIENT(dx)                                               \
   [](const Backward& op) {                                              \
@@ -65,6 +58,29 @@ std::vector<Output> From(const Node& node) {
   } else {
     return {kBuild(node.input(0), node.input(1))};
   }
+}
+
+// A decomposition that rounds to a 16-bit float once, at its end, as the op's kernel would.
+template <Lowering kCompose>
+std::vector<Output> RoundingOnce(const Node& node) {
+  const DType dtype = node.inputs[0].dtype();
+  if (!kHalves.contains(dtype)) return kCompose(node);
+  Node wide = node;
+  for (Value& input : wide.inputs) {
+    const Output cast = Cast(input.output(), RowOf(dtype).computed_in);
+    if (!cast.ok()) return {cast};
+    input = GraphAccess::ValueOf(cast);
+  }
+  return {Cast(kCompose(wide)[0], dtype)};
+}
+
+// A function of one float that a device may have a kernel for, and that `kFormula` computes too.
+template <Output (*kFormula)(const Output&)>
+constexpr OpDef Decomposable(std::string_view name) {
+  OpDef op =
+      Elementwise(name, {"x: T -> output: T", kFloats}, InferLikeInput, ThroughDecomposition);
+  op.decompose = RoundingOnce<From<kFormula>>;
+  return op;
 }
 
 }  // namespace weir

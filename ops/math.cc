@@ -42,8 +42,8 @@ Output GeluByTanh(const Output& x) {
 }
 
 constexpr OpDef kMathOps[] = {
-    Decomposable("WeirGelu", From<GeluOf>),
-    Decomposable("WeirGeluTanh", From<GeluByTanh>),
+    Decomposable<GeluOf>("WeirGelu"),
+    Decomposable<GeluByTanh>("WeirGeluTanh"),
     Unary("Acos", kFloats, WEIR_GRADIENT(-Rsqrt(1 - Square(x)) * dy)),
     Unary("Acosh", kFloats, WEIR_GRADIENT(dy / Sinh(y))),
     Unary("Asin", kFloats, WEIR_GRADIENT(Rsqrt(1 - Square(x)) * dy)),

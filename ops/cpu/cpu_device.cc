@@ -48,8 +48,7 @@ class CpuDevice final : public Device {
   }
 
   std::span<const CpuKernels* const> RowsFor(const Problem& problem) const {
-    auto found = rows_.find(problem.op());
-    if (found == rows_.end()) found = rows_.find("");
+    const auto found = rows_.find(problem.compute == nullptr ? problem.op() : "");
     return found == rows_.end() ? std::span<const CpuKernels* const>() : found->second;
   }
 

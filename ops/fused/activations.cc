@@ -12,9 +12,9 @@ Output Clamped(const Output& x) { return Minimum(Maximum(x, 0), 1); }
 Output HardSwishOf(const Output& x) { return x * Clamped(x * (1.0 / 6) + 0.5); }
 
 constexpr OpDef kActivationsOps[] = {
-    Decomposable("_HardSwish", From<HardSwishOf>),
-    Decomposable("_Saturate", From<Clamped>),
-    Decomposable("_Swish", From<SwishOf>),
+    Decomposable<HardSwishOf>("_HardSwish"),
+    Decomposable<Clamped>("_Saturate"),
+    Decomposable<SwishOf>("_Swish"),
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/elementwise_rows.h"
 #include "weir/ops/fused/families.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/geometry/axes.h"
@@ -173,7 +174,7 @@ constexpr OpDef kTransformerOps[] = {
      .parse = ParseLayerNorm,
      .infer = InferWithShape<NormalisedShape>,
      .size_of = SizeOfFirstInput,
-     .decompose = DecomposeLayerNorm,
+     .decompose = RoundingOnce<DecomposeLayerNorm>,
      .gradient = ThroughDecomposition},
     {.name = "_Attention",
      .schema = {"q: T, k: T, v: T, masks: Tmasks... -> output: T", kSingles},

@@ -11,7 +11,8 @@ bool Runs(Runtime& runtime, DeviceType device, const Node& node) {
   if (node.inputs.empty() || node.op->traits.view || IsHostStep(node)) return true;
   std::vector<Operand> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
-  const Problem problem = Problem::Of(node.op->name, node.params, std::move(inputs), node.outputs);
+  Problem problem = Problem::Of(node.op->name, node.params, std::move(inputs), node.outputs);
+  problem.compute = node.op->compute;
   const bool on_host = std::ranges::count(problem.operands, kString, &Operand::dtype) != 0;
   return (device == kCpu || !on_host) && runtime.device(device)->Supports(problem);
 }

@@ -30,6 +30,7 @@ std::unique_ptr<Liveness> Liveness::InPhase(const Request& request, Phase phase)
   liveness->fed_ = Fed(request);
   liveness->takes_shortcuts_ = std::ranges::all_of(request.feeds, [](Value feed) {
     const Node& node = *feed.node;
+    if (kIndices.contains(feed.dtype())) return node.op == &kPlaceholderOp;  // It may be a shape.
     return node.inputs.empty() || node.op == &kPlaceholderWithDefaultOp || !node.inferred ||
            feed.shape().known();
   });

@@ -161,6 +161,37 @@ TEST_F(Editing, AConstantReplacedByAVariableTrainsAndIsLeftOut) {
               ElementsAre(1, 1, -2, -2));
 }
 
+TEST_F(Editing, AVariableKeepsItsWritersAndTakesANewInitialValue) {
+  const Output variable = Variable(graph, "v", w);
+  Identity(MatMul(x, variable), "y");
+  Identity(AssignAdd(variable, w), "step");
+  EXPECT_THAT(Fetch(Must(ReplaceOutputs(graph, {{w, w * 100}})), "y"), ElementsAre(-500, -600));
+
+  const Session session(Must(ReplaceOutputs(graph, {{variable, -variable}})));
+  EXPECT_THAT(Elements(Must(session.Run({}, {"step"}))[0]), ElementsAre(2, 4, 6, 8));
+  EXPECT_THAT(Elements(Must(session.Run({{"x", Tensor::Of({1.F, -2.F}, {1, 2})}}, {"y"}))[0]),
+              ElementsAre(10, 12));
+}
+
+TEST_F(Editing, GradientsHoldWhenAReplacementHasAnotherSize) {
+  const Output hidden = Tanh(x);
+  Identity(Gradients({StopGradient(hidden) + x}, {x})[0], "slope");
+  const Graph edited = Must(ReplaceOutputs(graph, {{hidden, Concat({x, x, x}, 0)}}));
+  EXPECT_THAT(Fetch(edited, "slope"), ElementsAre(3, 3));
+}
+
+TEST_F(Editing, AddOpCountsTheOutputsAfterAnUnsupportedNode) {
+  const Graph loaded = Must(LoadFromBytes("node { name: 'a' op: 'Unheard' }", GraphFormat::kText));
+  EXPECT_EQ(AddOp(loaded, "Split", {0, loaded.Find("a")}, {{"num_split", 3}}).size(), 3);
+}
+
+TEST_F(Editing, SavedPiecesOfHalvesAreComputedInFloat32) {
+  Identity(Cast(AddOp(graph, "WeirLayerNorm", {Cast(x * 300, kFloat16)}, {{"epsilon", 1e-12F}})[0],
+                kFloat32),
+           "y");
+  EXPECT_THAT(Fetch(Must(LoadFromBytes(Must(SaveToBytes(graph)))), "y"), ElementsAre(1, -1));
+}
+
 TEST_F(Editing, ABranchReadsTheReplacement) {
   const Output positive = Greater(Sum(x, {0, 1}), -5);
   Identity(

@@ -298,6 +298,20 @@ TEST_F(GradientsTest, ATensorInTheMiddleMayBeFedWithAnotherSize) {
   EXPECT_THAT(Steps(hidden * x_, {hidden}, {x_}, {{3}}), HasNoStep({"Sum"}));
 }
 
+TEST_F(GradientsTest, AShapeInTheMiddleMayBeFedWithOtherSizes) {
+  const Output sizes = ShapeOf(x_), ones = Fill(sizes, 1.F);
+  const Output slope = Gradients({x_ * ones}, {ones})[0];
+  const Feed x = {x_, Tensor::Of({1.F, 2.F, 3.F}, {3})};
+  EXPECT_THAT(Elements(Must(Session(graph_).Run({x, {sizes, Tensor::Of({1}, {1})}}, {slope}))[0]),
+              ElementsAre(6));
+}
+
+TEST_F(GradientsTest, ADecompositionOfHalvesIsDifferentiatedInFloat32) {
+  const Output x = Const(graph_, Tensor::Of({Float16(300.F), Float16(-300.F)}, {2}));
+  const Output slope = Gradients({Gelu(x, {.approximate = true})}, {x})[0];
+  EXPECT_THAT(Elements<Float16>(Must(Session(graph_).Run({}, {slope}))[0]), ElementsAre(1.F, 0.F));
+}
+
 TEST(SecondDerivativesTest, OfCumprodHoldAtAnyNumberOfZeros) {
   const Tensor x = Tensor::Of({2., 0., 3., 0., 5., 0., 0., 7.}, {8});
   for (const ScanOptions options : {ScanOptions(), {.exclusive = true}, {.reverse = true}}) {

@@ -109,35 +109,36 @@ constexpr CpuKernels kPlanesRows[] = {
 
 std::span<const CpuKernels> PlaneKernels() { return kPlanesRows; }
 
-namespace image {
+}  // namespace weir::cpu
+
+namespace weir::image {
 
 using enum Primitive;
 
 Result<Tensor> Im2Col(const Tensor& x, const WindowOptions& options, Tensor out) {
-  return Compute(Request::Of(kIm2Col, options), x, x, std::move(out));
+  return cpu::Compute(Request::Of(kIm2Col, options), x, x, std::move(out));
 }
 
 Result<Tensor> Col2Im(const Tensor& columns, const Shape& shape, const WindowOptions& options,
                       Tensor out) {
-  return Compute(Request::Of(kCol2Im, options, shape), columns, columns, std::move(out));
+  return cpu::Compute(Request::Of(kCol2Im, options, shape), columns, columns, std::move(out));
 }
 
 Result<Tensor> MaxPool(const Tensor& x, const PoolOptions& options, Tensor out) {
-  return Compute(Request::Of(kMaxPool, options), x, x, std::move(out));
+  return cpu::Compute(Request::Of(kMaxPool, options), x, x, std::move(out));
 }
 
 Result<Tensor> MaxPoolBackward(const Tensor& x, const Tensor& gradient, const PoolOptions& options,
                                Tensor out) {
-  return Compute(Request::Of(kMaxPoolBackward, options), x, gradient, std::move(out));
+  return cpu::Compute(Request::Of(kMaxPoolBackward, options), x, gradient, std::move(out));
 }
 
 Result<Tensor> Pad(const Tensor& x, const ExplicitPadding& margins, Tensor out) {
-  return Compute(Request::Of(kPad, margins), x, x, std::move(out));
+  return cpu::Compute(Request::Of(kPad, margins), x, x, std::move(out));
 }
 
 Result<Tensor> Crop(const Tensor& x, const ExplicitPadding& margins, Tensor out) {
-  return Compute(Request::Of(kCrop, margins), x, x, std::move(out));
+  return cpu::Compute(Request::Of(kCrop, margins), x, x, std::move(out));
 }
 
-}  // namespace image
-}  // namespace weir::cpu
+}  // namespace weir::image
