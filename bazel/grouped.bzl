@@ -1,7 +1,7 @@
 """Compiles a target's sources a few at a time, so that they share the work on headers and templates.
 
 Two files of a target must therefore not give one name to different things, even in their unnamed
-namespaces. clang-tidy still reads each file alone.
+namespaces.
 """
 
 def _group_impl(ctx):

@@ -55,12 +55,13 @@ def weir_binary(name, srcs = [], groups = 1, flavour = "fast", copts = [], deps 
 
 def weir_test(name, srcs = [], deps = [], copts = [], size = "small", env = {}, **kwargs):
     """A GoogleTest program."""
+    srcs, members = grouped(name, srcs, 1)
     native.cc_test(
         name = name,
         srcs = srcs,
         copts = _copts("test") + copts,
         size = size,
         env = {"RC_PARAMS": "seed=1"} | env,
-        deps = deps + [Label("//bazel:test"), Label("@weir_deps//:gtest_main")],
+        deps = deps + members + [Label("//bazel:test"), Label("@weir_deps//:gtest_main")],
         **kwargs
     )

@@ -110,6 +110,8 @@ Result<Tensor> Import(Managed* managed) {
   return tensor.status().WithContext("the DLPack tensor");
 }
 
+constexpr DLTensor kOnHost = {.device = {kDLCPU}};
+
 // All that an exported tensor points to.
 template <typename Managed>
 struct Exported {
@@ -147,13 +149,14 @@ Result<DLManagedTensor*> ToDLPack(const Tensor& tensor) {
   if (tensor.ok() && !tensor.writable()) {
     return InvalidArgument("the tensor is read-only, which only ToDLPackVersioned can say");
   }
-  return Export(tensor, DLManagedTensor{});
+  return Export(tensor, DLManagedTensor{.dl_tensor = kOnHost});
 }
 
 Result<DLManagedTensorVersioned*> ToDLPackVersioned(const Tensor& tensor) {
   const uint64_t flags = tensor.writable() ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY;
   return Export(tensor,
-                DLManagedTensorVersioned{.version = {DLPACK_MAJOR_VERSION}, .flags = flags});
+                DLManagedTensorVersioned{
+                    .version = {DLPACK_MAJOR_VERSION}, .flags = flags, .dl_tensor = kOnHost});
 }
 
 }  // namespace weir

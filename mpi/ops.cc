@@ -15,6 +15,7 @@
 #include "weir/nn/shapes.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/gradient_rules.h"
+#include "weir/ops/inputs.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/repeat.h"

@@ -143,7 +143,7 @@ constexpr OpDef kBlocksOps[] = {
             InferWithShape<RebatchedShape<false>>),
 };
 
-Attrs ToAttrs(int64_t block, DataFormat format) {
+Attrs BlockAttrs(int64_t block, DataFormat format) {
   return {{"block_size", block}, {"data_format", std::string(NameOf(format))}};
 }
 
@@ -154,11 +154,11 @@ consteval const OpDef& BlocksOp(std::string_view name) { return OpNamed(kBlocksO
 std::span<const OpDef> BlockOps() { return kBlocksOps; }
 
 Output SpaceToDepth(const Input& images, int64_t block, DataFormat format) {
-  return AddNode(BlocksOp("SpaceToDepth"), {images}, ToAttrs(block, format));
+  return AddNode(BlocksOp("SpaceToDepth"), {images}, BlockAttrs(block, format));
 }
 
 Output DepthToSpace(const Input& images, int64_t block, DataFormat format) {
-  return AddNode(BlocksOp("DepthToSpace"), {images}, ToAttrs(block, format));
+  return AddNode(BlocksOp("DepthToSpace"), {images}, BlockAttrs(block, format));
 }
 
 Output SpaceToBatch(const Input& x, const Input& block, const Paddings& paddings) {

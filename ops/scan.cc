@@ -95,7 +95,7 @@ constexpr OpDef kScanOps[] = {
     AlongAxis("Cumsum", kScan, ParseScan, InferScan, CumsumGradient),
 };
 
-Attrs ToAttrs(const ScanOptions& options) {
+Attrs ScanAttrs(const ScanOptions& options) {
   return {{"exclusive", options.exclusive}, {"reverse", options.reverse}};
 }
 
@@ -114,11 +114,11 @@ Output ArgMin(const Input& x, const Input& axis, DType dtype) {
 }
 
 Output Cumsum(const Input& x, const Input& axis, const ScanOptions& options) {
-  return AddNode(ScanOp("Cumsum"), {x, axis}, ToAttrs(options));
+  return AddNode(ScanOp("Cumsum"), {x, axis}, ScanAttrs(options));
 }
 
 Output Cumprod(const Input& x, const Input& axis, const ScanOptions& options) {
-  return AddNode(ScanOp("Cumprod"), {x, axis}, ToAttrs(options));
+  return AddNode(ScanOp("Cumprod"), {x, axis}, ScanAttrs(options));
 }
 
 }  // namespace weir

@@ -75,7 +75,7 @@ Result<Shape> UnslicedShape(const Inference& node) {
   return InvalidArgument("the gradient must have the shape ", part);
 }
 
-Attrs ToAttrs(const StridedSliceOptions& options) {
+Attrs SliceAttrs(const StridedSliceOptions& options) {
   Attrs attrs;
   for (const Mask& mask : kMasks) attrs.emplace(mask.attr, options.*mask.field);
   return attrs;
@@ -101,7 +101,7 @@ constexpr OpDef kStridedSliceGrad = {
 std::vector<Output> StridedSliceGradient(const Backward& op) {
   const Output sizes = Cast(SizesOf(op.x()), op.x(1).dtype());
   return {AddNode(kStridedSliceGrad, {sizes, op.x(1), op.x(2), op.x(3), op.dy()},
-                  ToAttrs(op.params<StridedSliceOptions>()))};
+                  SliceAttrs(op.params<StridedSliceOptions>()))};
 }
 
 constexpr OpDef kSliceOps[] = {
@@ -136,7 +136,7 @@ Output Slice(const Input& x, const Input& begin, const Input& size) {
 
 Output StridedSlice(const Input& x, const Input& begin, const Input& end, const Input& strides,
                     const StridedSliceOptions& options) {
-  return AddNode(SliceOp("StridedSlice"), {x, begin, end, strides}, ToAttrs(options));
+  return AddNode(SliceOp("StridedSlice"), {x, begin, end, strides}, SliceAttrs(options));
 }
 
 }  // namespace weir

@@ -71,7 +71,7 @@ Reader Files(std::vector<NamedFile>& list, bool needs_file) {
   const auto add = [&list](const std::string& name, const std::string& file) {
     return !list.emplace_back(name, file).file.empty();
   };
-  const Reader named = Named("NAME=FILE.npy", add);
+  Reader named = Named("NAME=FILE.npy", add);
   if (needs_file) return named;
   return {"NAME or NAME=FILE.npy", [named, &list](const std::string& text) {
             if (text.find('=') != std::string::npos) return named.read(text);

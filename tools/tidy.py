@@ -1,28 +1,70 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on the named C++ sources, or on all. Build first, for generated headers.
 
-A source that passed is not checked again until it, a header of the repository that it includes,
-its command or the list of checks changes.
+Without names, the sources that are compiled as a group are checked as one, which takes a third of
+the time. Those that passed are not checked again until one of them, a header of the repository that
+it includes, their command or the list of checks changes.
 """
 
 import argparse
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import compdb
 from compdb import ROOT
 
+# Huge pages spare clang a tenth of its time.
+ENVIRONMENT = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
 
 def flags_of(command: list[str]) -> list[str]:
     """Those that bear on a verdict. The rest are about code, and would each need their own header."""
     flags = command[1 : command.index("-MD")] + command[command.index("-MF") + 2 : -4]
     return [flag for flag in flags if not flag.startswith(("-O", "-fvisibility", "-frandom-seed"))]
+
+
+def reached(source: Path, folders: list[Path]) -> set[Path]:
+    """The source, and each file in `folders` that it may include, directly or not."""
+    seen, pending = {source}, [source]
+    while pending:
+        path = pending.pop()
+        for name in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE):
+            places = (folder / name for folder in [path.parent, *folders])
+            header = next((place for place in places if place.is_file()), None)
+            if header is not None and header not in seen:
+                seen.add(header)
+                pending.append(header)
+    return seen
+
+
+def unused_declarations(source: str) -> list[str]:
+    """Stands in for misc-unused-using-decls, which does not look into the members of a group."""
+    text = re.sub(r"//.*", "", (ROOT / source).read_text())
+    declarations = re.findall(r"^ *using ((?:[\w:]+::\w+[,;]\s*)+)", text, re.MULTILINE)
+    names = re.findall(r"(\w+)[,;]", "".join(declarations))
+    unused = [name for name in names if len(re.findall(rf"\b{name}\b", text)) == 1]
+    return [f"{source}: error: using decl '{name}' is unused" for name in unused]
+
+
+def shared_names(sources: list[str]) -> list[str]:
+    """Private functions of one name in a group would overload each other, with no error."""
+    owners: dict[str, str] = {}
+    faults = []
+    for source in sources:
+        text = (ROOT / source).read_text()
+        private = "".join(re.findall(r"(?ms)^namespace \{$(.*?)^\}  // namespace$", text))
+        for name in set(re.findall(r"(?m)^[a-zA-Z][^=(\n]*[ *&](\w+)\(", private)):
+            if owners.setdefault(name, source) != source:
+                faults.append(f"{source}: error: {owners[name]} also has a function '{name}'")
+    return faults
 
 
 class Linter:
@@ -35,14 +77,11 @@ class Linter:
 
     def fingerprint(self, source: str, flags: list[str]) -> str:
         """Hashes all that a verdict depends on. A conda prefix's path stands for its contents."""
-        own = [flag for flag in flags if flag.startswith("-I")] + ["-iquote", "."]
-        # Other people's headers are not found, which saves reading them.
-        listing = [self.clang, *own, "-nostdinc", "-w", "-MM", "-MG", source]
-        paths = subprocess.check_output(listing, cwd=ROOT, text=True).split()[1:]
+        folders = [ROOT, *(ROOT / flag[2:] for flag in flags if flag.startswith("-I"))]
         digest = hashlib.sha256(repr((self.clang, source, flags)).encode())
-        for path in [*paths, ".clang-tidy", compdb.LIBRARY_HEADERS, compdb.TEST_HEADERS]:
-            if (ROOT / path).is_file():
-                digest.update((ROOT / path).read_bytes())
+        settings = [".clang-tidy", compdb.LIBRARY_HEADERS, compdb.TEST_HEADERS]
+        for path in sorted(reached(ROOT / source, folders)) + [ROOT / name for name in settings]:
+            digest.update(path.read_bytes())
         return digest.hexdigest()
 
     def with_precompiled_header(self, flags: list[str]) -> list[str]:
@@ -64,20 +103,33 @@ class Linter:
                 subprocess.check_call([*command, "-o", compiled], cwd=ROOT)
         return [*others, "-include-pch", str(compiled)]
 
-    def check(self, source: str, command: list[str]) -> bool:
+    def faults(self, command: Sequence[str | Path]) -> list[str]:
+        result = subprocess.run(
+            command, cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True, check=False
+        )
+        return [] if result.returncode == 0 else [result.stdout or result.stderr]
+
+    def check(self, sources: list[str], command: list[str]) -> bool:
         flags = flags_of(command)
-        stamp = self.stamps / self.fingerprint(source, flags)
+        prints = "".join(self.fingerprint(source, flags) for source in sources)
+        stamp = self.stamps / hashlib.sha256(prints.encode()).hexdigest()
         if stamp.exists():
             return True
-        result = subprocess.run(
-            [self.tidy, "--quiet", source, "--", *self.with_precompiled_header(flags)],
-            cwd=ROOT,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
+        flags = self.with_precompiled_header(flags)
+        tidy = [self.tidy, "--quiet", "--config-file=.clang-tidy"]
+        if len(sources) == 1:
+            faults = self.faults([*tidy, sources[0], "--", *flags])
+        else:
+            group = self.scratch / f"{stamp.name}.cc"
+            group.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in sources))
+            faults = shared_names(sources) + self.faults([*tidy, group, "--", *flags])
+            for source in sources:
+                faults += unused_declarations(source)
+                if not source.startswith("tests/"):
+                    # It must not lean on what another member includes.
+                    faults += self.faults([self.clang, *flags, "-w", "-fsyntax-only", source])
+        if faults:
+            print("\n".join(faults), flush=True)
             return False
         stamp.touch()
         return True
@@ -100,11 +152,16 @@ def main() -> int:
     if unknown := [source for source in sources if source not in commands]:
         parser.error(f"no target compiles {', '.join(unknown)}")
 
+    groups = [] if args.sources else [group for group in compdb.groups().values() if group]
+    groups = [group for group in groups if group[0] in commands]
+    grouped = {source for group in groups for source in group}
+    jobs = groups + [[source] for source in sources if source not in grouped]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
         linter = Linter(prefix / "bin", cache, Path(scratch))
-        passed = list(pool.map(lambda source: linter.check(source, commands[source]), sources))
-    print(f"clang-tidy: {sum(passed)} of {len(passed)} sources are clean")
-    return 0 if all(passed) else 1
+        passed = pool.map(lambda job: linter.check(job, commands[job[0]]), jobs)
+        clean = {source for job, ok in zip(jobs, passed, strict=True) if ok for source in job}
+    print(f"clang-tidy: {len(clean)} of {len(sources)} sources are clean")
+    return 0 if len(clean) == len(sources) else 1
 
 
 if __name__ == "__main__":

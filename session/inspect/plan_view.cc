@@ -153,7 +153,7 @@ void AppendResult(std::string* text, const ResultView& result) {
 
 std::string DescribeStep(const StepView& step, bool bound) {
   if (step.kind == Kind::kWait) return "wait";
-  const std::string work = absl::StrCat(step.ops, " '", step.name, "'");
+  std::string work = absl::StrCat(step.ops, " '", step.name, "'");
   if (!bound) return work;
   const std::string results = " -> " + absl::StrJoin(step.results, ", ", AppendResult);
   if (step.kind == Kind::kUpload) return "upload" + results;

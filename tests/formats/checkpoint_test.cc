@@ -14,15 +14,17 @@ using testing::ElementsAre;
 using testing::Pair;
 using namespace std::string_literals;
 
-std::string Path(const char* name = "model") { return testing::TempDir() + name + ".safetensors"; }
+std::string CheckpointPath(const char* name = "model") {
+  return testing::TempDir() + name + ".safetensors";
+}
 
 std::string BytesAt(const std::string& path) {
   return (std::ostringstream() << std::ifstream(path).rdbuf()).str();
 }
 
 Result<TensorFile> LoadBytes(const std::string& bytes) {
-  std::ofstream(Path("bytes")) << bytes;
-  return LoadSafetensors(Path("bytes"));
+  std::ofstream(CheckpointPath("bytes")) << bytes;
+  return LoadSafetensors(CheckpointPath("bytes"));
 }
 
 std::string File(const std::string& json, const std::string& data) {
@@ -40,8 +42,8 @@ TEST(Safetensors, KeepsEveryDTypeShapeAndName) {
   }
   saved.tensors["名前"] = Tensor::Scalar(3.F);
   saved.tensors[""] = Tensor::Zeros(kInt32, {2, 0});
-  ASSERT_THAT(SaveSafetensors(saved, Path()), IsOk());
-  TensorFile loaded = Must(LoadSafetensors(Path()));
+  ASSERT_THAT(SaveSafetensors(saved, CheckpointPath()), IsOk());
+  TensorFile loaded = Must(LoadSafetensors(CheckpointPath()));
   EXPECT_EQ(loaded.metadata, saved.metadata);
   ASSERT_EQ(loaded.tensors.size(), saved.tensors.size());
   for (const auto& [name, tensor] : saved.tensors) {
@@ -55,9 +57,10 @@ TEST(Safetensors, WritesAndReadsVersionOne) {
       File(R"({"__metadata__":{"epoch":"3","weir.crc32c":"c59b6b89","weir.version":"1"},)"
            R"("w":{"dtype":"F32","shape":[1,2],"data_offsets":[0,8]}}       )",
            "\0\0\x80\x3f\0\0\0\xc0"s);
-  ASSERT_THAT(SaveSafetensors({{{"w", Tensor::Of({1.F, -2.F}, {1, 2})}}, {{"epoch", "3"}}}, Path()),
+  ASSERT_THAT(SaveSafetensors({{{"w", Tensor::Of({1.F, -2.F}, {1, 2})}}, {{"epoch", "3"}}},
+                              CheckpointPath()),
               IsOk());
-  EXPECT_EQ(BytesAt(Path()), bytes);
+  EXPECT_EQ(BytesAt(CheckpointPath()), bytes);
   EXPECT_THAT(Elements(Must(LoadBytes(bytes)).tensors["w"]), ElementsAre(1, -2));
 }
 
@@ -79,13 +82,16 @@ TEST(Safetensors, ReadsOtherToolsFilesAndSaysWhatIsWrongWithBadOnes) {
   EXPECT_THAT(LoadBytes("PK\3\4 a zip, such as PyTorch saves"),
               FailsWith("not a safetensors file"));
   EXPECT_THAT(LoadBytes(""), FailsWith("not a safetensors file"));
-  EXPECT_THAT(SaveSafetensors({{{"s", Tensor::Scalar("a"s)}}}, Path()), FailsWith("holds strings"));
-  EXPECT_THAT(SaveSafetensors({.metadata = {{"k", "\xff"}}}, Path()), FailsWith("not UTF-8"));
+  EXPECT_THAT(SaveSafetensors({{{"s", Tensor::Scalar("a"s)}}}, CheckpointPath()),
+              FailsWith("holds strings"));
+  EXPECT_THAT(SaveSafetensors({.metadata = {{"k", "\xff"}}}, CheckpointPath()),
+              FailsWith("not UTF-8"));
 }
 
 TEST(Safetensors, NoticesAnyFlippedBitAndAnyTruncation) {
-  ASSERT_THAT(SaveSafetensors({{{"w", RandomFloats({2})}}, {{"epoch", "3"}}}, Path()), IsOk());
-  const std::string bytes = BytesAt(Path());
+  ASSERT_THAT(SaveSafetensors({{{"w", RandomFloats({2})}}, {{"epoch", "3"}}}, CheckpointPath()),
+              IsOk());
+  const std::string bytes = BytesAt(CheckpointPath());
   for (size_t i = 0; i < bytes.size(); ++i) {
     EXPECT_FALSE(LoadBytes(bytes.substr(0, i)).ok()) << i;
     for (int bit = 0; bit < 8; ++bit) {
@@ -110,8 +116,8 @@ struct Training {
     for (int i = 0; i < steps; ++i) Must(session.Run({}, {}, {step}));
   }
   std::string State() const {
-    EXPECT_THAT(SaveCheckpoint(session, Path("state")), IsOk());
-    return BytesAt(Path("state"));
+    EXPECT_THAT(SaveCheckpoint(session, CheckpointPath("state")), IsOk());
+    return BytesAt(CheckpointPath("state"));
   }
 
   Graph graph;
@@ -123,12 +129,13 @@ struct Training {
 TEST(Checkpoint, ResumingGivesTheSameBitsAsGoingOn) {
   const Training first;
   first.Run(3);
-  ASSERT_THAT(SaveCheckpoint(first.session, Path(), {{"batch", "3"}}), IsOk());
+  ASSERT_THAT(SaveCheckpoint(first.session, CheckpointPath(), {{"batch", "3"}}), IsOk());
   first.Run(4);
   const std::string end = first.State();
 
   for (const Training& resumed : {Training(), first}) {
-    EXPECT_THAT(Must(RestoreCheckpoint(resumed.session, Path())), ElementsAre(Pair("batch", "3")));
+    EXPECT_THAT(Must(RestoreCheckpoint(resumed.session, CheckpointPath())),
+                ElementsAre(Pair("batch", "3")));
     resumed.Run(4);
     EXPECT_TRUE(resumed.State() == end);
   }
@@ -137,16 +144,16 @@ TEST(Checkpoint, ResumingGivesTheSameBitsAsGoingOn) {
 TEST(Checkpoint, AMismatchIsNamedAndChangesNothing) {
   const Training training;
   training.Run(1);
-  ASSERT_THAT(SaveCheckpoint(training.session, Path()), IsOk());
-  const TensorFile saved = Must(LoadSafetensors(Path()));
+  ASSERT_THAT(SaveCheckpoint(training.session, CheckpointPath()), IsOk());
+  const TensorFile saved = Must(LoadSafetensors(CheckpointPath()));
   training.Run(1);
   const std::string before = training.State();
   const auto restore_with = [&](const std::string& name, const Tensor& value) {
     TensorFile file = saved;
     file.tensors.erase(name);
     if (value.ok()) file.tensors[name] = value;
-    EXPECT_THAT(SaveSafetensors(file, Path()), IsOk());
-    return RestoreCheckpoint(training.session, Path());
+    EXPECT_THAT(SaveSafetensors(file, CheckpointPath()), IsOk());
+    return RestoreCheckpoint(training.session, CheckpointPath());
   };
   EXPECT_THAT(restore_with("norm/mean", Tensor()), FailsWith("no value for 'norm/mean'"));
   EXPECT_THAT(restore_with("other", Tensor::Scalar(1)), FailsWith("it has 'other', but the graph"));
@@ -160,26 +167,29 @@ TEST(Checkpoint, AMismatchIsNamedAndChangesNothing) {
 TEST(Checkpoint, APartCanBeRestoredIntoAnotherNetwork) {
   const Training source, target(5);
   source.Run(2);
-  ASSERT_THAT(SaveCheckpoint(source.session, Path()), IsOk());
-  EXPECT_THAT(RestoreCheckpoint(target.session, Path(), {.only = {{"a/kernel", "a/bias"}}}),
-              IsOk());
+  ASSERT_THAT(SaveCheckpoint(source.session, CheckpointPath()), IsOk());
+  EXPECT_THAT(
+      RestoreCheckpoint(target.session, CheckpointPath(), {.only = {{"a/kernel", "a/bias"}}}),
+      IsOk());
   EXPECT_THAT(target.session.store().names(), ElementsAre("a/bias", "a/kernel"));
   EXPECT_EQ(Elements(Must(target.session.Run({}, {"a/kernel"}))[0]),
             Elements(Must(source.session.store().Get("a/kernel"))));
-  EXPECT_THAT(RestoreCheckpoint(target.session, Path(), {.only = {{target.x}}}),
+  EXPECT_THAT(RestoreCheckpoint(target.session, CheckpointPath(), {.only = {{target.x}}}),
               FailsWith("not a variable"));
 }
 
 TEST(Safetensors, AHeaderThatNoReaderWouldTakeIsNotWritten) {
   // JSON takes six bytes for each of these.
   const Metadata metadata = {{"blob", std::string(17'000'000, '\1')}};
-  EXPECT_THAT(SaveSafetensors({.metadata = metadata}, Path()), FailsWith("the format allows"));
+  EXPECT_THAT(SaveSafetensors({.metadata = metadata}, CheckpointPath()),
+              FailsWith("the format allows"));
 }
 
 // The system kills a process that writes past its limit on the size of a file.
 TEST(CheckpointDeathTest, AKillDuringASaveLeavesTheLastOneWhole) {
   const auto save = [](float value) {
-    return SaveSafetensors({{{"w", Tensor::Of(std::vector(10'000, value), {10'000})}}}, Path());
+    return SaveSafetensors({{{"w", Tensor::Of(std::vector(10'000, value), {10'000})}}},
+                           CheckpointPath());
   };
   ASSERT_THAT(save(1), IsOk());
   const auto save_with_limit = [&] {
@@ -190,7 +200,7 @@ TEST(CheckpointDeathTest, AKillDuringASaveLeavesTheLastOneWhole) {
     std::ignore = save(2);
   };
   EXPECT_EXIT(save_with_limit(), testing::KilledBySignal(SIGXFSZ), "");
-  EXPECT_THAT(Elements(Must(LoadSafetensors(Path())).tensors["w"]), testing::Each(1));
+  EXPECT_THAT(Elements(Must(LoadSafetensors(CheckpointPath())).tensors["w"]), testing::Each(1));
 }
 
 class SavingTest : public testing::Test {

@@ -19,9 +19,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using namespace std::string_literals;
 
-std::string Path() { return testing::TempDir() + "tensor.npy"; }
+std::string NpyPath() { return testing::TempDir() + "tensor.npy"; }
 
-std::string File(const std::string& dictionary, const std::string& data, char version = 1) {
+std::string NpyFile(const std::string& dictionary, const std::string& data, char version = 1) {
   std::string length(version == 1 ? 2 : 4, '\0');
   length[0] = static_cast<char>(dictionary.size());
   return "\x93NUMPY"s + version + '\0' + length + dictionary + data;
@@ -32,23 +32,23 @@ std::string Dictionary(const std::string& descr, const std::string& shape, bool 
          ", 'shape': " + shape + ", }";
 }
 
-Result<Tensor> LoadBytes(const std::string& bytes) {
-  std::ofstream(Path(), std::ios::binary) << bytes;
-  return LoadNpy(Path());
+Result<Tensor> LoadNpyBytes(const std::string& bytes) {
+  std::ofstream(NpyPath(), std::ios::binary) << bytes;
+  return LoadNpy(NpyPath());
 }
 
 Tensor Loaded(const std::string& bytes) {
-  const Result<Tensor> tensor = LoadBytes(bytes);
+  const Result<Tensor> tensor = LoadNpyBytes(bytes);
   EXPECT_EQ(tensor.status().message(), "");
   return tensor.ok() ? *tensor : Tensor::Zeros(kString, {0});
 }
 
 TEST(NpyTest, WritesWhatNumPyWrites) {
-  ASSERT_TRUE(SaveNpy(Tensor::Of<int16_t>({1, -2}, {2}), Path()).ok());
-  std::ifstream file(Path(), std::ios::binary);
+  ASSERT_TRUE(SaveNpy(Tensor::Of<int16_t>({1, -2}, {2}), NpyPath()).ok());
+  std::ifstream file(NpyPath(), std::ios::binary);
   const std::string header = Dictionary("<i2", "(2,)");
   EXPECT_EQ(std::string(std::istreambuf_iterator<char>(file), {}),
-            File(header + std::string(117 - header.size(), ' ') + "\n", "\x01\x00\xFE\xFF"s));
+            NpyFile(header + std::string(117 - header.size(), ' ') + "\n", "\x01\x00\xFE\xFF"s));
 }
 
 TEST(NpyTest, EveryDTypeAndShapeComesBack) {
@@ -56,8 +56,8 @@ TEST(NpyTest, EveryDTypeAndShapeComesBack) {
                             kUInt8, kUInt16, kUInt32, kUInt64, kBool, kString}) {
     for (const Shape& shape : {Shape{}, {5}, {0, 3}, {2, 3, 4}}) {
       const Tensor tensor = kernel_testing::Random(dtype, shape, 0, 20);
-      ASSERT_TRUE(SaveNpy(tensor, Path()).ok());
-      const Result<Tensor> loaded = LoadNpy(Path());
+      ASSERT_TRUE(SaveNpy(tensor, NpyPath()).ok());
+      const Result<Tensor> loaded = LoadNpy(NpyPath());
       ASSERT_TRUE(loaded.ok()) << loaded.status();
       EXPECT_TRUE(Near(*loaded, tensor));
     }
@@ -67,29 +67,30 @@ TEST(NpyTest, EveryDTypeAndShapeComesBack) {
 TEST(NpyTest, ReadsEveryVersionAndBothByteOrders) {
   const Tensor expected = Tensor::Of<uint16_t>({0x0102, 0x0304}, {2});
   for (const char version : {1, 2, 3}) {
-    EXPECT_TRUE(Near(Loaded(File(Dictionary(">u2", "(2,)"), "\1\2\3\4", version)), expected));
-    EXPECT_TRUE(Near(Loaded(File(Dictionary("<u2", "(2,)"), "\2\1\4\3", version)), expected));
+    EXPECT_TRUE(Near(Loaded(NpyFile(Dictionary(">u2", "(2,)"), "\1\2\3\4", version)), expected));
+    EXPECT_TRUE(Near(Loaded(NpyFile(Dictionary("<u2", "(2,)"), "\2\1\4\3", version)), expected));
   }
   const std::string unusual = R"({"shape":(2L,),"fortran_order":False,"descr":"=u2"})";
-  EXPECT_TRUE(Near(Loaded(File(unusual, "\2\1\4\3")), expected));
+  EXPECT_TRUE(Near(Loaded(NpyFile(unusual, "\2\1\4\3")), expected));
 }
 
 TEST(NpyTest, ReadsFortranOrder) {
-  EXPECT_TRUE(Near(Loaded(File(Dictionary("|u1", "(2, 2, 2)", true), "\1\2\3\4\5\6\7\10")),
+  EXPECT_TRUE(Near(Loaded(NpyFile(Dictionary("|u1", "(2, 2, 2)", true), "\1\2\3\4\5\6\7\10")),
                    Tensor::Of<uint8_t>({1, 5, 3, 7, 2, 6, 4, 8}, {2, 2, 2})));
-  EXPECT_THAT(*Loaded(File(Dictionary("|S2", "(2, 2)", true), "a\0bbc\0\0d"s)).view<std::string>(),
-              ElementsAre("a", "c", "bb", "\0d"s));
+  EXPECT_THAT(
+      *Loaded(NpyFile(Dictionary("|S2", "(2, 2)", true), "a\0bbc\0\0d"s)).view<std::string>(),
+      ElementsAre("a", "c", "bb", "\0d"s));
 }
 
 TEST(NpyTest, UnicodeBecomesUtf8) {
-  EXPECT_THAT(*Loaded(File(Dictionary(">U2", "(2,)"), "\0\0\0\xE9\0\0\0\0\0\1\xF6\0\0\0\0z"s))
+  EXPECT_THAT(*Loaded(NpyFile(Dictionary(">U2", "(2,)"), "\0\0\0\xE9\0\0\0\0\0\1\xF6\0\0\0\0z"s))
                    .view<std::string>(),
               ElementsAre("\xC3\xA9", "\xF0\x9F\x98\x80z"));
 }
 
 TEST(NpyTest, StringsKeepTheZerosAtTheirEnds) {
-  ASSERT_TRUE(SaveNpy(Tensor::Of({"ab\0\0"s, ""s, "\0"s, "c"s}, {4}), Path()).ok());
-  EXPECT_THAT(*LoadNpy(Path())->view<std::string>(), ElementsAre("ab\0\0"s, "", "\0"s, "c"));
+  ASSERT_TRUE(SaveNpy(Tensor::Of({"ab\0\0"s, ""s, "\0"s, "c"s}, {4}), NpyPath()).ok());
+  EXPECT_THAT(*LoadNpy(NpyPath())->view<std::string>(), ElementsAre("ab\0\0"s, "", "\0"s, "c"));
 }
 
 // See archives/make_archives.py.
@@ -133,15 +134,15 @@ TEST(NpyTest, AnArchiveThatCannotBeReadSaysWhy) {
   EXPECT_THAT(LoadNpy(Archive("plain"), "c").status().message(), HasSubstr("none is called 'c'"));
   EXPECT_THAT(LoadNpy(Archive("bzip2"), "empty").status().message(),
               HasSubstr("compressed in a way that NumPy does not use"));
-  EXPECT_THAT(LoadBytes("PK\5\6" + std::string(18, '\0')).status().message(),
+  EXPECT_THAT(LoadNpyBytes("PK\5\6" + std::string(18, '\0')).status().message(),
               HasSubstr("no .npy file in it"));
 }
 
 TEST(NpyTest, DamageToAnArchiveNeverGivesOtherValues) {
   const auto load = [](const std::string& bytes) {
-    std::filesystem::remove(Path());  // Truncating it would wait for the disk.
-    std::ofstream(Path(), std::ios::binary) << bytes;
-    return LoadNpy(Path(), "/scope/ids:0");
+    std::filesystem::remove(NpyPath());  // Truncating it would wait for the disk.
+    std::ofstream(NpyPath(), std::ios::binary) << bytes;
+    return LoadNpy(NpyPath(), "/scope/ids:0");
   };
   for (const char* kind : {"plain", "zip64"}) {
     const std::string whole = BytesOfArchive(kind);
@@ -157,36 +158,36 @@ TEST(NpyTest, DamageToAnArchiveNeverGivesOtherValues) {
 }
 
 TEST(NpyTest, AnyByteButZeroIsTrue) {
-  EXPECT_THAT(*Loaded(File(Dictionary("|b1", "(2,)"), "\0\7"s)).view<bool>(),
+  EXPECT_THAT(*Loaded(NpyFile(Dictionary("|b1", "(2,)"), "\0\7"s)).view<bool>(),
               ElementsAre(false, true));
 }
 
 TEST(NpyTest, ABadFileIsNamedWithItsFault) {
   const std::pair<std::string, std::string> cases[] = {
       {"P6 1 1 255", "not an .npy file"},
-      {File(Dictionary("<f4", "()"), "1234", 4), "no version 4"},
-      {File(Dictionary("<c8", "()"), "12345678"), "no dtype for its elements, '<c8'"},
-      {File(Dictionary("|O", "()"), ""), "no dtype"},
-      {File("{'descr': [('x', '<f4')], 'fortran_order': False, 'shape': ()}", ""),
+      {NpyFile(Dictionary("<f4", "()"), "1234", 4), "no version 4"},
+      {NpyFile(Dictionary("<c8", "()"), "12345678"), "no dtype for its elements, '<c8'"},
+      {NpyFile(Dictionary("|O", "()"), ""), "no dtype"},
+      {NpyFile("{'descr': [('x', '<f4')], 'fortran_order': False, 'shape': ()}", ""),
        "one plain type"},
-      {File(Dictionary("<f4", "(-1,)"), ""), "one plain type"},
-      {File(Dictionary("<f4", "(1000000000000,)"), ""), "truncated"},
-      {File(Dictionary("<f4", "(9000000000000000000, 9)"), ""), "too large"},
-      {File(Dictionary("<U1", "()"), "\xFF\xFF\xFF\xFF"), "not valid Unicode"},
+      {NpyFile(Dictionary("<f4", "(-1,)"), ""), "one plain type"},
+      {NpyFile(Dictionary("<f4", "(1000000000000,)"), ""), "truncated"},
+      {NpyFile(Dictionary("<f4", "(9000000000000000000, 9)"), ""), "too large"},
+      {NpyFile(Dictionary("<U1", "()"), "\xFF\xFF\xFF\xFF"), "not valid Unicode"},
   };
   for (const auto& [bytes, fault] : cases) {
-    EXPECT_THAT(LoadBytes(bytes).status().message(),
+    EXPECT_THAT(LoadNpyBytes(bytes).status().message(),
                 AllOf(HasSubstr("tensor.npy: "), HasSubstr(fault)));
   }
-  EXPECT_EQ(LoadNpy(Path() + ".absent").status().code(), StatusCode::kNotFound);
-  EXPECT_THAT(SaveNpy(Tensor::Scalar(1), Path() + ".absent/x.npy").message(),
+  EXPECT_EQ(LoadNpy(NpyPath() + ".absent").status().code(), StatusCode::kNotFound);
+  EXPECT_THAT(SaveNpy(Tensor::Scalar(1), NpyPath() + ".absent/x.npy").message(),
               HasSubstr("cannot write"));
 }
 
 TEST(NpyTest, EveryTruncationIsAnError) {
-  const std::string whole = File(Dictionary("<i4", "(2,)"), "12345678");
+  const std::string whole = NpyFile(Dictionary("<i4", "(2,)"), "12345678");
   for (size_t size = 0; size < whole.size(); ++size) {
-    EXPECT_FALSE(LoadBytes(whole.substr(0, size)).ok()) << size;
+    EXPECT_FALSE(LoadNpyBytes(whole.substr(0, size)).ok()) << size;
   }
 }
 

@@ -15,6 +15,7 @@ using testing::Not;
 template <typename Things>
 std::vector<std::string> Names(const Things& things) {
   std::vector<std::string> names;
+  names.reserve(things.size());
   for (const auto& thing : things) names.emplace_back(thing.name());
   return names;
 }
@@ -41,8 +42,8 @@ TEST(Schemas, GroupTheInputsThatShareADType) {
                           kFloats);
   EXPECT_EQ(schema.arity().least, 3);
   EXPECT_EQ(schema.arity().most, Arity::kUnlimited);
-  std::vector<std::string> types;
-  for (int i = 0; i < 5; ++i) types.push_back(schema.TypesOf(i, 5)->allowed.ToString());
+  std::vector<std::string> types(5);
+  for (int i = 0; i < 5; ++i) types[i] = schema.TypesOf(i, 5)->allowed.ToString();
   EXPECT_THAT(types, ElementsAre("int32", "int32", kFloats.ToString(), kFloats.ToString(),
                                  "int32 or int64"));
   std::vector<std::string> attrs;
@@ -207,7 +208,7 @@ TEST_F(Editing, ReplacingSaysWhatIsWrong) {
   EXPECT_THAT(ReplaceOutputs(graph, {{w, Cast(w, kInt32)}}), FailsWith("is float32[2,2] but"));
   EXPECT_THAT(ReplaceOutputs(graph, {{w, x}}), FailsWith("'x' is float32[?,2]"));
   EXPECT_THAT(ReplaceOutputs(graph, {{a, b}, {a, x}}), FailsWith("replaced twice"));
-  EXPECT_THAT(ReplaceOutputs(graph, {{a, Neg(b)}, {b, Neg(a)}, {x, x}}), IsOk());
+  EXPECT_THAT(ReplaceOutputs(graph, {{a, Neg(b)}, {b, Neg(a)}}), FailsWith("would need itself"));
   EXPECT_THAT(ReplaceOutputs(graph, {{w, Const(Graph(), 1)}}), FailsWith("another graph"));
   EXPECT_THAT(ReplaceOutputs(graph, {{graph.Find("z"), w}}), FailsWith("'z'"));
 }

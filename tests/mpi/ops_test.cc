@@ -5,7 +5,6 @@
 namespace weir {
 namespace {
 
-using testing::Each;
 using testing::ElementsAre;
 using testing::FloatEq;
 

@@ -11,7 +11,7 @@ namespace {
 using Indexing = OpTest;
 
 template <typename T>
-Tensor Vector(std::initializer_list<T> values) {
+Tensor ListOf(std::initializer_list<T> values) {
   return Tensor::Of(values, {std::ssize(values)});
 }
 
@@ -25,9 +25,9 @@ TEST_F(Indexing, GatherPicksAlongAnAxisInAnyDType) {
     EXPECT_TRUE(Computes(Gather(In(x), indices, {.axis = -2, .batch_axes = 1}), {expected}));
   }
   const Output x = In(Tensor::Of({1, 2, 3, 4, 5, 6}, {2, 3}));
-  EXPECT_TRUE(Computes(Gather(x, 2, {.axis = 1}), {Vector({3, 6})}));
-  EXPECT_TRUE(Computes(GatherNd(x, Tensor::Of({1, 0, 0, 2}, {2, 2})), {Vector({4, 3})}));
-  EXPECT_TRUE(Computes(GatherNd(x, {1}), {Vector({4, 5, 6})}));
+  EXPECT_TRUE(Computes(Gather(x, 2, {.axis = 1}), {ListOf({3, 6})}));
+  EXPECT_TRUE(Computes(GatherNd(x, Tensor::Of({1, 0, 0, 2}, {2, 2})), {ListOf({4, 3})}));
+  EXPECT_TRUE(Computes(GatherNd(x, {1}), {ListOf({4, 5, 6})}));
   EXPECT_TRUE(Fails(Gather(x, {0, 2}), "indices[1] is 2, not in [0, 2)"));
   EXPECT_TRUE(Fails(GatherNd(x, {0, -1}), "indices[1] is -1, not in [0, 3)"));
   EXPECT_TRUE(Fails(GatherNd(x, {0, 0, 0}), "too long"));
@@ -35,14 +35,14 @@ TEST_F(Indexing, GatherPicksAlongAnAxisInAnyDType) {
 }
 
 TEST_F(Indexing, ScattersCombineRepeatedIndicesInOrder) {
-  const Output x = In(Vector({10, 20, 30}));
+  const Output x = In(ListOf({10, 20, 30}));
   const Tensor at = Tensor::Of({2, 0, 2}, {3, 1});
-  EXPECT_TRUE(Computes(ScatterNd(In(at), {1, 2, 4}, {4}), {Vector({2, 0, 5, 0})}));
-  EXPECT_TRUE(Computes(TensorScatterUpdate(x, at, {1, 2, 4}), {Vector({2, 20, 4})}));
-  EXPECT_TRUE(Computes(TensorScatterAdd(x, at, {1, 2, 4}), {Vector({12, 20, 35})}));
-  EXPECT_TRUE(Computes(TensorScatterSub(x, at, {1, 2, 4}), {Vector({8, 20, 25})}));
-  EXPECT_TRUE(Computes(TensorScatterMax(x, at, {40, 2, 4}), {Vector({10, 20, 40})}));
-  EXPECT_TRUE(Computes(TensorScatterMin(x, at, {40, 2, 4}), {Vector({2, 20, 4})}));
+  EXPECT_TRUE(Computes(ScatterNd(In(at), {1, 2, 4}, {4}), {ListOf({2, 0, 5, 0})}));
+  EXPECT_TRUE(Computes(TensorScatterUpdate(x, at, {1, 2, 4}), {ListOf({2, 20, 4})}));
+  EXPECT_TRUE(Computes(TensorScatterAdd(x, at, {1, 2, 4}), {ListOf({12, 20, 35})}));
+  EXPECT_TRUE(Computes(TensorScatterSub(x, at, {1, 2, 4}), {ListOf({8, 20, 25})}));
+  EXPECT_TRUE(Computes(TensorScatterMax(x, at, {40, 2, 4}), {ListOf({10, 20, 40})}));
+  EXPECT_TRUE(Computes(TensorScatterMin(x, at, {40, 2, 4}), {ListOf({2, 20, 4})}));
   EXPECT_TRUE(Fails(ScatterNd(In(at), {1, 2, 4}, {2}), "indices[0] is 2, not in [0, 2)"));
   EXPECT_TRUE(Fails(TensorScatterAdd(x, at, {1, 2}), "the updates must have the shape [3]"));
   EXPECT_TRUE(Fails(
@@ -66,16 +66,16 @@ TEST_F(Indexing, ALargeSegmentSumIsTheSameOnAnyNumberOfThreads) {
 TEST_F(Indexing, EmptySegmentsHaveTensorFlowsValues) {
   using Limits = std::numeric_limits<float>;
   const Output data = In({-2.0, -4.0, 5.0});
-  EXPECT_TRUE(Computes(UnsortedSegmentProd(data, {2, 2, 0}, 3), {Vector({5.F, 1.F, 8.F})}));
+  EXPECT_TRUE(Computes(UnsortedSegmentProd(data, {2, 2, 0}, 3), {ListOf({5.F, 1.F, 8.F})}));
   EXPECT_TRUE(
-      Computes(UnsortedSegmentMax(data, {2, 2, 0}, 3), {Vector({5.F, Limits::lowest(), -2.F})}));
+      Computes(UnsortedSegmentMax(data, {2, 2, 0}, 3), {ListOf({5.F, Limits::lowest(), -2.F})}));
   EXPECT_TRUE(
-      Computes(UnsortedSegmentMin(data, {2, 2, 0}, 3), {Vector({5.F, Limits::max(), -4.F})}));
-  EXPECT_TRUE(Computes(SegmentSum(data, {0, 0, 2}), {Vector({-6.F, 0.F, 5.F})}));
-  EXPECT_TRUE(Computes(SegmentMean(data, {0, 0, 2}), {Vector({-3.F, 0.F, 5.F})}));
-  EXPECT_TRUE(Computes(SegmentProd(data, {0, 0, 2}), {Vector({8.F, 1.F, 5.F})}));
-  EXPECT_TRUE(Computes(SegmentMax(data, {0, 0, 2}), {Vector({-2.F, 0.F, 5.F})}));
-  EXPECT_TRUE(Computes(SegmentMin(data, {0, 0, 2}), {Vector({-4.F, 0.F, 5.F})}));
+      Computes(UnsortedSegmentMin(data, {2, 2, 0}, 3), {ListOf({5.F, Limits::max(), -4.F})}));
+  EXPECT_TRUE(Computes(SegmentSum(data, {0, 0, 2}), {ListOf({-6.F, 0.F, 5.F})}));
+  EXPECT_TRUE(Computes(SegmentMean(data, {0, 0, 2}), {ListOf({-3.F, 0.F, 5.F})}));
+  EXPECT_TRUE(Computes(SegmentProd(data, {0, 0, 2}), {ListOf({8.F, 1.F, 5.F})}));
+  EXPECT_TRUE(Computes(SegmentMax(data, {0, 0, 2}), {ListOf({-2.F, 0.F, 5.F})}));
+  EXPECT_TRUE(Computes(SegmentMin(data, {0, 0, 2}), {ListOf({-4.F, 0.F, 5.F})}));
   EXPECT_TRUE(Fails(SegmentSum(data, {0, 2, 1}), "ids[2] is 1"));
   EXPECT_TRUE(
       Fails(UnsortedSegmentSum(data, {0, 3, 1}, 3), "ids[1] is 3 but there are 3 segments"));
@@ -84,30 +84,30 @@ TEST_F(Indexing, EmptySegmentsHaveTensorFlowsValues) {
   const auto bags = Must(Session(graph_).Run(
       {}, {SparseSegmentSum(data, picks, ids), SparseSegmentMean(data, picks, ids),
            SparseSegmentSqrtN(data, picks, ids)}));
-  EXPECT_TRUE(Near(bags[0], Vector({4.F, -2.F})));
-  EXPECT_TRUE(Near(bags[1], Vector({1.F, -2.F})));
-  EXPECT_TRUE(Near(bags[2], Vector({2.F, -2.F})));
+  EXPECT_TRUE(Near(bags[0], ListOf({4.F, -2.F})));
+  EXPECT_TRUE(Near(bags[1], ListOf({1.F, -2.F})));
+  EXPECT_TRUE(Near(bags[2], ListOf({2.F, -2.F})));
 }
 
 TEST_F(Indexing, TopKKeepsTiesInOrder) {
-  EXPECT_TRUE(Computes(TopK(In(Vector({-0.F, -3.F, 2.F, 0.F, NAN, -1.F})), 5).values,
-                       {Vector({NAN, 2.F, 0.F, 0.F, -1.F}), Vector({4, 2, 0, 3, 5})}));
+  EXPECT_TRUE(Computes(TopK(In(ListOf({-0.F, -3.F, 2.F, 0.F, NAN, -1.F})), 5).values,
+                       {ListOf({NAN, 2.F, 0.F, 0.F, -1.F}), ListOf({4, 2, 0, 3, 5})}));
   EXPECT_TRUE(
       Computes(TopK(In(Tensor::Of<int8_t>({-5, 7, -128, 1, 1, 2}, {2, 3})), 2).values,
                {Tensor::Of<int8_t>({7, -5, 2, 1}, {2, 2}), Tensor::Of({1, 0, 2, 0}, {2, 2})}));
   EXPECT_TRUE(Fails(TopK(Unfed({kAny, 3}), 4).values, "k is 4 but the last axis has size 3"));
   const Output scores =
       In(Tensor::Of({1.F, 2.F, 2.F, 3.F, 1.F, 2.F, 1.F, NAN, 0.F, 1.F, 1.F, 1.F}, {4, 3}));
-  EXPECT_TRUE(Computes(InTopK(scores, {2, 2, 0, 3}, 1), {Vector({true, false, false, false})}));
+  EXPECT_TRUE(Computes(InTopK(scores, {2, 2, 0, 3}, 1), {ListOf({true, false, false, false})}));
 }
 
 TEST_F(Indexing, UniqueKeepsTheOrderOfFirstSight) {
   EXPECT_TRUE(
-      Computes(Unique(In(Vector({5.F, NAN, -0.F, 5.F, NAN, 0.F}))).values,
-               {Vector({5.F, NAN, 0.F, NAN}), Vector({0, 1, 2, 0, 3, 2}), Vector({2, 1, 2, 1})}));
+      Computes(Unique(In(ListOf({5.F, NAN, -0.F, 5.F, NAN, 0.F}))).values,
+               {ListOf({5.F, NAN, 0.F, NAN}), ListOf({0, 1, 2, 0, 3, 2}), ListOf({2, 1, 2, 1})}));
   EXPECT_TRUE(Computes(
-      Unique(In(Vector<std::string>({"2", "1", "2"})), kInt64).values,
-      {Vector<std::string>({"2", "1"}), Vector<int64_t>({0, 1, 0}), Vector<int64_t>({2, 1})}));
+      Unique(In(ListOf<std::string>({"2", "1", "2"})), kInt64).values,
+      {ListOf<std::string>({"2", "1"}), ListOf<int64_t>({0, 1, 0}), ListOf<int64_t>({2, 1})}));
 }
 
 TEST_F(Indexing, WhereGivesSubscripts) {
@@ -120,14 +120,14 @@ TEST_F(Indexing, SuppressionDropsBoxesThatABetterOneCovers) {
   const Output boxes =
       In(Tensor::Of<float>({0, 0, 1, 1, 1, 1.1F, 0, 0.1F, 5, 5, 6, 6, 9, 9, 10, 10}, {4, 4}));
   const Output scores = In({0.6, 0.9, 0.7, 0.1});
-  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 9, 0.5, 0.2), {Vector({1, 2})}));
-  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 3, 0.9, 0.0), {Vector({1, 2, 0})}));
+  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 9, 0.5, 0.2), {ListOf({1, 2})}));
+  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 3, 0.9, 0.0), {ListOf({1, 2, 0})}));
   EXPECT_TRUE(Fails(NonMaxSuppression(boxes, scores, 3, 1.5, 0.0), "1.5, not in [0, 1]"));
 }
 
 TEST_F(Indexing, RangeStopsBeforeItsLimit) {
-  EXPECT_TRUE(Computes(Range(In(7), 0, -3), {Vector({7, 4, 1})}));
-  EXPECT_TRUE(Computes(Range(In(0.0), 1, 0.25), {Vector({0.F, 0.25F, 0.5F, 0.75F})}));
+  EXPECT_TRUE(Computes(Range(In(7), 0, -3), {ListOf({7, 4, 1})}));
+  EXPECT_TRUE(Computes(Range(In(0.0), 1, 0.25), {ListOf({0.F, 0.25F, 0.5F, 0.75F})}));
   EXPECT_EQ(Range(In(3), 3, -1).shape(), Shape{0});
   EXPECT_EQ(Range(Unfed({}, kInt32), 5).shape(), Shape{kAny});
   EXPECT_TRUE(Fails(Range(In(0), 5, 0), "steps of 0 do not lead from 0 to 5"));
@@ -143,7 +143,7 @@ TEST_F(Indexing, PositionDecidesTheValue) {
   EXPECT_TRUE(Computes(ReverseSequence(x, {3, 2}, {.sequence_axis = 0, .batch_axis = 1}),
                        {Tensor::Of({5, 4, 3, 2, 1, 6, 7, 8}, {4, 2})}));
   EXPECT_TRUE(Fails(ReverseSequence(x, {0, 1, 2, 3}), "lengths[3] is 3"));
-  EXPECT_TRUE(Computes(InvertPermutation(In({2, 0, 1})), {Vector({1, 2, 0})}));
+  EXPECT_TRUE(Computes(InvertPermutation(In({2, 0, 1})), {ListOf({1, 2, 0})}));
   EXPECT_TRUE(Fails(InvertPermutation(In({1, 1})), "has 1 twice"));
 }
 

@@ -14,7 +14,7 @@ namespace weir::kernel_testing {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr double kRounding = 1e-5;  // Relative. Inputs are positive, so that no sum cancels.
+constexpr double kLayerRounding = 1e-5;  // Relative. Inputs are positive, so that no sum cancels.
 
 using Layers = OpTest;
 
@@ -45,7 +45,7 @@ RC_GTEST_FIXTURE_PROP(Layers, ConvolutionIsASumOverTapsAndChannels, (bool same, 
           ? DepthwiseConv2D(In(image), filter.Reshaped({scene.y.taps, scene.x.taps, groups, outs}),
                             options)
           : Conv2D(In(image), filter, options);
-  Require(Computes(conv, {expected}, kRounding));
+  Require(Computes(conv, {expected}, kLayerRounding));
 }
 
 RC_GTEST_FIXTURE_PROP(Layers, PoolingLeavesPaddingOut, (bool average, bool same)) {
@@ -66,7 +66,7 @@ RC_GTEST_FIXTURE_PROP(Layers, PoolingLeavesPaddingOut, (bool average, bool same)
   const PoolOptions options{
       {scene.y.taps, scene.x.taps}, Extent2{scene.y.stride, scene.x.stride}, scene.padding};
   const Output pool = (average ? AvgPool : MaxPool)(In(image), options);
-  Require(Computes(pool, {expected}, kRounding));
+  Require(Computes(pool, {expected}, kLayerRounding));
 }
 
 RC_GTEST_FIXTURE_PROP(Layers, AProductIsASumOverTheInnerAxis, (bool flip_a, bool flip_b)) {
@@ -82,7 +82,7 @@ RC_GTEST_FIXTURE_PROP(Layers, AProductIsASumOverTheInnerAxis, (bool flip_a, bool
     }
     return sum;
   });
-  Require(Computes(MatMul(In(a), b, {flip_a, flip_b}), {expected}, kRounding));
+  Require(Computes(MatMul(In(a), b, {flip_a, flip_b}), {expected}, kLayerRounding));
 }
 
 RC_GTEST_FIXTURE_PROP(Layers, TransposedConvolutionIsTheAdjoint, (bool same, bool nchw)) {
@@ -123,14 +123,14 @@ TEST_F(Layers, AVolumeIsConvolvedAndPooledAlongItsDepthToo) {
       sum += At(volume, cell) * At(filter, {tap[0], tap[1], 0, cell[4], out});
     return sum;
   });
-  EXPECT_TRUE(Computes(Conv3D(In(volume), filter, {.strides = {2, 1, 1}}), {sums}, kRounding));
+  EXPECT_TRUE(Computes(Conv3D(In(volume), filter, {.strides = {2, 1, 1}}), {sums}, kLayerRounding));
   const Tensor maxima = windows(3, [&](double most, const Index& cell, const Index&) {
     return std::max(most, At(volume, cell));
   });
   EXPECT_TRUE(Computes(MaxPool3D(In(volume), {.window = {2, 3, 1}}), {maxima}));
   const Tensor means = windows(
       3, [&](double mean, const Index& cell, const Index&) { return mean + At(volume, cell) / 6; });
-  EXPECT_TRUE(Computes(AvgPool3D(In(volume), {.window = {2, 3, 1}}), {means}, kRounding));
+  EXPECT_TRUE(Computes(AvgPool3D(In(volume), {.window = {2, 3, 1}}), {means}, kLayerRounding));
 }
 
 TEST_F(Layers, ABatchOfProductsBroadcasts) {
@@ -141,7 +141,7 @@ TEST_F(Layers, ABatchOfProductsBroadcasts) {
     for (int64_t k = 0; k < 4; ++k) sum += At(a, {at[0], 0, k, at[2]}) * At(b, {at[1], k, at[3]});
     return sum;
   });
-  EXPECT_TRUE(Computes(BatchMatMul(In(a), b, {.transpose_a = true}), {expected}, kRounding));
+  EXPECT_TRUE(Computes(BatchMatMul(In(a), b, {.transpose_a = true}), {expected}, kLayerRounding));
   EXPECT_TRUE(Fails(BatchMatMul(Unfed({2, 3, 3}), Unfed({4, 3, 3})), "[2,3,3], [4,3,3]"));
 }
 
@@ -175,7 +175,7 @@ TEST_F(Layers, EinsumSumsOverTheLettersThatTheResultLacks) {
     });
     const Output fed = Unfed(Shape::UnknownRank());
     const Output result = b == "-" ? Einsum(equation, {fed}) : Einsum(equation, {fed, y});
-    return Near(Must(Session(graph_).Run({{fed, x}}, {result}))[0], expected, kRounding);
+    return Near(Must(Session(graph_).Run({{fed, x}}, {result}))[0], expected, kLayerRounding);
   };
   EXPECT_TRUE(check("ab,cb->ca", "ab", "cb", "ca"));
   EXPECT_TRUE(check("abcd,aecd->acbe", "abcd", "aecd", "acbe"));

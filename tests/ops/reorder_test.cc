@@ -9,7 +9,7 @@
 namespace weir::kernel_testing {
 namespace {
 
-constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
+constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
 
 class ReorderTest : public OpTest {
  protected:
@@ -41,9 +41,9 @@ TEST_F(ReorderTest, FillBroadcastToAndTileRepeat) {
   EXPECT_TRUE(Computes(OnesLike(In(Vector(kFloat16, {3, 4}))), {Vector(kFloat16, {1, 1})}));
   EXPECT_EQ(Tile(Unfed({kAny, 2}), {3, 0}).shape(), Shape({kAny, 0}));
   EXPECT_TRUE(Fails(Fill({2, -1}, In(1)), "a negative number in the shape [2,-1]"));
-  EXPECT_TRUE(Fails(Fill({kHuge, kHuge}, In(1)), "too large"));
+  EXPECT_TRUE(Fails(Fill({kLargest, kLargest}, In(1)), "too large"));
   EXPECT_TRUE(Fails(BroadcastTo(Unfed({2, 3}), {1, 3}), "[2,3] does not broadcast to [1,3]"));
-  EXPECT_TRUE(Fails(Tile(Unfed({4}), {kHuge}), "too large"));
+  EXPECT_TRUE(Fails(Tile(Unfed({4}), {kLargest}), "too large"));
 }
 
 TEST_F(ReorderTest, ReverseAndRoll) {
@@ -51,7 +51,7 @@ TEST_F(ReorderTest, ReverseAndRoll) {
          [](auto i) { return Index{2 - i[0], i[1], 4 - i[2]}; });
   Expect([](const auto& x) { return Roll(x, {-7, 1, 1}, {0, 2, -1}); }, {3, 4, 5}, {3, 4, 5},
          [](auto i) { return Index{(i[0] + 7) % 3, i[1], (i[2] + 3) % 5}; });
-  EXPECT_TRUE(Computes(Roll(In({1, 2, 3}), kHuge, 0), {Tensor::Of({3, 1, 2}, {3})}));
+  EXPECT_TRUE(Computes(Roll(In({1, 2, 3}), kLargest, 0), {Tensor::Of({3, 1, 2}, {3})}));
   EXPECT_TRUE(Fails(Reverse(Unfed({2, 2}), {1, -1}), "axis 1 comes twice"));
   EXPECT_TRUE(Fails(Roll(Unfed({2}), {1, 1}, {0}), "of one length"));
   EXPECT_TRUE(Fails(Roll(Unfed({2}), 1, 1), "axis 1 is not in"));
@@ -86,7 +86,7 @@ TEST_F(ReorderTest, SplitsCutAlongAnAxis) {
   EXPECT_TRUE(Fails(Split(In(x), 4, 1)[3], "6 does not divide into 4 equal parts"));
   EXPECT_TRUE(Fails(Split(In(x), 0, 1)[0], "'num_split' is 0"));
   EXPECT_TRUE(Fails(SplitBySizes(In(x), {7, -1}, 1)[0], "[7,-1] do not add up to 6"));
-  EXPECT_TRUE(Fails(SplitBySizes(In(x), {kHuge, kHuge}, 1)[0], "too large"));
+  EXPECT_TRUE(Fails(SplitBySizes(In(x), {kLargest, kLargest}, 1)[0], "too large"));
   EXPECT_TRUE(Fails(Unstack(In(x), 2, 1)[0], "has the size 6, not 2"));
 }
 

@@ -19,7 +19,9 @@ Tensor Counting(const Shape& shape) {
   return Tensor::Of(values, shape);
 }
 
-Tensor Floats(const std::vector<float>& values) { return Tensor::Of(values, {std::ssize(values)}); }
+Tensor FloatList(const std::vector<float>& values) {
+  return Tensor::Of(values, {std::ssize(values)});
+}
 Tensor Int64s(const std::vector<int64_t>& values) {
   return Tensor::Of(values, {std::ssize(values)});
 }
@@ -53,7 +55,7 @@ TEST(OnnxFeeds, OverrideAnInitialiserThatAnOpReadsAtLoad) {
               ElementsAre(0, 1, 1, 1));
   EXPECT_THAT(Fed(WithDefault(Op("y", "Pad", "x p"), Int64s({0, 0})), Int64s({1, -2})),
               ElementsAre(0, 0, 1));
-  EXPECT_THAT(Fed(WithDefault(Op("y", "Resize", "x - p"), Floats({1})), Floats({0.5})),
+  EXPECT_THAT(Fed(WithDefault(Op("y", "Resize", "x - p"), FloatList({1})), FloatList({0.5})),
               ElementsAre(0, 2));
   EXPECT_THAT(Fed(WithDefault(Op("y", "Gather", "x p"), Int64s({0})), Int64s({-1})),
               ElementsAre(3));
@@ -62,7 +64,7 @@ TEST(OnnxFeeds, OverrideAnInitialiserThatAnOpReadsAtLoad) {
 TEST(OnnxFeeds, TurnDropoutOn) {
   const Graph graph = Must(Loaded(In("x", kFloat32, "n") + Weight("p", Tensor::Scalar(false)) +
                                   Op("y", "Dropout", "x - p")));
-  const Tensor ones = Floats(std::vector(1000, 1.F));
+  const Tensor ones = FloatList(std::vector(1000, 1.F));
   EXPECT_THAT(Elements(Y(graph, {{"x", ones}, {"p", Tensor::Scalar(false)}})), Each(1));
   const std::vector<float> y = Elements(Y(graph, {{"x", ones}, {"p", Tensor::Scalar(true)}}));
   EXPECT_THAT(y, Each(testing::AnyOf(0, 2)));
@@ -80,7 +82,7 @@ TEST(OnnxFeeds, ChangeTheShapesThatFollow) {
 }
 
 TEST(OnnxFeeds, HaveTheShapeThatTheInputDeclares) {
-  const Graph graph = WithDefault(In("p", kFloat32, "n") + Op("y", "Add", "x p"), Floats({1}));
+  const Graph graph = WithDefault(In("p", kFloat32, "n") + Op("y", "Add", "x p"), FloatList({1}));
   EXPECT_THAT(Fed(graph, Counting({4})), ElementsAre(0, 2, 4, 6));
 }
 
@@ -160,8 +162,8 @@ TEST(OnnxLoop, WithNoTripsGivesTheDeclaredShapeOfItsItems) {
 }
 
 TEST(OnnxResize, FindsTheNearestCellExactly) {
-  const Graph old = Must(
-      Loaded(In("x", kFloat32, "4") + Weight("s", Floats({0.75})) + Op("y", "Resize", "x s"), 10));
+  const Graph old = Must(Loaded(
+      In("x", kFloat32, "4") + Weight("s", FloatList({0.75})) + Op("y", "Resize", "x s"), 10));
   EXPECT_THAT(Elements(Y(old, {{"x", Counting({4})}})), ElementsAre(0, 2, 3));
   const Graph graph = Must(Loaded(In("x", kFloat32, "n") + In("size", kInt64, "1") +
                                   Op("y", "Resize", "x - - size",
@@ -178,7 +180,7 @@ TEST(OnnxResize, FindsTheNearestCellExactly) {
 }
 
 TEST(OnnxResize, AlignsCornersIfTheSizeTurnsOutWhole) {
-  const Graph graph = Must(Loaded(In("x", kFloat32, "n") + Weight("s", Floats({0.5})) +
+  const Graph graph = Must(Loaded(In("x", kFloat32, "n") + Weight("s", FloatList({0.5})) +
                                   Op("y", "Resize", "x - s",
                                      TextAttr("coordinate_transformation_mode", "align_corners") +
                                          TextAttr("mode", "linear"))));
@@ -191,7 +193,7 @@ TEST(OnnxSampling, KeepsInfinities) {
   // The first has a kernel of its own.
   for (const float scale : {2.F, 1.7F}) {
     const std::vector<float> y =
-        Elements(Y(Must(Loaded(Weight("x", x) + Weight("s", Floats({1, 1, 1, scale})) +
+        Elements(Y(Must(Loaded(Weight("x", x) + Weight("s", FloatList({1, 1, 1, scale})) +
                                Op("y", "Resize", "x - s", TextAttr("mode", "linear")))),
                    {}));
     EXPECT_THAT(std::vector(y.begin(), y.begin() + 3), Each(-kInfinity));

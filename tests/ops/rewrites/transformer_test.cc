@@ -16,7 +16,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kInf = std::numeric_limits<float>::infinity();
 constexpr double kRootTwo = std::numbers::sqrt2;
 
 class Transformer : public testing::Test {
@@ -67,7 +67,7 @@ class Transformer : public testing::Test {
 };
 
 TEST_F(Transformer, GeluIsKnownHoweverItIsWritten) {
-  std::vector<float> values = {NAN, kInfinity, -kInfinity, 1e20F, -1e20F};
+  std::vector<float> values = {NAN, kInf, -kInf, 1e20F, -1e20F};
   for (int i = -300; i <= 300; ++i) values.push_back(static_cast<float>(i) / 20);
   const Output x = Fed(Tensor::Of(values, {std::ssize(values)}));
   for (const Output& y :
@@ -109,7 +109,7 @@ TEST_F(Transformer, GeluJoinsTheLayerBeforeIt) {
 TEST_F(Transformer, LayerNormIsKnownHoweverItIsWritten) {
   for (const int64_t columns : {1, 7, 75}) {
     Tensor value = RandomFloats({3, 100, columns});
-    Must(value.mutable_view<float>())(1, 2, 0) = kInfinity;
+    Must(value.mutable_view<float>())(1, 2, 0) = kInf;
     const Output x = Fed(value);
     const Output scale = Fed({columns}), offset = Fed({1, columns});
     const Output mean = RowMean(x), centred = x - mean;
@@ -196,7 +196,7 @@ TEST_F(Transformer, AttentionTakesInMasksOnEitherSideOfItsSoftmax) {
   const Output scores = BatchMatMul(Fed({2, 30, 4}), Fed({2, 4, 19})), v = Fed({2, 19, 6});
   for (const Shape& shape : {Shape{2, 30, 19}, Shape{19}, Shape{30, 1}, Shape{2, 1, 1}}) {
     const Output kept = FedBools(shape), factor = Fed(shape);
-    const Output undefined = Softmax(Select(kept, scores, -kInfinity));
+    const Output undefined = Softmax(Select(kept, scores, -kInf));
     for (const Output& weights :
          {undefined, Select(IsNan(undefined), 0, undefined),
           Select(kept, Softmax(Select(kept, scores, -1e9)), 0), factor * Softmax(scores),
@@ -283,7 +283,7 @@ TEST_F(Transformer, AttentionsScoresMayBeComputedTransposed) {
 }
 
 TEST_F(Transformer, AQueryThatMayAttendToNothingGivesNanAsItsOpsDo) {
-  const Output mask = Fed(Tensor::Of({0.0F, -kInfinity, -kInfinity, -kInfinity}, {2, 2}));
+  const Output mask = Fed(Tensor::Of({0.0F, -kInf, -kInf, -kInf}, {2, 2}));
   const Output x = Fed({1, 2, 2});
   EXPECT_THAT(Steps(BatchMatMul(Softmax(BatchMatMul(x, x) + mask), x)), ElementsAre("_Attention"));
 }
