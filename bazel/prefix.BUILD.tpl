@@ -57,6 +57,7 @@ cc_toolchain_config(
     compile_flags = [
         "-fno-canonical-system-headers",
         "-fPIC",
+        "--param=ggc-min-heapsize=786432",  # In KiB. Below that, g++ collects no garbage.
     ],
     compiler = "gcc",
     coverage_compile_flags = ["--coverage"],

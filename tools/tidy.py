@@ -69,8 +69,8 @@ def shared_names(sources: list[str]) -> list[str]:
 
 class Linter:
     def __init__(self, tools: Path, stamps: Path, scratch: Path) -> None:
-        self.clang = tools / "clang-22"
-        self.tidy = tools / "clang-tidy"
+        self.clang = str(tools / "clang-22")
+        self.tidy = str(tools / "clang-tidy")
         self.stamps = stamps
         self.scratch = scratch
         self.precompiling = threading.Lock()
