@@ -104,7 +104,8 @@ class Replacer {
   // A variable has that by name, and not as an input. The node is null if there is none.
   Value InitialValueOf(const Node& node) const {
     if (!IsVariable(node) || !node.inferred) return {};
-    const auto [name, index] = SplitOutputName(InfoOf(node).initial_value);
+    const VariableInfo info = InfoOf(node);
+    const auto [name, index] = SplitOutputName(info.initial_value);
     return Read(node, {graph_.Find(name), index});
   }
 

@@ -1,6 +1,7 @@
 #include "tests/session/late_device.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
+#include "weir/core/os/poison.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
@@ -48,6 +49,7 @@ TEST_F(Placement, CopiesOnlyWhereAValueCrossesDevices) {
 }
 
 TEST_F(Placement, TheTextOfAPlanShowsItsCopiesAndItsMemory) {
+  if (kPoisons) GTEST_SKIP() << "Under ASan an arena has gaps between its slots.";
   const Plan plan = Must(Open().Compile({{x}, {Tanh(Neg(x))}}));
   EXPECT_EQ(Must(plan.Describe({{4, 8}})), R"(segment 0: 5 steps, cpu arena 128 B, gpu arena 256 B
     0  gpu  upload -> float32[4,8] (128 B, arena+0)
