@@ -19,11 +19,23 @@ proto::OpList Read(const TF_Buffer* bytes) {
   proto::OpList list;
   if (!list.ParseFromString({static_cast<const char*>(bytes->data), bytes->length})) return {};
   list.DiscardUnknownFields();
-  for (proto::OpDef& op : *list.mutable_op()) {
-    op.clear_is_stateful();
-    std::ranges::sort(*op.mutable_attr(), {}, &proto::OpDef::AttrDef::name);
+  // Only what a schema has.
+  proto::OpList kept;
+  for (const proto::OpDef& op : list.op()) {
+    proto::OpDef& copy = *kept.add_op();
+    copy.set_name(op.name());
+    *copy.mutable_input_arg() = op.input_arg();
+    *copy.mutable_output_arg() = op.output_arg();
+    for (auto& output : *copy.mutable_output_arg()) output.clear_experimental_full_type();
+    for (const proto::OpDef::AttrDef& attr : op.attr()) {
+      proto::OpDef::AttrDef& own = *copy.add_attr();
+      own.set_name(attr.name());
+      own.set_type(attr.type());
+      if (attr.has_default_value()) *own.mutable_default_value() = attr.default_value();
+    }
+    std::ranges::sort(*copy.mutable_attr(), {}, &proto::OpDef::AttrDef::name);
   }
-  return list;
+  return kept;
 }
 
 bool Agree(const proto::OpList& ours, const proto::OpList& theirs) {
