@@ -91,6 +91,17 @@ Result<PreparedKernel> Prepare(Device& device, const Problem& problem) {
       absl::StrJoin(std::span(problem.operands).first(problem.num_inputs), ", ", format));
 }
 
+Result<std::shared_ptr<const Tensor>> Resident(const Operand& operand,
+                                               const std::shared_ptr<Memory>& memory) {
+  if (memory->type() == kCpu) return operand.constant->Load();
+  // The copy keeps its memory alive, so the address names no other while the form exists.
+  const std::string key = absl::StrCat(operand.dtype, " in ", absl::Hex(memory.get()));
+  return operand.constant->Derived(key, [&](const Tensor& value) -> Result<Tensor> {
+    WEIR_ASSIGN_OR_RETURN(const Tensor stored, StoredAs(operand.dtype, value));
+    return CopyTo(memory, stored);
+  });
+}
+
 Result<std::vector<Tensor>> RunOnce(Device& device, const Problem& problem, const Kernel& kernel,
                                     std::span<const Tensor> inputs) {
   const std::shared_ptr<Memory>& memory = device.memory();

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -35,6 +36,11 @@ class Queue {
   // Returns when all the work is done, with the first fault or bad value since the last call.
   virtual Status Wait() = 0;
 
+  // These two order the work with that of a caller's stream, such as a cudaStream_t. What is queued
+  // here from now on follows what is there already, or the other way round.
+  virtual Status Follow(void* /*stream*/) { return {}; }
+  virtual Status Lead(void* /*stream*/) { return Wait(); }
+
   // Records, and does not run, the kernels that `enqueue` runs on this queue. Null if the device
   // has nothing to gain from that. No copy, and no kernel that measures, is ever recorded, and a
   // recording is replayed and destroyed only while this queue lives.
@@ -53,12 +59,28 @@ struct Chip {
   size_t cache_bytes = 0;  // Of a device's last level. The host's is flushed by address.
 };
 
+// What a device's kernels for an op do with float32 operands that are stored in 16 bits.
+struct Narrowing {
+  enum Kind : uint8_t {
+    kNone,     // They take none.
+    kAccepts,  // They take any, but a result may need all of float32's range, as Exp's does.
+    kPasses,   // Likewise, and 16 bits suit the result of an input that has no more.
+    kRounds,   // Likewise, and it is a product, which rounds its factors to Problem::factors.
+  };
+
+  Kind kind = kNone;
+  int factors = 0;  // How many of a product's first inputs they are.
+};
+
 // A processor with its memory and its kernels. Any thread may call these at any time.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual const std::shared_ptr<Memory>& memory() const = 0;
+
+  // Host memory that the device copies from and to fastest.
+  virtual const std::shared_ptr<Memory>& pinned_memory() const { return HostMemory(); }
 
   virtual Chip chip() const { return {}; }
 
@@ -68,6 +90,8 @@ class Device {
   // Asked at placement, of one operation whose shapes may be unknown. True promises a candidate
   // whatever the sizes turn out to be.
   virtual bool Supports(const Problem& problem) const = 0;
+
+  virtual Narrowing NarrowingOf(std::string_view /*op*/) const { return {}; }
 
   // The ways to solve `problem`, best first. There need be none for a fused group.
   virtual Candidates CandidatesFor(const Problem& problem) = 0;
@@ -93,6 +117,10 @@ struct PreparedKernel {
 
 // The first candidate for `problem` that can be prepared.
 Result<PreparedKernel> Prepare(Device& device, const Problem& problem);
+
+// A constant operand in `memory`, in the operand's dtype. All who ask share one copy.
+Result<std::shared_ptr<const Tensor>> Resident(const Operand& operand,
+                                               const std::shared_ptr<Memory>& memory);
 
 // Runs a kernel once, outside any plan. The inputs and the results are host tensors.
 Result<std::vector<Tensor>> RunOnce(Device& device, const Problem& problem, const Kernel& kernel,

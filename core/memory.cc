@@ -119,6 +119,21 @@ Result<Tensor> CopyTo(const std::shared_ptr<Memory>& memory, const Tensor& tenso
   return copy;
 }
 
+Result<Tensor> StoredAs(DType dtype, const Tensor& tensor) {
+  if (tensor.dtype() == dtype) return tensor;
+  WEIR_ASSIGN_OR_RETURN(Tensor stored, Allocate(HostMemory(), dtype, tensor.shape()));
+  const auto convert = [&]<typename From, typename To>() {
+    const auto* from = static_cast<const From*>(tensor.data());
+    std::transform(from, from + tensor.num_elements(), static_cast<To*>(stored.mutable_data()),
+                   [](From x) { return static_cast<To>(x); });
+  };
+  if (dtype == kFloat16) convert.operator()<float, Float16>();
+  if (dtype == kBFloat16) convert.operator()<float, BFloat16>();
+  if (tensor.dtype() == kFloat16) convert.operator()<Float16, float>();
+  if (tensor.dtype() == kBFloat16) convert.operator()<BFloat16, float>();
+  return stored;
+}
+
 void CopyElements(void* to, const Tensor& from) {
   if (from.num_elements() == 0) return;
   if (from.dtype() == kString) {

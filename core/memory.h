@@ -52,6 +52,10 @@ Result<Tensor> Allocate(const std::shared_ptr<Memory>& memory, DType dtype, cons
 // A copy of a host tensor in `memory`.
 Result<Tensor> CopyTo(const std::shared_ptr<Memory>& memory, const Tensor& tensor);
 
+// A host tensor in `dtype`. If that is not its own, one of the two is float32 and the other has 16
+// bits.
+Result<Tensor> StoredAs(DType dtype, const Tensor& tensor);
+
 // Copies all of a host tensor's elements, strings too, to `to`.
 void CopyElements(void* to, const Tensor& from);
 

@@ -50,7 +50,8 @@ class Params {
 struct Operand {
   DType dtype = kUnknownDType;
   Shape shape;
-  ConstantPtr constant;  // Set if the value itself is known.
+  // Set if the value itself is known. It is float32 even if a kernel is to find it in 16 bits.
+  ConstantPtr constant;
 };
 
 // One op, applied to some of a problem's operands.
@@ -81,6 +82,12 @@ struct Problem {
   std::vector<Operand> operands;
   int num_inputs = 0;
 
+  // Whether no operation reads another's result. The outputs of all are then the problem's.
+  bool side_by_side = false;
+
+  // What a product rounds its factors to, on a device that has Narrowing::kRounds for it.
+  DType factors = kFloat32;
+
   // The inputs that nothing reads later and that output 0 may overwrite. See KernelNeeds.
   std::vector<int> expiring;
 
@@ -94,8 +101,13 @@ struct Problem {
     return operations.front().params.as<T>();
   }
   const Operand& input(int i) const { return operands[i]; }
-  int num_outputs() const { return static_cast<int>(operations.back().outputs.size()); }
-  const Operand& output(int i) const { return operands[operations.back().outputs[i]]; }
+  int num_outputs() const {
+    return static_cast<int>(side_by_side ? operands.size() - num_inputs
+                                         : operations.back().outputs.size());
+  }
+  const Operand& output(int i) const {
+    return operands[side_by_side ? num_inputs + i : operations.back().outputs[i]];
+  }
 
   // A problem of one operation.
   static Problem Of(std::string_view op, Params params, std::vector<Operand> inputs,

@@ -19,8 +19,8 @@ inline constexpr std::string_view kSparseUpdatesHint = "_weir_sparse_updates";
 // On a variable: it is the float32 master of a 16-bit weight. Zeros stand for the weight itself.
 inline constexpr std::string_view kMasterHint = "_weir_master";
 
-// On an IdentityN of two: its first input equals its second, which is cheaper, unless a run feeds
-// a tensor of open size in the middle of the graph.
+// On an IdentityN of two: its first input equals its second, which is cheaper, unless a tensor of
+// open size in the middle of the graph is fed or replaced.
 inline constexpr std::string_view kShortcutHint = "_weir_shortcut";
 
 // On a node that is being compiled: a later op decides by its exact value, so no rule or kernel may

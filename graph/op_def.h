@@ -115,7 +115,7 @@ struct OpDef {
   std::vector<Output> (*lower)(const Node& node) = nullptr;
 
   // Likewise, but only for a device that has no kernel for the op, and for a file, as TensorFlow
-  // has no such op. It has one output, and this always gives it.
+  // has no such op. It never keeps the node.
   std::vector<Output> (*decompose)(const Node& node) = nullptr;
 
   // An op that takes floats has a rule, or a reason such as "its result is a bool".

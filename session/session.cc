@@ -44,6 +44,13 @@ const std::shared_ptr<Runtime>& SessionAccess::RuntimeOf(const Session& session)
   return session.state_->runtime;
 }
 
+Result<Tensor> Session::Pinned(DType dtype, const Shape& shape) const {
+  Runtime& runtime = *state_->runtime;
+  const bool on_gpu =
+      runtime.options().device != kCpu && dtype != kString && runtime.OpenGpu().ok();
+  return Allocate(runtime.device(on_gpu ? kGpu : kCpu)->pinned_memory(), dtype, shape);
+}
+
 const VariableStore& Session::store() const { return state_->runtime->store(); }
 
 Status Session::SetVariable(const TensorRef& variable, Tensor value) const {

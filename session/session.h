@@ -43,6 +43,9 @@ struct SessionOptions {
   bool direct_convolution = false;
   Tuning tuning = Tuning::kPredict;
   Limits limits = {};
+  // Which of the GPUs that CUDA shows, from 0. By default it is the one that the process opened
+  // first, or else GPU 0.
+  std::optional<int> gpu;
 };
 
 // A tensor of a graph: an Output, or a name such as "conv/Relu" or "split:1".
@@ -104,6 +107,10 @@ class Session {
 
   // It also initialises the variables that the plan reads, unless they have values.
   Result<Plan> Compile(const PlanSpec& spec) const;
+
+  // An uninitialised host tensor that the session's GPU reads and writes directly, which is the
+  // fastest kind of feed and of output. With no GPU it is an ordinary one.
+  Result<Tensor> Pinned(DType dtype, const Shape& shape) const;
 
   const VariableStore& store() const;
 

@@ -84,7 +84,7 @@ Session ReferenceSession(const Graph& graph) {
   Backend backend = BuiltInBackend({.tuning = Tuning::kOff});
   backend.rewrites = kRequired;
   backend.specialisations = {};
-  backend.fusions = {};
+  backend.fusions = backend.gpu_fusions = {};
   backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
     return tune::Amended(make(std::move(pool)),
                          [](const Problem&, Candidates& all) { std::ranges::reverse(all); });

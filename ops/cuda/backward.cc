@@ -60,8 +60,8 @@ Result<std::unique_ptr<Kernel>> PrepareImageGradient(Gpu& gpu, const Convolution
   WEIR_ASSIGN_OR_RETURN(const Mover flipper, FlipFilter(gpu, conv));
 
   ScratchLayout layout(gemm->needs().scratch_bytes);
-  const ScratchPart filter = layout.AddFloats(conv.depth() * channels);
-  const ScratchPart cells = layout.AddFloats(spread_count);
+  const ScratchPart filter = layout.Add(kFloat32, conv.depth() * channels);
+  const ScratchPart cells = layout.Add(kFloat32, spread_count);
   return MakeKernel(
       {layout.bytes(), {0}}, [=, gemm = std::move(gemm)](Stream& stream, const KernelArgs& args) {
         const void* dy = args.inputs[2];
@@ -87,9 +87,9 @@ Result<std::unique_ptr<Kernel>> PrepareFilterGradient(Gpu& gpu, const Convolutio
   WEIR_ASSIGN_OR_RETURN(const Mover move_sums, Mover::Transposing(gpu, sums_shape, {1, 0, 2}));
 
   ScratchLayout layout(gemm->needs().scratch_bytes);
-  const ScratchPart x = layout.AddFloats(x_shape.num_elements());
-  const ScratchPart dy = layout.AddFloats(dy_shape.num_elements());
-  const ScratchPart sums = layout.AddFloats(sums_shape.num_elements());
+  const ScratchPart x = layout.Add(kFloat32, x_shape.num_elements());
+  const ScratchPart dy = layout.Add(kFloat32, dy_shape.num_elements());
+  const ScratchPart sums = layout.Add(kFloat32, sums_shape.num_elements());
   return MakeKernel(
       {layout.bytes(), {1}}, [=, gemm = std::move(gemm)](Stream& stream, const KernelArgs& args) {
         WEIR_RETURN_IF_ERROR(move_x.Launch(stream, args.inputs[0], x.In(args)));

@@ -65,7 +65,7 @@ bool AddsAlongSecondAxis(const Operation& operation) {
 }
 
 // A half is kept as its bits.
-std::string_view TypeOf(DType dtype) {
+std::string_view BitsOf(DType dtype) {
   if (dtype == kFloat32) return "float";
   if (dtype == kFloat64) return "double";
   std::string_view type = StorageOf(dtype);
@@ -88,13 +88,13 @@ class Map {
       const std::vector<int64_t> strides = StridesOf(inputs[i].shape, output.shape.rank());
       const LoopNest nest(output.shape, strides, strides);
       map.params_.inputs[i] = ParamsOf(nest);
-      absl::StrAppend(&types, ", ", TypeOf(inputs[i].dtype));
+      absl::StrAppend(&types, ", ", BitsOf(inputs[i].dtype));
       packs &= nest.inner().size % 4 == 0;
     }
-    const std::string_view value = inputs.size() == 1 ? TypeOf(inputs[0].dtype) : "float";
+    const std::string_view value = inputs.size() == 1 ? BitsOf(inputs[0].dtype) : "float";
     const auto program = [&](int width) -> Program {
       return {"elementwise.cuh",
-              absl::Substitute("Map<Op, $0, $1, $2$3>", value, TypeOf(output.dtype), width, types),
+              absl::Substitute("Map<Op, $0, $1, $2$3>", value, BitsOf(output.dtype), width, types),
               absl::StrCat("struct Op { static auto Apply(const auto* x) { ", body, " } };")};
     };
     WEIR_ASSIGN_OR_RETURN(map.function_, PackedFunction::Create(gpu, packs, program));

@@ -14,9 +14,7 @@ namespace {
 class GpuDevice final : public Device {
  public:
   explicit GpuDevice(const GpuContext& context) : context_(context), memory_(context.gpu.driver()) {
-    for (const auto family : {ConvolutionKernels(), CopyKernels(), ElementwiseKernels(),
-                              IndexKernels(), NormalizeKernels(), PartitionKernels(),
-                              PlaneKernels(), ReduceKernels(), UpdateKernels()}) {
+    for (const auto family : AllFamilies()) {
       for (const GpuKernels& row : family) rows_[row.op] = &row;
     }
   }
@@ -43,6 +41,11 @@ class GpuDevice final : public Device {
   bool Supports(const Problem& problem) const override {
     const auto found = rows_.find(problem.op());
     return found != rows_.end() && found->second->supports(problem);
+  }
+
+  Narrowing NarrowingOf(std::string_view op) const override {
+    const auto found = rows_.find(op);
+    return found == rows_.end() ? Narrowing() : found->second->narrowing;
   }
 
   Candidates CandidatesFor(const Problem& problem) override {
@@ -72,6 +75,7 @@ Math MathFor(Precision precision) {
   switch (precision) {
     case Precision::kTensorFloat32: return Math::kTensorFloat32;
     case Precision::kBFloat16:      return Math::kBFloat16;
+    case Precision::kFloat16:
     case Precision::kFull:          break;
   }
   // clang-format on

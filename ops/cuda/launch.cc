@@ -3,6 +3,7 @@
 #include <bit>
 #include <ranges>
 
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 
 namespace weir::cuda {
@@ -45,6 +46,14 @@ std::string_view StorageOf(DType dtype) {
   constexpr std::string_view kTypes[] = {"unsigned char", "unsigned short", "unsigned",
                                          "unsigned long long"};
   return kTypes[std::countr_zero(SizeOf(dtype))];
+}
+
+std::string_view TypeOf(DType dtype) {
+  constexpr std::string_view kSigned[] = {"signed char", "short", "int", "long long"};
+  if (kSignedIntegers.contains(dtype)) return kSigned[std::countr_zero(SizeOf(dtype))];
+  if (kIntegers.contains(dtype)) return StorageOf(dtype);
+  if (kHalves.contains(dtype)) return dtype == kFloat16 ? "Float16" : "BFloat16";
+  return dtype == kBool ? "bool" : dtype == kFloat32 ? "float" : "double";
 }
 
 Result<PackedFunction> PackedFunction::Create(Gpu& gpu, bool packs,

@@ -47,10 +47,10 @@ class ScratchLayout {
 
   size_t bytes() const { return bytes_; }
 
-  ScratchPart AddFloats(int64_t count) {
+  ScratchPart Add(DType dtype, int64_t count) {
     constexpr size_t kAlignment = 256;
     const size_t offset = CeilDiv(bytes_, kAlignment) * kAlignment;
-    bytes_ = offset + count * sizeof(float);
+    bytes_ = offset + count * SizeOf(dtype);
     return {offset};
   }
 
@@ -72,6 +72,9 @@ LoopParams ParamsOf(const LoopNest& nest);
 
 // The unsigned type of a dtype's size, for kernels that only move elements.
 std::string_view StorageOf(DType dtype);
+
+// The type of a dtype's elements in a kernel's source. See kernels/element.cuh.
+std::string_view TypeOf(DType dtype);
 
 // Whether all of them allow 16-byte accesses.
 bool Aligned(const auto*... pointers) {

@@ -33,7 +33,7 @@ Result<std::unique_ptr<Kernel>> PrepareMoments(const Problem& problem, Gpu& gpu)
   WEIR_ASSIGN_OR_RETURN(const Function* square,
                         gpu.FunctionFor({kNormalizeFile, "SquareDeviations"}));
   ScratchLayout layout(mean.scratch_bytes());
-  const ScratchPart squares = layout.AddFloats(params.count);
+  const ScratchPart squares = layout.Add(kFloat32, params.count);
   return MakeKernel({layout.bytes()}, [=](Stream& stream, const KernelArgs& args) {
     WEIR_RETURN_IF_ERROR(mean.Launch(stream, args.inputs[0], args.outputs[0], args.scratch));
     WEIR_RETURN_IF_ERROR(

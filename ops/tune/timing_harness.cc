@@ -74,9 +74,7 @@ Result<TimingHarness::Mounted> TimingHarness::Mount(const Candidate& candidate) 
   for (int i = 0; i < problem_.num_inputs; ++i) {
     const ConstantPtr& constant = problem_.input(i).constant;
     if (constant == nullptr || std::ranges::count(needs.unread_inputs, i) != 0) continue;
-    const auto upload = [&](const Tensor& value) { return CopyTo(device_.memory(), value); };
-    WEIR_ASSIGN_OR_RETURN(mounted.constants[i],
-                          queue_ ? constant->Derived("timed", upload) : constant->Load());
+    WEIR_ASSIGN_OR_RETURN(mounted.constants[i], Resident(problem_.input(i), device_.memory()));
   }
   // `before` is one more holder of the forms that it has.
   for (const auto& [form, count] : HoldersOfForms(problem_)) {

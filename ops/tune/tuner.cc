@@ -51,7 +51,9 @@ class AmendedDevice final : public Device {
       : device_(std::move(device)), amend_(std::move(amend)) {}
 
   const std::shared_ptr<Memory>& memory() const override { return device_->memory(); }
+  const std::shared_ptr<Memory>& pinned_memory() const override { return device_->pinned_memory(); }
   Chip chip() const override { return device_->chip(); }
+  Narrowing NarrowingOf(std::string_view op) const override { return device_->NarrowingOf(op); }
   Result<std::unique_ptr<Queue>> NewQueue() override { return device_->NewQueue(); }
   bool Supports(const Problem& problem) const override { return device_->Supports(problem); }
 

@@ -177,12 +177,14 @@ class SegmentBinder {
     return cost;
   }
 
+  std::span<const Program::Instruction> InstructionsOf(const Step& step) const {
+    return std::span(program_.instructions).subspan(step.first_instruction, step.num_instructions);
+  }
+
   bool HasEffect(const Step& step) const {
-    return std::ranges::any_of(
-        std::span(program_.instructions).subspan(step.first_instruction, step.num_instructions),
-        [](const auto& member) {
-          return member.op->traits.stateful || member.op->traits.writes != 0;
-        });
+    return std::ranges::any_of(InstructionsOf(step), [](const auto& member) {
+      return member.op->traits.stateful || member.op->traits.writes != 0;
+    });
   }
 
   static bool HasWork(const Problem& problem, const OpTraits& traits) {
@@ -221,7 +223,7 @@ class SegmentBinder {
     const Program::Instruction& instruction = program_.instructions[last];
     const int slot = DyingSlot(inputs, position, last);
     if (instruction.outputs.empty() || slot == kNone) return false;
-    const Operand& output = operands_[instruction.outputs[0]];
+    const Operand& output = fused_.problem.output(0);
     return binding_.slots[slot].kind == Slot::Kind::kArena &&
            KindOf(instruction.outputs[0], *instruction.op) == Slot::Kind::kArena &&
            binding_.slots[slot].bytes == output.shape.num_elements() * SizeOf(output.dtype);
@@ -275,17 +277,22 @@ class SegmentBinder {
 
   // For an update that is about to become the next step.
   void ReuseOldValues(const Step& update, std::span<const int> inputs) {
-    const int instruction = update.first_instruction;
-    const bool commits = program_.commit_point != kNone && instruction >= program_.commit_point;
+    const int first = update.first_instruction, last = first + update.num_instructions - 1;
+    const bool commits = program_.commit_point != kNone && first >= program_.commit_point;
     if (commits && binding_.commit_step == kNone) {
       binding_.commit_step = static_cast<int>(binding_.steps.size());
     }
-    for (int i = 0; i < program_.instructions[instruction].op->traits.writes; ++i) {
-      const int old = DyingSlot(inputs, i, instruction);
-      if (old == kNone || binding_.slots[old].kind == Slot::Kind::kArena) continue;
-      if (commits || !program_.values[program_.values[inputs[i]].root].stored) {
-        binding_.slots[update.outputs[i]].reuses = old;
+    int input = 0, output = 0;
+    for (const Program::Instruction& member : InstructionsOf(update)) {
+      for (int i = 0; i < member.op->traits.writes; ++i) {
+        const int old = DyingSlot(inputs, input + i, last);
+        if (old == kNone || binding_.slots[old].kind == Slot::Kind::kArena) continue;
+        if (commits || !program_.values[program_.values[member.inputs[i]].root].stored) {
+          binding_.slots[update.outputs[output + i]].reuses = old;
+        }
       }
+      input += static_cast<int>(member.inputs.size());
+      output += static_cast<int>(member.outputs.size());
     }
   }
 
@@ -296,13 +303,13 @@ class SegmentBinder {
     return owned ? Slot::Kind::kOwned : Slot::Kind::kArena;
   }
 
+  // For the step that was fused last.
   void AddOutputs(Step& step, int overwritten) {
-    const Program::Instruction& last =
-        program_.instructions[step.first_instruction + step.num_instructions - 1];
+    const Program::Instruction& last = InstructionsOf(step).back();
     binding_.uses_gpu |= step.device == kGpu;
-    if (overwritten != kNone) step.in_place = operands_[last.outputs[0]];
-    for (const int value : last.outputs) {
-      const Operand& operand = operands_[value];
+    if (overwritten != kNone) step.in_place = fused_.problem.output(0);
+    for (const int value : last.side_by_side ? fused_.made : last.outputs) {
+      const Operand& operand = fused_.problem.output(static_cast<int>(step.outputs.size()));
       const int slot = step.outputs.empty() && overwritten != kNone
                            ? overwritten
                            : AddSlot({.kind = KindOf(value, *last.op),
@@ -323,11 +330,11 @@ class SegmentBinder {
   Result<int> SlotOn(DeviceType device, int value) {
     Storage& storage = StorageOf(value);
     if (storage.slots[device] != kNone) return storage.slots[device];
-    const Operand& operand = operands_[program_.values[value].root];
     const int source = storage.slots[storage.home];
     if (source == kNone) {
+      const Operand operand = operands_.Stored(program_.values[value].root);
       Slot slot{Slot::Kind::kConstant, device, operand.dtype, operand.shape};
-      WEIR_ASSIGN_OR_RETURN(slot.constant, Resident(*operand.constant, device));
+      WEIR_ASSIGN_OR_RETURN(slot.constant, Resident(operand, runtime_.device(device)->memory()));
       return storage.slots[device] = AddSlot(std::move(slot));
     }
     WEIR_RETURN_IF_ERROR(runtime_.OpenGpu());  // Only a feed can be there without that.
@@ -338,14 +345,6 @@ class SegmentBinder {
     // The host does not wait for an upload, so it must leave the source alone.
     if (device == kGpu) binding_.slots[source].last_step = kUntilTheEnd;
     return storage.slots[device] = copy;
-  }
-
-  Result<std::shared_ptr<const Tensor>> Resident(const Constant& constant, DeviceType device) {
-    if (device == kCpu) return constant.Load();
-    const std::shared_ptr<Memory>& memory = runtime_.device(device)->memory();
-    // The copy keeps its memory alive, so the address names no other while the form exists.
-    const std::string key = absl::StrCat("copy in ", absl::Hex(memory.get()));
-    return constant.Derived(key, [&](const Tensor& value) { return CopyTo(memory, value); });
   }
 
   static constexpr int kUntilTheEnd = std::numeric_limits<int>::max();

@@ -16,10 +16,12 @@ void Fused::Set(std::span<const Program::Instruction> members, const Operands& o
 
   problem.resource = members[0].resource;
   problem.compute = members[0].op->compute;
+  problem.side_by_side = members[0].side_by_side;
+  problem.factors = members[0].factors;
   problem.num_inputs = static_cast<int>(inputs.size());
   problem.operands.clear();
-  for (const int value : inputs) problem.operands.push_back(operands[value]);
-  for (const int value : made) problem.operands.push_back(operands[value]);
+  for (const int value : inputs) problem.operands.push_back(operands.Stored(value));
+  for (const int value : made) problem.operands.push_back(operands.Stored(value));
   problem.operations.resize(members.size());
   int next_input = 0;
   int next_made = problem.num_inputs;

@@ -23,6 +23,14 @@ class Operands {
     return found == operands_.end() ? program_.values[value].known : found->second;
   }
 
+  // As a kernel finds it.
+  Operand Stored(int value) const {
+    Operand operand = (*this)[value];
+    const Program::ValueInfo& info = program_.values[value];
+    if (info.stored_as != info.known.dtype) operand.dtype = info.stored_as;
+    return operand;
+  }
+
   void Set(int value, Operand operand) { operands_[value] = std::move(operand); }
 
   // Works out what is known of the instruction's outputs.

@@ -3,9 +3,40 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/session/compile/schedule.h"
 
 namespace weir {
+namespace {
+
+DeviceType DeviceOf(Runtime& runtime, const Node& node) {
+  const bool on_cpu = runtime.WantedDevice(node) == kCpu || ConstantFolder::CanFold(node) ||
+                      !runtime.OpenGpu().ok();
+  return on_cpu ? kCpu : kGpu;
+}
+
+bool Narrows(Runtime& runtime, const Node& node) {
+  return runtime.device(DeviceOf(runtime, node))->NarrowingOf(node.op->name).kind !=
+         Narrowing::kNone;
+}
+
+// The float32 value that `value` was rounded from, if it is only for its dtype that it was.
+std::optional<Value> Unrounded(Runtime& runtime, Value value) {
+  const Node& cast = *value.node;
+  const bool needless = cast.Is("Cast") && cast.inputs[0].dtype() == kFloat32 &&
+                        DeclaredHalf(cast) == value.dtype() &&
+                        !cast.attrs.contains(kKeepsTiesHint) && Narrows(runtime, cast);
+  return needless ? std::optional(cast.inputs[0]) : std::nullopt;
+}
+
+bool MustWiden(Runtime& runtime, const Node& node) {
+  if (node.Is("Cast")) return false;
+  // A view goes with its input, so that no cast stands between the pieces of a pattern.
+  if (node.op->traits.view) return Unrounded(runtime, node.inputs[0]).has_value();
+  return Narrows(runtime, node) || (!Runs(runtime, kCpu, node) && !IsLegal(runtime, node));
+}
+
+}  // namespace
 
 bool Runs(Runtime& runtime, DeviceType device, const Node& node) {
   if (node.inputs.empty() || node.op->traits.view || IsHostStep(node)) return true;
@@ -18,24 +49,29 @@ bool Runs(Runtime& runtime, DeviceType device, const Node& node) {
 }
 
 bool IsLegal(Runtime& runtime, const Node& node) {
-  const bool on_cpu = runtime.WantedDevice(node) == kCpu || ConstantFolder::CanFold(node) ||
-                      !runtime.OpenGpu().ok();
-  return Runs(runtime, on_cpu ? kCpu : kGpu, node);
+  return Runs(runtime, DeviceOf(runtime, node), node);
+}
+
+std::optional<DType> DeclaredHalf(const Node& node) {
+  const Node* source = node.source;
+  if (source == nullptr || source->outputs.empty() || source->Is("Cast")) return std::nullopt;
+  const DType dtype = source->outputs[0].dtype;
+  return kHalves.contains(dtype) ? std::optional(dtype) : std::nullopt;
 }
 
 Edit Widen(Runtime& runtime, const Node& node) {
-  const auto wide = [](DType dtype) { return RowOf(dtype).computed_in; };
-  const auto is_narrow = [&](Value input) { return wide(input.dtype()) != input.dtype(); };
-  if (std::ranges::none_of(node.inputs, is_narrow) || Runs(runtime, kCpu, node) ||
-      IsLegal(runtime, node)) {
-    return {};
+  const auto is_half = [](Value input) { return kHalves.contains(input.dtype()); };
+  if (std::ranges::none_of(node.inputs, is_half)) return {};
+  if (node.Is("Cast") && node.outputs[0].dtype == kFloat32) {
+    const std::optional<Value> wide = Unrounded(runtime, node.inputs[0]);
+    return wide ? Edit{wide->output()} : Edit();
   }
+  if (!MustWiden(runtime, node)) return {};
   const auto cast = runtime.backend().cast;
   std::vector<Input> inputs;
   inputs.reserve(node.inputs.size());
   for (const Value& input : node.inputs) {
-    inputs.emplace_back(is_narrow(input) ? cast(input.output(), wide(input.dtype()))
-                                         : input.output());
+    inputs.emplace_back(is_half(input) ? cast(input.output(), kFloat32) : input.output());
   }
   Edit outputs =
       AllOutputs(AddNodeLike(node, inputs, node.attrs), static_cast<int>(node.outputs.size()));

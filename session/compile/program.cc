@@ -10,6 +10,7 @@
 #include "weir/session/compile/commit_point.h"
 #include "weir/session/compile/schedule.h"
 #include "weir/session/compile/simplify.h"
+#include "weir/session/compile/storage.h"
 
 namespace weir {
 namespace {
@@ -18,7 +19,10 @@ namespace {
 // segments.
 class ProgramWriter {
  public:
-  explicit ProgramWriter(Program& program) : program_(program) { program_.segments.emplace_back(); }
+  ProgramWriter(Program& program, StorageChoice storage)
+      : program_(program), storage_(std::move(storage)) {
+    program_.segments.emplace_back();
+  }
 
   void AddFeed(Value feed) {
     GivePort(Number(feed));
@@ -113,7 +117,11 @@ class ProgramWriter {
   int Number(Value value) {
     const auto [entry, added] = numbers_.emplace(value, program_.values.size());
     if (added) {
-      program_.values.push_back({.known = value.operand(), .root = entry->second});
+      const auto narrow = storage_.narrow.find(value);
+      program_.values.push_back(
+          {.known = value.operand(),
+           .stored_as = narrow == storage_.narrow.end() ? value.dtype() : narrow->second,
+           .root = entry->second});
       const bool has_slot = value.node->op != &kPlaceholderOp && !IsHostStep(*value.node);
       made_in_.push_back(has_slot ? segment() : kNone);
       last_segment_.push_back(segment());
@@ -146,6 +154,10 @@ class ProgramWriter {
     const OpDef& op = *node.op;
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
+    instruction.side_by_side = group.side_by_side;
+    if (const auto found = storage_.factors.find(&node); found != storage_.factors.end()) {
+      instruction.factors = found->second;
+    }
     if (ResourceId id = op.resource; id.make != nullptr) {
       if (id.name.empty()) id.name = node.source->name;
       const std::scoped_lock lock(store().mutex);
@@ -212,6 +224,7 @@ class ProgramWriter {
   }
 
   Program& program_;
+  const StorageChoice storage_;
   absl::flat_hash_map<std::string, int> kinds_;
   absl::flat_hash_map<Value, int> numbers_;
   std::vector<int> made_in_;       // By value: its segment, or kNone if no segment exports it.
@@ -241,6 +254,9 @@ int Program::CountGroups(int begin, int end) const {
 }
 
 std::string OpsOf(std::span<const Program::Instruction> instructions) {
+  if (instructions.size() > 1 && instructions[0].side_by_side) {
+    return absl::StrCat(instructions[0].op->name, "*", instructions.size());
+  }
   return absl::StrJoin(instructions, "+", [](std::string* out, const auto& instruction) {
     absl::StrAppend(out, instruction.op->name);
   });
@@ -255,7 +271,7 @@ Status MissingValue(std::string_view what) {
 Result<Program> WriteProgram(std::shared_ptr<Runtime> runtime, const WorkingGraph& working) {
   Program program{.runtime = std::move(runtime)};
   WEIR_ASSIGN_OR_RETURN(const std::vector<NodeGroup> groups, Schedule(working, *program.runtime));
-  ProgramWriter writer(program);
+  ProgramWriter writer(program, ChooseStorage(working, groups, *program.runtime));
   for (const Value& feed : working.feeds) writer.AddFeed(feed);
   for (const NodeGroup& group : groups) WEIR_RETURN_IF_ERROR(writer.AddGroup(group));
   for (const Value& fetch : working.fetches) writer.AddFetch(fetch);

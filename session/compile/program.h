@@ -18,6 +18,7 @@ inline constexpr int kNone = -1;
 struct Program {
   struct ValueInfo {
     Operand known;
+    DType stored_as = kUnknownDType;  // The dtype that kernels find it in. See storage.h.
     // Values that enter or leave a segment are tensors, which a run keeps in a table of ports.
     int port = kNone;
     int own_fetch = kNone;   // The first fetch that is this very value.
@@ -45,6 +46,8 @@ struct Program {
     bool at_bind;
     int group_end;                       // One past the last instruction of its fused group.
     std::shared_ptr<Resource> resource;  // If its op declares one.
+    bool side_by_side = false;           // These two are for its Problem.
+    DType factors = kFloat32;
     int kind = kNone;  // If it is at Bind: a number that it shares with the same op and attributes.
   };
 
@@ -126,7 +129,7 @@ struct Program {
 Result<std::shared_ptr<const Program>> CompileProgram(std::shared_ptr<Runtime> runtime,
                                                       const Request& request);
 
-// "Conv2D+BiasAdd".
+// "Conv2D+BiasAdd", or "ApplyAdam*62" for that many side by side.
 std::string OpsOf(std::span<const Program::Instruction> instructions);
 
 // The error for a port that is not set when `what` is needed from it.

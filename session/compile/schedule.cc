@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <tuple>
 
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
@@ -14,6 +15,8 @@ namespace weir {
 namespace {
 
 bool IsSource(const Node& node) { return node.op == &kConstOp || node.op == &kPlaceholderOp; }
+
+bool IsUpdate(const Node& node) { return node.op->traits.writes != 0; }
 
 bool IsShapeInput(const Node& node, int input) {
   return node.op->shape_inputs.contains(input, static_cast<int>(node.inputs.size()));
@@ -64,6 +67,9 @@ class Scheduler {
           !IsHostStep(*node)) {
         WEIR_ASSIGN_OR_RETURN(group.device, Place(*node));
       }
+      const auto is_on_gpu = [&](Value input) { return facts_[input.node->id].on_gpu; };
+      facts_[node->id].on_gpu = node->op->traits.view ? std::ranges::any_of(node->inputs, is_on_gpu)
+                                                      : group.device == kGpu;
       JoinProducer(*node, group);
       group.nodes.push_back(node);
       facts_[node->id].group = static_cast<int>(groups_.size());
@@ -71,6 +77,7 @@ class Scheduler {
     }
     std::erase_if(groups_, [](const NodeGroup& group) { return group.nodes.empty(); });
     FollowRefusals();
+    GatherUpdates();
     std::ranges::stable_sort(groups_, {}, [](const NodeGroup& group) {
       return std::pair(group.segment, !IsHostStep(*group.nodes[0]));
     });
@@ -82,6 +89,8 @@ class Scheduler {
     int reads = 0;
     int shape_reads = 0;  // By shape rules, or by nodes that only they read.
     int group = -1;
+    bool on_gpu = false;
+    int updates_before = 0;  // On the longest way to it.
     bool late = false;  // Whether it is an update or needs one, and all that needs it is late too.
   };
 
@@ -90,8 +99,13 @@ class Scheduler {
   void PutUpdatesLast() {
     for (const Node* node : order_) {
       bool& late = facts_[node->id].late;
-      late = node->op->traits.writes != 0;
-      for (const Value& input : node->inputs) late |= facts_[input.node->id].late;
+      late = IsUpdate(*node);
+      for (const Value& input : node->inputs) {
+        const Facts& before = facts_[input.node->id];
+        late |= before.late;
+        int& updates = facts_[node->id].updates_before;
+        updates = std::max(updates, before.updates_before + (IsUpdate(*input.node) ? 1 : 0));
+      }
     }
     for (const Node* node : std::views::reverse(order_)) {
       bool& late = facts_[node->id].late;
@@ -115,7 +129,23 @@ class Scheduler {
 
   // Only a node that was legal on the GPU may not.
   bool FitsCpu(const Node& node) const {
-    return runtime_.WantedDevice(node) == kCpu || Runs(runtime_, kCpu, node);
+    return runtime_.WantedDevice(node) == kCpu || !runtime_.OpenGpu().ok() ||
+           Runs(runtime_, kCpu, node);
+  }
+
+  // Such as a loop's counter and its condition, which the host would otherwise have to wait for.
+  bool CountsOnHost(const Node& node) const {
+    const auto is_count = [](const Operand& operand) {
+      return !kFloats.contains(operand.dtype) && operand.shape.num_elements() == 1;
+    };
+    const auto is_host_count = [&](Value input) {
+      const Node& producer = *input.node;
+      const bool is_variable = producer.op == &kPlaceholderOp && producer.source != nullptr &&
+                               IsVariable(*producer.source);
+      return is_count(input.operand()) && !facts_[producer.id].on_gpu && !is_variable;
+    };
+    return !node.inputs.empty() && !IsUpdate(node) && std::ranges::all_of(node.outputs, is_count) &&
+           std::ranges::all_of(node.inputs, is_host_count) && FitsCpu(node);
   }
 
   const NodeGroup& GroupOf(const Node& node) const { return groups_[facts_[node.id].group]; }
@@ -144,7 +174,7 @@ class Scheduler {
 
   Result<DeviceType> Place(const Node& node) {
     const std::optional<DeviceType> wanted = runtime_.WantedDevice(node);
-    if (wanted == kCpu) return kCpu;
+    if (wanted == kCpu || CountsOnHost(node)) return kCpu;
 
     Status refusal = runtime_.OpenGpu();
     if (refusal.ok()) {
@@ -179,11 +209,41 @@ class Scheduler {
     }
   }
 
+  // On the GPU, the last updates that have one op and wait for no other become one group.
+  void GatherUpdates() {
+    const auto is_late = [&](const NodeGroup& group) {
+      return facts_[group.nodes.back()->id].late;
+    };
+    const auto is_gathered = [](const NodeGroup& group) {
+      return group.device == kGpu && IsUpdate(*group.nodes[0]);
+    };
+    const std::ranges::subrange late(std::ranges::find_if(groups_, is_late), groups_.end());
+    if (std::ranges::count_if(late, is_gathered) < 2) return;
+    const auto turn = [&](const NodeGroup& group) {
+      const Node& last = *group.nodes.back();
+      return std::tuple(facts_[last.id].updates_before, IsUpdate(last) ? last.op->name : "",
+                        IsUpdate(last) ? last.outputs[0].dtype : kUnknownDType);
+    };
+    std::ranges::stable_sort(late, {}, turn);
+    NodeGroup* open = nullptr;
+    for (NodeGroup& group : late) {
+      if (is_gathered(group) && open != nullptr && turn(*open) == turn(group) &&
+          open->segment == group.segment) {
+        open->nodes.push_back(std::exchange(group.nodes, {})[0]);
+        open->side_by_side = true;
+      } else {
+        open = is_gathered(group) ? &group : nullptr;
+      }
+    }
+    std::erase_if(groups_, [](const NodeGroup& group) { return group.nodes.empty(); });
+  }
+
   // Moves a group that `node` can extend into `group`, so that it runs in the node's turn. Nothing
   // can need it sooner, as the node is its only reader. The earliest rule that finds any decides,
   // and takes the latest group.
   void JoinProducer(const Node& node, NodeGroup& group) {
-    for (const Fusion fusion : runtime_.backend().fusions) {
+    const Backend& backend = runtime_.backend();
+    for (const Fusion fusion : group.device == kGpu ? backend.gpu_fusions : backend.fusions) {
       int best = -1;
       for (const Value& input : node.inputs) {
         const Facts& facts = facts_[input.node->id];

@@ -18,6 +18,8 @@ struct NodeGroup {
   int segment = 0;
   // Whether it is shape arithmetic, which Bind evaluates.
   bool at_bind = false;
+  // Whether it is no chain, but updates of which none reads another's result.
+  bool side_by_side = false;
 };
 
 // Whether the node runs before its segment's kernels, on whole tensors. It is a group by itself.

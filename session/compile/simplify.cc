@@ -159,6 +159,10 @@ class Sweep final : public Uses {
     for (const Value& input : node.inputs)
       absl::StrAppend(&key, input.node->id, ":", input.index, ",");
     AppendIdentity(node.attrs, key);
+    // A widened product may round where the user's own float32 one may not.
+    if (const auto half = DeclaredHalf(node); half && node.inputs.size() > 1) {
+      absl::StrAppend(&key, *half);
+    }
     const Node*& twin = seen_[key];
     if (twin == nullptr || !Live(*twin) || (KeepsTies(node) && !KeepsTies(*twin))) twin = &node;
     if (twin == &node) return {};

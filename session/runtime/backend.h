@@ -21,6 +21,7 @@ struct Backend {
   std::function<std::shared_ptr<Device>(std::shared_ptr<ThreadPool>)> make_cpu;
   // Called at most once, when a plan first wants the GPU.
   std::function<Result<std::shared_ptr<Device>>(const DeviceOptions&)> open_gpu;
+  std::span<const Fusion> gpu_fusions = fusions;
   // Rules that pay only with the right kernels. They come after the others, and an edit is dropped
   // if it makes a node that its device can neither run nor decompose.
   std::span<const Rewrite> specialisations;

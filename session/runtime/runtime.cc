@@ -82,7 +82,7 @@ std::optional<DeviceType> Runtime::WantedDevice(const Node& node) const {
 
 Status Runtime::OpenGpu() {
   std::call_once(gpu_opened_, [&] {
-    Result<std::shared_ptr<Device>> gpu = backend_.open_gpu({options_.precision});
+    Result<std::shared_ptr<Device>> gpu = backend_.open_gpu({options_.precision, options_.gpu});
     gpu_status_ = gpu.status().WithContext("no GPU");
     if (!gpu.ok()) return;
     devices_[kGpu] = *gpu;

@@ -64,7 +64,7 @@ class Legalisation : public testing::Test {
   Tensor AsWritten(const Output& x, const Tensor& feed, const Output& y) const {
     Backend backend = BuiltInBackend();
     backend.specialisations = {};
-    backend.fusions = {};
+    backend.fusions = backend.gpu_fusions = {};
     return Must(MakeSession(graph, {.device = kCpu}, backend).Run({{x, feed}}, {y}))[0];
   }
 

@@ -3,6 +3,8 @@
 #ifndef WEIR_OPS_CUDA_KERNELS_FUNCTIONS_CUH_
 #define WEIR_OPS_CUDA_KERNELS_FUNCTIONS_CUH_
 
+#include "weir/ops/cuda/kernels/element.cuh"
+
 namespace weir::cuda {
 
 inline float Maximum(float a, float b) { return a > b || a != a ? a : b; }
@@ -18,10 +20,6 @@ inline float Elu(float x) { return x < 0 ? expm1f(x) : x; }
 inline float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 inline float WidenBFloat16(unsigned short bits) { return __uint_as_float(unsigned{bits} << 16); }
-inline unsigned short NarrowToBFloat16(float x) {
-  const unsigned bits = __float_as_uint(x);
-  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
 
 // A reducer folds values into a total from Start(), and Finish is told how many there were.
 struct SumReducer {

@@ -85,6 +85,11 @@ inline unsigned short NarrowToFloat16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
 }
+inline unsigned short NarrowToBFloat16(float value) {
+  unsigned short bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
 
 // From Hopper on, a kernel starts while the one before it drains. Every kernel must call this
 // before it touches global memory, and none may declare a pointer __restrict__, which would let the

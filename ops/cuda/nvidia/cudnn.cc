@@ -299,7 +299,7 @@ Result<std::unique_ptr<Kernel>> WithMovedFilter(Gpu& gpu, const Convolution& con
       computes == Convolution::kFilter ? Shape{outputs, depth} : Shape{depth, outputs};
   WEIR_ASSIGN_OR_RETURN(const Mover mover, Mover::Transposing(gpu, from, {1, 0}));
   ScratchLayout layout(engine->needs().scratch_bytes);
-  const ScratchPart filter = layout.AddFloats(depth * outputs);
+  const ScratchPart filter = layout.Add(kFloat32, depth * outputs);
   KernelNeeds needs{layout.bytes()};
   if (computes != Convolution::kResult)
     needs.unread_inputs = {computes == Convolution::kImage ? 0 : 1};

@@ -38,7 +38,7 @@ TEST_F(GpuSession, AGroupOfElementwiseOpsIsOneKernel) {
   const Output longer = BiasAdd(y * scale, Floats({5}), {.format = kNCHW}) - x;
   static constexpr Fusion kFuseAll[] = {[](auto, const Node&) { return true; }};
   Backend backend = BuiltInBackend();
-  backend.fusions = kFuseAll;
+  backend.gpu_fusions = kFuseAll;
   const Session session = MakeSession(graph, kOnlyGpu, backend);
   for (const Output& fetch : {Elu(-(x * scale) + x), longer}) {
     const auto actual = session.Run(feeds, {fetch});

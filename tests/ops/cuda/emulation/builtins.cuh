@@ -11,8 +11,30 @@
 #define blockDim (current_thread->block_size)
 #define gridDim (current_thread->grid_size)
 
-extern "C" float expf(float), expm1f(float), logf(float), fabsf(float), tanhf(float), sqrtf(float);
-inline float __fmul_rn(float a, float b) { return a * b; }
+// CUDA has each of these for both widths under one name, and for floats with an f after it.
+#define WEIR_UNARY(name)           \
+  extern "C" float name##f(float); \
+  extern "C" double name(double);  \
+  inline float name(float x) { return name##f(x); }
+#define WEIR_BINARY(name)                 \
+  extern "C" float name##f(float, float); \
+  extern "C" double name(double, double); \
+  inline float name(float a, float b) { return name##f(a, b); }
+// clang-format off
+WEIR_UNARY(acos) WEIR_UNARY(acosh) WEIR_UNARY(asin) WEIR_UNARY(asinh) WEIR_UNARY(atan)
+WEIR_UNARY(atanh) WEIR_UNARY(ceil) WEIR_UNARY(cos) WEIR_UNARY(cosh) WEIR_UNARY(erf)
+WEIR_UNARY(erfc) WEIR_UNARY(exp) WEIR_UNARY(expm1) WEIR_UNARY(fabs) WEIR_UNARY(floor)
+WEIR_UNARY(log) WEIR_UNARY(log1p) WEIR_UNARY(rint) WEIR_UNARY(round) WEIR_UNARY(sin)
+WEIR_UNARY(sinh) WEIR_UNARY(sqrt) WEIR_UNARY(tan) WEIR_UNARY(tanh) WEIR_UNARY(trunc)
+WEIR_BINARY(atan2) WEIR_BINARY(fmod) WEIR_BINARY(pow)
+// clang-format on
+#undef WEIR_UNARY
+#undef WEIR_BINARY
+
+                    inline float __fmul_rn(float a, float b) {
+  return a * b;
+}
+inline double __dmul_rn(double a, double b) { return a * b; }
 
 namespace weir::cuda {
 
@@ -91,6 +113,8 @@ inline unsigned atomicInc(unsigned* counter, unsigned limit) {
 }
 
 inline int min(int a, int b) { return a < b ? a : b; }
+inline int max(int a, int b) { return a > b ? a : b; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ULL * a * b >> 32; }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
@@ -147,6 +171,10 @@ void MultiplyOnTensorCores(Float4& sums, Float4 top, Float4 bottom, Float4 colum
 inline float WidenFloat16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short NarrowToFloat16(float value) {
   return __builtin_bit_cast(unsigned short, static_cast<_Float16>(value));
+}
+inline unsigned short NarrowToBFloat16(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 inline void AwaitPreviousKernel() { current_thread->awaited_previous_kernel = true; }

@@ -169,6 +169,11 @@ class EmulatedStream final : public Stream {
     return std::make_unique<EmulatedRecording>(std::move(work), queue_);
   }
 
+  Status Enqueue(Work work) {
+    queue_.push_back(std::move(work));
+    return {};
+  }
+
   void* state() const override { return state_; }
 
  private:
@@ -211,11 +216,6 @@ class EmulatedStream final : public Stream {
     return RunGrid(kernel, grid, arguments.data());
   }
 
-  Status Enqueue(Work work) {
-    queue_.push_back(std::move(work));
-    return {};
-  }
-
   Status CheckNotRecording() const {
     return recording_ ? Internal("a recording cannot involve the host") : Status();
   }
@@ -233,5 +233,9 @@ Result<std::unique_ptr<Stream>> EmulatedDriver::NewStream() {
 }  // namespace
 
 std::shared_ptr<Driver> NewEmulatedDriver() { return std::make_shared<EmulatedDriver>(); }
+
+Status EnqueueStandIn(Stream& emulated, Work work) {
+  return static_cast<EmulatedStream&>(emulated).Enqueue(std::move(work));
+}
 
 }  // namespace weir::cuda

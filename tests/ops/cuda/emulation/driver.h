@@ -1,6 +1,7 @@
 #ifndef WEIR_TESTS_OPS_CUDA_EMULATION_DRIVER_H_
 #define WEIR_TESTS_OPS_CUDA_EMULATION_DRIVER_H_
 
+#include <functional>
 #include <memory>
 
 #include "weir/ops/cuda/driver.h"
@@ -15,6 +16,9 @@ namespace weir::cuda {
 // - A host address given to a kernel or as the device's side of a copy is an error.
 // - A misaligned access traps.
 std::shared_ptr<Driver> NewEmulatedDriver();
+
+// Queues code that stands in for a kernel, and so may touch the device's memory.
+Status EnqueueStandIn(Stream& emulated, std::function<Status()> work);
 
 }  // namespace weir::cuda
 
