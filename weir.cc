@@ -17,6 +17,7 @@
 #include "weir/ops/rewrites/layout/rules.h"
 #include "weir/ops/rewrites/recognise/rules.h"
 #include "weir/ops/tune/tuner.h"
+#include "weir/ops/tune/vetting.h"
 #include "weir/ops/user_op_table.h"
 
 namespace weir {
@@ -35,6 +36,8 @@ constexpr Rewrite kSpecialisations[] = {
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};
+
+constexpr Fusion kGpuFusions[] = {FuseEpilogue, FuseGenerated};
 
 // Only the kernels for float32 take the others.
 constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
@@ -88,6 +91,7 @@ const OpTable& BuiltInOps() {
   static const auto* const ops = new OpTable({
       ActivationGradOps(),
       ActivationOps(),
+      AttentionOps(),
       BatchNormOps(),
       BlockOps(),
       CheckOps(),
@@ -98,6 +102,7 @@ const OpTable& BuiltInOps() {
       GatherOps(),
       HandleUpdateOps(),
       ImageOps(),
+      LayerNormOps(),
       ListOps(),
       LogicOps(),
       LossOps(),
@@ -120,7 +125,6 @@ const OpTable& BuiltInOps() {
       SliceOps(),
       SplitOps(),
       TensorArrayOps(),
-      TransformerOps(),
       UpdateOps(),
   }, FindUserOp);
   // clang-format on
@@ -134,15 +138,19 @@ Backend BuiltInBackend(const SessionOptions& options) {
   const auto make_cpu = [=, tuning = options.tuning](std::shared_ptr<ThreadPool> pool) {
     return tune::Tuned(MakeCpu(std::move(pool), winograd, reduced), tuning);
   };
-  const auto open_gpu = [tuning = options.tuning](const DeviceOptions& wanted) {
+  const auto open_gpu = [tuning = options.tuning,
+                         threads = options.threads](const DeviceOptions& wanted) {
     Result<std::shared_ptr<Device>> gpu = OpenCudaPlugin(wanted);
-    if (gpu.ok()) *gpu = tune::Tuned(*gpu, tuning);
+    if (!gpu.ok()) return gpu;
+    const auto judge = MakeCpu(PoolFor(threads), /*winograd=*/false, /*reduced=*/false);
+    *gpu = tune::Vetted(tune::Tuned(*gpu, tuning), judge, wanted.precision, tuning);
     return gpu;
   };
   return {.rewrites = kRewrites,
           .fusions = reduced ? std::span<const Fusion>(kReducedFusions) : kFusions,
           .make_cpu = make_cpu,
           .open_gpu = open_gpu,
+          .gpu_fusions = kGpuFusions,
           .specialisations = kSpecialisations,
           .cast = [](const Output& x, DType dtype) { return Cast(x, dtype); },
           .count_flops = CountFlops,

@@ -104,8 +104,8 @@ Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, 
   Function pieces;
   Node whole = node;
   for (Value& input : whole.inputs) input = AddParameter(pieces, {input.dtype(), input.shape()});
-  const Output result = node.op->decompose(whole)[0];
-  WEIR_RETURN_IF_ERROR(node.Blame(result.status()));
+  const std::vector<Output> results = node.op->decompose(whole);
+  for (const Output& result : results) WEIR_RETURN_IF_ERROR(node.Blame(result.status()));
 
   const auto name_of = [&](const Node& piece) {
     std::string name = absl::StrCat(record.name, "/", piece.name);
@@ -116,14 +116,14 @@ Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, 
     return spell(name_of(*value.node),
                  value.node->op == &kPlaceholderOp ? &kIdentityOp : value.node->op, value.index);
   };
-  const auto identity = [&](std::string name, std::string input, DType dtype) {
-    return NodeRecord{std::move(name), "Identity", {std::move(input)}, node.device, {{"T", dtype}}};
-  };
   std::vector<NodeRecord> records;
   // Each input is read once, after the node's controls.
   for (size_t i = 0; const Value& input : whole.inputs) {
-    NodeRecord& read =
-        records.emplace_back(identity(name_of(*input.node), record.inputs[i++], input.dtype()));
+    NodeRecord& read = records.emplace_back(NodeRecord{name_of(*input.node),
+                                                       "Identity",
+                                                       {record.inputs[i++]},
+                                                       node.device,
+                                                       {{"T", input.dtype()}}});
     read.inputs.insert(read.inputs.end(), record.inputs.begin() + std::ssize(whole.inputs),
                        record.inputs.end());
   }
@@ -132,9 +132,17 @@ Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, 
     records.push_back({name_of(*piece), piece->op_name, {}, node.device, piece->attrs});
     for (const Value& input : piece->inputs) records.back().inputs.push_back(spelt(input));
   }
-  records.push_back(identity(record.name, spelt(GraphAccess::ValueOf(result)), result.dtype()));
+  NodeRecord& last =
+      records.emplace_back(record.name, results.size() > 1 ? "IdentityN" : "Identity");
+  std::vector<DType> dtypes;
+  for (const Output& result : results) {
+    last.inputs.push_back(spelt(GraphAccess::ValueOf(result)));
+    dtypes.push_back(result.dtype());
+  }
+  last.device = node.device;
+  last.attrs = {{"T", dtypes.size() > 1 ? Attr(dtypes) : Attr(dtypes[0])}};
   for (const auto& hint : node.attrs) {
-    if (hint.first.starts_with('_')) records.back().attrs.insert(hint);
+    if (hint.first.starts_with('_')) last.attrs.insert(hint);
   }
   return records;
 }

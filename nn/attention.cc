@@ -5,6 +5,7 @@
 #include "weir/core/errors.h"
 #include "weir/nn/shapes.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/fused/transformer.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/matmul.h"
@@ -17,8 +18,20 @@ namespace weir::nn {
 namespace {
 
 // It is finite, so that a query that may attend to nothing gets the mean and not NaN.
-Output Masked(const Output& scores, const Output& allowed) {
-  return Select(allowed, scores, scores.dtype() == kFloat16 ? -6e4 : -1e30);
+float ScoreOfMasked(DType dtype) { return dtype == kFloat16 ? -6e4F : -1e30F; }
+
+// One op from q, k and v as [batch, time, heads, size], with the same batch, to the same layout.
+Output AttendAtOnce(std::vector<Input> inputs, const std::vector<Output>& masks, float scale,
+                    float fill) {
+  const AttentionParams::Axes by_head = {0, 2, 1, 3};
+  AttentionParams params = {.scale = scale,
+                            .factors = {{{by_head}, {{0, 2, 3, 1}}, {by_head}}},
+                            .steps = std::vector(masks.size(), ScoreStep{ScoreStep::kSelect, fill}),
+                            .output_axes = by_head,
+                            .broadcasts = false};
+  params.steps.push_back({ScoreStep::kSoftmax});
+  inputs.insert(inputs.end(), masks.begin(), masks.end());
+  return weir::Attention(inputs, params);
 }
 
 }  // namespace
@@ -29,6 +42,7 @@ Attention::Attention(std::string_view name, int64_t size, int64_t heads,
       size_(size),
       heads_(heads),
       causal_(options.causal),
+      drops_(options.dropout != 0),
       query_("query", size),
       key_("key", size),
       value_("value", size),
@@ -47,21 +61,34 @@ Output Attention::operator()(const Output& query, const Output& memory,
                                memory.shape()));
     }
     const int64_t head_size = size_ / heads_;
-    const Output queries = SplitHeads(query_(query) * (1 / std::sqrt(head_size)));
-    Output scores = BatchMatMul(queries, SplitHeads(key_(memory)), {.transpose_b = true});
-    if (mask) scores = Masked(scores, *mask);
+    const double scale = 1 / std::sqrt(head_size);
+    const float fill = ScoreOfMasked(query.dtype());
+    const Output q = SplitHeads(query_(query)), k = SplitHeads(key_(memory)),
+                 v = SplitHeads(value_(memory));
+    std::vector<Output> masks;
+    if (mask) masks.push_back(*mask);
     if (causal_) {
       const Output times = ExpandDims(Range(0, SizeAlong(query, 1)), 1);
-      scores = Masked(scores, LessEqual(Range(0, SizeAlong(memory, 1)), times));
+      masks.push_back(LessEqual(Range(0, SizeAlong(memory, 1)), times));
     }
-    const Output heads = BatchMatMul(dropout_(Softmax(scores)), SplitHeads(value_(memory)));
-    return output_(ReshapeAfter(Transpose(heads, {0, 2, 1, 3}), query, 2, {size_}));
+    const int64_t batch = query.shape()[0];
+    const bool same_batch =
+        query.name() == memory.name() || (batch != kAny && batch == memory.shape()[0]);
+    if (same_batch && !drops_ && (!mask || mask->shape().has_rank())) {
+      const Output heads = AttendAtOnce({q, k, v}, masks, static_cast<float>(scale), fill);
+      return output_(ReshapeAfter(heads, query, 2, {size_}));
+    }
+    const auto by_head = [](const Output& x) { return Transpose(x, {0, 2, 1, 3}); };
+    Output scores = BatchMatMul(by_head(q * scale), by_head(k), {.transpose_b = true});
+    for (const Output& allowed : masks) scores = Select(allowed, scores, fill);
+    const Output heads = BatchMatMul(dropout_(Softmax(scores)), by_head(v));
+    return output_(ReshapeAfter(by_head(heads), query, 2, {size_}));
   });
 }
 
-// To [batch, heads, time, size / heads].
+// To [batch, time, heads, size / heads].
 Output Attention::SplitHeads(const Output& x) const {
-  return Transpose(ReshapeAfter(x, x, 2, {heads_, size_ / heads_}), {0, 2, 1, 3});
+  return ReshapeAfter(x, x, 2, {heads_, size_ / heads_});
 }
 
 }  // namespace weir::nn

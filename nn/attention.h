@@ -36,6 +36,7 @@ class Attention : public Layer {
   int64_t size_;
   int64_t heads_;
   bool causal_;
+  bool drops_;
   Dense query_, key_, value_, output_;
   Dropout dropout_;
 };

@@ -1,118 +1,158 @@
 #include "weir/ops/cuda/backward.h"
 
-#include "weir/core/errors.h"
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "weir/ops/cuda/chain.h"
 #include "weir/ops/cuda/copy.h"
 #include "weir/ops/cuda/gemm.h"
 
 namespace weir::cuda {
 namespace {
 
-// The image's gradient is dy, with stride - 1 zeros between its cells, under the flipped filter.
-AxisParams ForImage(const AxisParams& axis) {
-  return {.input = (axis.output.value() - 1) * axis.stride + 1,
-          .output = Divisor(axis.input),
-          .taps = axis.taps,
-          .dilation = axis.dilation,
-          .pad = (axis.taps.value() - 1) * axis.dilation - axis.pad};
+// The cells of an image that are a stride apart all meet the same taps. So their gradient is a
+// convolution of the result's with those taps in reverse, which multiplies no zeros.
+struct Phase {
+  int first_cell;
+  int last_tap;
+  int tap_step;
+  AxisParams axis;  // Of that convolution.
+};
+
+// Those that meet any tap.
+std::vector<Phase> PhasesOf(const AxisParams& axis) {
+  const int common = std::gcd(axis.stride, axis.dilation), step = axis.stride / common;
+  std::vector<Phase> phases;
+  for (int tap = 0; tap < std::min(axis.taps.value(), step); ++tap) {
+    const int cell = ((tap * axis.dilation - axis.pad) % axis.stride + axis.stride) % axis.stride;
+    if (cell >= axis.input) continue;
+    const int taps = CeilDiv(axis.taps.value() - tap, step), last = tap + (taps - 1) * step;
+    phases.push_back({cell,
+                      last,
+                      step,
+                      {.input = axis.output.value(),
+                       .output = Divisor(CeilDiv(axis.input - cell, axis.stride)),
+                       .taps = Divisor(taps),
+                       .dilation = axis.dilation / common,
+                       .pad = (last * axis.dilation - axis.pad - cell) / axis.stride}});
+  }
+  return phases;
 }
 
-// The filter's is the image under dy, where the batch and the input channels change places.
-AxisParams ForFilter(const AxisParams& axis) {
-  return {axis.input, axis.taps, axis.output, axis.dilation, axis.stride, axis.pad};
-}
-
-Convolution AsForward(const Convolution& conv) {
-  const auto& [v, h] = conv.window;
-  const bool image = conv.computes == Convolution::kImage;
-  return {.batch = image ? conv.batch : conv.input_channels,
-          .window = image ? WindowParams{ForImage(v), ForImage(h)}
-                          : WindowParams{ForFilter(v), ForFilter(h)},
+Convolution ConvolutionOf(const Convolution& conv, const Phase& v, const Phase& h) {
+  return {.math = conv.math,
+          .batch = conv.batch,
+          .window = {v.axis, h.axis},
           .groups = conv.groups,
-          .input_channels = image ? conv.output_channels : conv.batch,
-          .output_channels = image ? conv.input_channels : conv.output_channels,
-          .math = conv.math};
+          .input_channels = conv.output_channels,
+          .output_channels = conv.input_channels};
 }
 
-// From [taps, inputs, groups, outputs] to [taps in reverse, outputs, groups, inputs].
-Result<Mover> FlipFilter(Gpu& gpu, const Convolution& conv) {
-  const int64_t taps = conv.depth() / conv.input_channels;
-  const int64_t outputs = conv.output_channels, all = conv.groups * outputs;
-  const int64_t tap = conv.input_channels * all;
-  const Shape shape{taps, outputs, conv.groups, conv.input_channels};
-  const LoopNest loops(shape, {{-tap, 1, outputs, all}}, StridesOf(shape));
-  return Mover::Create(gpu, kFloat32, {.start = {(taps - 1) * tap, 0}, .loops = loops});
+// From [taps, inputs, groups, outputs] to [the phase's taps in reverse, outputs, groups, inputs].
+Array FilterOf(Sequence& sequence, const Convolution& conv, const Phase& v, const Phase& h) {
+  const int64_t tap = int64_t{conv.input_channels} * conv.outputs();
+  const int64_t line = conv.window.horizontal.taps.value() * tap;
+  const Shape shape{v.axis.taps.value(), h.axis.taps.value(), conv.output_channels, conv.groups,
+                    conv.input_channels};
+  const std::vector<int64_t> strides = {-v.tap_step * line, -h.tap_step * tap, 1,
+                                        conv.output_channels, conv.outputs()};
+  const StridedCopy copy = {.start = {v.last_tap * line + h.last_tap * tap, 0},
+                            .loops = {shape, strides, StridesOf(shape)}};
+  return sequence.Derive(
+      conv.filter, absl::StrCat("phase ", shape, copy.start[0], " ", strides[0], " ", strides[1]),
+      FactorsOf(conv.math), shape.num_elements(),
+      [&](Sequence& steps, const Array& from, const Array& to) { AddCopy(steps, copy, from, to); });
 }
 
-Result<std::unique_ptr<Kernel>> PrepareImageGradient(Gpu& gpu, const Convolution& conv,
-                                                     std::shared_ptr<const Kernel> gemm) {
-  const auto& [v, h] = conv.window;
-  const int channels = conv.groups * conv.output_channels;
-  const Shape dense{conv.batch, v.output.value(), h.output.value(), channels};
-  const Shape spread{conv.batch, ForImage(v).input, ForImage(h).input, channels};
-  const int64_t spread_count = spread == dense ? 0 : spread.num_elements();
-  if (spread_count == kAny || spread_count > kMaxElements) return TooLarge("the spread gradient");
-  std::vector<int64_t> strides = StridesOf(spread);
-  strides[1] *= v.stride;
-  strides[2] *= h.stride;
-  WEIR_ASSIGN_OR_RETURN(
-      const Mover spreader,
-      Mover::Create(gpu, kFloat32, {.loops = {dense, StridesOf(dense), strides}}));
-  WEIR_ASSIGN_OR_RETURN(const Mover flipper, FlipFilter(gpu, conv));
+void AddImageGradient(Sequence& sequence, const Convolution& conv, const GemmSettings& settings) {
+  const auto& [vertical, horizontal] = conv.window;
+  const std::vector<Phase> rows = PhasesOf(vertical), columns = PhasesOf(horizontal);
+  const auto covers = [](const std::vector<Phase>& phases, const AxisParams& axis) {
+    return std::ssize(phases) == std::min(axis.stride, axis.input);
+  };
+  if (!covers(rows, vertical) || !covers(columns, horizontal)) sequence.Clear(conv.image);
 
-  ScratchLayout layout(gemm->needs().scratch_bytes);
-  const ScratchPart filter = layout.Add(kFloat32, conv.depth() * channels);
-  const ScratchPart cells = layout.Add(kFloat32, spread_count);
-  return MakeKernel(
-      {layout.bytes(), {0}}, [=, gemm = std::move(gemm)](Stream& stream, const KernelArgs& args) {
-        const void* dy = args.inputs[2];
-        if (spread_count != 0) {
-          WEIR_RETURN_IF_ERROR(stream.Fill(cells.In(args), 0, spread_count * sizeof(float)));
-          WEIR_RETURN_IF_ERROR(
-              spreader.Launch(stream, std::exchange(dy, cells.In(args)), cells.In(args)));
-        }
-        WEIR_RETURN_IF_ERROR(flipper.Launch(stream, args.inputs[1], filter.In(args)));
-        return RunOn(*gemm, args, dy, filter.In(args), args.outputs[0]);
-      });
+  const int64_t channels = int64_t{conv.groups} * conv.input_channels;
+  const auto shape_of = [&](int height, int width) {
+    return Shape{conv.batch, height, width, channels};
+  };
+  const Shape whole = shape_of(vertical.input, horizontal.input);
+  const Shape largest = shape_of(CeilDiv(vertical.input, vertical.stride),
+                                 CeilDiv(horizontal.input, horizontal.stride));
+  const Array cells =
+      largest == whole ? conv.image : sequence.Scratch(conv.image.dtype, largest.num_elements());
+  const Array dy = Converted(sequence, conv.result, FactorsOf(conv.math));
+  for (const Phase& v : rows) {
+    for (const Phase& h : columns) {
+      Convolution part = ConvolutionOf(conv, v, h);
+      part.image = dy;
+      part.filter = FilterOf(sequence, conv, v, h);
+      part.result = cells;
+      AddGemm(sequence, part.Forward(), settings);
+      if (largest == whole) continue;
+      const Shape shape = shape_of(v.axis.output.value(), h.axis.output.value());
+      std::vector<int64_t> strides = StridesOf(whole);
+      const int64_t start = v.first_cell * strides[1] + h.first_cell * strides[2];
+      strides[1] *= vertical.stride;
+      strides[2] *= horizontal.stride;
+      AddCopy(sequence, {.start = {0, start}, .loops = {shape, StridesOf(shape), strides}}, cells,
+              conv.image);
+    }
+  }
 }
 
-Result<std::unique_ptr<Kernel>> PrepareFilterGradient(Gpu& gpu, const Convolution& conv,
-                                                      std::shared_ptr<const Kernel> gemm) {
-  const auto& [v, h] = conv.window;
-  const int channels = conv.groups * conv.output_channels;
-  const Shape x_shape{conv.batch, v.input * h.input * conv.groups, conv.input_channels};
-  const Shape dy_shape{conv.batch, conv.rows() / conv.batch, channels};
-  const Shape sums_shape{conv.input_channels, conv.depth() / conv.input_channels, channels};
-  WEIR_ASSIGN_OR_RETURN(const Mover move_x, Mover::Transposing(gpu, x_shape, {2, 1, 0}));
-  WEIR_ASSIGN_OR_RETURN(const Mover move_dy, Mover::Transposing(gpu, dy_shape, {1, 0, 2}));
-  WEIR_ASSIGN_OR_RETURN(const Mover move_sums, Mover::Transposing(gpu, sums_shape, {1, 0, 2}));
+// The filter's gradient is the image under the result's, where the batch and the input channels
+// change places.
+Convolution ForFilter(const Convolution& conv) {
+  const auto turned = [](const AxisParams& axis) -> AxisParams {
+    return {axis.input, axis.taps, axis.output, axis.dilation, axis.stride, axis.pad};
+  };
+  return {.math = conv.math,
+          .batch = conv.input_channels,
+          .window = {turned(conv.window.vertical), turned(conv.window.horizontal)},
+          .groups = conv.groups,
+          .input_channels = conv.batch,
+          .output_channels = conv.output_channels};
+}
 
-  ScratchLayout layout(gemm->needs().scratch_bytes);
-  const ScratchPart x = layout.Add(kFloat32, x_shape.num_elements());
-  const ScratchPart dy = layout.Add(kFloat32, dy_shape.num_elements());
-  const ScratchPart sums = layout.Add(kFloat32, sums_shape.num_elements());
-  return MakeKernel(
-      {layout.bytes(), {1}}, [=, gemm = std::move(gemm)](Stream& stream, const KernelArgs& args) {
-        WEIR_RETURN_IF_ERROR(move_x.Launch(stream, args.inputs[0], x.In(args)));
-        WEIR_RETURN_IF_ERROR(move_dy.Launch(stream, args.inputs[2], dy.In(args)));
-        WEIR_RETURN_IF_ERROR(RunOn(*gemm, args, x.In(args), dy.In(args), sums.In(args)));
-        return move_sums.Launch(stream, sums.In(args), args.outputs[0]);
-      });
+void AddFilterGradient(Sequence& sequence, const Convolution& conv, const GemmSettings& settings) {
+  Convolution turned = ForFilter(conv);
+  turned.image = sequence.Scratch(FactorsOf(conv.math), conv.image.count);
+  turned.filter = sequence.Scratch(FactorsOf(conv.math), conv.result.count);
+  turned.result = sequence.Scratch(conv.filter.dtype, conv.filter.count);
+  const auto between = [](const Array& array, int64_t first, int64_t last) {
+    return Shape{first, array.count / first / last, last};
+  };
+  AddTranspose(sequence, between(conv.image, conv.batch, conv.input_channels), {2, 1, 0},
+               conv.image, turned.image);
+  AddTranspose(sequence, between(conv.result, conv.batch, conv.outputs()), {1, 0, 2}, conv.result,
+               turned.filter);
+  AddGemm(sequence, turned.Forward(), settings);
+  AddTranspose(sequence, between(conv.filter, conv.input_channels, conv.outputs()), {1, 0, 2},
+               turned.result, conv.filter);
 }
 
 }  // namespace
 
-Candidates BackwardCandidates(Gpu& gpu, const Convolution& conv) {
-  Candidates candidates = GemmCandidates(gpu, AsForward(conv));
-  for (Candidate& candidate : candidates) {
-    candidate.prepare =
-        [&gpu, conv, forward = std::move(candidate.prepare)]() -> Result<std::unique_ptr<Kernel>> {
-      WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> gemm, forward());
-      return conv.computes == Convolution::kImage
-                 ? PrepareImageGradient(gpu, conv, std::move(gemm))
-                 : PrepareFilterGradient(gpu, conv, std::move(gemm));
-    };
+Candidates BackwardCandidates(const Problem& problem, Gpu& gpu, const Convolution& conv) {
+  if (conv.computes == Convolution::kFilter) {
+    return GemmCandidates(problem, gpu, ForFilter(conv).Forward(),
+                          [conv](Sequence& sequence, const GemmSettings& settings) {
+                            AddFilterGradient(sequence, conv, settings);
+                          });
   }
-  return candidates;
+  const std::vector<Phase> rows = PhasesOf(conv.window.vertical),
+                           columns = PhasesOf(conv.window.horizontal);
+  if (rows.empty() || columns.empty()) return {ZerosCandidate(problem)};
+  // The phase with the most cells has the most tiles, which bound the splits.
+  const auto widest = [](const std::vector<Phase>& phases) {
+    return std::ranges::min(phases, {}, &Phase::first_cell);
+  };
+  return GemmCandidates(problem, gpu, ConvolutionOf(conv, widest(rows), widest(columns)).Forward(),
+                        [conv](Sequence& sequence, const GemmSettings& settings) {
+                          AddImageGradient(sequence, conv, settings);
+                        });
 }
 
 }  // namespace weir::cuda

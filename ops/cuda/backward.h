@@ -6,9 +6,9 @@
 
 namespace weir::cuda {
 
-// For a gradient of a convolution in which no tensor is empty. Each is itself a convolution, of
+// For a gradient of a convolution in which no tensor is empty. Each is made of convolutions of
 // operands that are first rearranged, and so there is a candidate for each setting of the GEMM.
-Candidates BackwardCandidates(Gpu& gpu, const Convolution& conv);
+Candidates BackwardCandidates(const Problem& problem, Gpu& gpu, const Convolution& conv);
 
 }  // namespace weir::cuda
 

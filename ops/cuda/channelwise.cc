@@ -1,98 +1,81 @@
 #include "weir/ops/cuda/channelwise.h"
 
 #include "absl/strings/substitute.h"
-#include "weir/core/errors.h"
-#include "weir/ops/cuda/launch.h"
+#include "weir/ops/cuda/families.h"
 
 namespace weir::cuda {
 namespace {
 
-// The side of a window that is worth unrolling, or 0. The one-element forms, which seldom run, are
-// compiled only once.
+// The side of a window that is worth unrolling, or 0.
 int UnrolledSide(const WindowParams& window, int width) {
   const int side = window.vertical.taps.value();
   return width > 1 && side == window.horizontal.taps.value() && side <= 7 ? side : 0;
 }
 
-ChannelwiseParams ChannelwiseParamsOf(const Convolution& conv) {
-  const int channels = conv.groups * conv.output_channels;
-  return {conv.window, conv.rows() * channels, Divisor(channels), Divisor(conv.output_channels),
-          conv.activation};
+template <auto kCandidate>
+Candidates OfferPooling(const Problem& problem, const GpuContext& context) {
+  const auto empty = [](const Operand& operand) { return operand.shape.num_elements() == 0; };
+  if (kCandidate == PoolGradientCandidate && std::ranges::any_of(problem.operands, empty))
+    return {ZerosCandidate(problem)};
+  const WindowGeometry geometry = GeometryOf(problem);
+  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
+  if (!window.ok()) return Refusal(window.status());
+  return {kCandidate(problem, context.gpu, problem.op().starts_with("Max"), *window,
+                     static_cast<int>(geometry.in_channels))};
 }
 
-Result<std::unique_ptr<Kernel>> PrepareDepthwise(Gpu& gpu, const Convolution& conv) {
-  const auto program = [&](int width) -> Program {
-    return {"window.cuh",
-            absl::Substitute("Depthwise<$0, $1>", width, UnrolledSide(conv.window, width))};
-  };
-  const bool packs = conv.output_channels == 1 && conv.groups % 4 == 0;
-  WEIR_ASSIGN_OR_RETURN(const auto function, PackedFunction::Create(gpu, packs, program));
-  return MakeKernel(
-      {}, [=, params = ChannelwiseParamsOf(conv)](Stream& stream, const KernelArgs& args) {
-        return function.Launch(stream, params.count, params, args.inputs[0], args.inputs[1],
-                               conv.BiasIn(args), conv.ResidualIn(args), args.outputs[0]);
-      });
+template <auto kCandidate>
+constexpr GpuKernels PoolRow(std::string_view op) {
+  return {op, GivesSingles, OfferPooling<kCandidate>, /*fuses=*/false, {Narrowing::kPasses}};
 }
 
-Result<std::unique_ptr<Kernel>> PreparePool(Gpu& gpu, std::string_view reducer,
-                                            const ChannelwiseParams& params) {
-  const auto program = [&](int width) -> Program {
-    return {"window.cuh", absl::Substitute("Pool<$0, $1, $2>", reducer, width,
-                                           UnrolledSide(params.window, width))};
-  };
-  const bool packs = params.channels.value() % 4 == 0;
-  WEIR_ASSIGN_OR_RETURN(const auto function, PackedFunction::Create(gpu, packs, program));
-  return MakeKernel({}, [=](Stream& stream, const KernelArgs& args) {
-    return function.Launch(stream, params.count, params, args.inputs[0], args.outputs[0]);
-  });
-}
+constexpr GpuKernels kPoolRows[] = {
+    PoolRow<PoolCandidate>("AvgPool"), PoolRow<PoolGradientCandidate>("AvgPoolGrad"),
+    PoolRow<PoolCandidate>("MaxPool"), PoolRow<PoolGradientCandidate>("MaxPoolGrad")};
 
 }  // namespace
 
-Candidate DepthwiseCandidate(Gpu& gpu, const Convolution& conv) {
-  return {"weir:depthwise", [&gpu, conv] { return PrepareDepthwise(gpu, conv); }};
+std::span<const GpuKernels> PoolKernels() { return kPoolRows; }
+
+Candidate DepthwiseCandidate(const Problem& problem, Gpu& gpu, const Convolution& conv) {
+  return CandidateOf("weir:depthwise", problem, gpu, [conv](Sequence& sequence) {
+    const int width = conv.output_channels == 1 ? WidthFor(conv.groups, {conv.image.dtype}) : 1;
+    const ChannelwiseParams params = {conv.window, static_cast<int>(conv.result.count),
+                                      Divisor(conv.outputs()), Divisor(conv.output_channels)};
+    sequence.Launch(
+        {"window.cuh",
+         absl::Substitute("Depthwise<$0, $1, $2, $3>", TypeOf(conv.image.dtype),
+                          TypeOf(conv.filter.dtype), width, UnrolledSide(conv.window, width))},
+        GridOf(params.count / width), params, conv.image, conv.filter,
+        conv.finishing.Into(conv.result));
+  });
 }
 
-Candidate PoolCandidate(Gpu& gpu, std::string_view reducer, int batch, const WindowParams& window,
+Candidate PoolCandidate(const Problem& problem, Gpu& gpu, bool maximum, const WindowParams& window,
                         int channels) {
-  const int pixels = batch * window.vertical.output.value() * window.horizontal.output.value();
-  const ChannelwiseParams params = {window, pixels * channels, Divisor(channels)};
-  return {"weir:pool", [&gpu, reducer, params] { return PreparePool(gpu, reducer, params); }};
+  return CandidateOf("weir:pool", problem, gpu, [=, &problem](Sequence& sequence) {
+    const Array image = Array::Input(problem, 0), result = Array::Output(problem);
+    const int width = WidthFor(channels, {image.dtype});
+    const ChannelwiseParams params = {window, static_cast<int>(result.count), Divisor(channels)};
+    sequence.Launch(
+        {"window.cuh", absl::Substitute("Pool<$0Reducer<float>, $1, $2, $3, $4>",
+                                        maximum ? "Max" : "Mean", TypeOf(image.dtype),
+                                        TypeOf(result.dtype), width, UnrolledSide(window, width))},
+        GridOf(params.count / width), params, image, result);
+  });
 }
 
-Candidate PoolGradientCandidate(Gpu& gpu, std::optional<int> image, int gradient, int batch,
+Candidate PoolGradientCandidate(const Problem& problem, Gpu& gpu, bool maximum,
                                 const WindowParams& window, int channels) {
-  const int pixels = batch * window.vertical.input * window.horizontal.input;
-  const ChannelwiseParams params = {window, pixels * channels, Divisor(channels)};
-  return {"weir:pool", [=, &gpu]() -> Result<std::unique_ptr<Kernel>> {
-            const char* entry = image ? "PoolGradient<true>" : "PoolGradient<false>";
-            WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({"window.cuh", entry}));
-            KernelNeeds needs;
-            for (int i = 0; i < gradient; ++i) {
-              if (i != image) needs.unread_inputs.push_back(i);
-            }
-            return MakeKernel(needs, [=](Stream& stream, const KernelArgs& args) {
-              return stream.Launch(*function, GridOf(params.count), params,
-                                   args.inputs[image.value_or(gradient)], args.inputs[gradient],
-                                   args.outputs[0]);
-            });
-          }};
-}
-
-Result<std::unique_ptr<Kernel>> WithEpilogue(Gpu& gpu, const Convolution& conv,
-                                             std::unique_ptr<Kernel> sums) {
-  if (!conv.bias && !conv.residual && conv.activation.kind == ActivationParams::kNone) return sums;
-  const auto program = [](int width) -> Program {
-    return {"epilogue.cuh", absl::Substitute("Finish<$0>", width)};
-  };
-  const ChannelwiseParams params = ChannelwiseParamsOf(conv);
-  const bool packs = params.channels.value() % 4 == 0;
-  WEIR_ASSIGN_OR_RETURN(const auto function, PackedFunction::Create(gpu, packs, program));
-  const KernelNeeds needs = sums->needs();
-  return MakeKernel(needs, [=, sums = std::move(sums)](Stream& stream, const KernelArgs& args) {
-    WEIR_RETURN_IF_ERROR(sums->Run(args));
-    return function.Launch(stream, params.count, params, conv.BiasIn(args), conv.ResidualIn(args),
-                           args.outputs[0]);
+  return CandidateOf("weir:pool", problem, gpu, [=, &problem](Sequence& sequence) {
+    const Array image = maximum ? Array::Input(problem, 0) : Array();
+    const Array dy = Array::Input(problem, problem.num_inputs - 1), dx = Array::Output(problem);
+    const int width = WidthFor(channels, {dy.dtype});
+    const ChannelwiseParams params = {window, static_cast<int>(dx.count), Divisor(channels)};
+    sequence.Launch({"window.cuh", absl::Substitute("PoolGradient<$0, $1, $2, $3, $4>", maximum,
+                                                    TypeOf(image.dtype), TypeOf(dy.dtype),
+                                                    TypeOf(dx.dtype), width)},
+                    GridOf(params.count / width), params, image, dy, dx);
   });
 }
 

@@ -1,19 +1,15 @@
-// Turns the problems of convolution, matrix products and pooling into their GPU kernels' terms.
-
 #include "weir/ops/cuda/convolution.h"
 
 #include <algorithm>
 
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/backward.h"
+#include "weir/ops/cuda/chain.h"
 #include "weir/ops/cuda/channelwise.h"
+#include "weir/ops/cuda/copy.h"
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/gemm.h"
-#include "weir/ops/cuda/launch.h"
-#include "weir/ops/geometry/epilogue.h"
-#include "weir/ops/geometry/product.h"
-#include "weir/ops/geometry/window.h"
-#include "weir/ops/matmul.h"
+#include "weir/ops/cuda/vendor/offers.h"
 
 namespace weir::cuda {
 namespace {
@@ -29,123 +25,140 @@ Result<AxisParams> AxisOf(const Sweep& sweep) {
       fit(sweep.stride), fit(sweep.dilation),        fit(sweep.pad_before)};
 }
 
-// None if the kernels lack it.
-std::optional<ActivationParams::Kind> KindOf(Activation activation) {
-  // clang-format off
-  switch (activation) {
-    case Activation::kNone:      return ActivationParams::kNone;
-    case Activation::kRelu:      return ActivationParams::kRelu;
-    case Activation::kRelu6:     return ActivationParams::kRelu6;
-    case Activation::kLeakyRelu: return ActivationParams::kLeakyRelu;
-    case Activation::kElu:       return ActivationParams::kElu;
-    case Activation::kSigmoid:   return ActivationParams::kSigmoid;
-    case Activation::kTanh:      return ActivationParams::kTanh;
-    case Activation::kSwish:     return ActivationParams::kSwish;
-    case Activation::kGelu:
-    case Activation::kGeluTanh:
-    case Activation::kSaturate:
-    case Activation::kHardSwish: break;
-  }
-  // clang-format on
-  return std::nullopt;
+bool IsPointwise(const Convolution& conv) {
+  const auto is_plain = [](const AxisParams& axis) {
+    return axis.taps.value() == 1 && axis.pad == 0 && axis.output.value() == axis.input &&
+           (axis.stride == 1 || axis.input == 1);
+  };
+  return conv.groups == 1 && is_plain(conv.window.vertical) && is_plain(conv.window.horizontal);
 }
 
-Candidates Offer(Convolution conv, const Problem& problem, const GpuContext& context) {
-  const std::optional<Epilogue> epilogue = EpilogueOf(problem);
-  const auto activation = epilogue ? KindOf(epilogue->activation) : std::nullopt;
-  if (!activation) return {};
-  conv.math = context.math;
-  if (conv.computes == Convolution::kResult) conv.filter = problem.input(1).constant;
-  conv.bias = epilogue->bias;
-  conv.residual = epilogue->residual;
-  conv.activation = {*activation, epilogue->alpha};
+// What a pointwise convolution computes, as a product of matrices with a row for each pixel.
+Product AsPlainProduct(const Convolution& conv) {
+  const int pixels = conv.Forward().rows(), inputs = conv.input_channels,
+            outputs = conv.output_channels;
+  const Matrices image{conv.image, inputs}, filter{conv.filter, outputs},
+      result{conv.result, outputs};
+  if (conv.computes == Convolution::kImage) {
+    return {conv.math, pixels, outputs, inputs, result, filter.Transposed(), image};
+  }
+  if (conv.computes == Convolution::kFilter) {
+    return {conv.math, inputs, pixels, outputs, image.Transposed(), result, filter};
+  }
+  return {conv.math, pixels, inputs, outputs, image, filter, result, {}, {}, conv.finishing};
+}
 
-  const bool forward = conv.computes == Convolution::kResult;
-  Candidates candidates = (forward ? GemmCandidates : BackwardCandidates)(context.gpu, conv);
-  if (forward && conv.input_channels == 1 && conv.groups > 1) {
-    candidates.emplace_back(DepthwiseCandidate(context.gpu, conv)).cost = Cost::kSuited;
-  }
-  // cuDNN may go through Winograd's transforms or Fourier's.
-  const bool keeps_ties = !conv.matrix_product && problem.params<Window>().keeps_ties;
-  if (context.library != nullptr && !keeps_ties && problem.input(0).shape.num_elements() > 0) {
-    for (const Candidate& call : context.library(context.gpu, conv)) {
-      candidates.emplace_back(call).cost = Cost::kLibrary;
-    }
-  }
-  return candidates;
+Candidates ForwardCandidates(const Problem& problem, Gpu& gpu, const Convolution& conv) {
+  Convolution padded = conv;
+  padded.input_channels = PaddedChannels(conv);
+  return GemmCandidates(problem, gpu, padded.Forward(),
+                        [=](Sequence& sequence, const GemmSettings& settings) {
+                          Product product = padded.Forward();
+                          product.input.array = PaddedImage(sequence, conv);
+                          product.filter.array = PaddedFilter(sequence, conv);
+                          AddGemm(sequence, product, settings);
+                        });
 }
 
 template <Convolution::Computes kComputes>
 Candidates OfferConvolution(const Problem& problem, const GpuContext& context) {
+  constexpr bool kForward = kComputes == Convolution::kResult;
   const auto empty = [](const Operand& operand) { return operand.shape.num_elements() == 0; };
-  if (kComputes != Convolution::kResult && std::ranges::any_of(problem.operands, empty)) {
-    return {ZerosCandidate(problem)};
+  const bool has_empty = std::ranges::any_of(problem.operands, empty);
+  if (!kForward && has_empty) return {ZerosCandidate(problem)};
+  const std::optional<Finishing> finishing = Finishing::Of(problem);
+  if (!finishing) return {};
+  const WindowGeometry geometry = GeometryOf(problem);
+  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
+  if (!window.ok()) return Refusal(window.status());
+  const auto array = [&](Convolution::Computes role, int input) {
+    return role == kComputes ? Array::Output(problem) : Array::Input(problem, input);
+  };
+  const Convolution conv = {kComputes,
+                            context.MathOf(problem),
+                            static_cast<int>(geometry.batch),
+                            *window,
+                            static_cast<int>(geometry.groups),
+                            static_cast<int>(geometry.in_channels / geometry.groups),
+                            static_cast<int>(geometry.out_channels / geometry.groups),
+                            array(Convolution::kImage, 0),
+                            array(Convolution::kFilter, 1),
+                            array(Convolution::kResult, 2),
+                            *finishing};
+
+  Candidates candidates = IsPointwise(conv)
+                              ? OfferPlainProduct(problem, context, AsPlainProduct(conv))
+                          : kForward ? ForwardCandidates(problem, context.gpu, conv)
+                                     : BackwardCandidates(problem, context.gpu, conv);
+  if (kForward && conv.input_channels == 1 && conv.groups > 1) {
+    candidates = {DepthwiseCandidate(problem, context.gpu, conv)};
   }
-  const WindowGeometry geometry = GeometryOf(problem);
-  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
-  if (!window.ok()) return Refusal(window.status());
-  return Offer({.batch = static_cast<int>(geometry.batch),
-                .window = *window,
-                .groups = static_cast<int>(geometry.groups),
-                .input_channels = static_cast<int>(geometry.in_channels / geometry.groups),
-                .output_channels = static_cast<int>(geometry.out_channels / geometry.groups),
-                .computes = kComputes},
-               problem, context);
+  if (!has_empty) OfferCudnn(problem, context, conv, candidates);
+  return candidates;
 }
 
-Candidates OfferProduct(const Problem& problem, const GpuContext& context) {
-  const auto [transpose_a, transpose_b] = problem.params<MatMulOptions>();
-  const ProductGeometry product = ProductOf(problem);
-  return Offer({.batch = static_cast<int>(product.rows),
-                .input_channels = static_cast<int>(product.depth),
-                .output_channels = static_cast<int>(product.columns),
-                .matrix_product = true,
-                .transpose_input = transpose_a,
-                .transpose_filter = transpose_b},
-               problem, context);
+template <Convolution::Computes kComputes>
+constexpr GpuKernels ConvolutionRow(std::string_view op) {
+  constexpr bool kForward = kComputes == Convolution::kResult;
+  return {op,
+          GivesSingles,
+          OfferConvolution<kComputes>,
+          /*fuses=*/kForward,
+          {Narrowing::kRounds, kForward ? 2 : 3}};
 }
-
-Candidates OfferPool(const Problem& problem, const GpuContext& context) {
-  const WindowGeometry geometry = GeometryOf(problem);
-  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
-  if (!window.ok()) return Refusal(window.status());
-  return {PoolCandidate(context.gpu, problem.op() == "MaxPool" ? "MaxReducer" : "MeanReducer",
-                        static_cast<int>(geometry.batch), *window,
-                        static_cast<int>(geometry.in_channels))};
-}
-
-Candidates OfferPoolGradient(const Problem& problem, const GpuContext& context) {
-  const int gradient = problem.num_inputs - 1;
-  if (problem.input(gradient).shape.num_elements() == 0) return {ZerosCandidate(problem)};
-  const WindowGeometry geometry = GeometryOf(problem);
-  const Result<WindowParams> window = ParamsOf(geometry.height, geometry.width);
-  if (!window.ok()) return Refusal(window.status());
-  const auto image = problem.op() == "MaxPoolGrad" ? std::optional(0) : std::nullopt;
-  return {PoolGradientCandidate(context.gpu, image, gradient, static_cast<int>(geometry.batch),
-                                *window, static_cast<int>(geometry.in_channels))};
-}
-
-bool GivesFloat32(const Problem& problem) { return problem.output(0).dtype == kFloat32; }
-
-using enum Convolution::Computes;
 
 constexpr GpuKernels kConvolutionRows[] = {
-    {"AvgPool", TakesFloat32, OfferPool},
-    {"AvgPoolGrad", GivesFloat32, OfferPoolGradient},
-    {"Conv2D", TakesFloat32, OfferConvolution<kResult>, /*fuses=*/true},
-    {"Conv2DBackpropFilter", GivesFloat32, OfferConvolution<kFilter>},
-    {"Conv2DBackpropInput", GivesFloat32, OfferConvolution<kImage>},
-    {"DepthwiseConv2dNative", TakesFloat32, OfferConvolution<kResult>, /*fuses=*/true},
-    {"DepthwiseConv2dNativeBackpropFilter", GivesFloat32, OfferConvolution<kFilter>},
-    {"DepthwiseConv2dNativeBackpropInput", GivesFloat32, OfferConvolution<kImage>},
-    {"MatMul", TakesFloat32, OfferProduct, /*fuses=*/true},
-    {"MaxPool", TakesFloat32, OfferPool},
-    {"MaxPoolGrad", GivesFloat32, OfferPoolGradient},
+    ConvolutionRow<Convolution::kResult>("Conv2D"),
+    ConvolutionRow<Convolution::kFilter>("Conv2DBackpropFilter"),
+    ConvolutionRow<Convolution::kImage>("Conv2DBackpropInput"),
+    ConvolutionRow<Convolution::kResult>("DepthwiseConv2dNative"),
+    ConvolutionRow<Convolution::kFilter>("DepthwiseConv2dNativeBackpropFilter"),
+    ConvolutionRow<Convolution::kImage>("DepthwiseConv2dNativeBackpropInput"),
 };
+
+// `array`, with each run of `length` elements made as much longer as the channels are.
+Array Padded(Sequence& sequence, const Convolution& conv, const Array& array, int64_t length) {
+  const DType dtype = FactorsOf(conv.math);
+  if (PaddedChannels(conv) == conv.input_channels) return Converted(sequence, array, dtype);
+  return sequence.Derive(array, absl::StrCat("padded ", length), dtype,
+                         array.count / conv.input_channels * PaddedChannels(conv),
+                         [&](Sequence& steps, const Array& from, const Array& to) {
+                           AddPadding(steps, length, from, to);
+                         });
+}
 
 }  // namespace
 
 std::span<const GpuKernels> ConvolutionKernels() { return kConvolutionRows; }
+
+Product Convolution::Forward() const {
+  return {.math = math,
+          .images = batch,
+          .channels = input_channels,
+          .columns = output_channels,
+          .input = {image, groups * input_channels, 1, {input_channels}},
+          .filter = {filter, outputs(), 1, {output_channels}},
+          .result = {result, outputs(), 1, {output_channels}},
+          .groups = {groups},
+          .window = window,
+          .finishing = finishing,
+          .groups_share_bias = false};
+}
+
+int PaddedChannels(const Convolution& conv) {
+  const bool pads = PackOf(conv.math) == 8 && conv.groups == 1 &&
+                    conv.computes != Convolution::kImage && conv.image.count > 0 &&
+                    std::max(conv.image.count, conv.filter.count) <= kMaxElements / 8;
+  return pads ? CeilDiv(conv.input_channels, 8) * 8 : conv.input_channels;
+}
+
+Array PaddedImage(Sequence& sequence, const Convolution& conv) {
+  return Padded(sequence, conv, conv.image, conv.input_channels);
+}
+
+Array PaddedFilter(Sequence& sequence, const Convolution& conv) {
+  return Padded(sequence, conv, conv.filter, int64_t{conv.input_channels} * conv.output_channels);
+}
 
 Result<WindowParams> ParamsOf(const Sweep& height, const Sweep& width) {
   WindowParams window;

@@ -3,51 +3,69 @@
 #include "weir/ops/cuda/copy.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "absl/strings/substitute.h"
-#include "weir/core/errors.h"
 #include "weir/ops/cuda/families.h"
 
 namespace weir::cuda {
 namespace {
 
-bool MovesWholePacks(const LoopNest& nest) {
-  const std::span<const Loop> outer = nest.loops().first(nest.loops().size() - 1);
-  return nest.inner().strides == Offsets{1, 1} && nest.inner().size % 4 == 0 &&
-         std::ranges::all_of(outer, [](const Loop& loop) {
-           return loop.strides[0] % 4 == 0 && loop.strides[1] % 4 == 0;
-         });
+// The greatest number that divides the start and the length of every run, or 1 if they are strided.
+int64_t GrainOf(const StridedCopy& copy) {
+  if (copy.loops.inner().strides != Offsets{1, 1}) return 1;
+  int64_t grain = std::gcd(copy.loops.inner().size, std::gcd(copy.start[0], copy.start[1]));
+  for (const Loop& loop : copy.loops.loops().first(copy.loops.loops().size() - 1)) {
+    grain = std::gcd(grain, std::gcd(loop.strides[0], loop.strides[1]));
+  }
+  return grain;
+}
+
+// Elements that stay as they are go as integers, so that dtypes of one size share a kernel.
+std::string TypesOf(const Array& from, const Array& to) {
+  const auto name = from.dtype == to.dtype ? StorageOf : TypeOf;
+  return absl::StrCat(name(from.dtype), ", ", name(to.dtype));
+}
+
+// Returns whether the copy turns matrices that are large enough to go in tiles.
+bool AddTiledCopy(Sequence& sequence, LoopNest nest, const Array& from, const Array& to) {
+  constexpr int kSide = 32;
+  const auto dense =
+      std::ranges::find_if(nest.loops(), [](const Loop& loop) { return loop.strides[0] == 1; });
+  if (dense >= nest.loops().end() - 1 || nest.inner().strides[1] != 1 ||
+      std::min(dense->size, nest.inner().size) < kSide / 2) {
+    return false;
+  }
+  const Loop input = nest.Remove(dense - nest.loops().begin()), output = nest.RemoveInner();
+  const auto tiles = [](const Loop& loop) {
+    return Divisor(CeilDiv(static_cast<int>(loop.size), kSide));
+  };
+  const TransposeParams params = {ParamsOf(nest),
+                                  tiles(input),
+                                  tiles(output),
+                                  static_cast<int>(input.size),
+                                  static_cast<int>(output.size),
+                                  static_cast<int>(output.strides[0]),
+                                  static_cast<int>(input.strides[1])};
+  sequence.Launch({"copy.cuh", absl::StrCat("Transpose<", TypesOf(from, to), ">")},
+                  {params.outer.count * params.input_tiles.value() * params.output_tiles.value(), 1,
+                   kBlockThreads, kSide * (kSide + 1) * static_cast<int>(SizeOf(to.dtype))},
+                  params, from, to);
+  return true;
 }
 
 std::vector<CopyPlan> PerOutput(CopyPlan plan) { return {std::move(plan)}; }
 std::vector<CopyPlan> PerOutput(std::vector<CopyPlan> plans) { return plans; }
 
 template <auto kPlan>
-Result<std::unique_ptr<Kernel>> PrepareCopies(const Problem& problem, Gpu& gpu) {
-  struct Launch {
-    Mover mover;
-    int input;
-    int output;
-  };
-  std::vector<Launch> launches;
-  CopyPlan all;
+void BuildCopies(Sequence& sequence, const Problem& problem) {
   for (int output = 0; const CopyPlan& plan : PerOutput(kPlan(problem))) {
     for (const StridedCopy& copy : plan.copies) {
-      WEIR_ASSIGN_OR_RETURN(const Mover mover, Mover::Create(gpu, problem.output(0).dtype, copy));
-      launches.push_back({mover, copy.input, output});
-      all.copies.push_back(copy);
+      AddCopy(sequence, copy, Array::Input(problem, copy.input), Array::Output(problem, output));
     }
     ++output;
   }
-  return MakeKernel(
-      {.unread_inputs = all.UnreadInputs(problem)},
-      [launches = std::move(launches)](Stream& stream, const KernelArgs& args) {
-        for (const auto& [mover, input, output] : launches) {
-          WEIR_RETURN_IF_ERROR(mover.Launch(stream, args.inputs[input], args.outputs[output]));
-        }
-        return Status();
-      });
 }
 
 bool MovesNoStrings(const Problem& problem) {
@@ -58,7 +76,11 @@ constexpr char kCopyName[] = "weir:copy";
 
 template <auto kPlan>
 constexpr GpuKernels CopyRow(std::string_view op) {
-  return {op, MovesNoStrings, OfferOne<PrepareCopies<kPlan>, kCopyName>};
+  return {op,
+          MovesNoStrings,
+          OfferSequence<BuildCopies<kPlan>, kCopyName>,
+          /*fuses=*/false,
+          {Narrowing::kPasses}};
 }
 
 constexpr GpuKernels kCopyRows[] = {
@@ -87,20 +109,17 @@ constexpr GpuKernels kCopyRows[] = {
 
 std::span<const GpuKernels> CopyKernels() { return kCopyRows; }
 
-Result<Mover> Mover::Create(Gpu& gpu, DType dtype, const StridedCopy& copy) {
-  const auto program = [&](int width) -> Program {
-    return {"elementwise.cuh", absl::Substitute("Copy<$0, $1>", StorageOf(dtype), width)};
-  };
-  const auto size = static_cast<int64_t>(SizeOf(dtype));
-  Mover mover;
-  WEIR_ASSIGN_OR_RETURN(mover.function_,
-                        PackedFunction::Create(gpu, MovesWholePacks(copy.loops), program));
-  mover.loops_ = ParamsOf(copy.loops);
-  mover.start_bytes_ = {copy.start[0] * size, copy.start[1] * size};
-  return mover;
+void AddCopy(Sequence& sequence, const StridedCopy& copy, const Array& from, const Array& to) {
+  const Array source = from.From(copy.start[0]), target = to.From(copy.start[1]);
+  if (AddTiledCopy(sequence, copy.loops, source, target)) return;
+  const int width = WidthFor(GrainOf(copy), {from.dtype, to.dtype});
+  const LoopParams params = ParamsOf(copy.loops);
+  sequence.Launch({"copy.cuh", absl::Substitute("Copy<$0, $1>", TypesOf(from, to), width)},
+                  GridOf(params.count / width), params, source, target);
 }
 
-Result<Mover> Mover::Transposing(Gpu& gpu, const Shape& shape, std::initializer_list<int> order) {
+void AddTranspose(Sequence& sequence, const Shape& shape, std::initializer_list<int> order,
+                  const Array& from, const Array& to) {
   const std::vector<int64_t> dense = StridesOf(shape);
   Shape moved;
   std::vector<int64_t> strides;
@@ -108,13 +127,15 @@ Result<Mover> Mover::Transposing(Gpu& gpu, const Shape& shape, std::initializer_
     moved.push_back(shape[axis]);
     strides.push_back(dense[axis]);
   }
-  return Create(gpu, kFloat32, {.loops = {moved, strides, StridesOf(moved)}});
+  AddCopy(sequence, {.loops = {moved, strides, StridesOf(moved)}}, from, to);
 }
 
-Status Mover::Launch(Stream& stream, const void* from, void* to) const {
-  return function_.Launch(stream, loops_.count, loops_,
-                          static_cast<const char*>(from) + start_bytes_[0],
-                          static_cast<char*>(to) + start_bytes_[1]);
+void AddPadding(Sequence& sequence, int64_t length, const Array& from, const Array& to) {
+  const auto count = static_cast<int>(to.count);
+  sequence.Launch(
+      {"copy.cuh", absl::Substitute("PadRows<$0, $1>", TypeOf(from.dtype), TypeOf(to.dtype))},
+      GridOf(count / 8), count, static_cast<int>(length),
+      Divisor(static_cast<int>(to.count / (from.count / length))), from, to);
 }
 
 }  // namespace weir::cuda

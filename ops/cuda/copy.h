@@ -1,26 +1,22 @@
 #ifndef WEIR_OPS_CUDA_COPY_H_
 #define WEIR_OPS_CUDA_COPY_H_
 
-#include "weir/ops/cuda/launch.h"
+#include <initializer_list>
+
+#include "weir/ops/cuda/sequence.h"
 #include "weir/ops/geometry/copy_plan.h"
 
 namespace weir::cuda {
 
-// One strided copy, as one launch.
-class Mover {
- public:
-  static Result<Mover> Create(Gpu& gpu, DType dtype, const StridedCopy& copy);
+// One strided copy as one launch. The two arrays may be floats that are stored differently.
+void AddCopy(Sequence& sequence, const StridedCopy& copy, const Array& from, const Array& to);
 
-  // From a dense float32 array of `shape`, with no size 0, to one with its axes in `order`.
-  static Result<Mover> Transposing(Gpu& gpu, const Shape& shape, std::initializer_list<int> order);
+// From a dense array of `shape`, with no size 0, to one with its axes in `order`.
+void AddTranspose(Sequence& sequence, const Shape& shape, std::initializer_list<int> order,
+                  const Array& from, const Array& to);
 
-  Status Launch(Stream& stream, const void* from, void* to) const;
-
- private:
-  PackedFunction function_;
-  LoopParams loops_;
-  Offsets start_bytes_{};
-};
+// From rows of `length` floats to rows that end in zeros, and are a multiple of 8 long.
+void AddPadding(Sequence& sequence, int64_t length, const Array& from, const Array& to);
 
 }  // namespace weir::cuda
 

@@ -5,6 +5,7 @@ namespace weir::cuda {
 std::vector<std::span<const GpuKernels>> AllFamilies() {
   // clang-format off
   return {
+      AttentionKernels(),
       ConvolutionKernels(),
       CopyKernels(),
       ElementwiseKernels(),
@@ -12,7 +13,10 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
       NormalizeKernels(),
       PartitionKernels(),
       PlaneKernels(),
+      PoolKernels(),
+      ProductKernels(),
       ReduceKernels(),
+      RowKernels(),
       UpdateKernels(),
   };
   // clang-format on

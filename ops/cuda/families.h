@@ -10,6 +10,7 @@
 
 namespace weir::cuda {
 
+std::span<const GpuKernels> AttentionKernels();
 std::span<const GpuKernels> ConvolutionKernels();
 std::span<const GpuKernels> CopyKernels();
 std::span<const GpuKernels> ElementwiseKernels();
@@ -17,7 +18,10 @@ std::span<const GpuKernels> IndexKernels();
 std::span<const GpuKernels> NormalizeKernels();
 std::span<const GpuKernels> PartitionKernels();
 std::span<const GpuKernels> PlaneKernels();
+std::span<const GpuKernels> PoolKernels();
+std::span<const GpuKernels> ProductKernels();
 std::span<const GpuKernels> ReduceKernels();
+std::span<const GpuKernels> RowKernels();
 std::span<const GpuKernels> UpdateKernels();
 
 std::vector<std::span<const GpuKernels>> AllFamilies();

@@ -1,58 +1,46 @@
 #include "weir/ops/cuda/gemm.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "absl/strings/str_format.h"
-#include "weir/core/errors.h"
-#include "weir/ops/cuda/launch.h"
+#include "weir/ops/cuda/chain.h"
 
 namespace weir::cuda {
 namespace {
 
-GemmParams GemmParamsOf(const Convolution& conv, const GemmSettings& settings) {
-  const Tiling& tiling = settings.tiling;
-  const int all_outputs = conv.groups * conv.output_channels;
-  const bool whole_packs = conv.output_channels % 4 == 0;
-  return {
-      .window = conv.window,
-      .rows = conv.rows(),
-      .columns = conv.output_channels,
-      .depth = conv.depth(),
-      .channels = Divisor(std::max(conv.input_channels, 1)),
-      .pixel_stride = conv.transpose_input ? 1 : conv.groups * conv.input_channels,
-      .channel_stride = conv.transpose_input ? conv.rows() : 1,
-      .filter_depth_stride = conv.transpose_filter ? 1 : all_outputs,
-      .filter_column_stride = conv.transpose_filter ? conv.depth() : 1,
-      .output_stride = all_outputs,
-      .row_tiles = Divisor(CeilDiv(conv.rows(), tiling.rows())),
-      .column_tiles = Divisor(CeilDiv(conv.output_channels, tiling.columns())),
-      .steps_per_split = CeilDiv(CeilDiv(conv.depth(), tiling.depth), settings.splits),
-      .wide_input = !conv.transpose_input && conv.input_channels % 4 == 0,
-      .wide_filter = !conv.transpose_filter && whole_packs,
-      .wide_output = whole_packs,
-      .activation = conv.activation,
-  };
+// Whether every row of `length` elements can be moved in packs.
+bool HasWholePacks(const Matrices& matrices, int64_t length, int pack) {
+  int64_t grain = std::gcd(std::gcd(length, matrices.row_stride), matrices.start);
+  for (const int64_t stride : matrices.group_strides) grain = std::gcd(grain, stride);
+  return matrices.column_stride == 1 && grain % pack == 0;
 }
 
-Result<std::unique_ptr<Kernel>> PrepareGemm(Gpu& gpu, const Convolution& conv,
-                                            const GemmSettings& settings) {
+GemmParams GemmParamsOf(const Product& product, const GemmSettings& settings) {
   const Tiling& tiling = settings.tiling;
-  WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor(GemmProgram(tiling)));
-  const Grid grid = {CountTiles(conv, tiling), settings.splits, tiling.threads(),
-                     tiling.shared_bytes()};
-  const size_t partial_tiles = settings.splits > 1 ? grid.blocks_x * grid.blocks_y : 0;
-  return MakeKernel(
-      {.scratch_bytes = partial_tiles * tiling.rows() * tiling.columns() * sizeof(float)},
-      [=, fixed = GemmParamsOf(conv, settings)](Stream& stream, const KernelArgs& args) {
-        const float* bias = conv.BiasIn(args);
-        const float* residual = conv.ResidualIn(args);
-        GemmParams params = fixed;
-        params.wide_input &= Aligned(args.inputs[0]);
-        params.wide_filter &= Aligned(args.inputs[1]);
-        params.wide_output &= Aligned(bias, residual, args.outputs[0]);
-        return stream.Launch(*function, grid, params, args.inputs[0], args.inputs[1], bias,
-                             residual, args.outputs[0], args.scratch, stream.counters());
-      });
+  const Matrices &input = product.input, &filter = product.filter, &result = product.result;
+  const std::vector<int64_t> unmoved(product.groups.rank());
+  return {
+      .window = product.window,
+      .rows = product.rows(),
+      .columns = product.columns,
+      .depth = product.depth(),
+      .channels = Divisor(std::max(product.channels, 1)),
+      .pixel_stride = static_cast<int>(input.row_stride),
+      .channel_stride = static_cast<int>(input.column_stride),
+      .filter_depth_stride = static_cast<int>(filter.row_stride),
+      .filter_column_stride = static_cast<int>(filter.column_stride),
+      .output_stride = static_cast<int>(result.row_stride),
+      .factor_groups = ParamsOf({product.groups, input.group_strides, filter.group_strides}),
+      .result_groups = ParamsOf({product.groups, result.group_strides,
+                                 product.groups_share_bias ? unmoved : result.group_strides}),
+      .row_tiles = Divisor(CeilDiv(product.rows(), tiling.rows())),
+      .column_tiles = Divisor(CeilDiv(product.columns, tiling.columns())),
+      .steps_per_split = CeilDiv(CeilDiv(product.depth(), tiling.depth), settings.splits),
+      .wide_input = HasWholePacks(input, product.channels, tiling.pack()),
+      .wide_filter = HasWholePacks(filter, product.columns, tiling.pack()),
+      .wide_output = HasWholePacks(result, product.columns, 4),
+  };
 }
 
 }  // namespace
@@ -64,24 +52,41 @@ Program GemmProgram(const Tiling& t) {
                           t.depth, t.stages, t.resident, static_cast<int>(t.math))};
 }
 
-Candidate GemmCandidate(Gpu& gpu, const Convolution& conv, const GemmSettings& settings) {
-  return {settings.ToString(), [&gpu, conv, settings] { return PrepareGemm(gpu, conv, settings); }};
+void AddGemm(Sequence& sequence, Product product, const GemmSettings& settings) {
+  for (Matrices* factor : {&product.input, &product.filter}) {
+    factor->array = Converted(sequence, factor->array, FactorsOf(product.math)).From(factor->start);
+  }
+  const Tiling& tiling = settings.tiling;
+  const Grid grid = {CountTiles(product, tiling), settings.splits, tiling.threads(),
+                     tiling.shared_bytes()};
+  const int64_t partial_tiles = settings.splits > 1 ? grid.blocks_x * grid.blocks_y : 0;
+  sequence.Launch(GemmProgram(tiling), grid, GemmParamsOf(product, settings), product.input.array,
+                  product.filter.array, product.finishing.Into(product.result.array),
+                  sequence.Scratch(kFloat32, partial_tiles * tiling.rows() * tiling.columns()),
+                  Array{Array::kCounters});
 }
 
-Candidates GemmCandidates(Gpu& gpu, const Convolution& conv) {
-  const std::vector<GemmSettings> ranked = RankGemmSettings(conv, gpu.driver()->properties());
-  Candidates candidates;
-  for (const GemmSettings& settings : ranked)
-    candidates.push_back(GemmCandidate(gpu, conv, settings));
-  if (candidates.empty()) return candidates;
+void AddGemm(Sequence& sequence, const Product& product) {
+  AddGemm(sequence, product,
+          RankGemmSettings(product, sequence.gpu().driver()->properties()).front());
+}
+
+Candidates GemmCandidates(const Problem& problem, Gpu& gpu, const Product& typical,
+                          const std::function<void(Sequence&, const GemmSettings&)>& build) {
+  const std::vector<GemmSettings> ranked = RankGemmSettings(typical, gpu.driver()->properties());
+  const auto candidate = [&problem, &gpu, build](const GemmSettings& settings) {
+    return CandidateOf(settings.ToString(), problem, gpu,
+                       [=](Sequence& sequence) { build(sequence, settings); });
+  };
+  Candidates candidates(ranked.size());
+  std::ranges::transform(ranked, candidates.begin(), candidate);
   candidates.front().variants = std::make_shared<Variants>(
       GemmSpace(),
       [ranked](const Setting& setting) {
         return std::ranges::find(ranked, setting, &GemmSettings::AsSetting) != ranked.end();
       },
-      [&gpu, conv, ranked](const Setting& setting) {
-        return PrepareGemm(gpu, conv,
-                           *std::ranges::find(ranked, setting, &GemmSettings::AsSetting));
+      [candidate, ranked](const Setting& setting) {
+        return candidate(*std::ranges::find(ranked, setting, &GemmSettings::AsSetting)).prepare();
       });
   return candidates;
 }

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "weir/core/search_space.h"
-#include "weir/ops/cuda/convolution.h"
 #include "weir/ops/cuda/driver.h"
+#include "weir/ops/cuda/product.h"
 
 namespace weir::cuda {
 
@@ -28,10 +28,10 @@ const SearchSpace& GemmSpace();
 std::vector<Tiling> TilingsFor(Math math);
 
 // Through all the groups.
-int CountTiles(const Convolution& conv, const Tiling& tiling);
+int CountTiles(const Product& product, const Tiling& tiling);
 
 // Every setting worth trying, in the order of their estimated times.
-std::vector<GemmSettings> RankGemmSettings(const Convolution& conv, const GpuProperties& gpu);
+std::vector<GemmSettings> RankGemmSettings(const Product& product, const GpuProperties& gpu);
 
 }  // namespace weir::cuda
 

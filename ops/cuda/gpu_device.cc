@@ -23,14 +23,13 @@ class GpuDevice final : public Device {
 
   // Such as "gpu-tf32-nvidia-h100-80gb-hbm3".
   Chip chip() const override {
-    constexpr const char* kMaths[] = {"float32", "tf32", "bf16"};
     const GpuProperties& gpu = context_.gpu.driver()->properties();
     const std::string words =
         absl::StrReplaceAll(absl::AsciiStrToLower(gpu.name), {{" ", "-"}, {"/", "-"}});
-    return {
-        .architecture = absl::StrCat("gpu-", kMaths[static_cast<int>(context_.math)], "-", words),
-        .name = gpu.name,
-        .cache_bytes = gpu.cache_bytes};
+    return {.architecture =
+                absl::StrCat("gpu-", context_.tensor_float ? "tf32" : "float32", "-", words),
+            .name = gpu.name,
+            .cache_bytes = gpu.cache_bytes};
   }
 
   Result<std::unique_ptr<Queue>> NewQueue() override {
@@ -70,21 +69,9 @@ class GpuDevice final : public Device {
 
 }  // namespace
 
-Math MathFor(Precision precision) {
-  // clang-format off
-  switch (precision) {
-    case Precision::kTensorFloat32: return Math::kTensorFloat32;
-    case Precision::kBFloat16:      return Math::kBFloat16;
-    case Precision::kFloat16:
-    case Precision::kFull:          break;
-  }
-  // clang-format on
-  return Math::kFloat32;
-}
-
-std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options,
-                                      LibraryOffer library) {
-  return std::make_shared<GpuDevice>(GpuContext{gpu, MathFor(options.precision), library});
+std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options, Vendor* vendor) {
+  return std::make_shared<GpuDevice>(
+      GpuContext{gpu, options.precision == Precision::kTensorFloat32, vendor});
 }
 
 }  // namespace weir::cuda

@@ -9,11 +9,8 @@
 
 namespace weir::cuda {
 
-Math MathFor(Precision precision);
-
-// `gpu` outlives the device.
-std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options,
-                                      LibraryOffer library = nullptr);
+// `gpu` and `vendor`, which may be null, outlive the device.
+std::shared_ptr<Device> MakeGpuDevice(Gpu& gpu, const DeviceOptions& options, Vendor* vendor);
 
 }  // namespace weir::cuda
 

@@ -25,14 +25,6 @@ Candidate ZerosCandidate(const Problem& problem) {
           }};
 }
 
-Status RunOn(const Kernel& kernel, KernelArgs args, const void* first, const void* second,
-             void* output) {
-  const void* inputs[] = {first, second};
-  args.inputs = inputs;
-  args.outputs = &output;
-  return kernel.Run(args);
-}
-
 LoopParams ParamsOf(const LoopNest& nest) {
   LoopParams params = {.count = static_cast<int>(nest.size())};
   for (const auto& [size, strides] : nest.loops() | std::views::reverse) {
@@ -54,16 +46,6 @@ std::string_view TypeOf(DType dtype) {
   if (kIntegers.contains(dtype)) return StorageOf(dtype);
   if (kHalves.contains(dtype)) return dtype == kFloat16 ? "Float16" : "BFloat16";
   return dtype == kBool ? "bool" : dtype == kFloat32 ? "float" : "double";
-}
-
-Result<PackedFunction> PackedFunction::Create(Gpu& gpu, bool packs,
-                                              absl::FunctionRef<Program(int)> program) {
-  PackedFunction function;
-  WEIR_ASSIGN_OR_RETURN(function.narrow_, gpu.FunctionFor(program(1)));
-  if (packs) {
-    WEIR_ASSIGN_OR_RETURN(function.wide_, gpu.FunctionFor(program(4)));
-  }
-  return function;
 }
 
 }  // namespace weir::cuda

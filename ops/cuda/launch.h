@@ -3,12 +3,13 @@
 #ifndef WEIR_OPS_CUDA_LAUNCH_H_
 #define WEIR_OPS_CUDA_LAUNCH_H_
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <string_view>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "weir/core/kernel.h"
 #include "weir/core/problem.h"
 #include "weir/ops/cuda/gpu.h"
@@ -58,13 +59,14 @@ class ScratchLayout {
   size_t bytes_;
 };
 
-// Runs a kernel of two inputs and one output as a step within another, whose scratch it starts.
-Status RunOn(const Kernel& kernel, KernelArgs args, const void* first, const void* second,
-             void* output);
-
 // Enough blocks for `threads` threads.
 inline Grid GridOf(int threads) {
   return {.blocks_x = CeilDiv(threads, kBlockThreads), .threads = kBlockThreads};
+}
+
+// The least that covers `count`, or else `most`, which is one too.
+inline int PowerOfTwoFor(int count, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::clamp(count, 1, most))));
 }
 
 // A nest with at most kMaxElements iterations.
@@ -94,25 +96,6 @@ std::unique_ptr<Kernel> MakeKernel(KernelNeeds needs, Body run) {
   };
   return std::make_unique<BodyKernel>(std::move(needs), std::move(run));
 }
-
-// A function in two forms: each thread takes four elements, or one. The addresses decide which
-// runs.
-class PackedFunction {
- public:
-  // `packs` is whether the sizes allow four at a time.
-  static Result<PackedFunction> Create(Gpu& gpu, bool packs,
-                                       absl::FunctionRef<Program(int width)> program);
-
-  Status Launch(Stream& stream, int count, const auto& params, const auto*... pointers) const {
-    return wide_ != nullptr && Aligned(pointers...)
-               ? stream.Launch(*wide_, GridOf(count / 4), params, pointers...)
-               : stream.Launch(*narrow_, GridOf(count), params, pointers...);
-  }
-
- private:
-  const Function* narrow_ = nullptr;
-  const Function* wide_ = nullptr;
-};
 
 }  // namespace weir::cuda
 

@@ -1,72 +1,91 @@
 // The statistics of a batch, and the gradient of normalising by them.
 
-#include "weir/core/errors.h"
+#include "absl/strings/substitute.h"
 #include "weir/ops/cuda/families.h"
+#include "weir/ops/cuda/formulas.h"
 #include "weir/ops/cuda/reduce.h"
 #include "weir/ops/geometry/batch_norm_params.h"
 
 namespace weir::cuda {
 namespace {
 
-constexpr std::string_view kNormalizeFile = "normalize.cuh";
-
-NormalizeParams NormalizeParamsOf(const Shape& images) {
-  return {CountOf(images), Divisor(static_cast<int>(images.sizes().back()))};
+// [pixels, channels].
+Shape PixelsOf(const Shape& images) {
+  const int64_t channels = images.sizes().back();
+  return {images.num_elements() / channels, channels};
 }
 
-Result<Reduction> OverPixels(Gpu& gpu, std::string_view op, const NormalizeParams& params) {
-  const int channels = params.channels.value();
-  return Reduction::Create(gpu, op, {params.count / channels, channels}, {true, false});
+// Stores the two results of `reducer` for each channel.
+void AddOverPixels(Sequence& sequence, std::string_view reducer, const Chain& chain,
+                   const Array& first, const Array& second) {
+  AddReduction(sequence, reducer, chain, {true, false}, first, second);
 }
 
-// An empty batch has its sums all the same.
-Status LaunchIfAny(Stream& stream, const Function& function, const NormalizeParams& params,
-                   const auto*... pointers) {
-  if (params.count == 0) return {};
-  return stream.Launch(function, GridOf(params.count), params, pointers...);
+// A pair of sums has one dtype, which the outputs need not share. This stands for one of them, and
+// PutInPlace completes it.
+Array WideFor(Sequence& sequence, const Array& output) {
+  return output.dtype == kFloat32 ? output : sequence.Scratch(kFloat32, output.count);
+}
+void PutInPlace(Sequence& sequence, const Array& wide, const Array& output) {
+  if (wide.home != Array::kOutput) AddMap(sequence, Chain::Of(wide, {wide.count}), output);
 }
 
-// The variance is that of the deviations from the mean, which a large mean does not spoil.
-Result<std::unique_ptr<Kernel>> PrepareMoments(const Problem& problem, Gpu& gpu) {
-  const NormalizeParams params = NormalizeParamsOf(problem.input(0).shape);
-  WEIR_ASSIGN_OR_RETURN(const Reduction mean, OverPixels(gpu, "Mean", params));
-  WEIR_ASSIGN_OR_RETURN(const Function* square,
-                        gpu.FunctionFor({kNormalizeFile, "SquareDeviations"}));
-  ScratchLayout layout(mean.scratch_bytes());
-  const ScratchPart squares = layout.Add(kFloat32, params.count);
-  return MakeKernel({layout.bytes()}, [=](Stream& stream, const KernelArgs& args) {
-    WEIR_RETURN_IF_ERROR(mean.Launch(stream, args.inputs[0], args.outputs[0], args.scratch));
-    WEIR_RETURN_IF_ERROR(
-        LaunchIfAny(stream, *square, params, args.inputs[0], args.outputs[0], squares.In(args)));
-    return mean.Launch(stream, squares.In(args), args.outputs[1], args.scratch);
-  });
+void BuildMoments(Sequence& sequence, const Problem& problem) {
+  const Array mean = WideFor(sequence, Array::Output(problem, 0));
+  const Array variance = WideFor(sequence, Array::Output(problem, 1));
+  AddOverPixels(sequence, "Moments",
+                Chain::Of(Array::Input(problem, 0), PixelsOf(problem.input(0).shape)), mean,
+                variance);
+  PutInPlace(sequence, mean, Array::Output(problem, 0));
+  PutInPlace(sequence, variance, Array::Output(problem, 1));
 }
 
-Result<std::unique_ptr<Kernel>> PrepareGradient(const Problem& problem, Gpu& gpu) {
-  NormalizeParams params = NormalizeParamsOf(problem.input(0).shape);
-  params.epsilon = problem.params<BatchNormParams>().epsilon;
-  params.training = problem.params<BatchNormParams>().training;
-  WEIR_ASSIGN_OR_RETURN(const Reduction sum, OverPixels(gpu, "Sum", params));
-  WEIR_ASSIGN_OR_RETURN(const Function* terms, gpu.FunctionFor({kNormalizeFile, "ScaleTerms"}));
-  WEIR_ASSIGN_OR_RETURN(const Function* images, gpu.FunctionFor({kNormalizeFile, "ImageGradient"}));
-  return MakeKernel({sum.scratch_bytes()}, [=](Stream& stream, const KernelArgs& args) {
-    const void *dy = args.inputs[0], *x = args.inputs[1], *scale = args.inputs[2];
-    const void *mean = args.inputs[3], *variance = args.inputs[4];
-    void *dx = args.outputs[0], *d_scale = args.outputs[1], *d_offset = args.outputs[2];
-    // The terms wait where the result will go.
-    WEIR_RETURN_IF_ERROR(LaunchIfAny(stream, *terms, params, dy, x, mean, variance, dx));
-    WEIR_RETURN_IF_ERROR(sum.Launch(stream, dx, d_scale, args.scratch));
-    WEIR_RETURN_IF_ERROR(sum.Launch(stream, dy, d_offset, args.scratch));
-    return LaunchIfAny(stream, *images, params, dy, x, scale, mean, variance, d_scale, d_offset,
-                       dx);
-  });
+void BuildBatchNormGradient(Sequence& sequence, const Problem& problem) {
+  enum Position : uint8_t { kDy, kImages, kScale, kMean, kVariance };
+  const auto& params = problem.params<BatchNormParams>();
+  const Shape images = PixelsOf(problem.input(kDy).shape), vector = {images[1]};
+  const Array d_scale = WideFor(sequence, Array::Output(problem, 1));
+  const Array d_offset = WideFor(sequence, Array::Output(problem, 2));
+
+  Chain terms(images);
+  const auto read = [&](Chain& chain, Position input) {
+    return chain.Read(Array::Input(problem, input), input <= kImages ? images : vector);
+  };
+  const std::string dy = read(terms, kDy), x = read(terms, kImages), mean = read(terms, kMean);
+  const std::string inverse = terms.Let(
+      "float",
+      absl::Substitute("rsqrtf($0 + $1)", read(terms, kVariance), Literal(params.epsilon)));
+  const std::string unit = terms.Let("float", absl::Substitute("($0 - $1) * $2", x, mean, inverse));
+
+  Chain dx = terms;
+  terms.Let("Two<float>", absl::Substitute("{$0 * $1, $0}", dy, unit));
+  AddOverPixels(sequence, "TwoSums<float>", terms, d_scale, d_offset);
+
+  std::string residue = dy;
+  if (params.training) {
+    const std::string slope = dx.Read(d_scale, vector), shift = dx.Read(d_offset, vector);
+    residue = dx.Let("float", absl::Substitute("$0 - ($1 + $2 * $3) * $4", dy, shift, unit, slope,
+                                               dx.Number(1 / static_cast<float>(images[0]))));
+  }
+  dx.Let("float", absl::Substitute("$0 * $1 * $2", residue, read(dx, kScale), inverse));
+  AddMap(sequence, dx, Array::Output(problem, 0));
+  PutInPlace(sequence, d_scale, Array::Output(problem, 1));
+  PutInPlace(sequence, d_offset, Array::Output(problem, 2));
 }
 
 constexpr char kNormalizeName[] = "weir:batch_norm";
 
 constexpr GpuKernels kNormalizeRows[] = {
-    {"FusedBatchNormGrad", TakesFloat32, OfferOne<PrepareGradient, kNormalizeName>},
-    {"_Moments", TakesFloat32, OfferOne<PrepareMoments, kNormalizeName>},
+    {"FusedBatchNormGrad",
+     GivesSingles,
+     OfferSequence<BuildBatchNormGradient, kNormalizeName>,
+     false,
+     {Narrowing::kPasses}},
+    {"_Moments",
+     GivesSingles,
+     OfferSequence<BuildMoments, kNormalizeName>,
+     false,
+     {Narrowing::kAccepts}},
 };
 
 }  // namespace

@@ -6,25 +6,33 @@
 #include <span>
 #include <string_view>
 
+#include "weir/core/dtype_table.h"
 #include "weir/core/kernel.h"
 #include "weir/core/problem.h"
-#include "weir/ops/cuda/convolution.h"
 #include "weir/ops/cuda/gpu.h"
+#include "weir/ops/cuda/kernels/gemm_params.h"
+#include "weir/ops/cuda/sequence.h"
 
 namespace weir::cuda {
 
-// What one of NVIDIA's libraries offers for a convolution or a matrix product.
-using LibraryOffer = Candidates (*)(Gpu& gpu, const Convolution& conv);
+class Vendor;
 
 struct GpuContext {
+  // How a product multiplies.
+  Math MathOf(const Problem& problem) const {
+    if (problem.factors == kFloat32) return tensor_float ? Math::kTensorFloat32 : Math::kFloat32;
+    return problem.factors == kFloat16 ? Math::kFloat16 : Math::kBFloat16;
+  }
+
   Gpu& gpu;
-  Math math;
-  LibraryOffer library;  // May be null.
+  bool tensor_float = false;
+  Vendor* vendor = nullptr;
 };
 
 struct GpuKernels {
   std::string_view op;
-  // Whether there is a kernel for the problem's dtypes and params. Its shapes may be unknown.
+  // Whether there is a kernel for the problem's params and its dtypes, in which float32 may be
+  // stored as `narrowing` allows. Its shapes may be unknown.
   bool (*supports)(const Problem& problem);
   // No tensor of the problem has more than kMaxElements.
   Candidates (*offer)(const Problem& problem, const GpuContext& context);
@@ -33,13 +41,20 @@ struct GpuKernels {
   Narrowing narrowing = {};
 };
 
+inline bool IsSingle(DType dtype) { return dtype == kFloat32 || kHalves.contains(dtype); }
 inline bool TakesFloat32(const Problem& problem) { return problem.input(0).dtype == kFloat32; }
+inline bool GivesSingles(const Problem& problem) { return IsSingle(problem.output(0).dtype); }
 inline bool GivesNoStrings(const Problem& problem) { return problem.output(0).dtype != kString; }
 
-// An `offer` with one candidate.
+// These two are an `offer` with one candidate.
 template <Result<std::unique_ptr<Kernel>> (*kPrepare)(const Problem&, Gpu&), const char* kName>
 Candidates OfferOne(const Problem& problem, const GpuContext& context) {
   return {{kName, [&problem, &gpu = context.gpu] { return kPrepare(problem, gpu); }}};
+}
+template <void (*kBuild)(Sequence&, const Problem&), const char* kName>
+Candidates OfferSequence(const Problem& problem, const GpuContext& context) {
+  return {CandidateOf(kName, problem, context.gpu,
+                      [&problem](Sequence& sequence) { kBuild(sequence, problem); })};
 }
 
 }  // namespace weir::cuda

@@ -26,10 +26,9 @@ Candidates OfferPlanes(const Problem& problem, const GpuContext& context) {
       *image::Job::Of(problem.params<image::Request>(), problem.input(0).shape, last);
   const Result<WindowParams> window = ParamsOf(SweepOf(job, job.height), SweepOf(job, job.width));
   if (!window.ok()) return Refusal(window.status());
-  const auto planes = static_cast<int>(job.batch * job.channels);
-  if (job.primitive == kMaxPool) return {PoolCandidate(gpu, "MaxReducer", planes, *window, 1)};
+  if (job.primitive == kMaxPool) return {PoolCandidate(problem, gpu, /*maximum=*/true, *window, 1)};
   if (job.primitive == kMaxPoolBackward)
-    return {PoolGradientCandidate(gpu, 0, 1, planes, *window, 1)};
+    return {PoolGradientCandidate(problem, gpu, /*maximum=*/true, *window, 1)};
 
   const bool margins = job.primitive == kPad || job.primitive == kCrop;
   const ChannelwiseParams params = {*window, CountOf(job.result),
@@ -39,13 +38,10 @@ Candidates OfferPlanes(const Problem& problem, const GpuContext& context) {
       "window.cuh", job.primitive == kCol2Im
                         ? "Col2Im"
                         : absl::Substitute("Im2Col<$0>", StorageOf(problem.output(0).dtype))};
-  return {{"weir:planes", [&gpu, params, program]() -> Result<std::unique_ptr<Kernel>> {
-             WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor(program));
-             return MakeKernel({}, [=](Stream& stream, const KernelArgs& args) {
-               return stream.Launch(*function, GridOf(params.count), params, args.inputs[0],
-                                    args.outputs[0]);
-             });
-           }}};
+  return {CandidateOf("weir:planes", problem, gpu, [=, &problem](Sequence& sequence) {
+    sequence.Launch(program, GridOf(params.count), params, Array::Input(problem, 0),
+                    Array::Output(problem));
+  })};
 }
 
 constexpr GpuKernels kPlanesRows[] = {

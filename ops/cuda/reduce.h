@@ -1,39 +1,25 @@
+// Reductions over any axes.
+
 #ifndef WEIR_OPS_CUDA_REDUCE_H_
 #define WEIR_OPS_CUDA_REDUCE_H_
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
-#include "weir/ops/cuda/launch.h"
+#include "weir/ops/cuda/chain.h"
+#include "weir/ops/cuda/offer.h"
 
 namespace weir::cuda {
 
-// Folds the marked axes of a dense float32 array, in one launch or two.
-class Reduction {
- public:
-  // `op` is Sum, Mean, Max or Min.
-  static Result<Reduction> Create(Gpu& gpu, std::string_view op, const Shape& shape,
-                                  const std::vector<bool>& reduced);
+// Folds the marked axes of a chain in one launch. `reducer` is one of kernels/reducers.cuh, and
+// `second` is for one that has two results.
+void AddReduction(Sequence& sequence, std::string_view reducer, const Chain& chain,
+                  const std::vector<bool>& reduced, const Array& output, const Array& second = {});
 
-  size_t scratch_bytes() const;
-  Status Launch(Stream& stream, const void* input, void* output, void* scratch) const;
+bool IsReduction(const Operation& operation);
 
- private:
-  struct Pass {
-    // With `blocks` above 1, long axes are cut into chunks until there are about that many blocks.
-    Pass(const Shape& shape, const std::vector<bool>& reduced, int blocks);
-
-    ReduceParams params;
-    Grid grid;
-    const Function* function = nullptr;
-  };
-
-  explicit Reduction(const Pass& first) : first_(first) {}
-
-  Pass first_;
-  std::optional<Pass> second_;
-};
+// For a problem that ends with one.
+Candidates OfferReduction(const Problem& problem, const GpuContext& context);
 
 }  // namespace weir::cuda
 

@@ -10,8 +10,9 @@
 namespace weir {
 
 std::span<const OpDef> ActivationOps();
+std::span<const OpDef> AttentionOps();
+std::span<const OpDef> LayerNormOps();
 std::span<const OpDef> RecurrenceOps();
-std::span<const OpDef> TransformerOps();
 
 }  // namespace weir
 

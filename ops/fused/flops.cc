@@ -37,12 +37,12 @@ double MultiplyAdds(const Problem& problem) {
   if (op == "MatMul" || op.starts_with("BatchMatMul")) {
     return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
   }
-  if (op == "_Attention") {
-    const auto& factors = problem.params<AttentionParams>().factors;
-    const Shape queries = Permuted(problem.input(0).shape, factors[0].axes);
-    const Shape keys = Permuted(problem.input(1).shape, factors[1].axes);
-    return (static_cast<double>(queries.num_elements()) + Elements(problem.output(0))) *
-           LastSize(keys);
+  if (op.starts_with("_Attention")) {
+    const AttentionGeometry g(problem);
+    if (g.columns == 0) return 0;
+    const int64_t rows = g.sizes.num_elements() / g.columns;
+    const int64_t terms = op == "_Attention" ? g.depth + g.columns : 3 * g.depth + 2 * g.columns;
+    return static_cast<double>(rows) * static_cast<double>(g.keys) * static_cast<double>(terms);
   }
   if (IsRecurrence(op)) {
     return Elements(problem.input(RecurrenceInputs::kGates)) * LastSize(problem.output(0).shape);

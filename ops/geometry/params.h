@@ -39,6 +39,11 @@ struct InterleaveParams {
   int64_t pairs;
 };
 
+struct LayerNormParams {
+  float epsilon = 0;
+  bool centred = true;  // Without it, the mean is not taken off. That is known as RMS norm.
+};
+
 // The constants with which Selu keeps a mean of 0 and a variance of 1.
 inline constexpr double kSeluScale = 1.0507009873554804934;
 inline constexpr double kSeluScaleTimesAlpha = 1.7580993408473768599;

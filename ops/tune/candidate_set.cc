@@ -5,6 +5,17 @@
 
 namespace weir::tune {
 
+std::string TextOf(const Problem& problem) {
+  std::string text;
+  for (const Operation& operation : problem.operations) {
+    absl::StrAppend(&text, operation.op, "(", absl::StrJoin(operation.inputs, " "), ") ");
+  }
+  for (const Operand& operand : problem.operands) {
+    absl::StrAppend(&text, operand.constant ? "const " : "", operand.dtype, operand.shape, " ");
+  }
+  return text;
+}
+
 std::optional<CandidateSet> CandidateSet::Of(const Chip& chip, const Problem& problem,
                                              const Candidates& offered) {
   if (offered.empty() || offered[0].variants == nullptr || offered[0].variants->space.is_library) {
@@ -57,13 +68,8 @@ std::string CandidateSet::Summary() const {
 }
 
 std::string CandidateSet::Key() const {
-  std::string key = absl::StrCat(chip_.architecture, " ", chip_.name, "\n", Summary(), "\n");
-  for (const Operation& operation : problem_.operations) {
-    absl::StrAppend(&key, operation.op, "(", absl::StrJoin(operation.inputs, " "), ") ");
-  }
-  for (const Operand& operand : problem_.operands) {
-    absl::StrAppend(&key, operand.constant ? "const " : "", operand.dtype, operand.shape, " ");
-  }
+  std::string key =
+      absl::StrCat(chip_.architecture, " ", chip_.name, "\n", Summary(), "\n", TextOf(problem_));
   absl::StrAppend(&key, "expiring ", absl::StrJoin(problem_.expiring, " "), "\n");
   return key;
 }

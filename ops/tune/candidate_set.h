@@ -11,6 +11,9 @@
 
 namespace weir::tune {
 
+// A problem's ops and operands, but not their params.
+std::string TextOf(const Problem& problem);
+
 // One of a device's candidates, or one of its variants. The default is the cost rule's choice.
 struct Choice {
   auto operator<=>(const Choice&) const = default;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
+#include "weir/core/dtype_table.h"
 #include "weir/ops/cpu/gemm/gemm.h"
 #include "weir/ops/geometry/group.h"
 #include "weir/ops/geometry/product.h"
@@ -34,7 +35,10 @@ void ReadProduct(const Problem& product, Workload& workload) {
 std::optional<Workload> Workload::Of(const Problem& problem, int threads) {
   std::span<const Operation> layer(std::ranges::find_if(problem.operations, Multiplies),
                                    problem.operations.end());
-  if (layer.empty()) return std::nullopt;
+  const auto is_half = [](const Operand& operand) { return kHalves.contains(operand.dtype); };
+  if (layer.empty() || problem.factors != kFloat32 ||
+      std::ranges::any_of(problem.operands, is_half))
+    return std::nullopt;
   if (layer.back().op == "_Place") layer = layer.first(layer.size() - 1);
   const Problem alone = Alone(problem, layer.front());
   const auto usable = [](const Operand& operand) {

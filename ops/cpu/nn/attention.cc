@@ -13,7 +13,7 @@
 #include "weir/ops/cpu/simd/elementwise_loops.h"
 #include "weir/ops/cpu/simd/reduce_loops.h"
 #include "weir/ops/cpu/simd/tile_loops.h"
-#include "weir/ops/fused/transformer.h"
+#include "weir/ops/geometry/attention.h"
 
 namespace weir::cpu {
 namespace {
@@ -25,12 +25,8 @@ constexpr int64_t kBandRows = 24;  // With up to 256 keys, their scores stay in 
 class Matrices {
  public:
   Matrices() = default;
-  explicit Matrices(std::vector<int64_t> strides) : strides_(std::move(strides)) {}
-  Matrices(const Shape& shape, const AttentionParams::Factor& factor) {
-    const std::vector<int64_t> strides = StridesOf(shape);
-    strides_ = Permuted(strides, factor.axes);
-    if (factor.pick) start_ = factor.pick->index * strides[factor.pick->axis];
-  }
+  explicit Matrices(AttentionGeometry::Matrices where)
+      : strides_(std::move(where.strides)), start_(where.start) {}
 
   int64_t row_stride() const { return strides_.end()[-2]; }
   int64_t column_stride() const { return strides_.back(); }
@@ -57,23 +53,17 @@ void ZeroNan(float* x, int64_t count) {
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(const Problem& problem, ThreadPool& pool) : pool_(pool) {
-    const auto& params = problem.params<AttentionParams>();
-    const int rank = problem.output(0).shape.rank();
-    AttentionParams::Axes back(rank);
-    for (int axis = 0; axis < rank; ++axis) back[params.output_axes[axis]] = axis;
-    sizes_ = Permuted(problem.output(0).shape, back);
-    output_ = Matrices(Permuted(StridesOf(problem.output(0).shape), back));
-    for (int i = 0; i < 3; ++i) factors_[i] = Matrices(problem.input(i).shape, params.factors[i]);
-    const auto size_of = [&](Position i, int axis) {
-      return Permuted(problem.input(i).shape, params.factors[i].axes)[axis];
-    };
-    scale_ = params.scale;
-    queries_ = sizes_[rank - 2];
-    columns_ = sizes_[rank - 1];
-    depth_ = size_of(kQueries, rank - 1);
-    keys_ = size_of(kValues, rank - 2);
+    const AttentionGeometry geometry(problem);
+    sizes_ = geometry.sizes;
+    output_ = Matrices(geometry.result);
+    for (int i = 0; i < 3; ++i) factors_[i] = Matrices(geometry.factors[i]);
+    scale_ = problem.params<AttentionParams>().scale;
+    queries_ = geometry.queries;
+    columns_ = geometry.columns;
+    depth_ = geometry.depth;
+    keys_ = geometry.keys;
     bands_ = (queries_ + kBandRows - 1) / kBandRows;
-    PlanSteps(problem, size_of(kKeys, rank - 1));
+    PlanSteps(problem, geometry.width);
   }
 
   Status Prepare() {
@@ -147,7 +137,7 @@ class AttentionKernel final : public Kernel {
       step.input = input++;
       const Shape& shape = problem.input(step.input).shape;
       if (shape.rank() > 0 && shape.sizes().back() != 1) width = keys_;
-      step.operand = Matrices(StridesOf(shape, sizes_.rank()));
+      step.operand = Matrices({StridesOf(shape, sizes_.rank())});
       if (given.kind == ScoreStep::kSelect) {
         step.fills.assign(keys_, given.fill);
       } else {

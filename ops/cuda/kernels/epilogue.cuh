@@ -24,33 +24,44 @@ Pack<float, kWidth> Activate(Pack<float, kWidth> values, ActivationParams activa
   if (kind == kLeakyRelu) return map([&](float x) { return LeakyRelu(x, activation.alpha); });
   if (kind == kElu) return map([](float x) { return Elu(x); });
   if (kind == kTanh) return map([](float x) { return tanhf(x); });
+  if (kind == kGelu) return map([](float x) { return Gelu(x); });
+  if (kind == kGeluTanh) return map([](float x) { return GeluTanh(x); });
+  if (kind == kSaturate) return map([](float x) { return Saturate(x); });
+  if (kind == kHardSwish) return map([](float x) { return HardSwish(x); });
   return map([&](float x) { return (kind == kSwish ? x : 1) * Sigmoid(x); });
 }
 
-// output = activation(sums + bias + residual). The bias and the residual may be null.
-struct Epilogue {
-  const float* bias;
-  const float* residual;
-  float* output;
-  ActivationParams activation;
+// Calls `use` with a pointer of the array's own type.
+inline auto Visit(AnyFloats array, auto use) {
+  if (array.type == AnyFloats::kFloat32) return use(static_cast<float*>(array.data));
+  if (array.type == AnyFloats::kFloat16) return use(static_cast<Float16*>(array.data));
+  return use(static_cast<BFloat16*>(array.data));
+}
 
-  template <int kWidth>
-  void Store(Pack<float, kWidth> sums, int index, int channel) const {
-    if (bias != nullptr) sums += Pack<float, kWidth>::Load(bias + channel);
-    if (residual != nullptr) sums += Pack<float, kWidth>::Load(residual + index);
-    Activate(sums, activation).Store(output + index);
-  }
-};
-
-// Applies an epilogue in place, to the `count` sums that one of NVIDIA's libraries has written.
 template <int kWidth>
-__global__ void Finish(const ChannelwiseParams p, const float* bias, const float* residual,
-                       float* output) {
+void StoreWithEpilogue(const EpilogueParams& p, Pack<float, kWidth> sums, int index, int channel) {
+  const auto add = [&](AnyFloats term, int at) {
+    if (term.data == nullptr) return;
+    sums += Visit(term, [&]<typename T>(T* data) {
+      return Pack<T, kWidth>::Load(data + at).template As<float>();
+    });
+  };
+  add(p.bias, channel);
+  add(p.residual, index);
+  sums = Activate(sums, p.activation);
+  Visit(p.output, [&]<typename T>(T* data) { sums.template As<T>().Store(data + index); });
+}
+
+// Applies an epilogue to the `count` sums that one of NVIDIA's libraries has written, perhaps in
+// place.
+template <typename T, int kWidth>
+__global__ void Finish(const int count, const Divisor channels, const T* sums,
+                       const EpilogueParams epilogue) {
   const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
-  if (index >= p.count) return;
-  Epilogue{bias, residual, output, p.activation}.Store(Pack<float, kWidth>::Load(output + index),
-                                                       index, p.channels.Divide(index).remainder);
+  if (index >= count) return;
+  StoreWithEpilogue(epilogue, Pack<T, kWidth>::Load(sums + index).template As<float>(), index,
+                    channels.Divide(index).remainder);
 }
 
 }  // namespace weir::cuda

@@ -30,10 +30,66 @@ struct WarpShare {
   }
 };
 
-// On tensor cores. A warp works in blocks of 16 rows and 32 columns, which are four products whose
-// columns interleave, so that every access to shared memory is 16 bytes wide.
+// For halves. A warp works in blocks of 16 rows and 8 columns.
 template <Tiling kT>
 class Accumulator {
+ public:
+  void Multiply(const unsigned short* patches, const unsigned short* filter) {
+    // A lane names one row of one of the four quarters of a 16x16 block.
+    const unsigned line = warp_.lane % 16, along = warp_.lane / 16 * 8;
+    patches += PatchOffset<kT>(warp_.row + line, warp_.slice * Warp::kDepth + along);
+    filter += FilterOffset<kT>(warp_.slice * Warp::kDepth + line, warp_.column + along);
+#pragma unroll
+    for (int term = 0; term < Warp::kDepth; term += 16) {
+      unsigned a[kBlockRows][4];
+#pragma unroll
+      for (int i = 0; i < kBlockRows; ++i) {
+        LoadMatrices<false>(a[i], patches + PatchOffset<kT>(16 * i, term));
+      }
+#pragma unroll
+      for (int j = 0; j < kBlockColumns; j += 2) {
+        unsigned b[4];
+        LoadMatrices<true>(b, filter + FilterOffset<kT>(term, 8 * j));
+#pragma unroll
+        for (int i = 0; i < kBlockRows; ++i) {
+          MultiplyHalves<kT.math == Math::kBFloat16>(sums_[i][j], a[i], b[0], b[1]);
+          MultiplyHalves<kT.math == Math::kBFloat16>(sums_[i][j + 1], a[i], b[2], b[3]);
+        }
+      }
+    }
+  }
+
+  static Float4 InColumnOrder(Float4 sums) { return sums; }
+
+  void Store(float* to) const {
+    to += warp_.SumOffset(warp_.lane / 4, warp_.lane % 4 * 2);
+    constexpr int kColumns = kT.columns();
+#pragma unroll
+    for (int i = 0; i < kBlockRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kBlockColumns; ++j) {
+        const float (&sums)[4] = sums_[i][j];
+        Pack<float, 2>{sums[0], sums[1]}.Store(to + 16 * i * kColumns + 8 * j);
+        Pack<float, 2>{sums[2], sums[3]}.Store(to + (16 * i + 8) * kColumns + 8 * j);
+      }
+    }
+  }
+
+ private:
+  using Warp = WarpShare<kT>;
+  static constexpr int kBlockRows = Warp::kRows / 16;
+  static constexpr int kBlockColumns = Warp::kColumns / 8;
+  static_assert(Warp::kRows % 16 == 0 && Warp::kDepth % 16 == 0);
+
+  const Warp warp_;
+  float sums_[kBlockRows][kBlockColumns][4] = {};
+};
+
+// For TensorFloat-32. A warp works in blocks of 16 rows and 32 columns, which are four products
+// whose columns interleave, so that every access to shared memory is 16 bytes wide.
+template <Tiling kT>
+  requires(kT.math == Math::kTensorFloat32)
+class Accumulator<kT> {
  public:
   void Multiply(const float* patches, const float* filter) {
     const unsigned first_term = warp_.slice * Warp::kDepth + 4 * t_;
@@ -53,8 +109,8 @@ class Accumulator {
           const Float4 bottom = Float4::Load(patches + PatchOffset<kT>(16 * i + 8, term));
 #pragma unroll
           for (int c = 0; c < 4; ++c) {
-            MultiplyOnTensorCores<kT.math>(sums_[i][j][c], top, bottom,
-                                           {b[0][c], b[1][c], b[2][c], b[3][c]});
+            MultiplyTensorFloats(sums_[i][j][c].lanes, top.lanes, bottom.lanes,
+                                 {b[0][c], b[1][c], b[2][c], b[3][c]});
           }
         }
       }

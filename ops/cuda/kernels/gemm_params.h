@@ -7,8 +7,12 @@
 
 namespace weir::cuda {
 
-// What the operands are rounded to. Sums are always float32, and only kFloat32 shuns tensor cores.
-enum class Math : int { kFloat32, kTensorFloat32, kBFloat16 };
+// What the factors are rounded to. They are stored in float32 for the first two. Sums are always
+// float32, and only kFloat32 shuns tensor cores.
+enum class Math : int { kFloat32, kTensorFloat32, kBFloat16, kFloat16 };
+
+// The factors' elements in 16 bytes.
+constexpr int PackOf(Math math) { return math >= Math::kBFloat16 ? 8 : 4; }
 
 // How a block shares out its tile of the product. Each value is compiled to a kernel of its own.
 struct Tiling {
@@ -30,16 +34,24 @@ struct Tiling {
   constexpr int columns() const { return warp_columns * kLaneColumns * thread_columns; }
   constexpr int threads() const { return 32 * warp_rows * warp_columns * slices; }
 
-  // A stage holds the patches as [depth / 16][row][16], and the filter as [depth / 4][4][column].
-  // The gaps after each outermost block put what a warp moves at once in different banks.
-  constexpr int patch_block() const { return 16 * rows() + 16; }
-  constexpr int filter_block() const { return 4 * columns() + (math == Math::kFloat32 ? 0 : 8); }
-  constexpr int patch_floats() const { return depth / 16 * patch_block(); }
-  constexpr int stage_floats() const { return patch_floats() + depth / 4 * filter_block(); }
+  constexpr int pack() const { return PackOf(math); }
+  constexpr bool halves() const { return pack() == 8; }
+
+  // A stage holds float32 patches as [depth / 16][row][16] and the filter as [depth /
+  // 4][4][column]. Halves are [row][depth] and [depth][column]. The gaps after each outermost block
+  // put what a warp moves at once in different banks.
+  constexpr int patch_block() const { return halves() ? depth + 8 : 16 * rows() + 16; }
+  constexpr int filter_block() const {
+    return halves() ? columns() + 8 : 4 * columns() + (math == Math::kFloat32 ? 0 : 8);
+  }
+  constexpr int patch_elements() const { return (halves() ? rows() : depth / 16) * patch_block(); }
+  constexpr int stage_elements() const {
+    return patch_elements() + (halves() ? depth : depth / 4) * filter_block();
+  }
   constexpr int shared_bytes() const {
-    const int pipeline = stages * stage_floats();
-    const int sums = slices * rows() * columns();
-    return 4 * (pipeline > sums ? pipeline : sums);
+    const int pipeline = stages * stage_elements() * (16 / pack());
+    const int sums = 4 * slices * rows() * columns();
+    return pipeline > sums ? pipeline : sums;
   }
 };
 
@@ -59,16 +71,17 @@ struct GemmParams {
   int filter_column_stride;
   int output_stride;
 
+  LoopParams factor_groups;  // Where each group's input and filter begin,
+  LoopParams result_groups;  // and its output and its bias.
+
   Divisor row_tiles;
   Divisor column_tiles;
   int steps_per_split;
 
-  // Whether each operand can be moved 16 bytes at a time.
+  // Whether a factor can be moved 16 bytes at a time, and the output four elements at a time.
   bool wide_input;
   bool wide_filter;
   bool wide_output;
-
-  ActivationParams activation;
 };
 
 }  // namespace weir::cuda

@@ -3,9 +3,6 @@
 #ifndef WEIR_OPS_CUDA_KERNELS_INTRINSICS_CUH_
 #define WEIR_OPS_CUDA_KERNELS_INTRINSICS_CUH_
 
-#include "weir/ops/cuda/kernels/gemm_params.h"
-#include "weir/ops/cuda/kernels/pack.cuh"
-
 namespace weir::cuda {
 
 // The block's shared memory, as large as the launch asked for.
@@ -15,13 +12,13 @@ T* SharedMemory() {
   return reinterpret_cast<T*>(shared_memory);
 }
 
-// Starts to copy 1 or 4 floats from global to shared memory. Unless `valid`, it writes zeros and
+// Starts to copy 4 or 16 bytes from global to shared memory. Unless `valid`, it writes zeros and
 // does not read `from`.
-template <int kCount>
-void CopyAsync(float* to, const float* from, bool valid) {
+template <int kBytes>
+void CopyAsync(void* to, const void* from, bool valid) {
   const auto address = static_cast<unsigned>(__cvta_generic_to_shared(to));
-  const int bytes = valid ? 4 * kCount : 0;
-  if constexpr (kCount == 4) {
+  const int bytes = valid ? kBytes : 0;
+  if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
                  "r"(bytes));
   } else {
@@ -39,37 +36,64 @@ void AwaitCopies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-// Adds a 16x16 by 16x8 product to `sums` on the tensor cores. The whole warp takes part. Lane
-// 4 * g + t gives terms [4 * t, 4 * t + 4) of rows g (`top`) and g + 8 (`bottom`) and of column g,
-// and holds the sums of those two rows in columns 2 * t and 2 * t + 1.
-template <Math kMath>
-void MultiplyOnTensorCores(Float4& sums, Float4 top, Float4 bottom, Float4 column) {
-  // The operand for half `i` of a lane's terms, or for term `i`.
-  const auto operand = [](Float4 terms, int i) {
+// The whole warp takes part in these three. Below, a lane is 4 * g + t.
+
+// Adds a 16x16 by 16x8 product to `sums`, with the factors rounded to TensorFloat-32. A lane gives
+// terms [4 * t, 4 * t + 4) of rows g (`top`) and g + 8 (`bottom`) and of column g, and holds the
+// sums of those two rows in columns 2 * t and 2 * t + 1.
+inline void MultiplyTensorFloats(float (&sums)[4], const float (&top)[4], const float (&bottom)[4],
+                                 const float (&column)[4]) {
+  const auto rounded = [](float term) {
     unsigned bits;
-    if constexpr (kMath == Math::kBFloat16) {
-      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(terms[2 * i + 1]), "f"(terms[2 * i]));
-    } else {
 #if __CUDA_ARCH__ >= 900
-      asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(terms[i]));
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(term));
 #else
-      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(terms[i]));
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(term));
 #endif
-    }
     return bits;
   };
-#define WEIR_MMA(shape_and_types, i)                                             \
-  asm("mma.sync.aligned." shape_and_types                                        \
-      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9},"                              \
-      "{%0,%1,%2,%3};"                                                           \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])               \
-      : "r"(operand(top, i)), "r"(operand(bottom, i)), "r"(operand(top, i + 1)), \
-        "r"(operand(bottom, i + 1)), "r"(operand(column, i)), "r"(operand(column, i + 1)))
-  if constexpr (kMath == Math::kBFloat16) {
-    WEIR_MMA("m16n8k16.row.col.f32.bf16.bf16", 0);
+#pragma unroll
+  for (int i = 0; i < 4; i += 2) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9},"
+        "{%0,%1,%2,%3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(rounded(top[i])), "r"(rounded(bottom[i])), "r"(rounded(top[i + 1])),
+          "r"(rounded(bottom[i + 1])), "r"(rounded(column[i])), "r"(rounded(column[i + 1])));
+  }
+}
+
+// Loads four 8x8 matrices of 16-bit elements from shared memory. Lane 8 * m + r names row r of
+// matrix m. Of each matrix a lane gets elements 2 * t and 2 * t + 1 of row g, or of column g.
+template <bool kColumns>
+void LoadMatrices(unsigned (&pairs)[4], const void* row) {
+  const auto address = static_cast<unsigned>(__cvta_generic_to_shared(row));
+#define WEIR_LDMATRIX(transposed)                                                            \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" transposed ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])              \
+               : "r"(address)                                                                \
+               : "memory")
+  if constexpr (kColumns) {
+    WEIR_LDMATRIX(".trans");
   } else {
-    WEIR_MMA("m16n8k8.row.col.f32.tf32.tf32", 0);
-    WEIR_MMA("m16n8k8.row.col.f32.tf32.tf32", 2);
+    WEIR_LDMATRIX("");
+  }
+#undef WEIR_LDMATRIX
+}
+
+// Adds a 16x16 by 16x8 product of 16-bit floats to `sums`, which a lane holds as above. `rows` has
+// terms 2 * t and 2 * t + 1 of rows g and g + 8, and then the terms that are 8 further on. `early`
+// and `late` have the same terms of column g.
+template <bool kBrain>
+void MultiplyHalves(float (&sums)[4], const unsigned (&rows)[4], unsigned early, unsigned late) {
+#define WEIR_MMA(types)                                            \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." types               \
+      ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+      : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]), "r"(early), "r"(late))
+  if constexpr (kBrain) {
+    WEIR_MMA("bf16.bf16");
+  } else {
+    WEIR_MMA("f16.f16");
   }
 #undef WEIR_MMA
 }

@@ -47,9 +47,38 @@ struct WindowParams {
 };
 
 struct ActivationParams {
-  enum Kind : int { kNone, kRelu, kRelu6, kLeakyRelu, kElu, kSigmoid, kTanh, kSwish };
+  enum Kind : int {
+    kNone,
+    kRelu,
+    kRelu6,
+    kLeakyRelu,
+    kElu,
+    kSigmoid,
+    kTanh,
+    kSwish,
+    kGelu,
+    kGeluTanh,
+    kSaturate,
+    kHardSwish
+  };
   Kind kind = kNone;
   float alpha = 0;  // The slope of kLeakyRelu.
+};
+
+// An array of any float but float64, for a kernel that takes too long to compile for each.
+struct AnyFloats {
+  enum Type : int { kFloat32, kFloat16, kBFloat16 };
+
+  void* data;
+  Type type;
+};
+
+// output = activation(sums + bias + residual). The bias and the residual may be null.
+struct EpilogueParams {
+  AnyFloats bias;
+  AnyFloats residual;
+  AnyFloats output;
+  ActivationParams activation;
 };
 
 // For kernels with a thread for each channel, or each few channels, of each output pixel.
@@ -58,7 +87,6 @@ struct ChannelwiseParams {
   int count;           // Of the output's elements.
   Divisor channels;    // Of the output.
   Divisor multiplier;  // Output channels, or columns, for each input channel.
-  ActivationParams activation;
 };
 
 // Nested loops over two strided arrays, innermost first.
@@ -90,11 +118,15 @@ struct LoopParams {
   }
 };
 
-struct MapParams {
-  static constexpr int kMaxInputs = 4;
-
-  // How each input is read as the output is written. The innermost stride is 0 or 1.
-  LoopParams inputs[kMaxInputs];
+// A strided copy whose input and output are each dense along an axis of their own.
+struct TransposeParams {
+  LoopParams outer;
+  Divisor input_tiles;  // Along the axis on which the input is dense.
+  Divisor output_tiles;
+  int input_size;  // Of that axis.
+  int output_size;
+  int input_stride;  // Along the other's axis.
+  int output_stride;
 };
 
 struct ReduceParams {
@@ -102,18 +134,38 @@ struct ReduceParams {
   LoopParams reduced;  // Where they lie from there.
   int chunk;           // Values of one result that one block folds.
   int lanes;           // Threads that share them, a power of two.
-  bool lanes_adjacent;
-  int divisor;  // What the reducer is told that the count is.
+};
+
+struct RowParams {
+  int rows;
+  int length;
+  int lanes;  // Threads for each row: a warp, or else the whole block.
 };
 
 // The first index that was out of range since the host last waited.
 struct BadIndex {
-  enum Kind : int { kNone, kIndex, kLabel, kId };  // A negative id is valid, and names no row.
+  // A negative id is valid, and names no row. The last two have no place and no value.
+  enum Kind : int { kNone, kIndex, kLabel, kId, kZeroDivisor, kNegativeExponent };
 
   Kind kind;
   int position;
   long long value;
   long long limit;
+};
+
+struct ChainParams {
+  static constexpr int kMaxInputs = 16;
+  static constexpr int kMaxLoops = 3 * LoopParams::kMaxDepth;  // Enough for any one op.
+
+  struct Loop {
+    Divisor size;
+    int stride;
+  };
+
+  const void* inputs[kMaxInputs];
+  BadIndex* bad;
+  float number;
+  Loop loops[kMaxLoops];  // Those of each input in turn, the innermost first.
 };
 
 struct GatherParams {
@@ -136,18 +188,20 @@ struct SortParams {
   int first_gap, last_gap;
 };
 
+template <int kCapacity>
 struct UpdateParams {
-  int count;
-  bool nesterov;
-  const float* in[10];  // The op's inputs and outputs.
-  float* out[3];
-};
+  static constexpr int kPerThread = 4;
 
-struct NormalizeParams {
-  int count;
-  Divisor channels;
-  float epsilon;
-  bool training;
+  struct Variable {
+    int end_block;  // It has the blocks from the last one's end up to this.
+    int count;
+    bool nesterov;
+    const void* in[10];  // The op's inputs and outputs.
+    void* out[3];
+  };
+
+  int size;
+  Variable variables[kCapacity];
 };
 
 struct PartitionParams {

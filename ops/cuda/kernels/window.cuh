@@ -4,10 +4,10 @@
 #define WEIR_OPS_CUDA_KERNELS_WINDOW_CUH_
 
 #include "weir/ops/cuda/kernels/epilogue.cuh"
-#include "weir/ops/cuda/kernels/functions.cuh"
 #include "weir/ops/cuda/kernels/intrinsics.cuh"
 #include "weir/ops/cuda/kernels/pack.cuh"
 #include "weir/ops/cuda/kernels/params.h"
+#include "weir/ops/cuda/kernels/reducers.cuh"
 
 namespace weir::cuda {
 
@@ -43,10 +43,9 @@ void ForEachTap(const WindowParams& window, int pixel, Visit visit) {
 }
 
 // kWidth is 1 unless the multiplier is.
-template <int kWidth, int kSide>
-__global__ void Depthwise(const ChannelwiseParams p, const float* input, const float* filter,
-                          const float* bias, const float* residual, float* output) {
-  using Values = Pack<float, kWidth>;
+template <typename In, typename Weight, int kWidth, int kSide>
+__global__ void Depthwise(const ChannelwiseParams p, const In* input, const Weight* filter,
+                          const EpilogueParams epilogue) {
   const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
   if (index >= p.count) return;
@@ -54,38 +53,37 @@ __global__ void Depthwise(const ChannelwiseParams p, const float* input, const f
   const unsigned input_channels = p.multiplier.Divide(p.channels.value()).quotient;
   input += p.multiplier.Divide(channel).quotient;
   filter += channel;
-  Values sums = {};
+  Pack<float, kWidth> sums = {};
   ForEachTap<kSide>(p.window, pixel, [&](int tap, unsigned cell) {
-    const Values x = Values::Load(input + cell * input_channels);
-    const Values w = Values::Load(filter + tap * p.channels.value());
+    const auto x = Pack<In, kWidth>::Load(input + cell * input_channels);
+    const auto w = Pack<Weight, kWidth>::Load(filter + tap * p.channels.value());
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) sums[i] += x[i] * w[i];
   });
-  Epilogue{bias, residual, output, p.activation}.Store(sums, index, channel);
+  StoreWithEpilogue(epilogue, sums, index, channel);
 }
 
 // The padding takes no part, neither in a maximum nor in the count of a mean.
-template <typename Reducer, int kWidth, int kSide>
-__global__ void Pool(const ChannelwiseParams p, const float* input, float* output) {
-  using Values = Pack<float, kWidth>;
+template <typename Reducer, typename In, typename Out, int kWidth, int kSide>
+__global__ void Pool(const ChannelwiseParams p, const In* input, Out* output) {
   const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
   if (index >= p.count) return;
   const auto [pixel, channel] = p.channels.Divide(index);
   input += channel;
-  decltype(Reducer::Start()) totals[kWidth];
+  typename Reducer::Total totals[kWidth];
 #pragma unroll
   for (int i = 0; i < kWidth; ++i) totals[i] = Reducer::Start();
   int count = 0;
   ForEachTap<kSide>(p.window, pixel, [&](int, unsigned cell) {
-    const Values x = Values::Load(input + cell * p.channels.value());
+    const auto x = Pack<In, kWidth>::Load(input + cell * p.channels.value()).template As<float>();
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) totals[i] = Reducer::Combine(totals[i], x[i]);
     ++count;
   });
-  Values results;
+  Pack<Out, kWidth> results;
 #pragma unroll
-  for (int i = 0; i < kWidth; ++i) results[i] = Reducer::Finish(totals[i], count);
+  for (int i = 0; i < kWidth; ++i) results[i] = Convert<Out>(Reducer::Finish(totals[i], count));
   results.Store(output + index);
 }
 
@@ -110,33 +108,43 @@ void ForEachWindowOver(const WindowParams& window, int image, int y, int x, Visi
   });
 }
 
-// A thread for each element of the image. A maximum's gradient goes to the first, or the first NaN.
-template <bool kMax>
-__global__ void PoolGradient(const ChannelwiseParams p, const float* image, const float* dy,
-                             float* dx) {
-  const int index = GlobalThread();
+// A thread for each few elements of the image. A maximum's gradient goes to the first, or the first
+// NaN.
+template <bool kMax, typename Image, typename In, typename Out, int kWidth>
+__global__ void PoolGradient(const ChannelwiseParams p, const Image* image, const In* dy, Out* dx) {
+  const int index = GlobalThread() * kWidth;
   AwaitPreviousKernel();
   if (index >= p.count) return;
   const int channels = p.channels.value();
   const unsigned own = index / channels;
   const int channel = index % channels;
   const int width = p.window.horizontal.input, height = p.window.vertical.input;
-  float sum = 0;
+  Pack<float, kWidth> sums = {};
   ForEachWindowOver(
       p.window, own / width / height, own / width % height, own % width, [&](int, int pixel) {
         int count = 0;
-        unsigned best = 0;
-        float most = 0;
+        Pack<unsigned, kWidth> best = {};
+        Pack<float, kWidth> most = {};
         ForEachTap<0>(p.window, pixel, [&](int, unsigned cell) {
-          const float x = kMax ? image[cell * channels + channel] : 0;
-          if (count++ != 0 && (most != most || x <= most)) return;
-          best = cell;
-          most = x;
+          if constexpr (kMax) {
+            const auto x = Pack<Image, kWidth>::Load(image + cell * channels + channel);
+#pragma unroll
+            for (int i = 0; i < kWidth; ++i) {
+              if (count != 0 && (most[i] != most[i] || x[i] <= most[i])) continue;
+              best[i] = cell;
+              most[i] = x[i];
+            }
+          }
+          ++count;
         });
-        const float gradient = dy[pixel * channels + channel];
-        sum += !kMax ? gradient / static_cast<float>(count) : best == own ? gradient : 0;
+        const auto slopes =
+            Pack<In, kWidth>::Load(dy + pixel * channels + channel).template As<float>();
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          sums[i] += !kMax ? slopes[i] / static_cast<float>(count) : best[i] == own ? slopes[i] : 0;
+        }
       });
-  dx[index] = sum;
+  sums.template As<Out>().Store(dx + index);
 }
 
 // From planes to [pixels, channels, taps], with a thread for each element of that.

@@ -22,6 +22,10 @@ bool FusePrologue(std::span<const Node* const> group, const Node& next);
 // Groups a chain of elementwise ops, so that it makes one pass over memory.
 bool FuseElementwise(std::span<const Node* const> group, const Node& next);
 
+// Likewise for a device that generates its kernels. Scalars join too, as each step costs a launch,
+// and the chain may end with a reduction, a softmax or a layer norm.
+bool FuseGenerated(std::span<const Node* const> group, const Node& next);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_FUSE_RULES_H_

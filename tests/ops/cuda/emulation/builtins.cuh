@@ -5,6 +5,7 @@
 #include "weir/tests/ops/cuda/emulation/thread.h"
 
 #define __global__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define threadIdx (current_thread->thread_index)
 #define blockIdx (current_thread->block_index)
@@ -31,9 +32,10 @@ WEIR_BINARY(atan2) WEIR_BINARY(fmod) WEIR_BINARY(pow)
 #undef WEIR_UNARY
 #undef WEIR_BINARY
 
-                    inline float __fmul_rn(float a, float b) {
-  return a * b;
+                    inline float rsqrtf(float x) {
+  return 1 / sqrtf(x);
 }
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 
 namespace weir::cuda {
@@ -119,53 +121,22 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 
-}  // namespace weir::cuda
-
-#include "weir/ops/cuda/kernels/gemm_params.h"
-#include "weir/ops/cuda/kernels/pack.cuh"
-
-namespace weir::cuda {
-
 template <typename T>
 T* SharedMemory() {
   return static_cast<T*>(current_thread->shared_memory);
 }
 
-template <int kCount>
-void CopyAsync(float* to, const float* from, bool valid) {
+template <int kBytes>
+void CopyAsync(void* to, const void* from, bool valid) {
   const auto addresses =
       reinterpret_cast<unsigned long>(to) | (valid ? reinterpret_cast<unsigned long>(from) : 0);
-  if (addresses % (4 * kCount) != 0) __builtin_trap();
-  current_thread->CopyAsync(to, valid ? from : nullptr, 4 * kCount);
+  if (addresses % kBytes != 0) __builtin_trap();
+  current_thread->CopyAsync(to, valid ? from : nullptr, kBytes);
 }
 inline void CommitCopies() { current_thread->CommitCopies(); }
 template <int kPending>
 void AwaitCopies() {
   current_thread->AwaitCopies(kPending);
-}
-
-template <Math kMath>
-void MultiplyOnTensorCores(Float4& sums, Float4 top, Float4 bottom, Float4 column) {
-  const auto round = [](float x) {  // To the nearest, and to even.
-    constexpr int kDropped = kMath == Math::kBFloat16 ? 16 : 13;
-    const unsigned bits = __float_as_uint(x);
-    const unsigned half = (1U << (kDropped - 1)) - 1 + (bits >> kDropped & 1);
-    return x != x ? x : __uint_as_float((bits + half) >> kDropped << kDropped);
-  };
-  struct Operands {
-    Float4 rows[2];
-    Float4 column;
-  };
-  const WarpValues<Operands> lanes = Exchange(Operands{{top, bottom}, column});
-  const int g = threadIdx.x % 32 / 4;
-  const int t = threadIdx.x % 4;
-  for (int n = 0; n < 4; ++n) {
-    for (int part = 0; part < 4; ++part) {
-      const Float4 a = lanes[4 * g + part].rows[n / 2];
-      const Float4 b = lanes[4 * (2 * t + n % 2) + part].column;
-      for (int k = 0; k < 4; ++k) sums[n] += round(a[k]) * round(b[k]);
-    }
-  }
 }
 
 inline float WidenFloat16(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
@@ -175,6 +146,73 @@ inline unsigned short NarrowToFloat16(float value) {
 inline unsigned short NarrowToBFloat16(float value) {
   const unsigned bits = __float_as_uint(value);
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// A lane's four terms of its two rows and of its column.
+struct LaneTerms {
+  float rows[2][4];
+  float column[4];
+};
+
+inline void MultiplyTerms(float (&sums)[4], const LaneTerms& own) {
+  const auto* lanes = reinterpret_cast<const LaneTerms*>(Exchange(own).bytes);
+  static_assert(sizeof(LaneTerms) == EmulatedThread::kLaneBytes);
+  const int g = threadIdx.x % 32 / 4;
+  const int t = threadIdx.x % 4;
+  for (int n = 0; n < 4; ++n) {
+    for (int part = 0; part < 4; ++part) {
+      const float* a = lanes[4 * g + part].rows[n / 2];
+      const float* b = lanes[4 * (2 * t + n % 2) + part].column;
+      for (int k = 0; k < 4; ++k) sums[n] += a[k] * b[k];
+    }
+  }
+}
+
+inline void MultiplyTensorFloats(float (&sums)[4], const float (&top)[4], const float (&bottom)[4],
+                                 const float (&column)[4]) {
+  const auto round = [](float x) {  // To the nearest, and to even.
+    const unsigned bits = __float_as_uint(x);
+    return x != x ? x : __uint_as_float((bits + 0xfff + (bits >> 13 & 1)) >> 13 << 13);
+  };
+  LaneTerms own;
+  for (int k = 0; k < 4; ++k) {
+    own.rows[0][k] = round(top[k]);
+    own.rows[1][k] = round(bottom[k]);
+    own.column[k] = round(column[k]);
+  }
+  MultiplyTerms(sums, own);
+}
+
+template <bool kColumns>
+void LoadMatrices(unsigned (&pairs)[4], const void* row) {
+  if (reinterpret_cast<unsigned long>(row) % 16 != 0) __builtin_trap();
+  struct Row {
+    unsigned short elements[8];
+  };
+  const WarpValues<Row> rows = Exchange(*static_cast<const Row*>(row));
+  const int g = threadIdx.x % 32 / 4;
+  const int t = threadIdx.x % 4;
+  for (int m = 0; m < 4; ++m) {
+    const auto at = [&](int i) -> unsigned {
+      return kColumns ? rows[8 * m + i].elements[g] : rows[8 * m + g].elements[i];
+    };
+    pairs[m] = at(2 * t) | at(2 * t + 1) << 16;
+  }
+}
+
+template <bool kBrain>
+void MultiplyHalves(float (&sums)[4], const unsigned (&rows)[4], unsigned early, unsigned late) {
+  LaneTerms own;
+  for (int k = 0; k < 4; ++k) {
+    const auto term = [&](unsigned pair) {
+      const unsigned short bits = pair >> k % 2 * 16;
+      return kBrain ? __uint_as_float(unsigned{bits} << 16) : WidenFloat16(bits);
+    };
+    own.rows[0][k] = term(rows[k / 2 * 2]);
+    own.rows[1][k] = term(rows[k / 2 * 2 + 1]);
+    own.column[k] = term(k < 2 ? early : late);
+  }
+  MultiplyTerms(sums, own);
 }
 
 inline void AwaitPreviousKernel() { current_thread->awaited_previous_kernel = true; }

@@ -59,7 +59,8 @@ std::string DescribeHostCompiler() {
 
 Result<std::string> CompileForHost(const Program& program) {
 #ifdef WEIR_HAVE_NVRTC
-  WEIR_RETURN_IF_ERROR(CompileCubin(program, /*architecture=*/90).status());
+  for (const int architecture : {80, 90})
+    WEIR_RETURN_IF_ERROR(CompileCubin(program, architecture).status());
 #endif
   const TemporaryDirectory directory;
   for (const SourceFile& file : KernelSources()) directory.Write(file.path, file.text);

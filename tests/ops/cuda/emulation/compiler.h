@@ -19,7 +19,7 @@ struct EmulatedFunction final : Function {
 std::string DescribeHostCompiler();
 
 // The bytes of a shared library. With the CUDA toolkit NVRTC must accept the program too, so
-// whatever the tests run is known to compile for a GPU.
+// whatever the tests run is known to compile for Ampere and Hopper.
 Result<std::string> CompileForHost(const Program& program);
 
 // The library stays loaded.

@@ -30,7 +30,8 @@ struct Meeting {
 struct Warp {
   Meeting meeting;
   // A lane may begin its next exchange while others still read the last, so they alternate.
-  std::array<std::array<char, EmulatedThread::kWarpSize * EmulatedThread::kLaneBytes>, 2> lanes;
+  alignas(16)
+      std::array<std::array<char, EmulatedThread::kWarpSize * EmulatedThread::kLaneBytes>, 2> lanes;
 };
 
 struct Block {

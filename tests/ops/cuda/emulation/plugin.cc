@@ -1,5 +1,6 @@
 #include "weir/ops/cuda/gpu_device.h"
 #include "weir/tests/ops/cuda/emulation/driver.h"
+#include "weir/tests/ops/cuda/emulation/stand_ins.h"
 
 namespace weir::cuda {
 
@@ -10,7 +11,7 @@ extern "C" [[gnu::visibility("default")]] void WeirOpenDevice(
     return;
   }
   static auto* const gpu = new Gpu(NewEmulatedDriver(), DefaultKernelCache());
-  *device = MakeGpuDevice(*gpu, options);
+  *device = MakeGpuDevice(*gpu, options, &StandIns());
 }
 
 }  // namespace weir::cuda

@@ -1,50 +1,22 @@
-#include "weir/ops/fused/transformer.h"
-
 #include <algorithm>
 #include <ranges>
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/ops/elementwise.h"
-#include "weir/ops/elementwise_rows.h"
 #include "weir/ops/fused/families.h"
+#include "weir/ops/fused/transformer.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/geometry/axes.h"
 #include "weir/ops/geometry/product.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
+#include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/reduce.h"
 
 namespace weir {
 namespace {
-
-constexpr DTypeSet kSingles = {kFloat32};
-
-Params ParseLayerNorm(AttrReader& attrs) {
-  return Params::Of(LayerNormParams{attrs.Get<float>("epsilon"), attrs.Get<bool>("centred")});
-}
-
-Result<Shape> NormalisedShape(const Inference& node) {
-  const Shape& shape = node.shape(0);
-  if (shape.rank() == 0) return InvalidArgument("the input must have at least 1 axis");
-  if (node.num_inputs() > 3) return InvalidArgument("it takes x, a scale and an offset");
-  const Shape row = {shape[shape.rank() - 1]};
-  for (int i = 1; i < node.num_inputs(); ++i) {
-    if (node.shape(i).CompatibleWith(row)) continue;
-    return InvalidArgument("the scale and the offset must have the shape ", row);
-  }
-  return shape;
-}
-
-std::vector<Output> DecomposeLayerNorm(const Node& node) {
-  const auto [epsilon, centred] = node.params.as<LayerNormParams>();
-  const auto mean = [](const Output& x) { return Mean(x, -1, {.keep_dims = true}); };
-  Output y = centred ? node.input(0) - mean(node.input(0)) : node.input(0);
-  y = y / Sqrt(mean(Square(y)) + epsilon);
-  if (node.inputs.size() > 1) y = y * node.input(1);
-  return {node.inputs.size() > 2 ? y + node.input(2) : y};
-}
 
 using Axes = AttentionParams::Axes;
 
@@ -121,17 +93,19 @@ Result<Shape> ProductWith(const Shape& left, const Inference& node, int position
   return ProductShape(left, right);
 }
 
+template <int kFirstMask>
 Result<Shape> AttendedShape(const Inference& node) {
   const auto& params = node.params<AttentionParams>();
-  if (node.num_inputs() != 3 + std::ranges::count_if(params.steps, &ScoreStep::reads_input)) {
+  if (node.num_inputs() !=
+      kFirstMask + std::ranges::count_if(params.steps, &ScoreStep::reads_input)) {
     return InvalidArgument("the inputs must be q, k, v and those of the steps");
   }
   WEIR_ASSIGN_OR_RETURN(const Shape queries, FactorShape(node, 0));
   WEIR_ASSIGN_OR_RETURN(Shape scores, ProductWith(queries, node, 1));
-  int input = 3;
+  int input = kFirstMask;
   for (const ScoreStep& step : params.steps) {
     if (!step.reads_input()) continue;
-    const DType dtype = step.kind == ScoreStep::kSelect ? kBool : kFloat32;
+    const DType dtype = step.kind == ScoreStep::kSelect ? kBool : node.dtype(0);
     const Shape& shape = node.shape(input);
     if (node.dtype(input) != dtype || !shape.has_rank() || shape.rank() > scores.rank()) {
       return InvalidArgument("input ", input, " must be ", dtype, " of at most ", scores.rank(),
@@ -144,56 +118,7 @@ Result<Shape> AttendedShape(const Inference& node) {
   return Permuted(result, params.output_axes);
 }
 
-std::vector<Output> DecomposeAttention(const Node& node) {
-  const auto& params = node.params.as<AttentionParams>();
-  const auto factor = [&](int position) {
-    auto [axes, pick] = params.factors[position];
-    if (!pick) return Transpose(node.input(position), axes);
-    for (int64_t& axis : axes) axis -= axis > pick->axis;
-    return Transpose(Gather(node.input(position), pick->index, {.axis = pick->axis}), axes);
-  };
-  Output scores = BatchMatMul(factor(0), factor(1)) * params.scale;
-  for (int input = 3; const ScoreStep& step : params.steps) {
-    const Output mask = step.reads_input() ? node.input(input++) : Output();
-    // clang-format off
-    switch (step.kind) {
-      case ScoreStep::kAdd:      scores = scores + mask; break;
-      case ScoreStep::kMultiply: scores = scores * mask; break;
-      case ScoreStep::kSelect:   scores = Select(mask, scores, step.fill); break;
-      case ScoreStep::kSoftmax:  scores = Softmax(scores); break;
-      case ScoreStep::kZeroNan:  scores = Select(IsNan(scores), 0, scores); break;
-    }
-    // clang-format on
-  }
-  return {Transpose(BatchMatMul(scores, factor(2)), params.output_axes)};
-}
-
-constexpr OpDef kTransformerOps[] = {
-    {.name = "WeirLayerNorm",
-     .schema = {"inputs: T*N -> output: T; epsilon: float, centred: bool = true", kFloats},
-     .parse = ParseLayerNorm,
-     .infer = InferWithShape<NormalisedShape>,
-     .size_of = SizeOfFirstInput,
-     .decompose = RoundingOnce<DecomposeLayerNorm>,
-     .gradient = ThroughDecomposition},
-    {.name = "_Attention",
-     .schema = {"q: T, k: T, v: T, masks: Tmasks... -> output: T", kSingles},
-     .parse = ParseAttention,
-     .infer = InferWithShape<AttendedShape>,
-     .decompose = DecomposeAttention},
-};
-
-}  // namespace
-
-std::span<const OpDef> TransformerOps() { return kTransformerOps; }
-
-Output LayerNorm(const std::vector<Input>& inputs, const LayerNormParams& params) {
-  return AddNode(
-      OpNamed(kTransformerOps, "WeirLayerNorm"), inputs,
-      {{"N", std::ssize(inputs)}, {"epsilon", params.epsilon}, {"centred", params.centred}});
-}
-
-Output Attention(const std::vector<Input>& inputs, const AttentionParams& params) {
+Attrs AttrsOf(const AttentionParams& params) {
   std::vector<int64_t> kinds;
   std::vector<float> fills;
   for (const auto [kind, fill] : params.steps) {
@@ -210,7 +135,109 @@ Output Attention(const std::vector<Input>& inputs, const AttentionParams& params
     attrs[kAxesNames[i]] = axes;
     attrs[kPickNames[i]] = pick ? Axes{pick->axis, pick->index} : Axes();
   }
-  return AddNode(OpNamed(kTransformerOps, "_Attention"), inputs, std::move(attrs));
+  return attrs;
+}
+
+Status InferAttentionGradient(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape result, AttendedShape<4>(node));
+  WEIR_RETURN_IF_ERROR(Merge(result, node.shape(3)).status());
+  for (int i = 0; i < 3; ++i) node.AddOutput(node.dtype(i), node.shape(i));
+  return {};
+}
+
+// q, k or v as its product sees it.
+Output FactorOf(const Node& node, int position) {
+  auto [axes, pick] = node.params.as<AttentionParams>().factors[position];
+  if (!pick) return Transpose(node.input(position), axes);
+  for (int64_t& axis : axes) axis -= axis > pick->axis;
+  return Transpose(Gather(node.input(position), pick->index, {.axis = pick->axis}), axes);
+}
+
+// The scores after all their steps, whose inputs begin with `input`.
+Output WeightsOf(const Node& node, int input) {
+  const auto& params = node.params.as<AttentionParams>();
+  Output scores = BatchMatMul(FactorOf(node, 0), FactorOf(node, 1)) * params.scale;
+  for (const ScoreStep& step : params.steps) {
+    const Output mask = step.reads_input() ? node.input(input++) : Output();
+    // clang-format off
+    switch (step.kind) {
+      case ScoreStep::kAdd:      scores = scores + mask; break;
+      case ScoreStep::kMultiply: scores = scores * mask; break;
+      case ScoreStep::kSelect:   scores = Select(mask, scores, step.fill); break;
+      case ScoreStep::kSoftmax:  scores = Softmax(scores); break;
+      case ScoreStep::kZeroNan:  scores = Select(IsNan(scores), 0, scores); break;
+    }
+    // clang-format on
+  }
+  return scores;
+}
+
+std::vector<Output> DecomposeAttention(const Node& node) {
+  return {Transpose(BatchMatMul(WeightsOf(node, 3), FactorOf(node, 2)),
+                    node.params.as<AttentionParams>().output_axes)};
+}
+
+Output Untransposed(const Output& x, const Axes& axes) {
+  Axes back(axes.size());
+  for (int64_t i = 0; i < std::ssize(axes); ++i) back[axes[i]] = i;
+  return Transpose(x, back);
+}
+
+std::vector<Output> DecomposeAttentionGradient(const Node& node) {
+  const auto& params = node.params.as<AttentionParams>();
+  const Output weights = WeightsOf(node, 4), dy = Untransposed(node.input(3), params.output_axes);
+  const Output d_weights = BatchMatMul(dy, FactorOf(node, 2), {.transpose_b = true});
+  Output d_scores =
+      (d_weights - Sum(d_weights * weights, -1, {.keep_dims = true})) * weights * params.scale;
+  for (int i = 4; i < std::ssize(node.inputs); ++i) {
+    if (node.inputs[i].dtype() == kBool) d_scores = Select(node.input(i), d_scores, 0);
+  }
+  std::vector<Output> slopes = {BatchMatMul(d_scores, FactorOf(node, 1), {.transpose_b = true}),
+                                BatchMatMul(FactorOf(node, 0), d_scores, {.transpose_a = true}),
+                                BatchMatMul(weights, dy, {.transpose_a = true})};
+  for (int i = 0; i < 3; ++i) slopes[i] = Untransposed(slopes[i], params.factors[i].axes);
+  return slopes;
+}
+
+constexpr OpDef kAttentionGradOp = {
+    .name = "_AttentionGrad",
+    .schema = {"q: T, k: T, v: T, dy: T, masks: Tmasks... -> dq: T, dk: T, dv: T", kFloats},
+    .parse = ParseAttention,
+    .infer = InferAttentionGradient,
+    .decompose = DecomposeAttentionGradient,
+    .gradient = ThroughDecomposition};
+
+// The weights are computed again, so that the forward pass need not keep them.
+std::vector<Output> AttentionGradient(const Backward& op) {
+  const auto& params = op.params<AttentionParams>();
+  const auto is_selection = [](const ScoreStep& step) { return step.kind == ScoreStep::kSelect; };
+  const auto has_pick = [](const AttentionParams::Factor& factor) {
+    return factor.pick.has_value();
+  };
+  if (params.broadcasts || std::ranges::any_of(params.factors, has_pick) ||
+      !std::all_of(params.steps.begin(), params.steps.end() - 1, is_selection)) {
+    return ThroughDecomposition(op);
+  }
+  std::vector<Input> inputs = {op.x(0), op.x(1), op.x(2), op.dy()};
+  for (int i = 3; i < op.num_inputs(); ++i) inputs.emplace_back(op.x(i));
+  return AllOutputs(AddNode(kAttentionGradOp, inputs, AttrsOf(params)), 3);
+}
+
+constexpr OpDef kAttentionOps[] = {
+    {.name = "_Attention",
+     .schema = {"q: T, k: T, v: T, masks: Tmasks... -> output: T", kFloats},
+     .parse = ParseAttention,
+     .infer = InferWithShape<AttendedShape<3>>,
+     .decompose = DecomposeAttention,
+     .gradient = AttentionGradient},
+};
+
+}  // namespace
+
+std::span<const OpDef> AttentionOps() { return kAttentionOps; }
+
+Output Attention(const std::vector<Input>& inputs, const AttentionParams& params) {
+  return AddNode(kAttentionOps[0], inputs, AttrsOf(params));
 }
 
 }  // namespace weir

@@ -1,0 +1,21 @@
+// Softmax, cross-entropy and layer norm.
+
+#ifndef WEIR_OPS_CUDA_ROWS_H_
+#define WEIR_OPS_CUDA_ROWS_H_
+
+#include "weir/ops/cuda/chain.h"
+#include "weir/ops/cuda/offer.h"
+
+namespace weir::cuda {
+
+// Along the last axis.
+void AddSoftmax(Sequence& sequence, const Chain& logits, bool zero_nan, const Array& output);
+
+bool RewritesRows(const Operation& operation);
+
+// For a problem that ends with such an operation.
+Candidates OfferRows(const Problem& problem, const GpuContext& context);
+
+}  // namespace weir::cuda
+
+#endif  // WEIR_OPS_CUDA_ROWS_H_
