@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <mutex>
 
 #include "weir/core/errors.h"
@@ -79,15 +80,21 @@ void BufferPool::Reclaim() {
   Shrink(0);
 }
 
-// The smallest that will do, and of those the newest, which is the likeliest to be in cache.
+// The smallest that will do. Of those the host takes the newest, which is the likeliest to be in
+// cache. A GPU takes the lowest, so that a run's addresses repeat in whatever order they came back.
 BufferPool::Block BufferPool::TakeIdle(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   const auto none = idle_.end();
+  const bool on_host = memory_->type() == kCpu;
   auto best = none, outgrown = none;
+  const auto beats_best = [&](const Block& block) {
+    if (best == none || block.bytes < best->bytes) return true;
+    return !on_host && block.bytes == best->bytes && std::less()(block.data, best->data);
+  };
   for (auto block = idle_.end(); block != idle_.begin();) {
     --block;
-    if (block->bytes == bytes) return Remove(block);
-    if (Serves(block->bytes, bytes) && (best == none || block->bytes < best->bytes)) best = block;
+    if (on_host && block->bytes == bytes) return Remove(block);
+    if (Serves(block->bytes, bytes) && beats_best(*block)) best = block;
     if (Serves(bytes, block->bytes)) outgrown = block;
   }
   if (best != none) return Remove(best);

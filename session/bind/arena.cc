@@ -48,6 +48,18 @@ struct Lease {
   Range range;
 };
 
+// In the order in which they come into use.
+std::vector<Binding::Slot*> ArenaSlots(Binding& binding, DeviceType device) {
+  std::vector<Binding::Slot*> slots;
+  slots.reserve(binding.slots.size());
+  for (Binding::Slot& slot : binding.slots) {
+    if (slot.kind == Binding::Slot::Kind::kArena && slot.device == device) slots.push_back(&slot);
+  }
+  // Only with a GPU have the steps been moved.
+  if (binding.uses_gpu) std::ranges::stable_sort(slots, {}, &Binding::Slot::first_step);
+  return slots;
+}
+
 }  // namespace
 
 // First fit, in the order of the steps. Low addresses are reused soonest, while still in cache.
@@ -56,8 +68,8 @@ void LayOutArena(Binding& binding, DeviceType device, size_t alignment) {
   Gaps gaps;
   std::priority_queue<Lease, std::vector<Lease>, std::greater<>> leases;
   size_t& arena_bytes = binding.arena_bytes[device];
-  for (Binding::Slot& slot : binding.slots) {
-    if (slot.kind != Binding::Slot::Kind::kArena || slot.device != device) continue;
+  for (Binding::Slot* const next : ArenaSlots(binding, device)) {
+    Binding::Slot& slot = *next;
     for (; !leases.empty() && leases.top().last_step < slot.first_step; leases.pop()) {
       gaps.Free(leases.top().range);
     }

@@ -1,7 +1,6 @@
 #include "weir/session/bind/binding.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -56,6 +55,7 @@ class SegmentBinder {
       binding_.exports.push_back({info.port, slot, operands_[value].shape, info.own_fetch});
     }
     binding_.sources = operands_.TakeSources();
+    if (binding_.uses_gpu) GatherGpuKernels(binding_);
     FindParallelBranches(binding_, runtime_.thread_pool().threads(), [&](const Step& step) {
       return runtime_.backend().count_flops(
           Fuse(step.first_instruction, step.num_instructions).problem);
@@ -213,7 +213,7 @@ class SegmentBinder {
       return kNone;
     }
     const int slot = StorageOf(root).slots[program_.instructions[last].device];
-    const bool dies = slot != kNone && binding_.slots[slot].last_step != kUntilTheEnd &&
+    const bool dies = slot != kNone && binding_.slots[slot].last_step != Slot::kUntilTheEnd &&
                       std::ranges::count(inputs, root, root_of) == 1;
     return dies ? slot : kNone;
   }
@@ -256,17 +256,9 @@ class SegmentBinder {
       if (std::ranges::count(needs.unread_inputs, i) != 0) continue;
       WEIR_ASSIGN_OR_RETURN(step.inputs[i], SlotOn(step.device, inputs[i]));
     }
-    // The host updates nothing while the GPU may yet find a bad value.
-    const int writes = program_.instructions[step.first_instruction].op->traits.writes;
-    const bool downloading =
-        !binding_.steps.empty() && binding_.steps.back().kind == Step::Kind::kDownload;
-    if (downloading || (gpu_unchecked_ && writes != 0 && step.device == kCpu)) {
-      AddStep({.kind = Step::Kind::kWait});
-      gpu_unchecked_ = false;
-    }
-    gpu_unchecked_ |= step.device == kGpu;
+    step.updates = program_.instructions[step.first_instruction].op->traits.writes != 0;
     AddOutputs(step, needs.overwritten_input ? step.inputs[*needs.overwritten_input] : kNone);
-    if (writes != 0) ReuseOldValues(step, inputs);
+    if (step.updates) ReuseOldValues(step, inputs);
     if (needs.scratch_bytes != 0) {
       const Shape shape{static_cast<int64_t>(needs.scratch_bytes)};
       step.scratch = AddSlot({Slot::Kind::kArena, step.device, kUInt8, shape});
@@ -343,18 +335,15 @@ class SegmentBinder {
     const Step::Kind kind = device == kGpu ? Step::Kind::kUpload : Step::Kind::kDownload;
     AddStep({.kind = kind, .inputs = {source}, .outputs = {copy}});
     // The host does not wait for an upload, so it must leave the source alone.
-    if (device == kGpu) binding_.slots[source].last_step = kUntilTheEnd;
+    if (device == kGpu) binding_.slots[source].last_step = Slot::kUntilTheEnd;
     return storage.slots[device] = copy;
   }
-
-  static constexpr int kUntilTheEnd = std::numeric_limits<int>::max();
 
   const Program& program_;
   Runtime& runtime_;
   Cache::Shelf& kernels_;
   const bool with_flops_;
   Binding binding_;
-  bool gpu_unchecked_ = false;  // Whether it has been given a kernel since the host last waited.
   Operands operands_;
   absl::flat_hash_map<int, Storage> storage_;  // By root.
 

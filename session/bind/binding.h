@@ -2,6 +2,7 @@
 #define WEIR_SESSION_BIND_BINDING_H_
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -39,6 +40,7 @@ struct Binding {
     int reuses = kNone;
 
     // The steps during which an arena slot is in use.
+    static constexpr int kUntilTheEnd = std::numeric_limits<int>::max();
     int first_step = 0;
     int last_step = 0;
   };
@@ -64,7 +66,8 @@ struct Binding {
     std::optional<Operand> in_place;
     Cost cost;
     bool has_effect = false;  // Whether it is stateful or an update, and so keeps its turn.
-    int branch = 0;           // From 1, if it is in a parallel section.
+    bool updates = false;
+    int branch = 0;  // From 1, if it is in a parallel section.
   };
 
   // Consecutive steps, in branches that run side by side. None writes a slot that another uses.
@@ -99,6 +102,10 @@ struct Binding {
 // Binds one segment for the values at `ports`. It takes kernels from `kernels`, and adds to them.
 Result<Binding> BindSegment(const Program& program, int segment, std::span<const Tensor> ports,
                             Cache::Shelf& kernels, bool with_flops);
+
+// Moves copies and the host's light steps from among the GPU's kernels to before or after them, so
+// that those can be replayed as one. It also adds the waits that the host needs.
+void GatherGpuKernels(Binding& binding);
 
 // Gives each arena slot an offset, so that slots in use at the same time do not overlap.
 void LayOutArena(Binding& binding, DeviceType device, size_t alignment);
