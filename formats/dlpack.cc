@@ -7,7 +7,9 @@
 #include "dlpack/dlpack.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
+#include "weir/core/gpu/gpu_memory.h"
 #include "weir/core/memory.h"
+#include "weir/session/runtime/backend.h"
 
 namespace weir {
 namespace {
@@ -42,10 +44,17 @@ Result<DType> DTypeOf(DLDataType given) {
 
 Result<DeviceType> DeviceOf(DLDevice device) {
   if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return kCpu;
-  if (device.device_type == kDLCUDA && device.device_id == 0) return kGpu;
+  if (device.device_type == kDLCUDA) return kGpu;
   return Unimplemented("it is on device ", device.device_id, " of type ",
-                       static_cast<int>(device.device_type),
-                       ", not on the host or the first CUDA GPU");
+                       static_cast<int>(device.device_type), ", not on the host or a CUDA GPU");
+}
+
+// A tensor does not say which GPU it is on, but its address does.
+DLDevice DLDeviceOf(const Tensor& tensor) {
+  if (tensor.device() == kCpu) return {kDLCPU};
+  const Result<std::shared_ptr<Device>> device = OpenCudaPlugin({});
+  const GpuMemory* any = device.ok() ? GpuMemory::Of(**device) : nullptr;
+  return {kDLCUDA, any ? any->Locate(tensor.data()).gpu.value_or(0) : 0};
 }
 
 // For a shape with a number of elements.
@@ -128,7 +137,7 @@ Result<Managed*> Export(const Tensor& tensor, const Managed& header) {
   auto* owner = new Exported<Managed>{tensor, DenseStrides(tensor.shape()), header};
   Managed& managed = owner->managed;
   managed.dl_tensor = {.data = const_cast<void*>(tensor.data()),
-                       .device = {tensor.device() == kGpu ? kDLCUDA : kDLCPU},
+                       .device = DLDeviceOf(tensor),
                        .ndim = tensor.shape().rank(),
                        .dtype = *type,
                        .shape = const_cast<int64_t*>(owner->tensor.shape().begin()),

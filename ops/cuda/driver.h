@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "weir/core/device.h"
-#include "weir/core/memory.h"
+#include "weir/core/gpu/gpu_memory.h"
 #include "weir/ops/cuda/kernels/params.h"
 
 namespace weir::cuda {
@@ -59,6 +59,9 @@ class Stream : public Queue {
     return LaunchWith(function, grid, list);
   }
 
+  // What Follow and Lead take for this stream.
+  virtual void* native() = 0;
+
   // Sets each byte to `value`.
   virtual Status Fill(void* to, int value, size_t bytes) = 0;
 
@@ -99,14 +102,16 @@ struct GpuProperties {
   int max_shared_bytes = 0;  // For one block.
   std::string compiler;      // With a program's text, this determines its binary.
   size_t cache_bytes = 0;    // Of L2.
+  int index = 0;             // Among the GPUs that CUDA shows.
 };
 
 // Any thread may call these at any time. A driver outlives its streams and its functions.
-class Driver : public Memory {
+class Driver : public GpuMemory {
  public:
-  DeviceType type() const final { return kGpu; }
+  int index() const final { return properties().index; }
 
   virtual const GpuProperties& properties() const = 0;
+  virtual const std::shared_ptr<Memory>& pinned_memory() const = 0;
   virtual Result<std::unique_ptr<Stream>> NewStream() = 0;
   virtual Result<std::string> Compile(const Program& program) = 0;
   virtual Result<std::unique_ptr<Function>> Load(const std::string& binary) = 0;

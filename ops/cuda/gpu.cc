@@ -1,6 +1,7 @@
 #include "weir/ops/cuda/gpu.h"
 
 #include <optional>
+#include <vector>
 
 #include "weir/core/errors.h"
 
@@ -33,6 +34,18 @@ Result<std::string> Gpu::BinaryFor(const Program& program, const std::string& ke
   WEIR_ASSIGN_OR_RETURN(std::string binary, driver_->Compile(program));
   static_cast<void>(cache_.Write(key, binary));  // A failure only costs a later compile.
   return binary;
+}
+
+Result<Gpu*> SharedGpu(std::optional<int> index,
+                       absl::FunctionRef<Result<std::shared_ptr<Driver>>(int)> open) {
+  static std::mutex mutex;
+  static auto* const opened = new std::vector<Gpu*>;  // CUDA may shut down before any destructor.
+  const std::scoped_lock lock(mutex);
+  for (Gpu* gpu : *opened) {
+    if (!index || gpu->driver()->index() == *index) return gpu;
+  }
+  WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Driver> driver, open(index.value_or(0)));
+  return opened->emplace_back(new Gpu(std::move(driver), DefaultKernelCache()));
 }
 
 }  // namespace weir::cuda

@@ -5,8 +5,10 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "weir/core/disk_cache.h"
 #include "weir/ops/cuda/driver.h"
 
@@ -39,6 +41,11 @@ class Gpu {
 };
 
 inline std::filesystem::path DefaultKernelCache() { return CacheFolder("kernels"); }
+
+// The GPU of that index, or else the one that was opened first, or else GPU 0. Sessions share its
+// memory pool and its compiled kernels, so `open` makes its driver once for the whole process.
+Result<Gpu*> SharedGpu(std::optional<int> index,
+                       absl::FunctionRef<Result<std::shared_ptr<Driver>>(int index)> open);
 
 }  // namespace weir::cuda
 

@@ -6,14 +6,22 @@
 #include "absl/cleanup/cleanup.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
+#include "weir/core/gpu/gpu_memory.h"
 #include "weir/core/overlap.h"
 #include "weir/session/run/host_step.h"
+#include "weir/session/run/other_gpus.h"
 #include "weir/session/run/transaction.h"
 
 namespace weir {
 namespace {
 
 constexpr size_t kFramesPerSegment = 8;
+
+// Whether the caller gave an output that the result is not in yet, and that it fits.
+bool AwaitsCopy(const Tensor& output, const Tensor& result) {
+  return output.ok() && result.ok() && output.data() != result.data() &&
+         output.num_elements() != 0 && output.shape() == result.shape();
+}
 
 }  // namespace
 
@@ -28,17 +36,89 @@ Execution::Execution(std::shared_ptr<Binder> binder, Profiler* profiler)
       host_steps_.emplace_back(*binder_, host_step, profiler);
     }
   }
+  if (std::ranges::count(program_.instructions, kGpu, &Program::Instruction::device) != 0 &&
+      program_.runtime->OpenGpu().ok()) {
+    gpu_ = GpuMemory::Of(*program_.runtime->device(kGpu));
+  }
 }
 
-Execution::~Execution() = default;
+Execution::~Execution() { FinishBacklog(); }
 
 Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
+  return RunChecked(inputs, outputs);
+}
+
+Status Execution::Enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, void* stream) {
+  WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
+  if (!InvolvesGpu(inputs, outputs)) return RunChecked(inputs, outputs);
+  WEIR_RETURN_IF_ERROR(OpenQueue());
+  if (backlog_.full()) FinishBacklog();
+  stream_ = stream;
+  const absl::Cleanup forget = [&] { stream_.reset(); };
+  if (!MayReturnEarly(inputs, outputs)) WEIR_RETURN_IF_ERROR(CatchUp());
+  return RunChecked(inputs, outputs);
+}
+
+Status Execution::Wait() {
+  FinishBacklog();
+  return backlog_.TakeError();
+}
+
+bool Execution::InvolvesGpu(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const {
+  const auto on_gpu = [](const Tensor& tensor) { return tensor.device() == kGpu; };
+  return gpu_ != nullptr || queue_ != nullptr || std::ranges::any_of(inputs, on_gpu) ||
+         std::ranges::any_of(outputs, on_gpu) ||
+         (program_.runtime->options().device != kCpu && program_.runtime->OpenGpu().ok());
+}
+
+// As far as can be told without a frame. The store shows only finished values, and whatever the
+// host reads or writes for itself must have waited for the GPU.
+bool Execution::MayReturnEarly(std::span<const Tensor> inputs,
+                               std::span<const Tensor> outputs) const {
+  const Program::Segment& first = program_.segments[0];
+  if (gpu_ == nullptr || program_.writes || program_.segments.size() > 1 ||
+      !first.host_steps.empty() || first.begin == first.end) {
+    return false;
+  }
+  for (const auto& [value, read] : first.incoming) {
+    if (read && value < std::ssize(inputs) && inputs[value].device() == kGpu) return false;
+  }
+  for (const Tensor& input : inputs) {
+    if (!CheckOwnGpu(input, *program_.runtime).ok()) return false;
+  }
+  return std::ranges::all_of(outputs, [&](const Tensor& output) {
+    return output.device() == kGpu || output.num_elements() == 0 ||
+           gpu_->Locate(output.data()).pinned;
+  });
+}
+
+// Waits for the caller's stream, after which an enqueued run is an ordinary one.
+Status Execution::CatchUp() {
+  if (!stream_) return {};
+  void* const stream = *std::exchange(stream_, std::nullopt);
+  FinishBacklog();
+  WEIR_RETURN_IF_ERROR(queue_->Follow(stream));
+  return queue_->Wait();
+}
+
+void Execution::FinishBacklog() {
+  if (!backlog_.empty()) backlog_.Finish(*queue_);
+}
+
+Status Execution::RunChecked(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   WEIR_RETURN_IF_ERROR(CancelScope::Check());
   const FlushDenormals flush(program_.runtime->options().flush_denormals);
   Transaction transaction(program_, ports_);
   const absl::Cleanup clear = [&] { ClearPorts(); };
-  std::ranges::copy(inputs, ports_.begin());
+  copies_queued_ = false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ports_[i] = inputs[i];
+    if (inputs[i].device() == kCpu) continue;
+    if (const Status taken = TakeFromOtherGpu(ports_[i], *program_.runtime); !taken.ok()) {
+      return taken.WithContext(absl::StrCat("the feed '", program_.feed_names[i], "'"));
+    }
+  }
   WEIR_RETURN_IF_ERROR(transaction.Begin(outdated_));
   WEIR_RETURN_IF_ERROR(RunSegments(outputs, &transaction));
   WEIR_RETURN_IF_ERROR(Settle(outputs, transaction, /*made_last=*/true));
@@ -79,6 +159,7 @@ Result<const Binding*> Execution::Prepare(std::span<const Shape> shapes) {
   if (!first.host_steps.empty() || std::ranges::any_of(first.incoming, &Program::Incoming::read)) {
     return nullptr;
   }
+  const GpuScope scope(gpu_);
   WEIR_ASSIGN_OR_RETURN(const Frame* frame, FrameFor(0));
   return &frame->binding();
 }
@@ -127,6 +208,9 @@ Status Execution::CheckArguments(std::span<const Tensor> inputs,
     const DType dtype = program_.values[program_.fetches[i]].known.dtype;
     if (output.dtype() != dtype) return fail("is ", output.dtype(), " but must be ", dtype);
     if (!output.writable()) return fail("is read-only");
+    if (const Status own = CheckOwnGpu(output, *program_.runtime); !own.ok()) {
+      return fail("cannot be written: ", own.message());
+    }
     for (size_t j = 0; j < inputs.size(); ++j) {
       if (Overlap(output, inputs[j]))
         return fail("overlaps the feed '", program_.feed_names[j], "'");
@@ -183,15 +267,42 @@ Status Execution::RunKernels(int segment, std::span<Tensor> outputs, Transaction
     port = port.CopyToHost();
     WEIR_RETURN_IF_ERROR(port.status());
   }
+  const GpuScope scope(gpu_);
   WEIR_ASSIGN_OR_RETURN(Frame * frame, FrameFor(segment));
   for (const auto& [port, slot, shape, fetch] : frame->binding().exports) {
     if (transaction == nullptr || fetch == kNone) continue;
     WEIR_RETURN_IF_ERROR(CheckOutputShape(fetch, outputs[fetch], shape));
   }
-  return frame->Run(ports_, outputs, transaction);
+  if (!frame->only_queues()) WEIR_RETURN_IF_ERROR(CatchUp());
+  const bool last = transaction != nullptr && segment + 1 == std::ssize(program_.segments);
+  return RunFrame(*frame, last && frame->binding().uses_gpu, outputs, transaction);
+}
+
+// If it `delivers`, the copies into the caller's outputs share the frame's wait.
+Status Execution::RunFrame(Frame& frame, bool delivers, std::span<Tensor> outputs,
+                           Transaction* transaction) {
+  const absl::Cleanup release = [&] { frame.Release(); };
+  const Status status = UnlessOutOfMemory([&]() -> Status {
+    WEIR_RETURN_IF_ERROR(frame.Start(ports_, outputs, transaction, stream_));
+    if (delivers) WEIR_RETURN_IF_ERROR(QueueCopies(outputs));
+    if (!stream_) return {};
+    WEIR_RETURN_IF_ERROR(queue_->Lead(*stream_));
+    backlog_.Add(ports_, outputs);
+    return {};
+  });
+  if (!frame.binding().uses_gpu) return status;
+  if (status.ok() && (stream_ || (frame.ends_idle() && !copies_queued_))) return {};
+  FinishBacklog();
+  const Status finished = queue_->Wait();
+  return status.ok() ? finished : status;
 }
 
 Status Execution::Deliver(std::span<Tensor> outputs) {
+  if (!copies_queued_) {
+    const Status queued = QueueCopies(outputs);
+    if (copies_queued_) WEIR_RETURN_IF_ERROR(queue_->Wait());
+    WEIR_RETURN_IF_ERROR(queued);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = ResultOf(i);
     if (!outputs[i].ok()) {
@@ -199,26 +310,30 @@ Status Execution::Deliver(std::span<Tensor> outputs) {
       if (program_.values[program_.values[program_.fetches[i]].root].stored) {
         outputs[i] = TensorAccess::ReadOnly(std::move(outputs[i]));
       }
-    } else if (outputs[i].data() != result.data() && outputs[i].num_elements() != 0) {
-      WEIR_RETURN_IF_ERROR(CopyInto(outputs[i], result));
+    } else if (AwaitsCopy(outputs[i], result) && outputs[i].device() == kCpu &&
+               result.device() == kCpu) {
+      CopyElements(outputs[i].mutable_data(), result);
     }
   }
   return {};
 }
 
-Status Execution::CopyInto(Tensor& to, const Tensor& from) {
-  if (to.device() == kCpu && from.device() == kCpu) {
-    CopyElements(to.mutable_data(), from);
-    return {};
+// Those into the caller's outputs that involve the GPU.
+Status Execution::QueueCopies(std::span<Tensor> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& to = outputs[i];
+    const Tensor& from = ResultOf(i);
+    if ((to.device() == kCpu && from.device() == kCpu) || !AwaitsCopy(to, from)) continue;
+    WEIR_RETURN_IF_ERROR(OpenQueue());
+    copies_queued_ = true;
+    const bool crosses = to.device() != from.device();
+    (crosses ? CountTransfer : CountCopy)(from.num_bytes());
+    const auto copy = !crosses              ? &Queue::Copy
+                      : to.device() == kGpu ? &Queue::CopyFromHost
+                                            : &Queue::CopyToHost;
+    WEIR_RETURN_IF_ERROR((*queue_.*copy)(to.mutable_data(), from.data(), from.num_bytes()));
   }
-  WEIR_RETURN_IF_ERROR(OpenQueue());
-  const bool crosses = to.device() != from.device();
-  (crosses ? CountTransfer : CountCopy)(from.num_bytes());
-  const auto copy = !crosses              ? &Queue::Copy
-                    : to.device() == kGpu ? &Queue::CopyFromHost
-                                          : &Queue::CopyToHost;
-  WEIR_RETURN_IF_ERROR((*queue_.*copy)(to.mutable_data(), from.data(), from.num_bytes()));
-  return queue_->Wait();
+  return {};
 }
 
 Result<Frame*> Execution::FrameFor(int segment) {
@@ -231,6 +346,7 @@ Result<Frame*> Execution::FrameFor(int segment) {
     return frames.front().frame.get();
   }
 
+  FinishBacklog();  // It may be using a frame or an arena that has to go.
   Result<std::unique_ptr<Frame>> frame = MakeFrame(segment);
   if (IsOutOfMemory(frame.status())) {
     // The frames of other shapes keep their kernels from being reclaimed, and so their weights.

@@ -2,15 +2,18 @@
 #define WEIR_SESSION_RUN_EXECUTION_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "weir/session/bind/binder.h"
+#include "weir/session/run/backlog.h"
 #include "weir/session/run/frame.h"
 
 namespace weir {
 
+class GpuMemory;
 class HostStepRunner;
 class Transaction;
 
@@ -29,6 +32,11 @@ class Execution {
 
   // The contract is Plan::Run's.
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+
+  // The contracts are Runner's. While there is a backlog, only these may be called.
+  Status Enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, void* stream);
+  Status Wait();
+  const Backlog& backlog() const { return backlog_; }
 
   // These two run the program of a function, with no check. A result that is already set is a spare
   // buffer, which is used if it fits.
@@ -51,12 +59,18 @@ class Execution {
   Status CheckCounts(size_t inputs, size_t outputs) const;
   Status CheckArguments(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
   Status CheckOutputShape(int fetch, const Tensor& output, const Shape& shape) const;
+  Status RunChecked(std::span<const Tensor> inputs, std::span<Tensor> outputs);
+  bool InvolvesGpu(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  bool MayReturnEarly(std::span<const Tensor> inputs, std::span<const Tensor> outputs) const;
+  Status CatchUp();
+  void FinishBacklog();
   Status Settle(std::span<const Tensor> outputs, Transaction& transaction, bool made_last);
   // A function's program has no transaction, and its outputs are not checked.
   Status RunSegments(std::span<Tensor> outputs, Transaction* transaction);
   Status RunKernels(int segment, std::span<Tensor> outputs, Transaction* transaction);
+  Status RunFrame(Frame& frame, bool delivers, std::span<Tensor> outputs, Transaction* transaction);
   Status Deliver(std::span<Tensor> outputs);
-  Status CopyInto(Tensor& to, const Tensor& from);
+  Status QueueCopies(std::span<Tensor> outputs);
   Result<Frame*> FrameFor(int segment);
   Result<std::unique_ptr<Frame>> MakeFrame(int segment);
   void DropSpareFrames(int segment);
@@ -74,6 +88,10 @@ class Execution {
   bool outdated_ = false;
   PerDevice<Tensor> arenas_;  // No value in them outlives its segment, so all frames share them.
   std::unique_ptr<Queue> queue_;
+  const GpuMemory* gpu_ = nullptr;  // Once it is known to be open.
+  std::optional<void*> stream_;     // The caller's, during a run that may return early.
+  bool copies_queued_ = false;      // Whether this run has queued those into the caller's outputs.
+  Backlog backlog_;
   std::vector<std::vector<KeyedFrame>> frames_;  // By segment, the most recent first.
   size_t spare_bytes_ = 0;                       // Of those that are not the first.
   std::vector<HostStepRunner> host_steps_;       // Those of all the segments, in order.

@@ -15,7 +15,10 @@ using Slot = Binding::Slot;
 using Step = Binding::Step;
 
 // Pooled fetches take turns among a few addresses, and each combination needs its own recording.
-constexpr size_t kMostReplays = 4;
+constexpr size_t kMostReplays = 16;
+
+// After each failure to record, a frame lets twice as many runs pass, up to 2 to this power.
+constexpr int kMostDoublings = 12;
 
 // Whether a step that is in no parallel section can share a stretch with the one before it.
 bool RunsOnFrom(const Step& before, const Step& step) {
@@ -117,8 +120,12 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   };
 
   const Binding::Parallel* next_section = binding_->sections.data();
+  only_queues_ = binding_->uses_gpu;
   for (int i = 0; i < std::ssize(steps); ++i) {
     const Step& step = steps[i];
+    only_queues_ &= step.kind == Step::Kind::kUpload ||
+                    (step.kind == Step::Kind::kKernel && step.device == kGpu);
+    if (step.device == kGpu) ends_idle_ = step.kind == Step::Kind::kWait;
     // A GPU's kernels are only queued, so there the store is locked a stretch early at no cost.
     const bool commits = i == binding_->commit_step && step.device == kCpu;
     const bool in_last_section =
@@ -148,24 +155,24 @@ Status Frame::Resolve(const PerDevice<std::byte*>& arenas) {
   return {};
 }
 
-Status Frame::Run(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction) {
+Status Frame::Start(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction,
+                    std::optional<void*> stream) {
+  stream_ = stream;
   if (Guarded(*binding_)) Poison(host_arena_, binding_->arena_bytes[kCpu]);
-  Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs, transaction); });
+  const Status status = UnlessOutOfMemory([&] { return RunSteps(ports, outputs, transaction); });
   if (Guarded(*binding_)) Unpoison(host_arena_, binding_->arena_bytes[kCpu]);
-  if (binding_->uses_gpu) {
-    Status finished = queue_->Wait();
-    if (status.ok()) status = std::move(finished);
+  WEIR_RETURN_IF_ERROR(status);
+  for (const auto& [port, slot, shape, fetch] : binding_->exports) {
+    ports[port] = *tensors_[slot];
+    if (shape.known()) TensorAccess::SetShape(ports[port], shape);
   }
-  if (status.ok()) {
-    for (const auto& [port, slot, shape, fetch] : binding_->exports) {
-      ports[port] = *tensors_[slot];
-      if (shape.known()) TensorAccess::SetShape(ports[port], shape);
-    }
-  }
+  return {};
+}
+
+void Frame::Release() {
   for (const int slot : changing_slots_) {
     if (held_[slot].ok()) held_[slot] = Tensor();
   }
-  return status;
 }
 
 Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
@@ -178,6 +185,7 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
       TensorAccess::SetShape(held_[slot], shape);
       return {};
     }
+    if (stream_ && given.ok() && given.device() == kCpu) return HoldRelay(slot, shape);
   }
   if (info.reuses != kNone && tensors_[info.reuses]->writable()) {
     held_[slot] = *tensors_[info.reuses];
@@ -186,6 +194,24 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
   }
   WEIR_ASSIGN_OR_RETURN(held_[slot],
                         program_.runtime->pool(info.device).Allocate(info.dtype, shape));
+  return {};
+}
+
+Status Frame::HoldRelay(int slot, const Shape& shape) {
+  if (const auto found = relays_.find(slot); found != relays_.end()) {
+    held_[slot] = found->second;
+    return {};
+  }
+  const Slot& info = binding_->slots[slot];
+  WEIR_ASSIGN_OR_RETURN(held_[slot],
+                        program_.runtime->pool(info.device).Allocate(info.dtype, shape));
+  // A second fetch of the same bytes may hand the buffer to the caller.
+  const auto first_fetch = [&](int value) {
+    return program_.values[program_.values[value].root].fetch;
+  };
+  if (std::ranges::count(program_.fetches, info.fetch, first_fetch) == 1) {
+    relays_[slot] = held_[slot];
+  }
   return {};
 }
 
@@ -207,7 +233,13 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
   }
   WEIR_RETURN_IF_ERROR(HoldAndPatch(early_slots_, outputs));
   const bool watched = CancelScope::Active();
+  // The uploads come first and need not follow the caller's stream, so they overlap its work.
+  bool follows = !stream_;
   for (Stretch& stretch : stretches_) {
+    if (!follows && binding_->steps[stretch.begin].kind != Step::Kind::kUpload) {
+      WEIR_RETURN_IF_ERROR(queue_->Follow(*stream_));
+      follows = true;
+    }
     if (stretch.begin <= binding_->commit_step && binding_->commit_step < stretch.end) {
       transaction->AllowUpdatesInPlace();
       WEIR_RETURN_IF_ERROR(HoldAndPatch(committed_slots_, outputs));
@@ -216,7 +248,7 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
     WEIR_RETURN_IF_ERROR(RunStretch(stretch, outputs, watched));
     if (Guarded(*binding_)) MarkSlots(*binding_, host_arena_, stretch.begin, stretch.end, Poison);
   }
-  return {};
+  return follows ? Status() : queue_->Follow(*stream_);
 }
 
 Status Frame::RunStretch(Stretch& stretch, std::span<Tensor> outputs, bool watched) {
@@ -288,12 +320,25 @@ Status Frame::RunOrReplay(Stretch& stretch) {
     for (const Patch& patch : stretch.patches) addresses.push_back(current(patch));
     return RunKernels(stretch.begin, stretch.end);
   }
-  if (replay->recording == nullptr) {
-    WEIR_ASSIGN_OR_RETURN(replay->recording,
-                          queue_->Record([&] { return RunKernels(stretch.begin, stretch.end); }));
-    stretch.recordable = replay->recording != nullptr;
+  if (replay->recording == nullptr) TryRecording(stretch, *replay);
+  return replay->recording ? replay->recording->Replay() : RunKernels(stretch.begin, stretch.end);
+}
+
+// Another thread spoils a recording by waiting for the whole device. A kernel's own error needs no
+// report here, as it comes again when the kernel is launched.
+void Frame::TryRecording(Stretch& stretch, Replay& replay) {
+  if (replay.pause > 0) {
+    --replay.pause;
+    return;
   }
-  return stretch.recordable ? replay->recording->Replay() : RunKernels(stretch.begin, stretch.end);
+  Result<std::unique_ptr<Recording>> recording = queue_->Record(
+      [&] { return UnlessOutOfMemory([&] { return RunKernels(stretch.begin, stretch.end); }); });
+  if (recording.ok()) {
+    replay.recording = *std::move(recording);
+    stretch.recordable = replay.recording != nullptr;
+  } else {
+    replay.pause = (1 << std::min(replay.failures++, kMostDoublings)) - 1;
+  }
 }
 
 Status Frame::RunMeasured(int step, std::span<Tensor> outputs) {

@@ -2,9 +2,11 @@
 #define WEIR_SESSION_RUN_FRAME_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "weir/session/bind/binding.h"
 
 namespace weir {
@@ -25,10 +27,20 @@ class Frame {
   // About what it keeps alive, with its binding and its kernels but without tensors.
   size_t bytes() const { return bytes_; }
 
+  // Whether the host has nothing to do but queue work, and so need not wait for any.
+  bool only_queues() const { return only_queues_; }
+
+  // Whether the steps end with nothing on the queue.
+  bool ends_idle() const { return ends_idle_; }
+
   // Reads the segment's incoming ports and sets its outgoing ones. It writes a fetch into the
-  // tensor that `outputs` has for it, if that fits. All the work is done when it returns, even on
-  // an error. `transaction` may be null unless the binding has a commit step.
-  Status Run(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction);
+  // tensor that `outputs` has for it, if that fits. `transaction` may be null unless the binding
+  // has a commit step. A `stream` is for a frame that only queues, whose kernels then follow it.
+  //
+  // Work may be left on the queue, even on an error. Release drops the tensors that it uses.
+  Status Start(std::span<Tensor> ports, std::span<Tensor> outputs, Transaction* transaction,
+               std::optional<void*> stream);
+  void Release();
 
  private:
   struct Call {
@@ -46,6 +58,8 @@ class Frame {
   struct Replay {
     std::vector<void*> addresses;
     std::unique_ptr<Recording> recording;
+    int failures = 0;  // To record.
+    int pause = 0;     // The runs to let pass before the next try.
   };
 
   // Either one step that needs the frame's help, or a parallel section, or as many plain kernels of
@@ -66,6 +80,7 @@ class Frame {
   Status ChargeForItself();
   void TimeWith(Profiler& profiler);
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
+  Status HoldRelay(int slot, const Shape& shape);
   Status HoldAndPatch(std::span<const int> slots, std::span<Tensor> outputs);
   Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
                   Transaction* transaction);
@@ -75,6 +90,7 @@ class Frame {
   Status CheckCancelled(int step) const;
   Status RunParallel(const Binding::Parallel& section);
   Status RunOrReplay(Stretch& stretch);
+  void TryRecording(Stretch& stretch, Replay& replay);
   Status RunMeasured(int step, std::span<Tensor> outputs);
   Status Blame(int step, const Status& status) const;
 
@@ -82,6 +98,9 @@ class Frame {
   const std::shared_ptr<const Binding> binding_;
   Queue* const queue_;
   std::byte* host_arena_ = nullptr;
+  bool only_queues_ = false;
+  bool ends_idle_ = true;
+  std::optional<void*> stream_;  // The caller's, in a run that is enqueued.
 
   std::vector<void*> addresses_;  // Each step's inputs and then its outputs.
   std::vector<Patch> patches_;
@@ -99,6 +118,9 @@ class Frame {
   std::vector<int> committed_slots_;
   std::vector<const Tensor*> tensors_;  // By slot, unless it is in an arena.
   std::vector<Tensor> held_;            // By slot, during a run, if it is owned or measured.
+  // By slot: the buffer through which enqueued runs send a fetch to the host. The queue orders
+  // their uses of it, whereas the pool could not have it back until somebody waited.
+  absl::flat_hash_map<int, Tensor> relays_;
 
   size_t bytes_ = 0;
   Charge charge_;

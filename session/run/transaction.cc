@@ -5,6 +5,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/core/variant.h"
+#include "weir/session/run/other_gpus.h"
 
 namespace weir {
 
@@ -35,6 +36,9 @@ Status Transaction::Begin(bool& outdated) {
                 "it has no value: run its initialiser or restore a checkpoint first"));
     }
     WEIR_RETURN_IF_ERROR(CheckFits(*variable.source, value, "its value in the store"));
+    if (value.device() == kGpu) {
+      WEIR_RETURN_IF_ERROR(variable.source->Blame(TakeFromOtherGpu(value, *program_.runtime)));
+    }
     if (before.read_on_gpu && value.device() == kCpu) {
       WEIR_ASSIGN_OR_RETURN(value, CopyTo(program_.runtime->device(kGpu)->memory(), value));
     }

@@ -26,7 +26,6 @@ cublasComputeType_t ComputeTypeOf(Math math) {
 class CublasKernel final : public Kernel {
  public:
   Status Prepare(const Convolution& product) {
-    EnterGpu();
     cublasLtHandle_t handle = nullptr;
     WEIR_RETURN_IF_ERROR(Check(cublasLtCreate(&handle)));
     handle_.reset(handle);

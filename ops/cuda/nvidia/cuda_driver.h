@@ -7,8 +7,7 @@
 
 namespace weir::cuda {
 
-// One of the GPUs that CUDA shows, or a kUnavailable error that says what is missing. A process
-// may open only one.
+// One of the GPUs that CUDA shows, or a kUnavailable error that says what is missing.
 Result<std::shared_ptr<Driver>> OpenCudaDriver(int index = 0);
 
 }  // namespace weir::cuda

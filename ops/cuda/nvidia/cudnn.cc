@@ -31,7 +31,6 @@ struct Handle {
   Handle() : status(Check(cudnnCreate(&cudnn))) {}
 
   static Handle& Get() {
-    EnterGpu();
     static auto* const handle = new Handle;
     return *handle;
   }

@@ -65,6 +65,41 @@ TEST_F(StreamTest, ARecordingRunsOnlyWhenItIsReplayed) {
   EXPECT_EQ(Read(), 7);
 }
 
+TEST_F(StreamTest, WorksAfterARecordingFails) {
+  EXPECT_FALSE(stream
+                   ->Record([&] {
+                     const Status launched = Increment();
+                     return launched.ok() ? stream->Wait() : launched;  // No recording may wait.
+                   })
+                   .ok());
+  ASSERT_TRUE(Increment().ok());
+  EXPECT_EQ(Read(), 1);
+}
+
+TEST_F(StreamTest, TellsWhereAnAddressIs) {
+  const Tensor pinned = *Allocate(driver->pinned_memory(), kInt32, {32});
+  const int plain = 0;
+  EXPECT_EQ(driver->Locate(values.data()).gpu, driver->index());
+  EXPECT_EQ(driver->Locate(static_cast<const int*>(values.data()) + 5).gpu, driver->index());
+  EXPECT_TRUE(driver->Locate(static_cast<const int*>(pinned.data()) + 5).pinned);
+  EXPECT_EQ(driver->Locate(pinned.data()).gpu, std::nullopt);
+  EXPECT_FALSE(driver->Locate(&plain).pinned);
+  EXPECT_EQ(driver->Locate(&plain).gpu, std::nullopt);
+}
+
+TEST_F(StreamTest, FollowsAndLeadsAnother) {
+  const std::unique_ptr<Stream> other = *driver->NewStream();
+  Tensor pinned = *CopyTo(driver->pinned_memory(), Tensor::Of(std::vector(32, 41), {32}));
+  const size_t bytes = pinned.num_bytes();
+  ASSERT_TRUE(other->CopyFromHost(values.mutable_data(), pinned.data(), bytes).ok());
+  ASSERT_TRUE(stream->Follow(other->native()).ok());
+  ASSERT_TRUE(Increment().ok());
+  ASSERT_TRUE(stream->Lead(other->native()).ok());
+  ASSERT_TRUE(other->CopyToHost(pinned.mutable_data(), values.data(), bytes).ok());
+  ASSERT_TRUE(other->Wait().ok());
+  EXPECT_THAT(*pinned.view<int>(), testing::Each(42));
+}
+
 TEST_F(StreamTest, WorksAfterAnAllocationFails) {
   EXPECT_EQ(driver->Allocate(size_t{1} << 50), nullptr);
   ASSERT_TRUE(Increment().ok());

@@ -1,16 +1,15 @@
 #include "weir/tests/ops/cuda/emulation/driver.h"
 
-#include <sys/mman.h>
-
 #include <cstring>
+#include <deque>
 #include <functional>
-#include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "weir/core/errors.h"
-#include "weir/ops/cuda/kernels/divisor.h"
+#include "weir/tests/ops/cuda/emulation/address_space.h"
 #include "weir/tests/ops/cuda/emulation/compiler.h"
 #include "weir/tests/ops/cuda/emulation/grid.h"
 
@@ -19,39 +18,107 @@ namespace {
 
 using Work = std::function<Status()>;
 
-constexpr size_t kPageBytes = 4096;
+thread_local int current_gpu = -1;
 
-size_t RoundUp(size_t bytes, size_t unit) { return CeilDiv(bytes, unit) * unit; }
+AddressSpace& Space() { return AddressSpace::Get(); }
+std::scoped_lock<std::mutex> Lock() { return std::scoped_lock(Space().mutex()); }
 
-class EmulatedDriver final : public Driver {
- public:
-  const GpuProperties& properties() const override { return properties_; }
-  size_t alignment() const override { return 16; }
+// Each side is a GPU, or the host if it is empty.
+Work Copying(void* to, std::optional<int> to_side, const void* from, std::optional<int> from_side,
+             size_t bytes) {
+  return [=] {
+    if (bytes == 0) return Status();
+    if (Space().Locate(to, bytes).gpu != to_side || Space().Locate(from, bytes).gpu != from_side) {
+      return Internal("a copy has an address on the wrong side");
+    }
+    std::memcpy(to, from, bytes);
+    return Status();
+  };
+}
 
-  void* Allocate(size_t bytes) override {
-    const size_t size = RoundUp(bytes, kPageBytes);
-    void* pages = mmap(nullptr, size + kPageBytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) return nullptr;
-    std::memset(pages, 0xff, size);
-    mprotect(pages, size + kPageBytes, PROT_NONE);
-    char* data = static_cast<char*>(pages) + size - RoundUp(bytes, alignment());
-    const std::scoped_lock lock(mutex_);
-    allocations_[data] = {bytes, pages, size};
-    return data;
+// What a stream has yet to do. It lasts while another follows it, and is used under the lock.
+struct Lane {
+  // Work, or else a wait until `leader` has got that far.
+  struct Item {
+    Work work;
+    std::shared_ptr<Lane> leader;
+    size_t position = 0;
+  };
+
+  size_t end() const { return done + items.size(); }
+
+  // After an error it skips the work, until the error has been reported.
+  void AdvanceTo(size_t position) {
+    while (done < position && !items.empty()) {
+      const Item item = std::move(items.front());
+      items.pop_front();
+      ++done;
+      if (item.leader != nullptr) {
+        item.leader->AdvanceTo(item.position);
+      } else if (error.ok()) {
+        error = item.work();
+      }
+    }
   }
 
+  std::deque<Item> items;
+  size_t done = 0;
+  Status error;
+};
+
+class EmulatedPinnedMemory final : public Memory {
+ public:
+  DeviceType type() const override { return kCpu; }
+  size_t alignment() const override { return HostMemory()->alignment(); }
+
+  void* Allocate(size_t bytes) override {
+    const auto lock = Lock();
+    return Space().Allocate(std::nullopt, bytes);
+  }
   void Free(void* data) override {
-    const std::scoped_lock lock(mutex_);
-    const Allocation allocation = allocations_.extract(static_cast<char*>(data)).mapped();
-    munmap(allocation.pages, allocation.page_bytes + kPageBytes);
+    const auto lock = Lock();
+    Space().Free(data);
+  }
+  Status CopyFromHost(void* to, const void* from, size_t bytes) override {
+    return HostMemory()->CopyFromHost(to, from, bytes);
+  }
+  Status CopyToHost(void* to, const void* from, size_t bytes) override {
+    return HostMemory()->CopyToHost(to, from, bytes);
+  }
+};
+
+class EmulatedDriver final : public EmulatedGpu {
+ public:
+  // With few multiprocessors, small problems already meet most of the cost rule's choices.
+  explicit EmulatedDriver(int index)
+      : properties_{.name = "emulated GPU",
+                    .multiprocessors = 4,
+                    .max_shared_bytes = 163 << 10,
+                    .compiler = DescribeHostCompiler(),
+                    .index = index} {}
+
+  const GpuProperties& properties() const override { return properties_; }
+  const std::shared_ptr<Memory>& pinned_memory() const override { return pinned_; }
+  size_t alignment() const override { return AddressSpace::kAlignment; }
+
+  void* Allocate(size_t bytes) override {
+    const auto lock = Lock();
+    return Space().Allocate(index(), bytes);
+  }
+  void Free(void* data) override {
+    const auto lock = Lock();
+    Space().Free(data);
+  }
+  Whereabouts Locate(const void* address) const override {
+    const auto lock = Lock();
+    return Space().Locate(address, 0);
   }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override {
-    return Execute({Copy(to, kGpu, from, kCpu, bytes)});
+    return Execute(Copying(to, index(), from, std::nullopt, bytes));
   }
   Status CopyToHost(void* to, const void* from, size_t bytes) override {
-    return Execute({Copy(to, kCpu, from, kGpu, bytes)});
+    return Execute(Copying(to, std::nullopt, from, index(), bytes));
   }
 
   Result<std::unique_ptr<Stream>> NewStream() override;
@@ -60,123 +127,177 @@ class EmulatedDriver final : public Driver {
     return LoadOnHost(binary);
   }
 
-  // Only while this runs can the device's memory be touched. It stops at the first error.
-  Status Execute(const std::vector<Work>& queue) {
-    const std::scoped_lock lock(mutex_);
-    Protect(PROT_READ | PROT_WRITE);
-    Status status;
-    for (auto work = queue.begin(); work != queue.end() && status.ok(); ++work) status = (*work)();
-    Protect(PROT_NONE);
+  Tally TakeTally() override {
+    const auto lock = Lock();
+    return std::exchange(tally_, {});
+  }
+  void SpoilRecordings(int count) override {
+    const auto lock = Lock();
+    to_spoil_ = count;
+  }
+  int CurrentGpu() const override { return current_gpu; }
+
+  // Only while this runs can the device's memory be touched.
+  Status Execute(const Work& work) const {
+    const auto lock = Lock();
+    Space().Open(index());
+    Status status = work();
+    Space().Close(index());
     return status;
   }
 
-  Work Copy(void* to, DeviceType to_side, const void* from, DeviceType from_side, size_t bytes) {
-    return [=, this] {
-      if (bytes == 0) return Status();
-      if (SideOf(to, bytes) != to_side || SideOf(from, bytes) != from_side) {
-        return Internal("a copy has an address on the wrong side");
-      }
-      std::memcpy(to, from, bytes);
-      return Status();
-    };
+  void Count(int Tally::* what) {
+    const auto lock = Lock();
+    ++(tally_.*what);
   }
 
-  // For work that is being executed.
-  DeviceType SideOf(const void* address, size_t bytes) const {
-    const auto* first = static_cast<const char*>(address);
-    auto found = allocations_.upper_bound(first);
-    if (found == allocations_.begin()) return kCpu;
-    --found;
-    return first + bytes <= found->first + found->second.bytes ? kGpu : kCpu;
+  bool SpoilsNextRecording() {
+    const auto lock = Lock();
+    return to_spoil_ > 0 && to_spoil_-- > 0;
   }
+
+  // What a null handle names.
+  const std::shared_ptr<Lane>& default_lane() const { return default_lane_; }
 
  private:
-  struct Allocation {
-    size_t bytes;
-    void* pages;
-    size_t page_bytes;
-  };
+  int Enter() const override { return std::exchange(current_gpu, index()); }
+  void Leave(int previous) const override { current_gpu = previous; }
 
-  void Protect(int access) {
-    for (const auto& [_, allocation] : allocations_) {
-      mprotect(allocation.pages, allocation.page_bytes, access);
-    }
-  }
-
-  // With few multiprocessors, small problems already meet most of the cost rule's choices.
-  const GpuProperties properties_ = {.name = "emulated GPU",
-                                     .multiprocessors = 4,
-                                     .max_shared_bytes = 163 << 10,
-                                     .compiler = DescribeHostCompiler()};
-  std::mutex mutex_;
-  std::map<const char*, Allocation> allocations_;
-};
-
-class EmulatedRecording final : public Recording {
- public:
-  EmulatedRecording(std::vector<Work> work, std::vector<Work>& queue)
-      : work_(std::move(work)), queue_(queue) {}
-
-  Status Replay() override {
-    queue_.insert(queue_.end(), work_.begin(), work_.end());
-    return {};
-  }
-
- private:
-  const std::vector<Work> work_;
-  std::vector<Work>& queue_;
+  const GpuProperties properties_;
+  const std::shared_ptr<Memory> pinned_ = std::make_shared<EmulatedPinnedMemory>();
+  const std::shared_ptr<Lane> default_lane_ = std::make_shared<Lane>();
+  Tally tally_;
+  int to_spoil_ = 0;
 };
 
 class EmulatedStream final : public Stream {
  public:
   explicit EmulatedStream(EmulatedDriver& driver) : driver_(driver) {
-    std::ignore = EmulatedStream::Fill(state_, 0, kStateBytes);
+    std::ignore = driver_.Execute(Filling(state_, 0, kStateBytes));
   }
-  ~EmulatedStream() override { driver_.Free(state_); }
+  ~EmulatedStream() override {
+    const auto lock = Lock();
+    lane_->items.clear();
+    Space().Free(state_);
+  }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override {
-    WEIR_RETURN_IF_ERROR(CheckNotRecording());
-    return Enqueue(driver_.Copy(to, kGpu, from, kCpu, bytes));
+    if (busy_) driver_.Count(&Tally::delayed_uploads);
+    return Transfer(from, Copying(to, gpu_, from, std::nullopt, bytes));
   }
   Status CopyToHost(void* to, const void* from, size_t bytes) override {
-    WEIR_RETURN_IF_ERROR(CheckNotRecording());
-    return Enqueue(driver_.Copy(to, kCpu, from, kGpu, bytes));
+    return Transfer(to, Copying(to, std::nullopt, from, gpu_, bytes));
   }
   Status Copy(void* to, const void* from, size_t bytes) override {
-    return Enqueue(driver_.Copy(to, kGpu, from, kGpu, bytes));
+    return Enqueue(Copying(to, gpu_, from, gpu_, bytes));
+  }
+  Status Fill(void* to, int value, size_t bytes) override {
+    return Enqueue(Filling(to, value, bytes));
   }
 
-  Status Fill(void* to, int value, size_t bytes) override {
-    return Enqueue([=, this] {
-      if (driver_.SideOf(to, bytes) != kGpu) return Internal("a fill leaves the device's memory");
-      std::memset(to, value, bytes);
-      return Status();
-    });
+  void* native() override { return this; }
+
+  Status Follow(void* stream) override {
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<Lane> other, LaneOf(stream));
+    busy_ = true;
+    return Order(other, *lane_);
+  }
+  Status Lead(void* stream) override {
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<Lane> other, LaneOf(stream));
+    return Order(lane_, *other);
   }
 
   Status Synchronize() override {
     WEIR_RETURN_IF_ERROR(CheckNotRecording());
-    return driver_.Execute(std::exchange(queue_, {}));
+    driver_.Count(&Tally::waits);
+    busy_ = false;
+    return driver_.Execute([&] {
+      lane_->AdvanceTo(lane_->end());
+      return std::exchange(lane_->error, {});
+    });
   }
 
+  // A spoilt recording takes one piece of work and refuses the rest.
   Result<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> enqueue) override {
-    std::vector<Work> work = std::exchange(queue_, {});
-    recording_ = true;
+    WEIR_RETURN_IF_ERROR(CheckNotRecording());
+    driver_.Count(&Tally::recordings);
+    spoilt_ = driver_.SpoilsNextRecording();
+    recorded_.emplace();
     const Status status = enqueue();
-    recording_ = false;
-    std::swap(work, queue_);
+    std::vector<Work> work = *std::exchange(recorded_, std::nullopt);
     WEIR_RETURN_IF_ERROR(status);
-    return std::make_unique<EmulatedRecording>(std::move(work), queue_);
+    if (spoilt_) return Spoilt();
+    return std::make_unique<Tape>(*this, std::move(work));
   }
 
   Status Enqueue(Work work) {
-    queue_.push_back(std::move(work));
+    if (recorded_) {
+      if (spoilt_ && !recorded_->empty()) return Spoilt();
+      recorded_->push_back(std::move(work));
+      return {};
+    }
+    busy_ = true;
+    Push(std::move(work));
     return {};
   }
 
   void* state() const override { return state_; }
 
  private:
+  class Tape final : public Recording {
+   public:
+    Tape(EmulatedStream& stream, std::vector<Work> work)
+        : stream_(stream), work_(std::move(work)) {}
+
+    Status Replay() override {
+      WEIR_RETURN_IF_ERROR(stream_.CheckNotRecording());
+      stream_.driver_.Count(&Tally::replays);
+      for (const Work& work : work_) WEIR_RETURN_IF_ERROR(stream_.Enqueue(work));
+      return {};
+    }
+
+   private:
+    EmulatedStream& stream_;
+    const std::vector<Work> work_;
+  };
+
+  static Status Spoilt() { return Internal("the recording has been spoilt"); }
+
+  void Push(Work work) {
+    const auto lock = Lock();
+    lane_->items.push_back({std::move(work)});
+  }
+
+  Status Transfer(const void* host, Work copy) {
+    WEIR_RETURN_IF_ERROR(CheckNotRecording());
+    if (!driver_.Locate(host).pinned) driver_.Count(&Tally::staged_copies);
+    Push(std::move(copy));
+    return {};
+  }
+
+  Work Filling(void* to, int value, size_t bytes) const {
+    return [=, gpu = gpu_] {
+      if (Space().Locate(to, bytes).gpu != gpu)
+        return Internal("a fill leaves the device's memory");
+      std::memset(to, value, bytes);
+      return Status();
+    };
+  }
+
+  Result<std::shared_ptr<Lane>> LaneOf(void* stream) const {
+    WEIR_RETURN_IF_ERROR(CheckNotRecording());
+    if (stream == nullptr) return driver_.default_lane();
+    const auto& other = *static_cast<const EmulatedStream*>(stream);
+    if (other.gpu_ != gpu_) return Internal("the caller's stream must be on the session's GPU");
+    return other.lane_;
+  }
+
+  static Status Order(const std::shared_ptr<Lane>& first, Lane& second) {
+    const auto lock = Lock();
+    if (!first->items.empty()) second.items.push_back({nullptr, first, first->end()});
+    return {};
+  }
+
   Status LaunchWith(const Function& function, const Grid& grid,
                     std::span<const Argument> arguments) override {
     if (grid.blocks_x < 1 || grid.blocks_y < 1 || grid.blocks_y > 65535 || grid.threads > 1024 ||
@@ -196,6 +317,7 @@ class EmulatedStream final : public Stream {
       }
       values.emplace_back(static_cast<const char*>(data), bytes);
     }
+    driver_.Count(&Tally::launches);
     return Enqueue([this, &kernel, grid, values] { return Run(kernel, grid, values); });
   }
 
@@ -207,7 +329,7 @@ class EmulatedStream final : public Stream {
       if (kernel.parameters[arguments.size()].is_pointer) {
         value.copy(reinterpret_cast<char*>(&address), sizeof(address));
       }
-      if (address != nullptr && driver_.SideOf(address, 0) != kGpu) {
+      if (address != nullptr && Space().Locate(address, 0).gpu != gpu_) {
         return Internal("argument ", arguments.size(),
                         " of a kernel is not in the device's memory");
       }
@@ -217,13 +339,16 @@ class EmulatedStream final : public Stream {
   }
 
   Status CheckNotRecording() const {
-    return recording_ ? Internal("a recording cannot involve the host") : Status();
+    return recorded_ ? Internal("a recording cannot involve the host") : Status();
   }
 
   EmulatedDriver& driver_;
+  const int gpu_ = driver_.index();
   void* const state_ = driver_.Allocate(kStateBytes);
-  std::vector<Work> queue_;
-  bool recording_ = false;
+  const std::shared_ptr<Lane> lane_ = std::make_shared<Lane>();
+  std::optional<std::vector<Work>> recorded_;  // While it records.
+  bool spoilt_ = false;
+  bool busy_ = false;  // Whether it has been given more than transfers since it was waited for.
 };
 
 Result<std::unique_ptr<Stream>> EmulatedDriver::NewStream() {
@@ -232,7 +357,9 @@ Result<std::unique_ptr<Stream>> EmulatedDriver::NewStream() {
 
 }  // namespace
 
-std::shared_ptr<Driver> NewEmulatedDriver() { return std::make_shared<EmulatedDriver>(); }
+std::shared_ptr<EmulatedGpu> NewEmulatedDriver(int index) {
+  return std::make_shared<EmulatedDriver>(index);
+}
 
 Status EnqueueStandIn(Stream& emulated, Work work) {
   return static_cast<EmulatedStream&>(emulated).Enqueue(std::move(work));
