@@ -20,6 +20,9 @@ class GpuDevice final : public Device {
   }
 
   const std::shared_ptr<Memory>& memory() const override { return memory_; }
+  const std::shared_ptr<Memory>& pinned_memory() const override {
+    return context_.gpu.driver()->pinned_memory();
+  }
 
   // Such as "gpu-tf32-nvidia-h100-80gb-hbm3".
   Chip chip() const override {
