@@ -53,14 +53,14 @@ Session OpenSession(const Graph& graph, const TF_SessionOptions& options,
   const SessionOptions settings{.threads = options.threads,
                                 .device = options.prefers_gpu ? kAutoDevice : kCpu,
                                 .flush_denormals = true,
-                                .store = store};
+                                .store = store,
+                                .gpu = options.gpu_index};
   Backend backend = BuiltInBackend(settings);
-  backend.open_gpu =
-      [options, open = backend.open_gpu](DeviceOptions wanted) -> Result<std::shared_ptr<Device>> {
-    if (!options.allows_gpu) return Error(StatusCode::kUnavailable, "the options allow none");
-    wanted.index = options.gpu_index;
-    return open(wanted);
-  };
+  if (!options.allows_gpu) {
+    backend.open_gpu = [](const DeviceOptions&) -> Result<std::shared_ptr<Device>> {
+      return Error(StatusCode::kUnavailable, "the options allow none");
+    };
+  }
   return MakeSession(graph, settings, std::move(backend));
 }
 

@@ -43,6 +43,12 @@ Reader Count(auto& to) {
           }};
 }
 
+Reader Index(std::optional<int>& to) {
+  return {"a whole number from 0", [&to](const std::string& text) {
+            return absl::SimpleAtoi(text, &to.emplace()) && *to >= 0;
+          }};
+}
+
 Reader Time(std::optional<double>& to) {
   return {"a number above 0", [&to](const std::string& text) {
             return absl::SimpleAtod(text, &to.emplace()) && *to > 0 && std::isfinite(*to);
@@ -127,13 +133,15 @@ void AddCommonOptions(CLI::App* app, CommandLine& line) {
   Add(app, "--device", "cpu|gpu",
       OneOf("cpu or gpu", session.device, {{"cpu", kCpu}, {"gpu", kGpu}}),
       "Where to run. The default is cpu.");
+  Add(app, "--gpu", "N", Index(session.gpu), "Which GPU --device gpu means. The default is 0.");
   Add(app, "--threads", "N", Count(session.threads), "The default is one for each core.");
-  Add(app, "--precision", "full|tf32|bf16",
-      OneOf("full, tf32 or bf16", session.precision,
+  Add(app, "--precision", "full|tf32|f16|bf16",
+      OneOf("full, tf32, f16 or bf16", session.precision,
             {{"full", Precision::kFull},
              {"tf32", Precision::kTensorFloat32},
+             {"f16", Precision::kFloat16},
              {"bf16", Precision::kBFloat16}}),
-      "The least that float32 is multiplied in. The default is full.");
+      "The least that float32 is multiplied and kept in. The default is full.");
   app->add_flag("--direct-convolution", session.direct_convolution,
                 "Do without Winograd's algorithm, which is faster but rounds more.");
   Add(app, "--tuning", "MODE",

@@ -89,10 +89,10 @@ Status TrainProfiles(const CommandLine& line, std::ostream& out) {
   const double minutes = line.minutes.value_or(kDefaultMinutes);
   const auto open = [&](int count) {
     // On the CPU the precision only puts a library's kernel before the tuned ones.
-    return tune::OpenUntuned(
-        {.threads = count,
-         .device = type,
-         .precision = type == kGpu ? line.session.precision : Precision::kFull});
+    return tune::OpenUntuned({.threads = count,
+                              .device = type,
+                              .precision = type == kGpu ? line.session.precision : Precision::kFull,
+                              .gpu = line.session.gpu});
   };
   const std::string where = type == kGpu ? "--device gpu" : absl::StrCat("--threads ", threads);
   return tune::Training{open,

@@ -18,6 +18,7 @@
 #include "weir/weir.h"
 
 ABSL_FLAG(std::string, out, "fashion_mnist.out", "The folder for the checkpoint, events and model");
+ABSL_FLAG(int, gpus, 1, "With --gpu: how many each host has, for its ranks to take in turn");
 ABSL_FLAG(int, epochs, 15, "How many times to go through the images");
 
 namespace examples {
@@ -105,7 +106,9 @@ void Train(const std::filesystem::path& folder, const std::filesystem::path& out
   const auto over_ranks = [](const Output& x) { return mpi::AllReduce(x, mpi::kMean); };
   const Output loss = weighted(nn::SoftmaxCrossEntropy(logits, labels));
 
-  const Session session(graph, OptionsFromFlags());
+  SessionOptions options = OptionsFromFlags();
+  options.gpu = mpi::LocalRank() % std::max(absl::GetFlag(FLAGS_gpus), 1);
+  const Session session(graph, options);
   const nn::Schedule rate = nn::CosineDecay(0.004, epochs * train.batches());
   const Output step = mpi::Minimize(session, loss, nn::AdamW{.rate = rate, .weight_decay = 0.05});
   const TensorRefs feeds = {all_images, all_labels, batch};

@@ -47,7 +47,8 @@ TEST(Gpu, IsTakenOnlyIfTheConfigOrANodeAsks) {
 
 TEST(Gpu, IsTheFirstOfTheVisibleOnes) {
   EXPECT_EQ(CountDevices("gpu_options { visible_device_list: '0, 3' }"), 2);
-  EXPECT_EQ(CountDevices("gpu_options { visible_device_list: '3,0' }"), 1);  // There is only one.
+  EXPECT_EQ(CountDevices("gpu_options { visible_device_list: '3,0' }"), 1);  // There are only two.
+  EXPECT_EQ(CountDevices("gpu_options { visible_device_list: '1' }"), 2);
   EXPECT_EQ(CountDevices("gpu_options { visible_device_list: '0,first' }"), -1);
 }
 

@@ -335,7 +335,7 @@ TEST_F(Ranks, TwoStepsInOneRunSendEachGradientOnce) {
 using Gpu = Training;
 
 TEST_F(Gpu, TrainsThroughTheHost) {
-  const Trainer ranks({.session = {.threads = 1, .device = kGpu}}, true);
+  const Trainer ranks({.session = {.threads = 1, .device = kGpu, .gpu = mpi::LocalRank()}}, true);
   const Trainer single({}, false);
   ranks.Train(0, 4);
   single.Train(0, 4);

@@ -128,7 +128,7 @@ Result<Problem> ProblemOf(const Workload& workload) {
 Result<std::shared_ptr<Device>> OpenUntuned(SessionOptions options) {
   options.tuning = Tuning::kOff;
   const Backend backend = BuiltInBackend(options);
-  if (options.device == kGpu) return backend.open_gpu({options.precision});
+  if (options.device == kGpu) return backend.open_gpu({options.precision, options.gpu});
   return backend.make_cpu(PoolFor(options.threads));
 }
 
