@@ -109,6 +109,25 @@ def _cuda_impl(ctx):
 
 _cuda = repository_rule(_cuda_impl, configure = True)
 
+_CUDNN_FRONTEND = "nvidia-cudnn-frontend==1.35.1 --hash=sha256:fde19f36d52b93a2a99f01b7d6f3226a7bb1b36a82f27e7e044d261683a263a2"
+
+def _cudnn_frontend_impl(ctx):
+    """Takes the headers out of NVIDIA's wheel. Only a build with the CUDA toolkit fetches them."""
+    python = _install(ctx, Label("//tools:pip-environment.yml")) + "/bin/python"
+    ctx.file("requirements.txt", _CUDNN_FRONTEND, executable = False)
+    _run(ctx, [python, "-m", "pip", "download", "--no-deps", "--only-binary=:all:", "-r", "requirements.txt", "-d", "wheel"], timeout = 3600)
+    ctx.symlink(ctx.path("wheel").readdir()[0], "wheel.zip")
+    ctx.extract("wheel.zip", "unpacked")
+    ctx.delete("wheel.zip")
+    ctx.delete("wheel")
+    ctx.file("BUILD.bazel", """
+package(default_visibility = ["//visibility:public"])
+cc_library(name = "headers", hdrs = glob(["unpacked/include/**"]), includes = ["unpacked/include"])
+filegroup(name = "licenses", srcs = glob(["unpacked/*.dist-info/licenses/*"]))
+""", executable = False)
+
+_cudnn_frontend = repository_rule(_cudnn_frontend_impl)
+
 def _stand_in_impl(ctx):
     for path, text in ctx.attr.files.items():
         ctx.file(path, text, executable = False)
@@ -145,10 +164,11 @@ def weir_offline_stand_ins():
     })
 
 def weir_dependencies():
-    """Declares @weir_deps (libraries, protoc, g++), @weir_cuda, and @weir_clang for the sanitizers."""
+    """Declares @weir_deps (libraries, protoc, g++), @weir_cuda, @weir_cudnn_frontend, and @weir_clang for the sanitizers."""
     maybe(_clang, name = "weir_clang")
     maybe(_prefix, name = "weir_deps")
     maybe(_cuda, name = "weir_cuda")
+    maybe(_cudnn_frontend, name = "weir_cudnn_frontend")
 
 # buildifier: disable=unnamed-macro
 def weir_register_toolchains():

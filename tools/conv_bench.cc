@@ -172,7 +172,7 @@ Result<Tensor> Measure(const Request& q, const Tensor& images, const Tensor& fil
   const Backend backend = BuiltInBackend();
   WEIR_ASSIGN_OR_RETURN(
       const std::shared_ptr<Device> device,
-      target.device == kGpu ? backend.open_gpu({}) : backend.make_cpu(ThreadPool::Shared(threads)));
+      target.device == kGpu ? OpenCudaPlugin({}) : backend.make_cpu(ThreadPool::Shared(threads)));
   WEIR_ASSIGN_OR_RETURN(const PreparedKernel prepared,
                         PrepareNamed(*device, problem, target.kernel));
   const Kernel& kernel = *prepared.kernel;

@@ -64,8 +64,7 @@ template <Convolution::Computes kComputes>
 Candidates OfferConvolution(const Problem& problem, const GpuContext& context) {
   constexpr bool kForward = kComputes == Convolution::kResult;
   const auto empty = [](const Operand& operand) { return operand.shape.num_elements() == 0; };
-  const bool has_empty = std::ranges::any_of(problem.operands, empty);
-  if (!kForward && has_empty) return {ZerosCandidate(problem)};
+  if (!kForward && std::ranges::any_of(problem.operands, empty)) return {ZerosCandidate(problem)};
   const std::optional<Finishing> finishing = Finishing::Of(problem);
   if (!finishing) return {};
   const WindowGeometry geometry = GeometryOf(problem);
@@ -85,16 +84,7 @@ Candidates OfferConvolution(const Problem& problem, const GpuContext& context) {
                             array(Convolution::kFilter, 1),
                             array(Convolution::kResult, 2),
                             *finishing};
-
-  Candidates candidates = IsPointwise(conv)
-                              ? OfferPlainProduct(problem, context, AsPlainProduct(conv))
-                          : kForward ? ForwardCandidates(problem, context.gpu, conv)
-                                     : BackwardCandidates(problem, context.gpu, conv);
-  if (kForward && conv.input_channels == 1 && conv.groups > 1) {
-    candidates = {DepthwiseCandidate(problem, context.gpu, conv)};
-  }
-  if (!has_empty) OfferCudnn(problem, context, conv, candidates);
-  return candidates;
+  return ConvolutionCandidates(problem, context, conv);
 }
 
 template <Convolution::Computes kComputes>
@@ -130,6 +120,20 @@ Array Padded(Sequence& sequence, const Convolution& conv, const Array& array, in
 }  // namespace
 
 std::span<const GpuKernels> ConvolutionKernels() { return kConvolutionRows; }
+
+Candidates ConvolutionCandidates(const Problem& problem, const GpuContext& context,
+                                 const Convolution& conv) {
+  const bool forward = conv.computes == Convolution::kResult;
+  Candidates candidates = IsPointwise(conv)
+                              ? OfferPlainProduct(problem, context, AsPlainProduct(conv))
+                          : forward ? ForwardCandidates(problem, context.gpu, conv)
+                                    : BackwardCandidates(problem, context.gpu, conv);
+  if (forward && conv.input_channels == 1 && conv.groups > 1) {
+    candidates = {DepthwiseCandidate(problem, context.gpu, conv)};
+  }
+  if (conv.image.count > 0) OfferCudnn(problem, context, conv, candidates);
+  return candidates;
+}
 
 Product Convolution::Forward() const {
   return {.math = math,

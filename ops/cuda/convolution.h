@@ -31,6 +31,10 @@ struct Convolution {
   Finishing finishing;
 };
 
+// Weir's kernels and the libraries'. Only the result of a convolution may have an empty operand.
+Candidates ConvolutionCandidates(const Problem& problem, const GpuContext& context,
+                                 const Convolution& conv);
+
 // Tensor cores take halves 8 at a time, so an image with other channels is padded with zeros.
 int PaddedChannels(const Convolution& conv);
 

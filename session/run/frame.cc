@@ -1,6 +1,7 @@
 #include "weir/session/run/frame.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
@@ -19,6 +20,12 @@ constexpr size_t kMostReplays = 16;
 
 // After each failure to record, a frame lets twice as many runs pass, up to 2 to this power.
 constexpr int kMostDoublings = 12;
+
+// A GPU's kernels move 16 bytes at a time.
+bool IsAligned(const Tensor& tensor) {
+  return tensor.device() == kCpu || tensor.num_elements() == 0 ||
+         reinterpret_cast<uintptr_t>(tensor.data()) % 16 == 0;
+}
 
 // Whether a step that is in no parallel section can share a stretch with the one before it.
 bool RunsOnFrom(const Step& before, const Step& step) {
@@ -179,7 +186,7 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
   const Slot& info = binding_->slots[slot];
   if (info.fetch != kNone) {
     const Tensor& given = outputs[info.fetch];
-    if (given.ok() && given.device() == info.device &&
+    if (given.ok() && given.device() == info.device && IsAligned(given) &&
         given.num_elements() == shape.num_elements()) {
       held_[slot] = given;
       TensorAccess::SetShape(held_[slot], shape);
@@ -195,6 +202,15 @@ Status Frame::Hold(int slot, const Shape& shape, std::span<Tensor> outputs) {
   WEIR_ASSIGN_OR_RETURN(held_[slot],
                         program_.runtime->pool(info.device).Allocate(info.dtype, shape));
   return {};
+}
+
+Status Frame::HoldAlignedCopy(int slot) {
+  const Tensor& given = *std::exchange(tensors_[slot], &held_[slot]);
+  WEIR_ASSIGN_OR_RETURN(held_[slot],
+                        program_.runtime->pool(kGpu).Allocate(given.dtype(), given.shape()));
+  if (stream_) WEIR_RETURN_IF_ERROR(queue_->Follow(*stream_));
+  CountCopy(given.num_bytes());
+  return queue_->Copy(held_[slot].mutable_data(), given.data(), given.num_bytes());
 }
 
 Status Frame::HoldRelay(int slot, const Shape& shape) {
@@ -229,7 +245,10 @@ Status Frame::RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,
                        Transaction* transaction) {
   for (const int slot : changing_slots_) {
     const Slot& info = binding_->slots[slot];
-    if (info.kind == Slot::Kind::kIncoming) tensors_[slot] = &ports[info.port];
+    if (info.kind != Slot::Kind::kIncoming) continue;
+    tensors_[slot] = &ports[info.port];
+    if (binding_->uses_gpu && !IsAligned(ports[info.port]))
+      WEIR_RETURN_IF_ERROR(HoldAlignedCopy(slot));
   }
   WEIR_RETURN_IF_ERROR(HoldAndPatch(early_slots_, outputs));
   const bool watched = CancelScope::Active();

@@ -80,6 +80,7 @@ class Frame {
   Status ChargeForItself();
   void TimeWith(Profiler& profiler);
   Status Hold(int slot, const Shape& shape, std::span<Tensor> outputs);
+  Status HoldAlignedCopy(int slot);
   Status HoldRelay(int slot, const Shape& shape);
   Status HoldAndPatch(std::span<const int> slots, std::span<Tensor> outputs);
   Status RunSteps(std::span<const Tensor> ports, std::span<Tensor> outputs,

@@ -1,14 +1,17 @@
 #ifndef WEIR_OPS_CUDA_NVIDIA_CUBLAS_H_
 #define WEIR_OPS_CUDA_NVIDIA_CUBLAS_H_
 
-#include "weir/ops/cuda/convolution.h"
-#include "weir/ops/cuda/gpu.h"
+#include <memory>
+#include <string>
+
+#include "weir/ops/cuda/vendor/vendor.h"
 
 namespace weir::cuda {
 
-// A matrix product by the algorithm that cuBLASLt ranks first, followed by the epilogue. It needs a
-// Gpu from OpenCudaDriver.
-Candidate CublasCandidate(Gpu& gpu, const Convolution& product);
+std::string CublasName();
+
+// `gpu` is the index of an open one.
+Vendor::Plan CublasPlan(int gpu, const MatmulCall& call, int rank);
 
 }  // namespace weir::cuda
 

@@ -98,10 +98,6 @@ class CudaStream final : public Stream {
   std::vector<void*> arguments_;
 };
 
-inline cudaStream_t CudaStreamOf(const KernelArgs& args) {
-  return static_cast<CudaStream&>(*args.queue).handle();
-}
-
 }  // namespace weir::cuda
 
 #endif  // WEIR_OPS_CUDA_NVIDIA_CUDA_STREAM_H_

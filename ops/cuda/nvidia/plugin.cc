@@ -12,7 +12,7 @@ namespace {
 
 Result<std::shared_ptr<Device>> Open(const DeviceOptions& options) {
   WEIR_ASSIGN_OR_RETURN(Gpu* const gpu, SharedGpu(options.index, OpenCudaDriver));
-  return MakeGpuDevice(*gpu, options, NvidiaCandidates);
+  return MakeGpuDevice(*gpu, options, &LibrariesOn(gpu->driver()->index()));
 }
 
 }  // namespace

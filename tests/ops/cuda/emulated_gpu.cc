@@ -1,4 +1,5 @@
 #include "weir/tests/ops/cuda/emulation/driver.h"
+#include "weir/tests/ops/cuda/emulation/stand_ins.h"
 #include "weir/tests/ops/cuda/test_gpu.h"
 
 namespace weir::cuda {
@@ -8,6 +9,6 @@ Gpu& TestGpu() {
   return *gpu;
 }
 
-Candidates LibraryCandidates(const Convolution&) { return {}; }
+Vendor& TestVendor() { return StandIns(); }
 
 }  // namespace weir::cuda

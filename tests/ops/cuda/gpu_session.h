@@ -8,32 +8,87 @@
 
 #include <cmath>
 #include <random>
+#include <cstdlib>
+#include <filesystem>
 
 #include "weir/weir.h"
+#include "weir/core/dtype_table.h"
+#include "weir/core/memory.h"
+#include "weir/tests/plans.h"
+#include "weir/tests/testing.h"
 
 namespace weir {
 
 inline const SessionOptions kOnlyGpu = {.device = kGpu, .strict_placement = true};
 
-inline void ExpectClose(const Tensor& actual, const Tensor& expected, float tolerance) {
+inline bool Emulated() {
+  const char* plugin = std::getenv("WEIR_CUDA_PLUGIN");
+  return plugin != nullptr && std::string_view(plugin).ends_with("emulated_gpu.so");
+}
+
+inline std::vector<double> NumbersIn(const Tensor& floats) {
+  const Tensor host = floats.CopyToHost();
+  const auto list = [](const auto& view) { return std::vector<double>(view.begin(), view.end()); };
+  return host.dtype() == kFloat64 ? list(*host.view<double>()) : list(*StoredAs(kFloat32, host)->view<float>());
+}
+
+// `scale` gives the size that an element's error is a part of.
+inline void ExpectWithin(const Tensor& actual, const Tensor& expected, double tolerance, const auto& scale) {
   ASSERT_EQ(actual.dtype(), expected.dtype());
   ASSERT_EQ(actual.shape(), expected.shape());
-  if (expected.dtype() != kFloat32 || tolerance == 0) {
+  if (!kFloats.contains(expected.dtype()) || tolerance == 0) {
     const auto bytes = [](const Tensor& tensor) {
       return std::string(static_cast<const char*>(tensor.data()), tensor.num_bytes());
     };
-    EXPECT_TRUE(bytes(actual.CopyToHost()) == bytes(expected.CopyToHost()))
-        << actual << "\nis not\n"
-        << expected;
+    EXPECT_TRUE(bytes(actual.CopyToHost()) == bytes(expected.CopyToHost())) << actual << "\nis not\n" << expected;
     return;
   }
-  const TensorView<const float> a = *actual.view<float>();
-  const TensorView<const float> e = *expected.view<float>();
+  const std::vector<double> a = NumbersIn(actual), e = NumbersIn(expected);
   for (size_t i = 0; i < e.size(); ++i) {
-    const float margin = std::isfinite(e[i]) ? tolerance * (1 + std::abs(e[i])) : 0;
-    ASSERT_THAT(a[i], testing::NanSensitiveFloatNear(e[i], margin)) << "at " << i;
+    const double margin = std::isfinite(e[i]) ? tolerance * scale(e[i]) : 0;
+    ASSERT_THAT(a[i], testing::NanSensitiveDoubleNear(e[i], margin)) << "at " << i;
   }
 }
+
+inline void ExpectClose(const Tensor& actual, const Tensor& expected, float tolerance) {
+  ExpectWithin(actual, expected, tolerance, [](double x) { return 1 + std::abs(x); });
+}
+
+// For floats, within a part of the largest.
+inline void ExpectNear(const Tensor& actual, const Tensor& expected, float tolerance) {
+  double largest = 0;
+  for (const double x : NumbersIn(expected)) largest = std::max(largest, std::abs(x));
+  ExpectWithin(actual, expected, tolerance, [=](double) { return largest; });
+}
+
+// The plan for `spec` with these feeds.
+inline PlanView ViewFor(const Session& session, const std::vector<Feed>& feeds, PlanSpec spec) {
+  std::vector<Shape> shapes;
+  for (const Feed& feed : feeds) {
+    spec.feeds.push_back(feed.tensor);
+    shapes.push_back(feed.value.shape());
+  }
+  return ViewOf(Must(session.Compile(spec)), shapes);
+}
+
+// An empty folder for profiles and winners. The GPU, once it is open, keeps its kernels elsewhere.
+class ScopedCache {
+ public:
+  explicit ScopedCache(std::string_view name) : path_(std::filesystem::path(testing::TempDir()) / name) {
+    if (const char* usual = std::getenv(kVariable)) usual_ = usual;
+    std::filesystem::remove_all(path_);
+    setenv(kVariable, path_.c_str(), /*overwrite=*/1);
+  }
+  ~ScopedCache() { usual_ ? setenv(kVariable, usual_->c_str(), /*overwrite=*/1) : unsetenv(kVariable); }
+
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  static constexpr char kVariable[] = "WEIR_CACHE_DIR";
+
+  const std::filesystem::path path_;
+  std::optional<std::string> usual_;
+};
 
 class GpuSession : public testing::Test {
  protected:

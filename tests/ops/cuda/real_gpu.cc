@@ -19,6 +19,6 @@ Gpu& TestGpu() {
   return *gpu;
 }
 
-Candidates LibraryCandidates(const Convolution& conv) { return NvidiaCandidates(TestGpu(), conv); }
+Vendor& TestVendor() { return LibrariesOn(TestGpu().driver()->index()); }
 
 }  // namespace weir::cuda

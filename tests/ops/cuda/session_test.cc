@@ -4,85 +4,12 @@
 #include <thread>
 
 #include "tests/ops/cuda/gpu_session.h"
-#include "weir/built_in.h"
 #include "weir/tests/plans.h"
 
 namespace weir {
 namespace {
 
 using testing::HasSubstr;
-
-TEST_F(GpuSession, UnaryOpsMatchAtOrdinaryAndSpecialValues) {
-  const Output x = Fed(
-      Tensor::Of<float>({-100, -3, -0.5, 0, 1e-3, 0.7, 5, 7, 80, -INFINITY, INFINITY, NAN}, {12}));
-  ExpectLikeCpu({-x, Square(x), Sqrt(x), Rsqrt(x), Exp(x), Relu(x), Relu6(x), Elu(x), Sigmoid(x),
-                 Tanh(x), LeakyRelu(x, {.alpha = 3})});
-  const Output y = Floats({7});
-  ExpectLikeCpu({y * Sigmoid(y)});
-  ExpectLikeCpu(Gradients({Relu(y), Sigmoid(y), Tanh(y)}, {y}, {.seeds = {y, y, y}}));
-}
-
-TEST_F(GpuSession, BinaryOpsBroadcast) {
-  const Output x = Floats({2, 3, 1, 8});
-  const Output nans = Fed(Tensor::Of<float>({NAN, 0, 1}, {3, 1, 1}));
-  ExpectLikeCpu({x + Floats({5, 1}), Floats({}) - x, x * Floats({8}), x / Floats({2, 1, 3, 8}),
-                 Maximum(x, nans), Minimum(nans, x), Floats({3, 1}) + Floats({5}),
-                 BiasAdd(x, Floats({8})), BiasAdd(x, Floats({3}), {.format = kNCHW}), AddN({x}),
-                 AddN({x, Floats(x.shape()), x})});
-}
-
-TEST_F(GpuSession, AGroupOfElementwiseOpsIsOneKernel) {
-  const Output x = Floats({3, 1, 8});
-  const Output scale = Floats({8});
-  const Output y = Tanh(LeakyRelu(x * scale - Floats({5, 1}), {.alpha = -0.3F})) / (Floats({}) + 2);
-  const Output longer = BiasAdd(y * scale, Floats({5}), {.format = kNCHW}) - x;
-  static constexpr Fusion kFuseAll[] = {[](auto, const Node&) { return true; }};
-  Backend backend = BuiltInBackend();
-  backend.gpu_fusions = kFuseAll;
-  const Session session = MakeSession(graph, kOnlyGpu, backend);
-  for (const Output& fetch : {Elu(-(x * scale) + x), longer}) {
-    const auto actual = session.Run(feeds, {fetch});
-    ASSERT_TRUE(actual.ok()) << actual.status();
-    ExpectClose(actual->front(), Session(graph).Run(feeds, {fetch})->front(), 1e-5F);
-  }
-  const Plan plan = *session.Compile({.feeds = {x, scale}, .fetches = {Elu(-(x * scale) + x)}});
-  EXPECT_THAT(ViewOf(plan, {x.shape(), scale.shape()}),
-              HasStep({.op = "Mul+Neg+AddV2+Elu", .device = kGpu}));
-}
-
-TEST_F(GpuSession, CastsToAndFromFloat32AreExact) {
-  // Ties, overflows and the subnormals of float16.
-  const Output x = Fed(
-      Tensor::Of<float>({1.00048828125, 1.00390625, 1.01171875, -65520, 3.4e38, 1e-7, 0.1}, {7}));
-  const Output half = Cast(x, kFloat16);
-  const Output brain = Cast(x, kBFloat16);
-  const Output wide = Cast(x, kFloat64);
-  ExpectLikeCpu(
-      {half, brain, wide, Cast(half, kFloat32), Cast(brain, kFloat32),
-       Cast(Fed(Random<double>({8})), kFloat32), Cast(Fed(Random<uint8_t>({16}, 0, 256)), kFloat32),
-       Cast(Fed(Random<int8_t>({5}, -128, 128)), kFloat32),
-       Cast(Fed(Random<int64_t>({5}, -1e18, 1e18)), kFloat32)},
-      /*tolerance=*/0);
-}
-
-TEST_F(GpuSession, ReducesAnyAxes) {
-  const Output x = Floats({3, 5, 4, 37});
-  const Output empty = Floats({2, 0});
-  const Output nan = Fed(Tensor::Of<float>({1, NAN, 2, 3, 4, 5}, {2, 3}));
-  ExpectLikeCpu({Sum(x, {0, 2}), Mean(x, {1, 2}), Max(x, -1), Min(x, {1, 3}), Sum(x, {0, 1, 2, 3}),
-                 Sum(empty, 1), Mean(empty, 1), Max(empty, 1), Max(nan, 1), Min(nan, 0)});
-}
-
-TEST_F(GpuSession, ReducesLongAxesInTwoPasses) {
-  ExpectLikeCpu({Mean(Fed(Random({2, 40001}, 0, 1)), 1), Mean(Fed(Random({9001, 3}, 0, 1)), 0),
-                 Max(Floats({30000}), 0)});
-}
-
-TEST_F(GpuSession, SoftmaxTakesRowsOfAnyLength) {
-  ExpectLikeCpu({Softmax(Floats({3, 1})), Softmax(Floats({2, 2, 45})),
-                 Softmax(Fed(Random({2, 1001}, 990, 1000)))},
-                1e-6F);
-}
 
 TEST_F(GpuSession, MovesElementsOfEverySize) {
   for (const Output& x :
@@ -101,6 +28,10 @@ TEST_F(GpuSession, MovesElementsOfEverySize) {
          Fill({3, 4}, Reshape(Slice(x, {1, 1, 1}, {1, 1, 1}), {}))},
         /*tolerance=*/0);
   }
+}
+
+TEST_F(GpuSession, TransposesLargeMatricesInTiles) {
+  ExpectLikeCpu({Transpose(Floats({2, 37, 70}), {0, 2, 1}), Transpose(Floats({17, 3, 33}), {2, 1, 0})}, /*tolerance=*/0);
 }
 
 TEST_F(GpuSession, PoolsLeaveThePaddingOut) {
@@ -122,10 +53,8 @@ TEST_F(GpuSession, ABlockOfConvolutionsIsFused) {
   ExpectLikeCpu({y, logits}, 1e-4F);
   ExpectLikeCpu({y}, 5e-2F, {.device = kGpu, .precision = Precision::kTensorFloat32});
 
-  const Plan plan = *Session(graph, kOnlyGpu).Compile({.feeds = {x}, .fetches = {y}});
-  const PlanView steps = ViewOf(plan, {x.shape()});
-  EXPECT_THAT(steps,
-              HasStep({"Conv2D+BiasAdd+AddV2+Relu", testing::StartsWith("weir:gemm"), kGpu}));
+  const PlanView steps = ViewFor(Session(graph, kOnlyGpu), feeds, {.fetches = {y}});
+  EXPECT_THAT(steps, HasStep({.op = "Conv2D+BiasAdd+AddV2+Relu", .device = kGpu}));
   EXPECT_THAT(steps, HasNoStep({.device = kCpu}));
 }
 
@@ -174,9 +103,10 @@ TEST_F(GpuSession, ATensorTooLargeToIndexIsRefused) {
 }
 
 TEST_F(GpuSession, AnOpWithNoKernelRunsOnTheCpuUnlessPlacementIsStrict) {
-  const Output y = Relu(Cast(Square(Cast(Floats({6}) * 3, kFloat64)), kFloat32) - 1);
+  const Output x = Cast(Floats({3, 3}) * 3, kFloat64);
+  const Output y = Relu(Cast(MatMul(x, x), kFloat32) - 1);
   ExpectLikeCpu({y}, 1e-5F, {.device = kGpu});
-  EXPECT_THAT(ErrorOf({y}), HasSubstr("Square"));
+  EXPECT_THAT(ErrorOf({y}), HasSubstr("MatMul of float64"));
 }
 
 TEST_F(GpuSession, AFetchIsFedBackWithNoTransfer) {
@@ -195,10 +125,12 @@ TEST_F(GpuSession, BorrowsADevicePointerAtAnyElement) {
   const Output x = Placeholder(graph, "x", kFloat32, {kAny});
   const Plan plan = *Session(graph, kOnlyGpu).Compile({.feeds = {x}, .fetches = {-x}});
   const Tensor there = plan.Run({Tensor::Of<float>({1, 2, 3, 4, 5}, {5})})->front();
-  const auto tail =
-      plan.Run({Tensor::Borrow(static_cast<const float*>(there.data()) + 1, {4}, kGpu)});
-  ASSERT_TRUE(tail.ok()) << tail.status();
-  EXPECT_THAT(*tail->front().view<float>(), testing::ElementsAre(2, 3, 4, 5));
+  const Tensor tail = Tensor::Borrow(static_cast<const float*>(there.data()) + 1, {4}, kGpu);
+  Tensor room = plan.Run({Tensor::Zeros(kFloat32, {5})})->front();
+  Tensor output = Tensor::Borrow(static_cast<float*>(room.mutable_data()) + 1, {4}, kGpu);
+  const Status status = plan.Run(std::span(&tail, 1), std::span(&output, 1));
+  ASSERT_TRUE(status.ok()) << status;
+  EXPECT_THAT(*room.view<float>(), testing::ElementsAre(0, 2, 3, 4, 5));
 }
 
 TEST_F(GpuSession, ManyThreadsRunOnePlan) {

@@ -3,15 +3,15 @@
 #ifndef WEIR_TESTS_OPS_CUDA_TEST_GPU_H_
 #define WEIR_TESTS_OPS_CUDA_TEST_GPU_H_
 
-#include "weir/ops/cuda/convolution.h"
 #include "weir/ops/cuda/gpu.h"
+#include "weir/ops/cuda/vendor/vendor.h"
 
 namespace weir::cuda {
 
 Gpu& TestGpu();
 
-// What NVIDIA's libraries offer, which is nothing in the emulation.
-Candidates LibraryCandidates(const Convolution& conv);
+// NVIDIA's libraries, or their stand-ins.
+Vendor& TestVendor();
 
 }  // namespace weir::cuda
 

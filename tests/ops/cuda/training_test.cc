@@ -30,16 +30,10 @@ class GpuTraining : public GpuSession {
     for (const std::string& name : cpu.store().names()) {
       SCOPED_TRACE(name);
       const Tensor value = *gpu.store().Get(name);
-      EXPECT_EQ(value.device(), value.dtype() == kFloat32 ? kGpu : kCpu);
+      EXPECT_EQ(value.device(), kGpu);
       ExpectClose(value, *cpu.store().Get(name), 1e-4F);
     }
-    PlanSpec spec{.targets = {step}};
-    std::vector<Shape> shapes;
-    for (const Feed& feed : feeds) {
-      spec.feeds.push_back(feed.tensor);
-      shapes.push_back(feed.value.shape());
-    }
-    return ViewOf(*gpu.Compile(spec), shapes);
+    return ViewFor(gpu, feeds, {.targets = {step}});
   }
 };
 

@@ -1,8 +1,8 @@
 // The tuner on the GPU, where it is the code that the CPU has.
 
-#include <cstdlib>
 #include <sstream>
 
+#include "tests/ops/cuda/gpu_session.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 #include "weir/tools/tuning/subject.h"
@@ -15,11 +15,10 @@ using testing::HasSubstr;
 using testing::Not;
 
 TEST(GpuTuning, AProfileIsTrainedAndThenPredictsAndMeasures) {
-  const std::filesystem::path cache = std::filesystem::path(testing::TempDir()) / "gpu_tuning";
-  std::filesystem::remove_all(cache);
   const auto open = [](int) { return OpenUntuned({.device = kGpu}); };
   ASSERT_THAT(open(1), IsOk());  // Its compiled kernels stay in the usual cache.
-  setenv("WEIR_CACHE_DIR", cache.c_str(), /*overwrite=*/1);
+  const ScopedCache scoped("gpu_tuning");
+  const std::filesystem::path& cache = scoped.path();
   std::ostringstream report;
   testing::internal::CaptureStderr();
   const Status trained = Training{.open = open, .typical_work = 1e5, .cache = cache}.Run(report);
@@ -35,14 +34,13 @@ TEST(GpuTuning, AProfileIsTrainedAndThenPredictsAndMeasures) {
   for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict, Tuning::kMeasure}) {
     const Plan plan = Must(Session(graph, {.device = kGpu, .tuning = tuning}).Compile({{x}, {y}}));
     EXPECT_TRUE(Close(Must(plan.Run({input}))[0].CopyToHost(), expected));
-    // The cost rule's candidates name their stages.
+    // Only the cost rule's candidates name their stages.
     if (tuning != Tuning::kMeasure) {
       EXPECT_THAT(ViewOf(plan, {x.shape()}),
                   HasSteps(tuning == Tuning::kOff ? 1 : 0, {.kernel = HasSubstr("stages=")}));
     }
   }
   EXPECT_FALSE(std::filesystem::is_empty(cache / "winners"));
-  unsetenv("WEIR_CACHE_DIR");
 }
 
 }  // namespace

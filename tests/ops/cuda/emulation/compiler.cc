@@ -59,8 +59,10 @@ std::string DescribeHostCompiler() {
 
 Result<std::string> CompileForHost(const Program& program) {
 #ifdef WEIR_HAVE_NVRTC
-  for (const int architecture : {80, 90})
+  for (const int architecture : {80, 90}) {
+    if (program.file == "gemm.cuh") break;  // nvrtc_test.cc has all of those.
     WEIR_RETURN_IF_ERROR(CompileCubin(program, architecture).status());
+  }
 #endif
   const TemporaryDirectory directory;
   for (const SourceFile& file : KernelSources()) directory.Write(file.path, file.text);

@@ -9,8 +9,10 @@
 #include <memory>
 #include <utility>
 #include <vector>
+#include <span>
 
 #include "weir/core/errors.h"
+#include "absl/functional/function_ref.h"
 
 namespace weir::cuda {
 namespace {
@@ -18,6 +20,15 @@ namespace {
 constexpr size_t kStackBytes = 64 << 10;
 constexpr size_t kSharedGuardBytes = 1024;
 constexpr char kPoison = '\xff';
+
+// swapcontext makes a system call, which would be most of the time. So it only starts a fiber.
+using Place = std::array<void*, 5>;
+
+[[noreturn, gnu::noinline]] void JumpTo(Place& place) { __builtin_longjmp(place.data(), 1); }
+
+[[gnu::noinline]] void Leave(Place& here, absl::FunctionRef<void()> go) {
+  if (__builtin_setjmp(here.data()) == 0) go();
+}
 
 class Fiber;
 
@@ -37,7 +48,7 @@ struct Warp {
 struct Block {
   const EmulatedKernel& kernel;
   const void* const* arguments;
-  ucontext_t scheduler;
+  Place scheduler;
   std::vector<Fiber*> ready;  // The last runs next.
   Meeting barrier;
   std::array<bool, 2> any;  // For the barriers' predicates, which alternate too.
@@ -52,52 +63,47 @@ struct Block {
 
 class Fiber final : public EmulatedThread {
  public:
-  Fiber(Block& block, int index)
-      : block_(block), warp_(block.warps[index / kWarpSize]), lane_(index % kWarpSize) {
-    getcontext(&context_);
-  }
-
-  // Makes it ready to run the kernel from the start.
-  void Reset() {
-    context_.uc_stack = {.ss_sp = stack_.get(), .ss_size = kStackBytes};
-    context_.uc_link = &block_.scheduler;
-    makecontext(&context_, [] { resumed_->Main(); }, 0);
+  // Makes it ready to run the block's kernel from the start.
+  void Reset(Block& block, int index) {
+    block_ = &block;
+    warp_ = &block.warps[index / kWarpSize];
+    lane_ = index % kWarpSize;
     barriers_ = exchanges_ = 0;
-    groups_.assign(1, {});
+    copies_.clear();
+    group_ends_.clear();
     awaited_previous_kernel = false;
   }
 
   void Resume() {
-    resumed_ = this;
-    swapcontext(&block_.scheduler, &context_);
+    Leave(block_->scheduler, [&] { std::exchange(started_, true) ? JumpTo(place_) : Start(); });
   }
 
   bool Barrier(bool predicate) override {
-    bool& any = block_.any[barriers_++ % 2];
-    any = predicate || (any && !block_.barrier.waiting.empty());
-    Meet(block_.barrier);
+    bool& any = block_->any[barriers_++ % 2];
+    any = predicate || (any && !block_->barrier.waiting.empty());
+    Meet(block_->barrier);
     return any;
   }
 
   const char* Exchange(const void* value, int bytes) override {
-    char* lanes = warp_.lanes[exchanges_++ % 2].data();
+    char* lanes = warp_->lanes[exchanges_++ % 2].data();
     std::memcpy(lanes + lane_ * kLaneBytes, value, bytes);
-    Meet(warp_.meeting);
+    Meet(warp_->meeting);
     return lanes;
   }
 
   void CopyAsync(void* to, const void* from, int bytes) override {
     std::memset(to, kPoison, bytes);  // The old contents may be gone from now on.
-    groups_.back().push_back({to, from, bytes});
+    copies_.push_back({to, from, bytes});
   }
 
-  void CommitCopies() override { groups_.emplace_back(); }
+  void CommitCopies() override { group_ends_.push_back(copies_.size()); }
 
   void AwaitCopies(int pending_groups) override {
-    for (; std::ssize(groups_) > pending_groups + 1; groups_.pop_front()) {
-      for (const auto& [to, from, bytes] : groups_.front()) {
-        from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
-      }
+    if (std::ssize(group_ends_) <= pending_groups) return;
+    for (auto& [to, from, bytes] : std::span(copies_).first(group_ends_.end()[-1 - pending_groups])) {
+      from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
+      bytes = 0;
     }
   }
 
@@ -108,29 +114,46 @@ class Fiber final : public EmulatedThread {
     int bytes;
   };
 
+  void Start() {
+    static thread_local Fiber* starting;
+    starting = this;
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = {.ss_sp = stack_.get(), .ss_size = kStackBytes};
+    makecontext(&context, [] { starting->Main(); }, 0);
+    setcontext(&context);
+  }
+
   // A barrier does not wait for threads that have ended. An exchange does, in vain.
-  void Main() {
-    block_.kernel.run(*this, block_.arguments);
-    --block_.barrier.expected;
-    block_.ReleaseIfComplete(block_.barrier);
+  [[noreturn]] void Main() {
+    for (;;) {
+      block_->kernel.run(*this, block_->arguments);
+      --block_->barrier.expected;
+      block_->ReleaseIfComplete(block_->barrier);
+      Yield();
+    }
   }
 
   void Meet(Meeting& meeting) {
     meeting.waiting.push_back(this);
-    block_.ReleaseIfComplete(meeting);
-    swapcontext(&context_, &block_.scheduler);
+    block_->ReleaseIfComplete(meeting);
+    Yield();
   }
 
-  static inline thread_local Fiber* resumed_;
+  void Yield() {
+    Leave(place_, [&] { JumpTo(block_->scheduler); });
+  }
 
-  Block& block_;
-  Warp& warp_;
-  const int lane_;
   const std::unique_ptr<char[]> stack_ = std::make_unique_for_overwrite<char[]>(kStackBytes);
-  ucontext_t context_;
+  bool started_ = false;
+  Place place_{};
+  Block* block_ = nullptr;
+  Warp* warp_ = nullptr;
+  int lane_ = 0;
   int barriers_ = 0;
   int exchanges_ = 0;
-  std::deque<std::vector<Copy>> groups_;  // The last is still open.
+  std::vector<Copy> copies_;  // One that is done has no bytes left.
+  std::vector<size_t> group_ends_;
 };
 
 }  // namespace
@@ -139,10 +162,11 @@ Status RunGrid(const EmulatedKernel& kernel, const Grid& grid, const void* const
   Block block = {kernel, arguments};
   block.warps.resize(grid.threads / EmulatedThread::kWarpSize, {{EmulatedThread::kWarpSize}});
   std::vector<char> shared(grid.shared_bytes + kSharedGuardBytes);
-  std::deque<Fiber> fibers;
-  for (int i = 0; i < grid.threads; ++i) {
-    Fiber& fiber = fibers.emplace_back(block, i);
-    fiber.thread_index = {static_cast<unsigned>(i)};
+  static thread_local std::deque<Fiber> all;
+  if (std::ssize(all) < grid.threads) all.resize(grid.threads);
+  const std::ranges::subrange fibers(all.begin(), all.begin() + grid.threads);
+  for (unsigned i = 0; Fiber & fiber : fibers) {
+    fiber.thread_index = {i++};
     fiber.block_size = {static_cast<unsigned>(grid.threads), 1, 1};
     fiber.grid_size = {static_cast<unsigned>(grid.blocks_x), static_cast<unsigned>(grid.blocks_y),
                        1};
@@ -154,7 +178,7 @@ Status RunGrid(const EmulatedKernel& kernel, const Grid& grid, const void* const
     block.barrier.expected = grid.threads;
     for (Fiber& fiber : fibers) {
       fiber.block_index = {index % grid.blocks_x, index / grid.blocks_x};
-      fiber.Reset();
+      fiber.Reset(block, static_cast<int>(fiber.thread_index.x));
       block.ready.push_back(&fiber);
     }
     if (index % 2 == 0) std::ranges::reverse(block.ready);
@@ -164,7 +188,10 @@ Status RunGrid(const EmulatedKernel& kernel, const Grid& grid, const void* const
       next->Resume();
     }
 
-    if (block.barrier.expected != 0) return Internal("some threads wait for others in vain");
+    if (block.barrier.expected != 0) {
+      all.clear();  // They are in the middle of the kernel.
+      return Internal("some threads wait for others in vain");
+    }
     if (std::count(shared.end() - kSharedGuardBytes, shared.end(), kPoison) != kSharedGuardBytes) {
       return Internal("a kernel wrote past its shared memory");
     }
