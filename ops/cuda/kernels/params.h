@@ -145,12 +145,14 @@ struct RowParams {
 // The first index that was out of range since the host last waited.
 struct BadIndex {
   // A negative id is valid, and names no row. The last two have no place and no value.
-  enum Kind : int { kNone, kIndex, kLabel, kId, kZeroDivisor, kNegativeExponent };
+  enum Kind : int { kNone, kIndex, kLabel, kId, kWorded, kZeroDivisor, kNegativeExponent };
 
   Kind kind;
   int position;
   long long value;
   long long limit;
+  // For kWorded, the message in the host's memory. $0, $1 and $2 stand for the three numbers.
+  const char* words;
 };
 
 struct ChainParams {
