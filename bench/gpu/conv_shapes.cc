@@ -2,23 +2,23 @@
 // file. Both are checked against the CPU.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <fstream>
 #include <iostream>
 #include <random>
 #include <sstream>
-#include <array>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "weir/bench/gpu/precision_flag.h"
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/ops/geometry/window_signature.h"
 #include "weir/ops/tune/trial.h"
-#include "absl/strings/str_join.h"
 
 ABSL_FLAG(bool, sweep, false, "Instead, print the time of every candidate.");
 
@@ -45,10 +45,12 @@ Result<std::vector<Layer>> ReadLayers(const std::string& path) {
     fields >> label;
     for (int64_t& number : numbers) fields >> number;
     const auto [n, c, h, w, k, r, s, pad_h, pad_w, stride_h, stride_w] = numbers;
-    if (!fields || std::min({n, c, k, r, s, stride_h, stride_w, pad_h + 1, pad_w + 1, h + 2 * pad_h - r + 1, w + 2 * pad_w - s + 1}) < 1) {
+    if (!fields || std::min({n, c, k, r, s, stride_h, stride_w, pad_h + 1, pad_w + 1,
+                             h + 2 * pad_h - r + 1, w + 2 * pad_w - s + 1}) < 1) {
       return InvalidArgument(path, " has a line that is no convolution: ", line);
     }
-    Window window = Window::Of({stride_h, stride_w}, {1, 1}, ExplicitPadding{pad_h, pad_h, pad_w, pad_w}, kNHWC);
+    Window window = Window::Of({stride_h, stride_w}, {1, 1},
+                               ExplicitPadding{pad_h, pad_h, pad_w, pad_w}, kNHWC);
     window.signature = SignatureOf("Conv2D");
     layers.push_back({absl::StrJoin(numbers, "\t"), {n, h, w, c}, {r, s, c, k}, window});
   }
@@ -58,13 +60,19 @@ Result<std::vector<Layer>> ReadLayers(const std::string& path) {
 
 // As it is in the middle of a network.
 Result<Problem> ProblemOf(const Layer& layer, Precision precision) {
-  const DType dtype = precision == Precision::kFloat16 ? kFloat16 : precision == Precision::kBFloat16 ? kBFloat16 : kFloat32;
+  const DType dtype = precision == Precision::kFloat16    ? kFloat16
+                      : precision == Precision::kBFloat16 ? kBFloat16
+                                                          : kFloat32;
   std::vector<float> weights(layer.filter.num_elements());
   std::minstd_rand random;
   for (float& weight : weights) weight = std::uniform_real_distribution<float>(-0.1F, 0.1F)(random);
-  WEIR_ASSIGN_OR_RETURN(const Shape result, layer.window.OutputShape(layer.image, layer.filter, layer.filter[3]));
-  Problem problem = Problem::Of("Conv2D", Params::Of(layer.window),
-                                {{dtype, layer.image}, {dtype, layer.filter, Constant::Of(Tensor::Of(weights, layer.filter))}}, {{dtype, result}});
+  WEIR_ASSIGN_OR_RETURN(const Shape result,
+                        layer.window.OutputShape(layer.image, layer.filter, layer.filter[3]));
+  Problem problem =
+      Problem::Of("Conv2D", Params::Of(layer.window),
+                  {{dtype, layer.image},
+                   {dtype, layer.filter, Constant::Of(Tensor::Of(weights, layer.filter))}},
+                  {{dtype, result}});
   problem.factors = dtype;
   return problem;
 }
@@ -80,7 +88,8 @@ struct Devices {
 Result<double> Compare(const Devices& devices, const Layer& layer) {
   WEIR_ASSIGN_OR_RETURN(const Problem problem, ProblemOf(layer, devices.precision));
   const Candidates offered = devices.all->CandidatesFor(problem);
-  WEIR_ASSIGN_OR_RETURN(tune::Trial trial, tune::Trial::For(*devices.all, *devices.cpu, problem, offered.front(), devices.precision));
+  WEIR_ASSIGN_OR_RETURN(tune::Trial trial, tune::Trial::For(*devices.all, *devices.cpu, problem,
+                                                            offered.front(), devices.precision));
   if (absl::GetFlag(FLAGS_sweep)) {
     for (const Candidate& candidate : offered) {
       const Result<double> seconds = trial.Time(candidate, INFINITY);
@@ -90,7 +99,8 @@ Result<double> Compare(const Devices& devices, const Layer& layer) {
   }
   const Candidate chosen = devices.chooser->CandidatesFor(problem).front();
   WEIR_ASSIGN_OR_RETURN(const double seconds, trial.Time(chosen, INFINITY));
-  const auto first = std::ranges::find_if(offered, [](const Candidate& each) { return each.name.starts_with("cudnn"); });
+  const auto first = std::ranges::find_if(
+      offered, [](const Candidate& each) { return each.name.starts_with("cudnn"); });
   const Result<double> cudnn = trial.Time(*first, INFINITY);
   const double speed = cudnn.ok() ? *cudnn / seconds : NAN;
   absl::PrintF("%s\t%s\t%.1f\t%.2f\n", layer.text, chosen.name, seconds * 1e6, speed);
@@ -104,7 +114,8 @@ Status Main(const std::string& path) {
   Devices devices = {precision, backend.make_cpu(PoolFor(0))};
   WEIR_ASSIGN_OR_RETURN(devices.chooser, backend.open_gpu({precision}));
   WEIR_ASSIGN_OR_RETURN(devices.all, OpenCudaPlugin({precision}));
-  std::cout << "N\tC\tH\tW\tK\tR\tS\tpad_h\tpad_w\tstride_h\tstride_w\tkernel\tus" << (absl::GetFlag(FLAGS_sweep) ? "\n" : "\tspeed\n");
+  std::cout << "N\tC\tH\tW\tK\tR\tS\tpad_h\tpad_w\tstride_h\tstride_w\tkernel\tus"
+            << (absl::GetFlag(FLAGS_sweep) ? "\n" : "\tspeed\n");
   std::vector<double> speeds;
   for (const Layer& layer : layers) {
     WEIR_ASSIGN_OR_RETURN(const double speed, Compare(devices, layer));
@@ -115,7 +126,8 @@ Status Main(const std::string& path) {
   if (speeds.empty()) return Unimplemented("cuDNN ran none of the shapes");
   double logarithms = 0;
   for (const double speed : speeds) logarithms += std::log(speed);
-  absl::PrintF("%s, on %d of %d shapes\ngeometric mean: %.2f\nworst: %.2f\n", devices.all->chip().name, speeds.size(), layers.size(),
+  absl::PrintF("%s, on %d of %d shapes\ngeometric mean: %.2f\nworst: %.2f\n",
+               devices.all->chip().name, speeds.size(), layers.size(),
                std::exp(logarithms / static_cast<double>(speeds.size())), std::ranges::min(speeds));
   return {};
 }

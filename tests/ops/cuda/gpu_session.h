@@ -7,15 +7,15 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
-#include <random>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 
-#include "weir/weir.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/memory.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
+#include "weir/weir.h"
 
 namespace weir {
 
@@ -29,18 +29,22 @@ inline bool Emulated() {
 inline std::vector<double> NumbersIn(const Tensor& floats) {
   const Tensor host = floats.CopyToHost();
   const auto list = [](const auto& view) { return std::vector<double>(view.begin(), view.end()); };
-  return host.dtype() == kFloat64 ? list(*host.view<double>()) : list(*StoredAs(kFloat32, host)->view<float>());
+  return host.dtype() == kFloat64 ? list(*host.view<double>())
+                                  : list(*StoredAs(kFloat32, host)->view<float>());
 }
 
 // `scale` gives the size that an element's error is a part of.
-inline void ExpectWithin(const Tensor& actual, const Tensor& expected, double tolerance, const auto& scale) {
+inline void ExpectWithin(const Tensor& actual, const Tensor& expected, double tolerance,
+                         const auto& scale) {
   ASSERT_EQ(actual.dtype(), expected.dtype());
   ASSERT_EQ(actual.shape(), expected.shape());
   if (!kFloats.contains(expected.dtype()) || tolerance == 0) {
     const auto bytes = [](const Tensor& tensor) {
       return std::string(static_cast<const char*>(tensor.data()), tensor.num_bytes());
     };
-    EXPECT_TRUE(bytes(actual.CopyToHost()) == bytes(expected.CopyToHost())) << actual << "\nis not\n" << expected;
+    EXPECT_TRUE(bytes(actual.CopyToHost()) == bytes(expected.CopyToHost()))
+        << actual << "\nis not\n"
+        << expected;
     return;
   }
   const std::vector<double> a = NumbersIn(actual), e = NumbersIn(expected);
@@ -74,12 +78,15 @@ inline PlanView ViewFor(const Session& session, const std::vector<Feed>& feeds, 
 // An empty folder for profiles and winners. The GPU, once it is open, keeps its kernels elsewhere.
 class ScopedCache {
  public:
-  explicit ScopedCache(std::string_view name) : path_(std::filesystem::path(testing::TempDir()) / name) {
+  explicit ScopedCache(std::string_view name)
+      : path_(std::filesystem::path(testing::TempDir()) / name) {
     if (const char* usual = std::getenv(kVariable)) usual_ = usual;
     std::filesystem::remove_all(path_);
     setenv(kVariable, path_.c_str(), /*overwrite=*/1);
   }
-  ~ScopedCache() { usual_ ? setenv(kVariable, usual_->c_str(), /*overwrite=*/1) : unsetenv(kVariable); }
+  ~ScopedCache() {
+    usual_ ? setenv(kVariable, usual_->c_str(), /*overwrite=*/1) : unsetenv(kVariable);
+  }
 
   const std::filesystem::path& path() const { return path_; }
 

@@ -13,16 +13,22 @@ class GpuHalves : public GpuSession {
 
   // Of the first step that has the op.
   static DType StoredBy(const PlanView& plan, std::string_view op) {
-    const auto has_op = [&](const StepView& step) { return step.ops.find(op) != std::string::npos; };
+    const auto has_op = [&](const StepView& step) {
+      return step.ops.find(op) != std::string::npos;
+    };
     const auto found = std::ranges::find_if(plan.steps, has_op);
     return found == plan.steps.end() ? kUnknownDType : found->results[0].dtype;
   }
 
-  const SessionOptions in_halves = {.device = kGpu, .strict_placement = true, .precision = Precision::kFloat16, .tuning = Tuning::kOff};
+  const SessionOptions in_halves = {.device = kGpu,
+                                    .strict_placement = true,
+                                    .precision = Precision::kFloat16,
+                                    .tuning = Tuning::kOff};
 };
 
 TEST_F(GpuHalves, AModelInHalvesHasNoCasts) {
-  const Output y = MatMul(Relu(MatMul(Halves(Random({8, 16})), Halves(Random({16, 8})))), Halves(Random({8, 8})));
+  const Output y = MatMul(Relu(MatMul(Halves(Random({8, 16})), Halves(Random({16, 8})))),
+                          Halves(Random({8, 8})));
   ExpectLikeCpu({y}, 5e-3F);
   const PlanView plan = ViewFor(Session(graph, kOnlyGpu), feeds, {.fetches = {y}});
   EXPECT_THAT(OpsIn(plan), testing::ElementsAre("MatMul+Relu", "MatMul"));
@@ -31,7 +37,9 @@ TEST_F(GpuHalves, AModelInHalvesHasNoCasts) {
 
 TEST_F(GpuHalves, TheUsersOwnCastAlwaysRounds) {
   const Output x = Fed(Tensor::Of<float>({1.0003, 70000, 1e-9, 0.1}, {4}));
-  ExpectLikeCpu({Cast(Cast(x, kFloat16), kFloat32), Cast(Transpose(Reshape(Cast(x, kFloat16), {2, 2}), {1, 0}), kFloat32)}, 0);
+  ExpectLikeCpu({Cast(Cast(x, kFloat16), kFloat32),
+                 Cast(Transpose(Reshape(Cast(x, kFloat16), {2, 2}), {1, 0}), kFloat32)},
+                0);
 }
 
 TEST_F(GpuHalves, ARoundingThatDecidesSomethingIsKept) {
@@ -44,7 +52,8 @@ TEST_F(GpuHalves, Float32ArithmeticOnHalvesStaysExact) {
   const Output wide = MatMul(Cast(a, kFloat32), Cast(b, kFloat32));
   const Output mixed = MatMul(Cast(a, kFloat32) + 1e-4, Floats({16, 8}));
   const std::vector<Tensor> expected = Must(Session(graph).Run(feeds, {wide, mixed}));
-  const std::vector<Tensor> actual = Must(Session(graph, kOnlyGpu).Run(feeds, {MatMul(a, b), wide, mixed}));
+  const std::vector<Tensor> actual =
+      Must(Session(graph, kOnlyGpu).Run(feeds, {MatMul(a, b), wide, mixed}));
   ExpectNear(actual[1], expected[0], 1e-6F);
   ExpectNear(actual[2], expected[1], 1e-6F);
 }
@@ -52,18 +61,23 @@ TEST_F(GpuHalves, Float32ArithmeticOnHalvesStaysExact) {
 TEST_F(GpuHalves, WhatNeedsFloat32sRangeKeepsIt) {
   const Output hidden = MatMul(Fed(Random({8, 16}, 0, 4)), Random({16, 8}, 0, 1));
   const Output growth = Exp(hidden), shares = growth / Sum(growth, 1, {.keep_dims = true});
-  const Output masked = Softmax(Reshape(hidden + Fed(Tensor::Of(std::vector<float>(8, -1e30F), {8})), {2, 4, 8}));
+  const Output masked =
+      Softmax(Reshape(hidden + Fed(Tensor::Of(std::vector<float>(8, -1e30F), {8})), {2, 4, 8}));
   const Output weights = Const(graph, Random({8, 8}));
-  ExpectLikeCpu({MatMul(shares, weights), MatMul(Reshape(masked, {8, 8}), weights)}, 3e-2F, in_halves);
+  ExpectLikeCpu({MatMul(shares, weights), MatMul(Reshape(masked, {8, 8}), weights)}, 3e-2F,
+                in_halves);
 }
 
 TEST_F(GpuHalves, AWeightsGradientAndTheLossAreFloat32) {
   const Output hidden = Tanh(nn::Dense("hidden", 8)(Floats({8, 16})));
   const Output loss = nn::MeanSquaredError(nn::Dense("output", 8)(hidden), Floats({8, 8}));
   const Output step = nn::Minimize(loss, nn::Sgd{.rate = 0.1}, {.clip_norm = 1});
-  const PlanView plan = ViewFor(Session(graph, in_halves), feeds, {.fetches = {loss}, .targets = {step}});
+  const PlanView plan =
+      ViewFor(Session(graph, in_halves), feeds, {.fetches = {loss}, .targets = {step}});
   EXPECT_EQ(StoredBy(plan, "Tanh"), kFloat16);
-  const auto is_slope = [](const StepView& each) { return each.ops == "MatMul" && each.results[0].shape == Shape{16, 8}; };
+  const auto is_slope = [](const StepView& each) {
+    return each.ops == "MatMul" && each.results[0].shape == Shape{16, 8};
+  };
   const auto slope = std::ranges::find_if(plan.steps, is_slope);
   ASSERT_NE(slope, plan.steps.end());
   EXPECT_EQ(slope->results[0].dtype, kFloat32);
@@ -71,7 +85,8 @@ TEST_F(GpuHalves, AWeightsGradientAndTheLossAreFloat32) {
 
 TEST_F(GpuHalves, WeightsInHalvesTrainThroughTheirMasters) {
   const Output y = nn::Dense("dense", 8)(Halves(Random({8, 8})));
-  const Output step = nn::Minimize(nn::MeanSquaredError(y, Halves(Random({8, 8}))), nn::Sgd{.rate = 0.5});
+  const Output step =
+      nn::Minimize(nn::MeanSquaredError(y, Halves(Random({8, 8}))), nn::Sgd{.rate = 0.5});
   const Session cpu(graph), gpu(graph, kOnlyGpu);
   for (int i = 0; i < 3; ++i) {
     for (const Session& session : {cpu, gpu}) Must(session.Run(feeds, {}, {step}));

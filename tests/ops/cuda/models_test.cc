@@ -18,10 +18,10 @@ struct Numerics {
 };
 
 const Numerics kNumerics[] = {{"Full", kFloat32, Precision::kFull, 2e-5},
-                         {"TensorFloat32", kFloat32, Precision::kTensorFloat32, 3e-3},
-                         {"Float16", kFloat32, Precision::kFloat16, 3e-3},
-                         {"BFloat16", kFloat32, Precision::kBFloat16, 3e-2},
-                         {"WrittenInFloat16", kFloat16, Precision::kFull, 6e-3}};
+                              {"TensorFloat32", kFloat32, Precision::kTensorFloat32, 3e-3},
+                              {"Float16", kFloat32, Precision::kFloat16, 3e-3},
+                              {"BFloat16", kFloat32, Precision::kBFloat16, 3e-2},
+                              {"WrittenInFloat16", kFloat16, Precision::kFull, 6e-3}};
 
 class GpuModels : public testing::TestWithParam<Numerics> {
  protected:
@@ -30,9 +30,13 @@ class GpuModels : public testing::TestWithParam<Numerics> {
     const std::vector<Tensor> expected = Must(Session(models.graph).Run(models.feeds, fetches));
     PlanView own;
     for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict}) {
-      const Session session(models.graph, {.device = kGpu, .strict_placement = true, .precision = GetParam().precision, .tuning = tuning});
+      const Session session(models.graph, {.device = kGpu,
+                                           .strict_placement = true,
+                                           .precision = GetParam().precision,
+                                           .tuning = tuning});
       const std::vector<Tensor> actual = Must(session.Run(models.feeds, fetches));
-      for (size_t i = 0; i < fetches.size(); ++i) ExpectNear(actual[i], expected[i], GetParam().tolerance);
+      for (size_t i = 0; i < fetches.size(); ++i)
+        ExpectNear(actual[i], expected[i], GetParam().tolerance);
       if (tuning == Tuning::kOff) own = ViewFor(session, models.feeds, {.fetches = fetches});
     }
     EXPECT_THAT(own, HasNoStep({.device = kCpu}));
@@ -42,7 +46,9 @@ class GpuModels : public testing::TestWithParam<Numerics> {
 
   void ExpectProductsStoreTheirDType(const PlanView& plan) const {
     const auto& [name, dtype, precision, tolerance] = GetParam();
-    const DType stored = precision == Precision::kFloat16 ? kFloat16 : precision == Precision::kBFloat16 ? kBFloat16 : dtype;
+    const DType stored = precision == Precision::kFloat16    ? kFloat16
+                         : precision == Precision::kBFloat16 ? kBFloat16
+                                                             : dtype;
     const auto is_gemm = [](const StepView& step) { return step.kernel.starts_with("weir:gemm"); };
     EXPECT_EQ(std::ranges::find_if(plan.steps, is_gemm)->results[0].dtype, stored);
   }
@@ -79,7 +85,8 @@ TEST_P(GpuModels, Decoder) {
   EXPECT_THAT(plan, HasStep({.op = "_Attention"}));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, GpuModels, testing::ValuesIn(kNumerics), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(All, GpuModels, testing::ValuesIn(kNumerics),
+                         [](const auto& test) { return test.param.name; });
 
 class GpuSteps : public GpuSession, public testing::WithParamInterface<Numerics> {
  protected:
@@ -95,18 +102,23 @@ class GpuSteps : public GpuSession, public testing::WithParamInterface<Numerics>
     const VariableStore expected = train(Session(graph));
     PlanView own;
     for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict}) {
-      const Session session(graph, {.device = kGpu, .strict_placement = true, .precision = GetParam().precision, .tuning = tuning});
+      const Session session(graph, {.device = kGpu,
+                                    .strict_placement = true,
+                                    .precision = GetParam().precision,
+                                    .tuning = tuning});
       const VariableStore actual = train(session);
       double error = 0, change = 0;
       for (const std::string& name : expected.names()) {
-        const Tensor want = *expected.Get(name), got = *actual.Get(name), start = *untrained.store().Get(name);
+        const Tensor want = *expected.Get(name), got = *actual.Get(name),
+                     start = *untrained.store().Get(name);
         EXPECT_EQ(got.dtype(), want.dtype());
         if (want.dtype() != kFloat32 || name.starts_with("optimizer")) continue;
         error += SquaredDistance(got, want);
         change += SquaredDistance(start, want);
       }
       EXPECT_LT(std::sqrt(error / change), 5 * GetParam().tolerance);
-      if (tuning == Tuning::kOff) own = ViewFor(session, feeds, {.fetches = {loss}, .targets = {step}});
+      if (tuning == Tuning::kOff)
+        own = ViewFor(session, feeds, {.fetches = {loss}, .targets = {step}});
     }
     EXPECT_THAT(own, HasNoStep({.device = kCpu}));
     return own;
@@ -125,9 +137,11 @@ TEST_P(GpuSteps, ResNet) {
     const nn::ConvOptions options = {.strides = {stride, stride}, .padding = kSame, .bias = false};
     return nn::BatchNorm(name + "_norm")(nn::Conv2D(name, 16, {side, side}, options)(x));
   };
-  Output x = MaxPool(Relu(layer("first", Floats({2, 12, 12, 3}), 3, 1)), {{3, 3}, Extent2{2, 2}, kSame});
+  Output x =
+      MaxPool(Relu(layer("first", Floats({2, 12, 12, 3}), 3, 1)), {{3, 3}, Extent2{2, 2}, kSame});
   x = Relu(layer("b", Relu(layer("a", x, 3, 2)), 3, 1) + layer("shortcut", x, 1, 2));
-  const Output loss = nn::SoftmaxCrossEntropy(nn::Dense("logits", 8)(nn::GlobalAvgPool(x)), Indices({2}, 8));
+  const Output loss =
+      nn::SoftmaxCrossEntropy(nn::Dense("logits", 8)(nn::GlobalAvgPool(x)), Indices({2}, 8));
   const PlanView plan = ExpectSameSteps(loss, nn::Sgd{.rate = 0.01, .momentum = 0.9});
   EXPECT_THAT(plan, HasSteps(1, {.op = ContainsRegex("ApplyMomentum")}));
 }
@@ -142,7 +156,8 @@ TEST_P(GpuSteps, Transformer) {
   EXPECT_THAT(plan, HasSteps(1, {.op = ContainsRegex("ApplyAdam")}));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, GpuSteps, testing::Values(kNumerics[0], kNumerics[3]), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(All, GpuSteps, testing::Values(kNumerics[0], kNumerics[3]),
+                         [](const auto& test) { return test.param.name; });
 
 }  // namespace
 }  // namespace weir

@@ -20,14 +20,18 @@ class GpuProducts : public GpuSession {
   // how many steps that is.
   int ExpectBothLikeCpu(const std::vector<Output>& fetches, Precision precision, float tolerance) {
     const std::vector<Tensor> expected = Must(Session(graph).Run(feeds, fetches));
-    const SessionOptions options = {.device = kGpu, .strict_placement = true, .precision = precision};
+    const SessionOptions options = {
+        .device = kGpu, .strict_placement = true, .precision = precision};
     int calls = 0;
     for (const bool library : {false, true}) {
       Backend backend = BuiltInBackend(options);
       backend.open_gpu = [=](const DeviceOptions& wanted) {
-        return tune::Amended(Must(OpenCudaPlugin(wanted)), [=](const Problem&, Candidates& offered) {
-          std::ranges::stable_partition(offered, [&](const Candidate& each) { return (each.cost == Cost::kLibrary) == library; });
-        });
+        return tune::Amended(Must(OpenCudaPlugin(wanted)),
+                             [=](const Problem&, Candidates& offered) {
+                               std::ranges::stable_partition(offered, [&](const Candidate& each) {
+                                 return (each.cost == Cost::kLibrary) == library;
+                               });
+                             });
       };
       const Session session = MakeSession(graph, options, backend);
       const std::vector<Tensor> actual = Must(session.Run(feeds, fetches));
@@ -35,12 +39,14 @@ class GpuProducts : public GpuSession {
         SCOPED_TRACE(testing::Message() << "fetch " << i << (library ? " by a library" : ""));
         ExpectNear(actual[i], expected[i], tolerance);
       }
-      calls = CountSteps(ViewFor(session, feeds, {.fetches = fetches}), {.kernel = StartsWith("cu")});
+      calls =
+          CountSteps(ViewFor(session, feeds, {.fetches = fetches}), {.kernel = StartsWith("cu")});
     }
     return calls;
   }
 
-  static Output Attend(const Output& q, const Output& k, const Output& v, const std::function<Output(const Output&)>& weigh) {
+  static Output Attend(const Output& q, const Output& k, const Output& v,
+                       const std::function<Output(const Output&)>& weigh) {
     return BatchMatMul(weigh(BatchMatMul(q, k, {.transpose_b = true}) * 0.25), v);
   }
 };
@@ -51,12 +57,14 @@ TEST_F(GpuProducts, BatchesBroadcastAndEitherFactorIsTransposed) {
     for (const bool b : {false, true}) {
       const auto factors = [&](int64_t rows, int64_t depth, int64_t columns) {
         const Output first = Floats(a ? Shape{2, depth, rows} : Shape{2, rows, depth});
-        return BatchMatMul(first, Floats(b ? Shape{2, columns, depth} : Shape{2, depth, columns}), {a, b});
+        return BatchMatMul(first, Floats(b ? Shape{2, columns, depth} : Shape{2, depth, columns}),
+                           {a, b});
       };
       products.insert(products.end(), {factors(8, 24, 16), factors(1, 7, 3), factors(5, 1, 1)});
     }
   }
-  products.push_back(Relu(BatchMatMul(Floats({3, 5, 8}), Floats({8, 8})) + Floats({8}) + Floats({3, 5, 8})));
+  products.push_back(
+      Relu(BatchMatMul(Floats({3, 5, 8}), Floats({8, 8})) + Floats({8}) + Floats({3, 5, 8})));
   products.push_back(BatchMatMul(Floats({5, 8}), Floats({3, 8, 4})) + Floats({4}));
   const int with_one_stride = static_cast<int>(products.size());
   products.push_back(BatchMatMul(Floats({2, 1, 5, 8}), Floats({3, 8, 4})));
@@ -83,21 +91,26 @@ TEST_F(GpuProducts, AttentionTakesEveryKindOfMask) {
   EXPECT_GE(ExpectBothLikeCpu(biased, Precision::kFloat16, 4e-3F), 2);
 
   const Output one = Floats({1, 1, 1, 8}), none = Floats({2, 2, 0, 8});
-  ExpectBothLikeCpu({Attend(q, k, v, [&](const Output& s) { return Select(seen, Softmax(s * added) * added, 0.5); }),
-                     Attend(one, k, v, [&](const Output& s) { return Softmax(s + Floats({16, 24})); }),
-                     Attend(q, one, v, [&](const Output& s) { return Softmax(s) * added; }),
-                     Attend(q, none, none, [](const Output& s) { return Softmax(s); })},
-                    Precision::kFull, 1e-5F);
+  ExpectBothLikeCpu(
+      {Attend(q, k, v,
+              [&](const Output& s) { return Select(seen, Softmax(s * added) * added, 0.5); }),
+       Attend(one, k, v, [&](const Output& s) { return Softmax(s + Floats({16, 24})); }),
+       Attend(q, one, v, [&](const Output& s) { return Softmax(s) * added; }),
+       Attend(q, none, none, [](const Output& s) { return Softmax(s); })},
+      Precision::kFull, 1e-5F);
 }
 
 TEST_F(GpuProducts, AttentionHasAGradient) {
   const Output x = Floats({2, 16, 16});
-  const auto slopes = [&](const Output& y) { return Gradients({y}, {x}, {.seeds = {Floats(y.shape())}})[0]; };
+  const auto slopes = [&](const Output& y) {
+    return Gradients({y}, {x}, {.seeds = {Floats(y.shape())}})[0];
+  };
   const Output causal = slopes(nn::Attention("causal", 16, 2, {.causal = true})(x));
   // The second sequence is all padding.
   std::vector<bool> padding(2 * 16);
   std::fill_n(padding.begin(), 9, true);
-  const Output mask = Cast(Fed(Tensor::Of(std::vector<int32_t>(padding.begin(), padding.end()), {2, 1, 1, 16})), kBool);
+  const Output mask = Cast(
+      Fed(Tensor::Of(std::vector<int32_t>(padding.begin(), padding.end()), {2, 1, 1, 16})), kBool);
   const Output padded = slopes(nn::Attention("padded", 16, 2)(x, x, mask));
   ExpectBothLikeCpu({causal, padded}, Precision::kFull, 1e-5F);
   ExpectBothLikeCpu({causal, padded}, Precision::kFloat16, 5e-3F);
@@ -110,7 +123,8 @@ class GpuVetting : public GpuSession {
     GpuSession::SetUp();
     if (!Emulated()) GTEST_SKIP() << "it needs the emulation";
     x = Floats({1, 6, 6, 16});
-    const Output hidden = Relu(Conv2D(x, Random({3, 3, 16, 32}, -0.1, 0.1), {.padding = kSame}) + Random({32}));
+    const Output hidden =
+        Relu(Conv2D(x, Random({3, 3, 16, 32}, -0.1, 0.1), {.padding = kSame}) + Random({32}));
     y = Relu(MatMul(Reshape(hidden, {36, 32}), Random({32, 64}, -0.2, 0.2)));
   }
 
@@ -124,7 +138,9 @@ class GpuVetting : public GpuSession {
     const Result<std::vector<Tensor>> actual = session.Run(feeds, {y});
     const std::string warnings = testing::internal::GetCapturedStderr();
     ExpectNear(Must(actual)[0], Must(Session(graph).Run(feeds, {y}))[0], 1e-5F);
-    return {CountSteps(ViewFor(session, feeds, {.fetches = {y}}), {.kernel = HasSubstr("stand-in")}), warnings};
+    return {
+        CountSteps(ViewFor(session, feeds, {.fetches = {y}}), {.kernel = HasSubstr("stand-in")}),
+        warnings};
   }
 
   Output x, y;
@@ -144,7 +160,8 @@ TEST_F(GpuVetting, OneWithAWrongNumberIsPassedOverAndTheVerdictIsKept) {
   EXPECT_EQ(calls, 0);
   EXPECT_THAT(warnings, HasSubstr("is passed over for Conv2D: its results are wrong"));
   EXPECT_THAT(warnings, HasSubstr("is passed over for MatMul: its results are wrong"));
-  EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(cache.path() / "winners")), 2);
+  EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(cache.path() / "winners")),
+            2);
 }
 
 TEST_F(GpuVetting, AnActivationThatDropsNanIsLeftToWeir) {

@@ -31,7 +31,9 @@ TEST_F(GpuSession, MovesElementsOfEverySize) {
 }
 
 TEST_F(GpuSession, TransposesLargeMatricesInTiles) {
-  ExpectLikeCpu({Transpose(Floats({2, 37, 70}), {0, 2, 1}), Transpose(Floats({17, 3, 33}), {2, 1, 0})}, /*tolerance=*/0);
+  ExpectLikeCpu(
+      {Transpose(Floats({2, 37, 70}), {0, 2, 1}), Transpose(Floats({17, 3, 33}), {2, 1, 0})},
+      /*tolerance=*/0);
 }
 
 TEST_F(GpuSession, PoolsLeaveThePaddingOut) {

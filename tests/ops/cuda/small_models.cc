@@ -29,7 +29,8 @@ Output SmallModels::Weights(const Shape& shape) {
 }
 
 Output SmallModels::Fed(const Tensor& value) {
-  Output input = Placeholder(graph, "x" + std::to_string(feeds.size()), value.dtype(), value.shape());
+  Output input =
+      Placeholder(graph, "x" + std::to_string(feeds.size()), value.dtype(), value.shape());
   feeds.push_back({input, value});
   return input;
 }
@@ -49,12 +50,14 @@ Output SmallModels::Normalised(const Output& sums) {
   const auto vector = [&](float low, float high) {
     return Cast(Const(graph, Random({sums.shape()[3]}, low, high)), kFloat32);
   };
-  const std::vector<Output> vectors = {vector(0.5, 1.5), vector(-0.3, 0.3), vector(-0.3, 0.3), vector(0.5, 1.5)};
+  const std::vector<Output> vectors = {vector(0.5, 1.5), vector(-0.3, 0.3), vector(-0.3, 0.3),
+                                       vector(0.5, 1.5)};
   return BatchNorm(sums, vectors[0], vectors[1], vectors[2], vectors[3]);
 }
 
 Output SmallModels::ConvNorm(const Output& x, int64_t channels, int64_t side, int64_t stride) {
-  return Normalised(Conv2D(x, Weights({side, side, x.shape()[3], channels}), {.strides = {stride, stride}, .padding = kSame}));
+  return Normalised(Conv2D(x, Weights({side, side, x.shape()[3], channels}),
+                           {.strides = {stride, stride}, .padding = kSame}));
 }
 
 Output SmallModels::Norm(const Output& x, bool centred) {
@@ -68,11 +71,13 @@ Output SmallModels::Norm(const Output& x, bool centred) {
 Output SmallModels::Attend(const Output& q, const Output& k, const Output& v, const Output& mask) {
   const Output scores = BatchMatMul(q, Transpose(k, {0, 1, 3, 2})) * (1 / std::sqrt(kHeadSize));
   const Output heads = BatchMatMul(Softmax(mask.ok() ? scores + mask : scores), v);
-  return Dense(Reshape(Transpose(heads, {0, 2, 1, 3}), {q.shape()[0], q.shape()[2], kWidth}), kWidth);
+  return Dense(Reshape(Transpose(heads, {0, 2, 1, 3}), {q.shape()[0], q.shape()[2], kWidth}),
+               kWidth);
 }
 
 Output SmallModels::SelfAttention(const Output& x, const Output& mask) {
-  const std::vector<Output> heads = {Heads(Dense(x, kWidth)), Heads(Dense(x, kWidth)), Heads(Dense(x, kWidth))};
+  const std::vector<Output> heads = {Heads(Dense(x, kWidth)), Heads(Dense(x, kWidth)),
+                                     Heads(Dense(x, kWidth))};
   return Attend(heads[0], heads[1], heads[2], mask);
 }
 
@@ -94,7 +99,8 @@ std::vector<Output> SmallModels::MobileNet() {
   for (const int64_t stride : {1, 2}) {
     const Output wide = Relu6(ConvNorm(x, 48, 1));
     const Output filter = Const(graph, Random({3, 3, 48, 1}, -0.5, 0.5));
-    const Output each = DepthwiseConv2D(wide, filter, {.strides = {stride, stride}, .padding = kSame});
+    const Output each =
+        DepthwiseConv2D(wide, filter, {.strides = {stride, stride}, .padding = kSame});
     const Output narrow = ConvNorm(Relu6(Normalised(each)), 16, 1);
     x = stride == 1 ? narrow + x : narrow;
   }
@@ -103,7 +109,8 @@ std::vector<Output> SmallModels::MobileNet() {
 
 std::vector<Output> SmallModels::VisionTransformer() {
   const Output image = Fed(Random({1, 20, 24, 3}, -1, 1));
-  const Output patches = Reshape(Conv2D(image, Weights({4, 4, 3, kWidth}), {.strides = {4, 4}}), {1, -1, kWidth});
+  const Output patches =
+      Reshape(Conv2D(image, Weights({4, 4, 3, kWidth}), {.strides = {4, 4}}), {1, -1, kWidth});
   Output x = Concat({Const(graph, Random({1, 1, kWidth}, -1, 1)), patches}, 1);
   x = x + Const(graph, Random(x.shape(), -1, 1));
   x = x + SelfAttention(Norm(x), Output());
@@ -113,7 +120,8 @@ std::vector<Output> SmallModels::VisionTransformer() {
 
 std::vector<Output> SmallModels::Bert() {
   const Shape tokens = {2, 16};
-  const Output words = Gather(Const(graph, Random({2 * kVocabulary, kWidth}, -1, 1)), Tokens(tokens, kVocabulary));
+  const Output words =
+      Gather(Const(graph, Random({2 * kVocabulary, kWidth}, -1, 1)), Tokens(tokens, kVocabulary));
   const Output seen = Cast(Minimum(Tokens({2, 1, 1, 16}, 4), 1), dtype_);
   const Output mask = (1 - seen) * (dtype_ == kFloat16 ? -65504 : -3e38);
   Output x = Norm(words + Const(graph, Random({16, kWidth}, -1, 1)));
@@ -127,20 +135,27 @@ std::vector<Output> SmallModels::Decoder() {
   constexpr int64_t kPast = 8, kNew = 24;
   const Output table = Const(graph, Random({2 * kVocabulary, kWidth}, -0.2, 0.2));
   Output x = Gather(table, Tokens({1, kNew}, kVocabulary));
-  const Output positions = Fed(Tensor::Scalar<int32_t>(kPast)) + Range(Const(graph, Tensor::Scalar<int32_t>(0)), kNew);
+  const Output positions =
+      Fed(Tensor::Scalar<int32_t>(kPast)) + Range(Const(graph, Tensor::Scalar<int32_t>(0)), kNew);
   const Output rates = Cast(Const(graph, Random({kHeadSize / 2}, 0, 1)), kFloat32);
-  const Output turns = ExpandDims(Cast(positions, kFloat32), 1) * rates, angles = Concat({turns, turns}, 1);
+  const Output turns = ExpandDims(Cast(positions, kFloat32), 1) * rates,
+               angles = Concat({turns, turns}, 1);
   const auto rotated = [&](const Output& heads) {
     const std::vector<Output> halves = Split(heads, 2, 3);
-    return heads * Cast(Cos(angles), dtype_) + Concat({-halves[1], halves[0]}, 3) * Cast(Sin(angles), dtype_);
+    return heads * Cast(Cos(angles), dtype_) +
+           Concat({-halves[1], halves[0]}, 3) * Cast(Sin(angles), dtype_);
   };
   const Output normed = Norm(x, /*centred=*/false);
-  const auto cached = [&](const Output& fresh) { return Concat({Fed(Random({1, 1, kPast, kHeadSize}, -1, 1)), fresh}, 2); };
+  const auto cached = [&](const Output& fresh) {
+    return Concat({Fed(Random({1, 1, kPast, kHeadSize}, -1, 1)), fresh}, 2);
+  };
   const Output keys = cached(rotated(Heads(Dense(normed, kHeadSize))));
   const Output values = cached(Heads(Dense(normed, kHeadSize)));
-  const Output later = Less(ExpandDims(positions, 1), Range(Const(graph, Tensor::Scalar<int32_t>(0)), kPast + kNew));
+  const Output later =
+      Less(ExpandDims(positions, 1), Range(Const(graph, Tensor::Scalar<int32_t>(0)), kPast + kNew));
   const auto shared = [](const Output& y) { return Tile(y, {1, kHeads, 1, 1}); };
-  x = x + Attend(rotated(Heads(Dense(normed, kWidth))), shared(keys), shared(values), Cast(later, dtype_) * -3e4);
+  x = x + Attend(rotated(Heads(Dense(normed, kWidth))), shared(keys), shared(values),
+                 Cast(later, dtype_) * -3e4);
   const Output inner = Norm(x, /*centred=*/false), gate = Dense(inner, kWidth);
   x = x + Dense(gate * Sigmoid(gate) * Dense(inner, kWidth), kWidth);
   return {BatchMatMul(Norm(x, /*centred=*/false), table, {.transpose_b = true}), keys, values};

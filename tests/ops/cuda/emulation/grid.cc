@@ -7,12 +7,12 @@
 #include <cstring>
 #include <deque>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
-#include <span>
 
-#include "weir/core/errors.h"
 #include "absl/functional/function_ref.h"
+#include "weir/core/errors.h"
 
 namespace weir::cuda {
 namespace {
@@ -101,7 +101,8 @@ class Fiber final : public EmulatedThread {
 
   void AwaitCopies(int pending_groups) override {
     if (std::ssize(group_ends_) <= pending_groups) return;
-    for (auto& [to, from, bytes] : std::span(copies_).first(group_ends_.end()[-1 - pending_groups])) {
+    for (auto& [to, from, bytes] :
+         std::span(copies_).first(group_ends_.end()[-1 - pending_groups])) {
       from != nullptr ? std::memcpy(to, from, bytes) : std::memset(to, 0, bytes);
       bytes = 0;
     }
@@ -165,7 +166,7 @@ Status RunGrid(const EmulatedKernel& kernel, const Grid& grid, const void* const
   static thread_local std::deque<Fiber> all;
   if (std::ssize(all) < grid.threads) all.resize(grid.threads);
   const std::ranges::subrange fibers(all.begin(), all.begin() + grid.threads);
-  for (unsigned i = 0; Fiber & fiber : fibers) {
+  for (unsigned i = 0; Fiber& fiber : fibers) {
     fiber.thread_index = {i++};
     fiber.block_size = {static_cast<unsigned>(grid.threads), 1, 1};
     fiber.grid_size = {static_cast<unsigned>(grid.blocks_x), static_cast<unsigned>(grid.blocks_y),
