@@ -15,11 +15,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 TURN_SECONDS = 0.15
 # The last caller of a turn has the cores to itself for a while, which must be a small part of it.
 SHARED_TURN_SECONDS = 0.5
+
+
+class Contestant(Protocol):
+    turn_seconds: list[float]
+
+    def take_turn(self, seconds: float) -> float: ...
 
 
 class Resident:
@@ -75,7 +81,9 @@ class Resident:
         return dict(json.loads(line))
 
 
-def take_turns(residents: list[Resident], callers: int, least_rounds: int, seconds: float) -> None:
+def take_turns(
+    residents: Sequence[Contestant], callers: int, least_rounds: int, seconds: float
+) -> None:
     """A round to warm up, and then timed ones in every order, so that no place favours one."""
     turn = TURN_SECONDS if callers == 1 else SHARED_TURN_SECONDS
     end = time.perf_counter() + seconds
@@ -88,6 +96,6 @@ def take_turns(residents: list[Resident], callers: int, least_rounds: int, secon
             resident.turn_seconds.append(resident.take_turn(turn))
 
 
-def speed_ratios(resident: Resident, other: Resident) -> list[float]:
+def speed_ratios(resident: Contestant, other: Contestant) -> list[float]:
     """How many times faster than `other` it was, in each round."""
     return [b / a for a, b in zip(resident.turn_seconds, other.turn_seconds, strict=True)]
