@@ -14,7 +14,7 @@ struct DLManagedTensorVersioned;  // Python's "dltensor_versioned", from DLPack 
 
 namespace [[gnu::visibility("default")]] weir {
 
-// A tensor over the same elements, which are dense, row-major, and on the host or the first CUDA
+// A tensor over the same elements, which are dense, row-major, and on the host or any CUDA
 // GPU. As Tensor::Adopt does, it calls the deleter when its last copy is gone, or at once on an
 // error. Whatever writes the elements on a GPU must have finished.
 Result<Tensor> FromDLPack(DLManagedTensor* managed);

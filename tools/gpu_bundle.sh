@@ -10,7 +10,7 @@ archive="$(realpath "$1")/weir-gpu.tar.xz"
 shapes="${2:+$(realpath -e "$2")}"
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 
-# Each GoogleTest program of tests/ops/cuda that can use a real GPU. check.sh runs all that it finds.
+# Each GoogleTest program of tests/ops/cuda that can use a real GPU. check.sh runs them all.
 tests=(kernel_check session_test)
 programs=(tools:weir tools:conv_bench bench/gpu:conv_shapes bench/gpu:racer)
 plugin=ops/cuda:libweir_cuda.so

@@ -20,7 +20,7 @@ from turns import Resident
 Tensor = Any
 
 LAYERS, HEADS = 4, 8
-# Between the two engines' losses, as a share of the first. Rounding alone makes 0.03 in a rehearsal.
+# Between the two engines' losses, as a share of the first. Rounding alone can make 0.03.
 LARGEST_DRIFT = 0.06
 
 

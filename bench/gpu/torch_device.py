@@ -27,7 +27,7 @@ class Device:
         return run
 
     def capture(self, work: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-        """A function that replays `work` as a CUDA graph and waits, and the tensor that it fills."""
+        """A function that replays `work` as a CUDA graph and waits, and the tensor it fills."""
         if not self.is_gpu:
             return self.awaited(work), work()
         side = torch.cuda.Stream()

@@ -282,7 +282,7 @@ Status Execution::RunKernels(int segment, std::span<Tensor> outputs, Transaction
 Status Execution::RunFrame(Frame& frame, bool delivers, std::span<Tensor> outputs,
                            Transaction* transaction) {
   const absl::Cleanup release = [&] { frame.Release(); };
-  const Status status = UnlessOutOfMemory([&]() -> Status {
+  Status status = UnlessOutOfMemory([&]() -> Status {
     WEIR_RETURN_IF_ERROR(frame.Start(ports_, outputs, transaction, stream_));
     if (delivers) WEIR_RETURN_IF_ERROR(QueueCopies(outputs));
     if (!stream_) return {};

@@ -153,7 +153,9 @@ class EmulatedDriver final : public EmulatedGpu {
 
   bool SpoilsNextRecording() {
     const auto lock = Lock();
-    return to_spoil_ > 0 && to_spoil_-- > 0;
+    if (to_spoil_ == 0) return false;
+    --to_spoil_;
+    return true;
   }
 
   // What a null handle names.
