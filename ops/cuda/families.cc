@@ -17,6 +17,7 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
       ProductKernels(),
       ReduceKernels(),
       RowKernels(),
+      ScatterKernels(),
       UpdateKernels(),
   };
   // clang-format on

@@ -1,9 +1,10 @@
-// Gathers and scatters of rows, and the check of their indices.
+// Gathers, and the check of indices.
 
 #include "weir/ops/cuda/indices.h"
 
-#include <bit>
+#include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/families.h"
@@ -15,29 +16,62 @@ namespace {
 
 constexpr std::string_view kIndicesFile = "indices.cuh";
 
-Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) {
+// With packs of one element.
+Result<PickParams> PicksOf(const Problem& problem) {
   const Shape& x = problem.input(0).shape;
-  const Operand& indices = problem.input(1);
-  const int64_t axis = ToIntegers(*problem.input(2).constant->held())[0];
-  WEIR_ASSIGN_OR_RETURN(
-      const GatherAxes axes,
-      GatherAxes::Of({axis, problem.params<GatherOptions>().batch_axes}, x, indices.shape));
-  const GatherParams params = {.count = CountOf(problem.output(0).shape),
-                               .width = Divisor(CountOf(AxesFrom(x, axes.axis + 1))),
-                               .picks = Divisor(CountOf(AxesFrom(indices.shape, axes.batch))),
-                               .blocks = Divisor(CountOf(AxesOf(x, axes.batch, axes.axis))),
-                               .rows = static_cast<int>(x[axes.axis])};
-  WEIR_ASSIGN_OR_RETURN(const IndexCheck check,
-                        IndexCheck::Create(gpu, indices, params.rows, BadIndex::kIndex));
-  WEIR_ASSIGN_OR_RETURN(
-      const Function* gather,
-      gpu.FunctionFor(
-          {kIndicesFile, absl::Substitute("Gather<$0, $1>", StorageOf(problem.output(0).dtype),
-                                          IndexTypeOf(indices))}));
-  return MakeKernel({.unread_inputs = {2}}, [=](Stream& stream, const KernelArgs& args) {
-    WEIR_RETURN_IF_ERROR(check.Launch(stream, args.inputs[1]));
-    return stream.Launch(*gather, GridOf(params.count), params, args.inputs[0], args.inputs[1],
-                         args.outputs[0]);
+  const Shape& indices = problem.input(1).shape;
+  GatherAxes axes{0, 0};
+  int depth = 1;
+  Shape subscripts = indices;
+  if (problem.op() == "GatherNd") {
+    depth = static_cast<int>(indices.sizes().back());
+    subscripts = WithoutAxis(indices, indices.rank() - 1);
+  } else {
+    const int64_t axis = ToIntegers(*problem.input(2).constant->held())[0];
+    WEIR_ASSIGN_OR_RETURN(
+        axes, GatherAxes::Of({axis, problem.params<GatherOptions>().batch_axes}, x, indices));
+  }
+  const Shape sizes = AxesOf(x, axes.axis, axes.axis + depth);
+  PickParams params = {.count = CountOf(problem.output(0).shape),
+                       .width = Divisor(CountOf(AxesFrom(x, axes.axis + depth))),
+                       .picks = Divisor(CountOf(AxesFrom(subscripts, axes.batch))),
+                       .blocks = Divisor(CountOf(AxesOf(x, axes.batch, axes.axis))),
+                       .rows = CountOf(sizes)};
+  WEIR_ASSIGN_OR_RETURN(params.subscripts, SubscriptsOf(problem.input(1).dtype, CountOf(subscripts),
+                                                        sizes, {.kind = BadIndex::kIndex}));
+  return params;
+}
+
+// A gather whose threads each move `pack` elements.
+struct GatherForm {
+  static Result<GatherForm> Create(Gpu& gpu, PickParams params, DType from, DType to, int pack) {
+    params.count /= pack;
+    params.width = Divisor(params.width.value() / pack);
+    const std::string entry =
+        from == to && pack > 1 ? "Gather<unsigned, unsigned, 4>"
+                               : absl::Substitute("Gather<$0, $1>", MovedTypes({from, to}), pack);
+    WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({kIndicesFile, entry}));
+    return GatherForm{params, function};
+  }
+
+  PickParams params;
+  const Function* function;
+};
+
+Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) {
+  WEIR_ASSIGN_OR_RETURN(const PickParams params, PicksOf(problem));
+  const DType from = problem.input(0).dtype;
+  const DType to = problem.output(0).dtype;
+  const auto full = static_cast<int>(16 / std::min(SizeOf(from), SizeOf(to)));
+  const int pack = params.width.value() % full == 0 ? full : 1;
+  WEIR_ASSIGN_OR_RETURN(const GatherForm single, GatherForm::Create(gpu, params, from, to, 1));
+  WEIR_ASSIGN_OR_RETURN(const GatherForm packed, GatherForm::Create(gpu, params, from, to, pack));
+  KernelNeeds needs;
+  if (problem.op() == "GatherV2") needs.unread_inputs = {2};
+  return MakeKernel(needs, [=](Stream& stream, const KernelArgs& args) {
+    const GatherForm& form = Aligned(args.inputs[0], args.outputs[0]) ? packed : single;
+    return LaunchChecked(stream, *form.function, form.params.subscripts, GridOf(form.params.count),
+                         form.params, args.inputs[0], args.inputs[1], args.outputs[0]);
   });
 }
 
@@ -53,107 +87,22 @@ Result<std::unique_ptr<Kernel>> PrepareCheckRows(const Problem& problem, Gpu& gp
   });
 }
 
-// Sorts the updates by their row, and then by their position. One thread can then apply all those
-// of an element in order, which needs no atomics and gives the CPU's bits.
-class ScatterKernel final : public Kernel {
- public:
-  Status Prepare(const Problem& problem, Gpu& gpu) {
-    const Shape& shape = problem.output(0).shape;
-    const Operand& indices = problem.input(1);
-    segments_ = problem.op() == "UnsortedSegmentSum";
-    bytes_ = shape.num_elements() * sizeof(float);
-    params_ = {.updates = CountOf(indices.shape),
-               .width = Divisor(std::max(CountOf(AxesFrom(shape, 1)), 1)),
-               .rows = static_cast<int>(shape[0])};
-    if (params_.updates > kMaxElements / 2) return TooLarge("the number of indices");
-    keys_ = static_cast<int>(std::bit_ceil<unsigned>(std::max(params_.updates, kKeysPerBlock)));
-    needs_.scratch_bytes = keys_ * sizeof(uint64_t);
-    if (segments_) needs_.unread_inputs = {2};
-
-    const std::string_view combine = problem.op() == "ScatterUpdate" ? "Replace"
-                                     : problem.op() == "ScatterSub"  ? "Subtract"
-                                                                     : "Add";
-    const auto function = [&](std::string entry) {
-      return gpu.FunctionFor({kIndicesFile, std::move(entry)});
-    };
-    if (segments_) {
-      WEIR_ASSIGN_OR_RETURN(check_, IndexCheck::Create(gpu, indices, params_.rows, BadIndex::kId));
-    }
-    WEIR_ASSIGN_OR_RETURN(make_keys_,
-                          function(absl::StrCat("MakeKeys<", IndexTypeOf(indices), ">")));
-    WEIR_ASSIGN_OR_RETURN(sort_, function("SortKeys"));
-    WEIR_ASSIGN_OR_RETURN(scatter_, function(absl::StrCat("Scatter<", combine, ">")));
-    return {};
-  }
-
-  Status Run(const KernelArgs& args) const override {
-    Stream& stream = StreamOf(args);
-    void* output = args.outputs[0];
-    if (segments_) {
-      WEIR_RETURN_IF_ERROR(stream.Fill(output, 0, bytes_));
-    } else if (output != args.inputs[0]) {
-      WEIR_RETURN_IF_ERROR(stream.Copy(output, args.inputs[0], bytes_));
-    }
-    if (params_.updates == 0) return {};
-    // Those of a variable's scatter have been through _CheckRows.
-    if (segments_) WEIR_RETURN_IF_ERROR(check_.Launch(stream, args.inputs[1]));
-    WEIR_RETURN_IF_ERROR(
-        stream.Launch(*make_keys_, GridOf(keys_), params_, args.inputs[1], args.scratch));
-    WEIR_RETURN_IF_ERROR(Sort(stream, args.scratch));
-    return stream.Launch(*scatter_, GridOf(params_.updates * params_.width.value()), params_,
-                         args.scratch, args.inputs[segments_ ? 0 : 2], output, stream.bad_index());
-  }
-
- private:
-  static constexpr int kKeysPerBlock = 2 * kBlockThreads;
-
-  // The steps that stay within a block share a launch.
-  Status Sort(Stream& stream, void* keys) const {
-    const auto launch = [&](SortParams steps) {
-      return stream.Launch(*sort_, GridOf(keys_ / 2), steps, keys);
-    };
-    WEIR_RETURN_IF_ERROR(launch({2, kKeysPerBlock, kKeysPerBlock / 2, 1}));
-    for (int64_t run = 2 * kKeysPerBlock; run <= keys_; run *= 2) {
-      const auto length = static_cast<int>(run);
-      for (int gap = length / 2; gap >= kKeysPerBlock; gap /= 2) {
-        WEIR_RETURN_IF_ERROR(launch({length, length, gap, gap}));
-      }
-      WEIR_RETURN_IF_ERROR(launch({length, length, kKeysPerBlock / 2, 1}));
-    }
-    return {};
-  }
-
-  bool segments_ = false;
-  size_t bytes_ = 0;
-  ScatterParams params_;
-  int keys_ = 0;
-  IndexCheck check_;
-  const Function* make_keys_ = nullptr;
-  const Function* sort_ = nullptr;
-  const Function* scatter_ = nullptr;
-};
-
-Result<std::unique_ptr<Kernel>> PrepareScatter(const Problem& problem, Gpu& gpu) {
-  auto kernel = std::make_unique<ScatterKernel>();
-  WEIR_RETURN_IF_ERROR(kernel->Prepare(problem, gpu));
-  return kernel;
-}
-
-// Only a scalar in the place of the rows could have too few of them.
-bool SupportsScatter(const Problem& problem) {
-  return TakesFloat32(problem) && problem.input(2).shape.has_rank();
+bool SupportsGatherNd(const Problem& problem) {
+  return GivesNoStrings(problem) && HasFewSubscripts(problem.input(1));
 }
 
 constexpr char kCheckName[] = "weir:check";
 constexpr char kGatherName[] = "weir:gather";
-constexpr char kScatterName[] = "weir:scatter";
 
 constexpr GpuKernels kIndicesRows[] = {
-    {"GatherV2", GivesNoStrings, OfferOne<PrepareGather, kGatherName>},
-    {"ScatterAdd", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
-    {"ScatterSub", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
-    {"ScatterUpdate", SupportsScatter, OfferOne<PrepareScatter, kScatterName>},
-    {"UnsortedSegmentSum", TakesFloat32, OfferOne<PrepareScatter, kScatterName>},
+    {.op = "GatherNd",
+     .supports = SupportsGatherNd,
+     .offer = OfferOne<PrepareGather, kGatherName>,
+     .narrowing = {Narrowing::kPasses}},
+    {.op = "GatherV2",
+     .supports = GivesNoStrings,
+     .offer = OfferOne<PrepareGather, kGatherName>,
+     .narrowing = {Narrowing::kPasses}},
     {"_CheckRows", GivesNoStrings, OfferOne<PrepareCheckRows, kCheckName>},
 };
 
@@ -165,21 +114,49 @@ std::string_view IndexTypeOf(const Operand& indices) {
   return indices.dtype == kInt32 ? "int" : "long long";
 }
 
+std::string MovedTypes(std::initializer_list<DType> dtypes) {
+  const bool converts = std::ranges::count(dtypes, *dtypes.begin()) != std::ssize(dtypes);
+  return absl::StrJoin(dtypes, ", ", [&](std::string* out, DType dtype) {
+    absl::StrAppend(out, converts ? TypeOf(dtype) : StorageOf(dtype));
+  });
+}
+
+Result<SubscriptParams> SubscriptsOf(DType dtype, int count, const Shape& sizes,
+                                     const BadIndex& report) {
+  if (sizes.rank() > SubscriptParams::kMaxDepth) {
+    return Unimplemented("the GPU's kernels take subscripts into at most ",
+                         SubscriptParams::kMaxDepth, " axes, not ", sizes.rank());
+  }
+  // Each block that checks takes a turn at one counter, so there are few.
+  constexpr int kIndicesPerBlock = 8 * kBlockThreads;
+  constexpr int kMostBlocks = 512;
+  SubscriptParams params = {
+      .count = count,
+      .depth = sizes.rank(),
+      .wide = dtype == kInt64,
+      .check_blocks = std::min(CeilDiv(count * sizes.rank(), kIndicesPerBlock), kMostBlocks),
+      .report = report};
+  std::ranges::copy(sizes.sizes(), params.sizes);
+  return params;
+}
+
+bool HasFewSubscripts(const Operand& indices) {
+  const Shape& shape = indices.shape;
+  return shape.rank() < 1 || shape[shape.rank() - 1] <= SubscriptParams::kMaxDepth;
+}
+
 Result<IndexCheck> IndexCheck::Create(Gpu& gpu, const Operand& indices, int64_t limit,
-                                      BadIndex::Kind kind) {
+                                      BadIndex::Kind kind, const char* words) {
   IndexCheck check;
-  check.count_ = CountOf(indices.shape);
-  check.report_ = {.kind = kind, .limit = limit};
-  WEIR_ASSIGN_OR_RETURN(
-      check.function_,
-      gpu.FunctionFor({kIndicesFile, absl::StrCat("Check<", IndexTypeOf(indices), ">")}));
+  WEIR_ASSIGN_OR_RETURN(check.subscripts_, SubscriptsOf(indices.dtype, CountOf(indices.shape),
+                                                        {limit}, {.kind = kind, .words = words}));
+  WEIR_ASSIGN_OR_RETURN(check.function_, gpu.FunctionFor({kIndicesFile, "CheckIndices"}));
   return check;
 }
 
 Status IndexCheck::Launch(Stream& stream, const void* indices) const {
-  stream.ExpectBadIndices();
-  return stream.Launch(*function_, {.threads = kBlockThreads, .shared_bytes = sizeof(int)}, count_,
-                       report_, indices, stream.bad_index());
+  if (subscripts_.count == 0) return {};
+  return LaunchChecked(stream, *function_, subscripts_, GridOf(0), subscripts_, indices);
 }
 
 }  // namespace weir::cuda
