@@ -17,7 +17,9 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
       ProductKernels(),
       ReduceKernels(),
       RowKernels(),
+      ScanKernels(),
       ScatterKernels(),
+      SearchKernels(),
       UpdateKernels(),
   };
   // clang-format on

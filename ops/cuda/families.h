@@ -22,7 +22,9 @@ std::span<const GpuKernels> PoolKernels();
 std::span<const GpuKernels> ProductKernels();
 std::span<const GpuKernels> ReduceKernels();
 std::span<const GpuKernels> RowKernels();
+std::span<const GpuKernels> ScanKernels();
 std::span<const GpuKernels> ScatterKernels();
+std::span<const GpuKernels> SearchKernels();
 std::span<const GpuKernels> UpdateKernels();
 
 std::vector<std::span<const GpuKernels>> AllFamilies();
