@@ -17,6 +17,7 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
       PoolKernels(),
       PositionalKernels(),
       ProductKernels(),
+      RandomKernels(),
       ReduceKernels(),
       ResizeKernels(),
       RowKernels(),
