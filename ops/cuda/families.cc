@@ -18,6 +18,7 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
       PositionalKernels(),
       ProductKernels(),
       RandomKernels(),
+      RecurrenceKernels(),
       ReduceKernels(),
       ResizeKernels(),
       RowKernels(),

@@ -23,6 +23,7 @@ std::span<const GpuKernels> PoolKernels();
 std::span<const GpuKernels> PositionalKernels();
 std::span<const GpuKernels> ProductKernels();
 std::span<const GpuKernels> RandomKernels();
+std::span<const GpuKernels> RecurrenceKernels();
 std::span<const GpuKernels> ReduceKernels();
 std::span<const GpuKernels> ResizeKernels();
 std::span<const GpuKernels> RowKernels();
