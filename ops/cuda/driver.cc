@@ -1,10 +1,40 @@
 #include "weir/ops/cuda/driver.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
 
 namespace weir::cuda {
+namespace {
+
+// Sends all the numbers that it draws in one copy, ahead of the recorded work.
+class DrawingRecording final : public Recording {
+ public:
+  DrawingRecording(std::unique_ptr<Recording> work, std::vector<std::function<uint64_t()>> draws,
+                   Stream& stream, uint64_t* to)
+      : work_(std::move(work)),
+        draws_(std::move(draws)),
+        numbers_(draws_.size()),
+        stream_(stream),
+        to_(to) {}
+
+  Status Replay() override {
+    for (size_t i = 0; i < draws_.size(); ++i) numbers_[i] = draws_[i]();
+    WEIR_RETURN_IF_ERROR(
+        stream_.CopyFromHost(to_, numbers_.data(), numbers_.size() * sizeof(uint64_t)));
+    return work_->Replay();
+  }
+
+ private:
+  const std::unique_ptr<Recording> work_;
+  const std::vector<std::function<uint64_t()>> draws_;
+  std::vector<uint64_t> numbers_;
+  Stream& stream_;
+  uint64_t* const to_;
+};
+
+}  // namespace
 
 std::string Program::Source() const {
   return absl::StrCat("#include \"weir/ops/cuda/kernels/", file,
@@ -16,6 +46,22 @@ std::span<const SourceFile> KernelSources() {
 #include "ops/cuda/kernel_sources.inc"
   };
   return kFiles;
+}
+
+Result<std::unique_ptr<Recording>> Stream::Record(absl::FunctionRef<Status()> enqueue) {
+  std::vector<std::function<uint64_t()>> draws;
+  draws_ = &draws;
+  const absl::Cleanup stop = [this] { draws_ = nullptr; };
+  WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Recording> work, Capture(enqueue));
+  if (work == nullptr || draws.empty()) return work;
+  if (draws.size() > kMostDraws) return nullptr;
+  return std::make_unique<DrawingRecording>(std::move(work), std::move(draws), *this, drawn());
+}
+
+const uint64_t* Stream::DrawAtEachReplay(std::function<uint64_t()> draw) {
+  if (draws_ == nullptr) return nullptr;
+  draws_->push_back(std::move(draw));
+  return drawn() + (draws_->size() - 1) % kMostDraws;  // Record drops a recording with more.
 }
 
 Status Stream::Wait() {

@@ -5,10 +5,13 @@
 #define WEIR_OPS_CUDA_DRIVER_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "weir/core/device.h"
 #include "weir/core/gpu/gpu_memory.h"
@@ -50,6 +53,11 @@ class Stream : public Queue {
   static constexpr int kCounters = 4096;
 
   Status Wait() final;
+  Result<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> enqueue) final;
+
+  // For a number that the host must draw anew for each run. While recording, this gives the place
+  // in device memory where each replay will find what draw() then returns. Otherwise it gives null.
+  const uint64_t* DrawAtEachReplay(std::function<uint64_t()> draw);
 
   // The arguments have exactly the types of the kernel's parameters, up to what a pointer points
   // to.
@@ -75,7 +83,12 @@ class Stream : public Queue {
   void ExpectBadIndices() { expects_bad_indices_ = true; }
 
  protected:
-  static constexpr size_t kStateBytes = sizeof(BadIndex) + kCounters * sizeof(unsigned);
+  static constexpr size_t kMostDraws = 4096;
+  static constexpr size_t kStateBytes =
+      sizeof(BadIndex) + kCounters * sizeof(unsigned) + kMostDraws * sizeof(uint64_t);
+
+  // Record, for the device's work alone.
+  virtual Result<std::unique_ptr<Recording>> Capture(absl::FunctionRef<Status()> enqueue) = 0;
 
   // That many bytes of device memory, which start as zeros.
   virtual void* state() const = 0;
@@ -91,7 +104,10 @@ class Stream : public Queue {
                             std::span<const Argument> arguments) = 0;
 
  private:
+  uint64_t* drawn() const { return reinterpret_cast<uint64_t*>(counters() + kCounters); }
+
   bool expects_bad_indices_ = false;
+  std::vector<std::function<uint64_t()>>* draws_ = nullptr;  // Of the recording that is being made.
 };
 
 inline Stream& StreamOf(const KernelArgs& args) { return static_cast<Stream&>(*args.queue); }

@@ -2,6 +2,8 @@
 
 #include "weir/ops/random.h"
 
+#include <random>
+
 #include "absl/strings/match.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
@@ -27,6 +29,34 @@ Result<const Function*> RandomFloatsFor(const Problem& problem, Gpu& gpu) {
   return gpu.FunctionFor(
       {kRandomFile, absl::Substitute("RandomFloats<$0, Distribution::$1>",
                                      TypeOf(problem.output(0).dtype), distribution)});
+}
+
+// The position stays on the host, where checkpoints, the CPU's kernels and concurrent runs share
+// it.
+Result<std::unique_ptr<Kernel>> PrepareStatefulFloats(const Problem& problem, Gpu& gpu) {
+  const auto& options = problem.params<RandomOptions>();
+  const PhiloxParams seeded = {.count = CountOf(problem.output(0).shape),
+                               .key = {static_cast<uint64_t>(options.seed)},
+                               .high = {static_cast<uint64_t>(options.seed2)}};
+  uint64_t start = 0;  // With no seed the stream starts anywhere.
+  if (options.seed == 0 && options.seed2 == 0) {
+    std::random_device entropy;
+    start = uint64_t{entropy()} << 32 | entropy();
+  }
+  const auto reserve = [used = std::static_pointer_cast<RandomStream>(problem.resource), start,
+                        blocks = seeded.count * kPhiloxBlocksPerNumber] {
+    uint64_t unused = 0;
+    used->position.compare_exchange_strong(unused, start);
+    return used->position.fetch_add(blocks);
+  };
+  const Grid grid = GridOfGroups(problem.output(0));
+  WEIR_ASSIGN_OR_RETURN(const Function* function, RandomFloatsFor(problem, gpu));
+  return MakeKernel({.unread_inputs = {0}}, [=](Stream& stream, const KernelArgs& args) {
+    PhiloxParams params = seeded;
+    params.low.address = stream.DrawAtEachReplay(std::cref(reserve));
+    if (params.low.address == nullptr) params.low.value = reserve();
+    return stream.Launch(*function, grid, params, args.outputs[0]);
+  });
 }
 
 PhiloxParams StatelessStream(int count, const KernelArgs& args) {
@@ -84,10 +114,13 @@ constexpr char kPhiloxName[] = "weir:philox";
 
 // None narrows, as a uniform number that is rounded could become 1.
 constexpr GpuKernels kRandomRows[] = {
+    {"RandomStandardNormal", GivesNoStrings, OfferOne<PrepareStatefulFloats, kPhiloxName>},
+    {"RandomUniform", GivesNoStrings, OfferOne<PrepareStatefulFloats, kPhiloxName>},
     {"StatelessRandomGetKeyCounter", GivesNoStrings, OfferOne<PrepareKeyAndCounter, kPhiloxName>},
     {"StatelessRandomNormalV2", AsksForPhilox, OfferOne<PrepareStatelessFloats, kPhiloxName>},
     {"StatelessRandomUniformIntV2", AsksForPhilox, OfferOne<PrepareStatelessIntegers, kPhiloxName>},
     {"StatelessRandomUniformV2", AsksForPhilox, OfferOne<PrepareStatelessFloats, kPhiloxName>},
+    {"TruncatedNormal", GivesNoStrings, OfferOne<PrepareStatefulFloats, kPhiloxName>},
 };
 
 }  // namespace

@@ -198,7 +198,7 @@ Status CudaStream::Synchronize() {
   return status;
 }
 
-Result<std::unique_ptr<Recording>> CudaStream::Record(absl::FunctionRef<Status()> enqueue) {
+Result<std::unique_ptr<Recording>> CudaStream::Capture(absl::FunctionRef<Status()> enqueue) {
   const OnGpu scope(gpu_);
   // The relaxed mode lets other threads allocate and wait for their streams. One that waits for the
   // whole device still spoils the capture, and the stream works again once that has been ended.

@@ -69,7 +69,7 @@ class CudaStream final : public Stream {
   Status CopyToHost(void* to, const void* from, size_t bytes) override;
   Status Copy(void* to, const void* from, size_t bytes) override;
   Status Fill(void* to, int value, size_t bytes) override;
-  Result<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> enqueue) override;
+  Result<std::unique_ptr<Recording>> Capture(absl::FunctionRef<Status()> enqueue) override;
 
  private:
   // Bytes on their way to the staging buffer, which Synchronize hands on.

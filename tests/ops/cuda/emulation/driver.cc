@@ -220,7 +220,7 @@ class EmulatedStream final : public Stream {
   }
 
   // A spoilt recording takes one piece of work and refuses the rest.
-  Result<std::unique_ptr<Recording>> Record(absl::FunctionRef<Status()> enqueue) override {
+  Result<std::unique_ptr<Recording>> Capture(absl::FunctionRef<Status()> enqueue) override {
     WEIR_RETURN_IF_ERROR(CheckNotRecording());
     driver_.Count(&Tally::recordings);
     spoilt_ = driver_.SpoilsNextRecording();
