@@ -102,6 +102,7 @@ constexpr GpuKernels kCopyRows[] = {
     CopyRow<CopyPlan::OfTile>("Tile"),
     CopyRow<CopyPlan::OfTranspose>("Transpose"),
     CopyRow<CopyPlan::OfSplit>("Unpack"),
+    CopyRow<CopyPlan::OfRegroup>("_Regroup"),
     CopyRow<CopyPlan::OfSpaceToBatch>("_SpaceToBatch"),
 };
 

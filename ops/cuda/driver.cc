@@ -6,35 +6,32 @@
 #include "weir/core/errors.h"
 
 namespace weir::cuda {
-namespace {
 
 // Sends all the numbers that it draws in one copy, ahead of the recorded work.
-class DrawingRecording final : public Recording {
+class Stream::DrawingRecording final : public Recording {
  public:
   DrawingRecording(std::unique_ptr<Recording> work, std::vector<std::function<uint64_t()>> draws,
-                   Stream& stream, uint64_t* to)
-      : work_(std::move(work)),
-        draws_(std::move(draws)),
-        numbers_(draws_.size()),
-        stream_(stream),
-        to_(to) {}
+                   Stream& stream)
+      : work_(std::move(work)), draws_(std::move(draws)), stream_(stream) {}
 
   Status Replay() override {
-    for (size_t i = 0; i < draws_.size(); ++i) numbers_[i] = draws_[i]();
+    constexpr size_t kMostUnsent = 1024;
+    if (stream_.unsent_.size() == kMostUnsent) {
+      WEIR_RETURN_IF_ERROR(stream_.Synchronize());
+      stream_.unsent_.clear();
+    }
+    std::vector<uint64_t>& numbers = stream_.unsent_.emplace_back(draws_.size());
+    for (size_t i = 0; i < draws_.size(); ++i) numbers[i] = draws_[i]();
     WEIR_RETURN_IF_ERROR(
-        stream_.CopyFromHost(to_, numbers_.data(), numbers_.size() * sizeof(uint64_t)));
+        stream_.CopyFromHost(stream_.drawn(), numbers.data(), numbers.size() * sizeof(uint64_t)));
     return work_->Replay();
   }
 
  private:
   const std::unique_ptr<Recording> work_;
   const std::vector<std::function<uint64_t()>> draws_;
-  std::vector<uint64_t> numbers_;
   Stream& stream_;
-  uint64_t* const to_;
 };
-
-}  // namespace
 
 std::string Program::Source() const {
   return absl::StrCat("#include \"weir/ops/cuda/kernels/", file,
@@ -55,7 +52,7 @@ Result<std::unique_ptr<Recording>> Stream::Record(absl::FunctionRef<Status()> en
   WEIR_ASSIGN_OR_RETURN(std::unique_ptr<Recording> work, Capture(enqueue));
   if (work == nullptr || draws.empty()) return work;
   if (draws.size() > kMostDraws) return nullptr;
-  return std::make_unique<DrawingRecording>(std::move(work), std::move(draws), *this, drawn());
+  return std::make_unique<DrawingRecording>(std::move(work), std::move(draws), *this);
 }
 
 const uint64_t* Stream::DrawAtEachReplay(std::function<uint64_t()> draw) {
@@ -68,6 +65,7 @@ Status Stream::Wait() {
   BadIndex bad{};
   if (expects_bad_indices_) WEIR_RETURN_IF_ERROR(CopyToHost(&bad, bad_index(), sizeof(bad)));
   WEIR_RETURN_IF_ERROR(Synchronize());
+  unsent_.clear();
   if (bad.kind == BadIndex::kNone) return {};
   WEIR_RETURN_IF_ERROR(Fill(bad_index(), 0, sizeof(bad)));
   if (bad.kind == BadIndex::kZeroDivisor)

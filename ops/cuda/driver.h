@@ -104,10 +104,13 @@ class Stream : public Queue {
                             std::span<const Argument> arguments) = 0;
 
  private:
+  class DrawingRecording;
+
   uint64_t* drawn() const { return reinterpret_cast<uint64_t*>(counters() + kCounters); }
 
   bool expects_bad_indices_ = false;
   std::vector<std::function<uint64_t()>>* draws_ = nullptr;  // Of the recording that is being made.
+  std::vector<std::vector<uint64_t>> unsent_;  // What replays have drawn since the last wait.
 };
 
 inline Stream& StreamOf(const KernelArgs& args) { return static_cast<Stream&>(*args.queue); }

@@ -170,26 +170,6 @@ struct ChainParams {
   Loop loops[kMaxLoops];  // Those of each input in turn, the innermost first.
 };
 
-struct GatherParams {
-  int count;       // Of the output's elements.
-  Divisor width;   // Elements in a row.
-  Divisor picks;   // Indices in one batch.
-  Divisor blocks;  // Of rows, in one batch.
-  int rows;        // In a block.
-};
-
-struct ScatterParams {
-  int updates;
-  Divisor width;
-  int rows;  // Of the output.
-};
-
-// The steps of a bitonic sort: for each length of run, those with a gap in this range.
-struct SortParams {
-  int first_run, last_run;
-  int first_gap, last_gap;
-};
-
 template <int kCapacity>
 struct UpdateParams {
   static constexpr int kPerThread = 4;

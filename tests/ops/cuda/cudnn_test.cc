@@ -59,7 +59,7 @@ struct Layer {
 
 // Of 32 images, with the padding of kSame.
 Problem ProblemOf(std::string_view op, const Layer& layer, DType dtype) {
-  Window window = Window::Of({layer.stride, layer.stride}, {1, 1}, kSame, kNHWC);
+  Window window = Window::Of(Extent2{layer.stride, layer.stride}, {}, kSame, kNHWC);
   window.signature = SignatureOf(op);
   const int64_t side = layer.side / layer.stride;
   const Operand image = {dtype, {32, layer.side, layer.side, layer.inputs}};

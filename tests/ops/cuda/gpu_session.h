@@ -6,13 +6,17 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
 #include <random>
 
+#include "weir/built_in.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/memory.h"
+#include "weir/ops/tune/tuner.h"
+#include "weir/ops/tune/vetting.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 #include "weir/weir.h"
@@ -73,6 +77,33 @@ inline PlanView ViewFor(const Session& session, const std::vector<Feed>& feeds, 
     shapes.push_back(feed.value.shape());
   }
   return ViewOf(Must(session.Compile(spec)), shapes);
+}
+
+// A session whose candidates `amend` arranges. Unless `vetted`, it takes the first with no trial.
+inline Session AmendedSession(const Graph& graph, const SessionOptions& options,
+                              void (*amend)(Candidates&), bool vetted = false) {
+  Backend backend = BuiltInBackend(options);
+  backend.open_gpu = [=, cpu = backend.make_cpu(PoolFor(1))](const DeviceOptions& wanted) {
+    const auto gpu = tune::Amended(Must(OpenCudaPlugin(wanted)),
+                                   [=](const Problem&, Candidates& offered) { amend(offered); });
+    return vetted ? tune::Vetted(gpu, cpu, wanted.precision, options.tuning) : gpu;
+  };
+  return MakeSession(graph, options, backend);
+}
+
+inline bool IsLibrarys(const Candidate& candidate) { return candidate.cost == Cost::kLibrary; }
+
+// It takes the last form of each library's call, which has the most of an epilogue.
+inline void PutLibrariesFirst(Candidates& offered) {
+  const auto own = std::ranges::stable_partition(offered, IsLibrarys);
+  std::reverse(offered.begin(), own.begin());
+}
+
+// With Weir's own kernels, and with the libraries' wherever they have one.
+inline std::array<Session, 2> BothSessions(const Graph& graph, Precision precision) {
+  const SessionOptions options = {
+      .device = kGpu, .strict_placement = true, .precision = precision, .tuning = Tuning::kOff};
+  return {Session(graph, options), AmendedSession(graph, options, PutLibrariesFirst)};
 }
 
 // An empty folder for profiles and winners. The GPU, once it is open, keeps its kernels elsewhere.

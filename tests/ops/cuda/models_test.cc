@@ -29,15 +29,11 @@ class GpuModels : public testing::TestWithParam<Numerics> {
   PlanView ExpectLikeCpu(const std::vector<Output>& fetches) {
     const std::vector<Tensor> expected = Must(Session(models.graph).Run(models.feeds, fetches));
     PlanView own;
-    for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict}) {
-      const Session session(models.graph, {.device = kGpu,
-                                           .strict_placement = true,
-                                           .precision = GetParam().precision,
-                                           .tuning = tuning});
+    for (const Session& session : BothSessions(models.graph, GetParam().precision)) {
       const std::vector<Tensor> actual = Must(session.Run(models.feeds, fetches));
       for (size_t i = 0; i < fetches.size(); ++i)
         ExpectNear(actual[i], expected[i], GetParam().tolerance);
-      if (tuning == Tuning::kOff) own = ViewFor(session, models.feeds, {.fetches = fetches});
+      if (own.steps.empty()) own = ViewFor(session, models.feeds, {.fetches = fetches});
     }
     EXPECT_THAT(own, HasNoStep({.device = kCpu}));
     ExpectProductsStoreTheirDType(own);
@@ -101,11 +97,7 @@ class GpuSteps : public GpuSession, public testing::WithParamInterface<Numerics>
     Must(untrained.Compile({.feeds = {feeds[0].tensor, feeds[1].tensor}, .targets = {step}}));
     const VariableStore expected = train(Session(graph));
     PlanView own;
-    for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict}) {
-      const Session session(graph, {.device = kGpu,
-                                    .strict_placement = true,
-                                    .precision = GetParam().precision,
-                                    .tuning = tuning});
+    for (const Session& session : BothSessions(graph, GetParam().precision)) {
       const VariableStore actual = train(session);
       double error = 0, change = 0;
       for (const std::string& name : expected.names()) {
@@ -117,8 +109,7 @@ class GpuSteps : public GpuSession, public testing::WithParamInterface<Numerics>
         change += SquaredDistance(start, want);
       }
       EXPECT_LT(std::sqrt(error / change), 5 * GetParam().tolerance);
-      if (tuning == Tuning::kOff)
-        own = ViewFor(session, feeds, {.fetches = {loss}, .targets = {step}});
+      if (own.steps.empty()) own = ViewFor(session, feeds, {.fetches = {loss}, .targets = {step}});
     }
     EXPECT_THAT(own, HasNoStep({.device = kCpu}));
     return own;

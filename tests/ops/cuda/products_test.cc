@@ -3,8 +3,6 @@
 #include <cstdlib>
 
 #include "tests/ops/cuda/gpu_session.h"
-#include "weir/built_in.h"
-#include "weir/ops/tune/tuner.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
@@ -16,27 +14,15 @@ using testing::StartsWith;
 
 class GpuProducts : public GpuSession {
  protected:
-  // Once with Weir's kernels, and once with the first of a library's wherever there is one. Returns
+  // Once with Weir's kernels, and once with a library's wherever there is one. Returns
   // how many steps that is.
   int ExpectBothLikeCpu(const std::vector<Output>& fetches, Precision precision, float tolerance) {
     const std::vector<Tensor> expected = Must(Session(graph).Run(feeds, fetches));
-    const SessionOptions options = {
-        .device = kGpu, .strict_placement = true, .precision = precision};
     int calls = 0;
-    for (const bool library : {false, true}) {
-      Backend backend = BuiltInBackend(options);
-      backend.open_gpu = [=](const DeviceOptions& wanted) {
-        return tune::Amended(Must(OpenCudaPlugin(wanted)),
-                             [=](const Problem&, Candidates& offered) {
-                               std::ranges::stable_partition(offered, [&](const Candidate& each) {
-                                 return (each.cost == Cost::kLibrary) == library;
-                               });
-                             });
-      };
-      const Session session = MakeSession(graph, options, backend);
+    for (const Session& session : BothSessions(graph, precision)) {
       const std::vector<Tensor> actual = Must(session.Run(feeds, fetches));
       for (size_t i = 0; i < fetches.size(); ++i) {
-        SCOPED_TRACE(testing::Message() << "fetch " << i << (library ? " by a library" : ""));
+        SCOPED_TRACE(i);
         ExpectNear(actual[i], expected[i], tolerance);
       }
       calls =
@@ -131,9 +117,8 @@ class GpuVetting : public GpuSession {
   void TearDown() override { unsetenv("WEIR_EMULATED_FAULT"); }
 
   // Returns the steps that a library runs, and what was said on the way.
-  std::pair<int, std::string> RunWith(const char* fault, const SessionOptions& options = kOnlyGpu) {
+  std::pair<int, std::string> RunWith(const char* fault, const Session& session) {
     setenv("WEIR_EMULATED_FAULT", fault, /*overwrite=*/1);
-    const Session session(graph, options);
     testing::internal::CaptureStderr();
     const Result<std::vector<Tensor>> actual = session.Run(feeds, {y});
     const std::string warnings = testing::internal::GetCapturedStderr();
@@ -143,20 +128,29 @@ class GpuVetting : public GpuSession {
         warnings};
   }
 
+  // No clock decides for a library then.
+  Session WithNoRival() const {
+    const auto drop_own = [](Candidates& offered) {
+      std::erase_if(offered, std::not_fn(IsLibrarys));
+    };
+    return AmendedSession(graph, kOnlyGpu, drop_own, /*vetted=*/true);
+  }
+
   Output x, y;
 };
 
-// The stand-ins are far faster than emulated kernels.
-TEST_F(GpuVetting, TheFastestRightCandidateWins) { EXPECT_THAT(RunWith(""), testing::Pair(2, "")); }
+TEST_F(GpuVetting, ALibraryThatIsRightIsUsed) {
+  EXPECT_THAT(RunWith("", WithNoRival()), testing::Pair(2, ""));
+}
 
 TEST_F(GpuVetting, OneThatRefusesOrFailsGivesWayInSilence) {
-  EXPECT_THAT(RunWith("refuse"), testing::Pair(0, ""));
-  EXPECT_THAT(RunWith("fail"), testing::Pair(0, ""));
+  EXPECT_THAT(RunWith("refuse", Session(graph, kOnlyGpu)), testing::Pair(0, ""));
+  EXPECT_THAT(RunWith("fail", Session(graph, kOnlyGpu)), testing::Pair(0, ""));
 }
 
 TEST_F(GpuVetting, OneWithAWrongNumberIsPassedOverAndTheVerdictIsKept) {
   const ScopedCache cache("wrong");
-  const auto [calls, warnings] = RunWith("wrong");
+  const auto [calls, warnings] = RunWith("wrong", Session(graph, kOnlyGpu));
   EXPECT_EQ(calls, 0);
   EXPECT_THAT(warnings, HasSubstr("is passed over for Conv2D: its results are wrong"));
   EXPECT_THAT(warnings, HasSubstr("is passed over for MatMul: its results are wrong"));
@@ -165,14 +159,16 @@ TEST_F(GpuVetting, OneWithAWrongNumberIsPassedOverAndTheVerdictIsKept) {
 }
 
 TEST_F(GpuVetting, AnActivationThatDropsNanIsLeftToWeir) {
-  EXPECT_THAT(RunWith("drop_nan"), testing::Pair(2, ""));
+  const Session session = WithNoRival();
+  EXPECT_THAT(RunWith("drop_nan", session), testing::Pair(2, ""));
   const Tensor nans = Tensor::Of(std::vector<float>(x.shape().num_elements(), NAN), x.shape());
-  const Tensor result = Must(Session(graph, kOnlyGpu).Run({{x, nans}}, {y}))[0];
+  const Tensor result = Must(session.Run({{x, nans}}, {y}))[0];
   EXPECT_THAT(*result.view<float>(), testing::Each(testing::IsNan()));
 }
 
 TEST_F(GpuVetting, WithNoTuningNoLibraryIsUsed) {
-  EXPECT_THAT(RunWith("", {.device = kGpu, .tuning = Tuning::kOff}), testing::Pair(0, ""));
+  EXPECT_THAT(RunWith("", Session(graph, {.device = kGpu, .tuning = Tuning::kOff})),
+              testing::Pair(0, ""));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@
 namespace weir::cuda {
 namespace {
 
-constexpr size_t kStackBytes = 64 << 10;
+constexpr size_t kStackBytes = 256 << 10;  // A kernel's parameters may have 32 KiB, and are copied.
 constexpr size_t kSharedGuardBytes = 1024;
 constexpr char kPoison = '\xff';
 
