@@ -144,7 +144,10 @@ Candidates BackwardCandidates(const Problem& problem, Gpu& gpu, const Convolutio
   }
   const std::vector<Phase> rows = PhasesOf(conv.window.vertical),
                            columns = PhasesOf(conv.window.horizontal);
-  if (rows.empty() || columns.empty()) return {ZerosCandidate(problem)};
+  if (rows.empty() || columns.empty()) {
+    return {CandidateOf("weir:zeros", problem, gpu,
+                        [conv](Sequence& sequence) { sequence.Clear(conv.image); })};
+  }
   // The phase with the most cells has the most tiles, which bound the splits.
   const auto widest = [](const std::vector<Phase>& phases) {
     return std::ranges::min(phases, {}, &Phase::first_cell);

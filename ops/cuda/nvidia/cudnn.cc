@@ -65,6 +65,14 @@ class CudnnGraph final : public VendorPlan {
     Name(output, operand, tensor);
   }
 
+  // Nodes copy the architecture as they are added, so this comes before them.
+  Status Imagine(const DescribedGpu& gpu) {
+    auto properties = std::make_shared<fe::DeviceProperties>();
+    WEIR_RETURN_IF_ERROR(Check(properties->deserialize({gpu.json.begin(), gpu.json.end()})));
+    graph_.set_device_properties(properties).set_sm_version(gpu.architecture);
+    return {};
+  }
+
   Status Build(const CudnnTarget& target, bool tensor_cores, int rank) {
     std::optional<OnGpu> scope;
     std::unique_lock<std::mutex> lock;
@@ -72,8 +80,6 @@ class CudnnGraph final : public VendorPlan {
       scope.emplace(*gpu);
       WEIR_ASSIGN_OR_RETURN(handle_, OnePerGpu<SharedHandle>(*gpu, SharedHandle::Make));
       lock = std::unique_lock(handle_->mutex);
-    } else {
-      WEIR_RETURN_IF_ERROR(Imagine(std::get<DescribedGpu>(target)));
     }
     WEIR_RETURN_IF_ERROR(Check(graph_.validate()));
     WEIR_RETURN_IF_ERROR(
@@ -110,21 +116,17 @@ class CudnnGraph final : public VendorPlan {
     operands_.push_back(operand);
   }
 
-  Status Imagine(const DescribedGpu& gpu) {
-    auto properties = std::make_shared<fe::DeviceProperties>();
-    WEIR_RETURN_IF_ERROR(Check(properties->deserialize({gpu.json.begin(), gpu.json.end()})));
-    graph_.set_device_properties(properties).set_sm_version(gpu.architecture);
-    return {};
-  }
-
   // Some of the engines that cuDNN suggests then decline, and do not count.
   Status BuildSuggestion(int rank) {
     int built = 0;
+    std::string refusals;
     for (index_ = 0; index_ < graph_.get_execution_plan_count(); ++index_) {
-      if (graph_.build_plan_at_index(index_).is_bad() || built++ < rank) continue;
+      const Status status = Check(graph_.build_plan_at_index(index_));
+      if (!status.ok()) absl::StrAppend(&refusals, "\n", status.message());
+      if (!status.ok() || built++ < rank) continue;
       return Check(graph_.get_workspace_size_plan_at_index(index_, workspace_bytes_));
     }
-    return Unimplemented("cuDNN has ", Counted(built, "engine"), " for this");
+    return Unimplemented("cuDNN has ", Counted(built, "engine"), " for this", refusals);
   }
 
   fe::graph::Graph graph_;
@@ -211,6 +213,8 @@ void Describe(CudnnGraph& graph, const AttentionCall& call) {
 Vendor::Plan BuildGraph(const CudnnTarget& target, const auto& call, DType dtype, bool tensor_cores,
                         int rank) try {
   auto graph = std::make_unique<CudnnGraph>(dtype);
+  if (const auto* gpu = std::get_if<DescribedGpu>(&target))
+    WEIR_RETURN_IF_ERROR(graph->Imagine(*gpu));
   Describe(*graph, call);
   WEIR_RETURN_IF_ERROR(graph->Build(target, tensor_cores, rank));
   return graph;

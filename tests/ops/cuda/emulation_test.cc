@@ -18,7 +18,7 @@ class Emulation : public testing::Test {
   // Runs `body` in two warps, on an array of 64 ones.
   Status Run(std::string_view body, void* address = nullptr) {
     const Program program = {
-        "intrinsics.cuh", "Probe",
+        "pack.cuh", "Probe",
         absl::StrCat("__global__ void Probe(float* data) { const int i = threadIdx.x; ",
                      "float* shared = SharedMemory<float>(); AwaitPreviousKernel(); ", body, " }")};
     WEIR_ASSIGN_OR_RETURN(const Function* function, TestGpu().FunctionFor(program));

@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): that would only fail the test.
-const Program kIncrement = {"intrinsics.cuh", "Increment", R"(
+const Program kIncrement = {"pack.cuh", "Increment", R"(
     __global__ void Increment(int* values) {
       AwaitPreviousKernel();
       ++values[GlobalThread()];
