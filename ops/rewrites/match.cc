@@ -67,4 +67,11 @@ std::vector<Input> InputsOf(const Node& node) {
   return inputs;
 }
 
+bool UndoesWidening(const Node& node) {
+  if (!node.Is("Cast") || !kHalves.contains(node.outputs[0].dtype)) return false;
+  const Node& wide = *node.inputs[0].node;
+  return wide.Is("Cast") && node.inputs[0].dtype() == kFloat32 &&
+         wide.inputs[0].dtype() == node.outputs[0].dtype;
+}
+
 }  // namespace weir

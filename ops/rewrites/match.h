@@ -47,6 +47,9 @@ std::optional<std::vector<int64_t>> PermutationOf(const Node& node);
 // The node's inputs, to be changed and given to AddNodeLike.
 std::vector<Input> InputsOf(const Node& node);
 
+// Whether the node casts a 16-bit float that was widened back to what it was.
+bool UndoesWidening(const Node& node);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_MATCH_H_

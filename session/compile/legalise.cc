@@ -23,9 +23,12 @@ bool Narrows(Runtime& runtime, const Node& node) {
 // The float32 value that `value` was rounded from, if it is only for its dtype that it was.
 std::optional<Value> Unrounded(Runtime& runtime, Value value) {
   const Node& cast = *value.node;
-  const bool needless = cast.Is("Cast") && cast.inputs[0].dtype() == kFloat32 &&
-                        DeclaredHalf(cast) == value.dtype() &&
-                        !cast.attrs.contains(kKeepsTiesHint) && Narrows(runtime, cast);
+  if (!cast.Is("Cast") || cast.inputs[0].dtype() != kFloat32) return std::nullopt;
+  // The user's own cast is needless only for a value that the user's graph has in that dtype
+  // anyway.
+  const Node& made = DeclaredHalf(cast) ? cast : *cast.inputs[0].node;
+  const bool needless = DeclaredHalf(made) == value.dtype() &&
+                        !made.attrs.contains(kKeepsTiesHint) && Narrows(runtime, cast);
   return needless ? std::optional(cast.inputs[0]) : std::nullopt;
 }
 

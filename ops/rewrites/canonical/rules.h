@@ -24,6 +24,14 @@ Edit IndexByGather(const Node& node, const Uses& uses);
 // x * 1 => x. TensorFlow writes swish as x * Sigmoid(1 * x).
 Edit DropUnitFactor(const Node& node, const Uses& uses);
 
+// Cast(Cast(x, float32), half) => x, for an x in that half. Converters put it between every two
+// ops.
+Edit DropRoundTrip(const Node& node, const Uses& uses);
+
+// MatMul(column, row) => column * row, which no precision rounds. Rotary embeddings multiply
+// positions so, and bfloat16 cannot tell 256 from 257.
+Edit ExpandOuterProduct(const Node& node, const Uses& uses);
+
 // x[:, 0:size] => x. Exporters crop what they have padded, even by nothing.
 Edit DropWholeSlice(const Node& node, const Uses& uses);
 

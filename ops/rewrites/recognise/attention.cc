@@ -146,6 +146,7 @@ class Matcher {
     if (met_softmax() && TakeProduct(scores)) return true;
     if (links_.size() == kMostSteps) return false;
     const Node& node = *scores.node;
+    if (IsRoundTrip(node)) return Follow(node.inputs[0].node->inputs[0]);
     if (node.Is("Softmax")) return !met_softmax() && Via({{ScoreStep::kSoftmax}}, node.inputs[0]);
     if (node.Is("SelectV2")) return FollowSelect(node, 1) || FollowSelect(node, 2);
     if (node.Is("Reshape")) return FollowSplitSum(node, 0) || FollowSplitSum(node, 1);
@@ -153,6 +154,15 @@ class Matcher {
     const ScoreStep step{node.Is("Mul") ? ScoreStep::kMultiply : ScoreStep::kAdd};
     return Via({step, node.inputs[1]}, node.inputs[0]) ||
            Via({step, node.inputs[0]}, node.inputs[1]);
+  }
+
+  // A model in halves takes its softmax in float32. The casts around that only round to the model's
+  // own dtype, which attention need not do between its products.
+  bool IsRoundTrip(const Node& node) const {
+    const Node* narrow = node.Is("Cast") ? uses_.Sole(node.inputs[0], "Cast") : nullptr;
+    return narrow != nullptr && narrow->inputs[0].dtype() == kFloat32 &&
+           second_.source != nullptr && kHalves.contains(node.inputs[0].dtype()) &&
+           second_.source->outputs[0].dtype == node.inputs[0].dtype();
   }
 
   bool Via(const Link& link, Value earlier, int readers = 1) {

@@ -35,6 +35,22 @@ TEST_F(GpuHalves, AModelInHalvesHasNoCasts) {
   EXPECT_EQ(StoredBy(plan, "Relu"), kFloat16);
 }
 
+TEST_F(GpuHalves, AConvertersCastsBetweenOpsAreDropped) {
+  const auto between = [](const Output& x) { return Cast(Cast(x, kFloat32), kFloat16); };
+  const Output y =
+      Relu(between(between(MatMul(between(Halves(Random({8, 16}))), Halves(Random({16, 8})))) +
+                   Halves(Random({8}))));
+  ExpectLikeCpu({y}, 5e-3F);
+  EXPECT_THAT(OpsIn(ViewFor(Session(graph, kOnlyGpu), feeds, {.fetches = {y}})),
+              testing::ElementsAre("MatMul+AddV2+Relu"));
+}
+
+TEST_F(GpuHalves, RotaryPositionsAreNotRounded) {
+  const Output positions = Fed(Tensor::Of<float>({2049, 4097, 30001, 7}, {1, 1, 4}));
+  const Output waves = Cos(BatchMatMul(Const(graph, Random({1, 8, 1}, 0.1, 1)), positions));
+  ExpectLikeCpu({BatchMatMul(Floats({1, 8, 8}), waves)}, 5e-3F, in_halves);
+}
+
 TEST_F(GpuHalves, TheUsersOwnCastAlwaysRounds) {
   const Output x = Fed(Tensor::Of<float>({1.0003, 70000, 1e-9, 0.1}, {4}));
   ExpectLikeCpu({Cast(Cast(x, kFloat16), kFloat32),

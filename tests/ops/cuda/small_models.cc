@@ -70,7 +70,10 @@ Output SmallModels::Norm(const Output& x, bool centred) {
 
 Output SmallModels::Attend(const Output& q, const Output& k, const Output& v, const Output& mask) {
   const Output scores = BatchMatMul(q, Transpose(k, {0, 1, 3, 2})) * (1 / std::sqrt(kHeadSize));
-  const Output heads = BatchMatMul(Softmax(mask.ok() ? scores + mask : scores), v);
+  const Output logits = mask.ok() ? scores + mask : scores;
+  const Output weights =
+      dtype_ == kFloat32 ? Softmax(logits) : Cast(Softmax(Cast(logits, kFloat32)), dtype_);
+  const Output heads = BatchMatMul(weights, v);
   return Dense(Reshape(Transpose(heads, {0, 2, 1, 3}), {q.shape()[0], q.shape()[2], kWidth}),
                kWidth);
 }
