@@ -24,10 +24,10 @@ namespace weir {
 namespace {
 
 constexpr Rewrite kRewrites[] = {
-    MoveChannelsLast,  MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
-    FoldPadding,       FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
-    HoistEpilogue,     DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
-    ExpandOuterProduct};
+    MoveChannelsLast,   MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
+    FoldPadding,        FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
+    HoistEpilogue,      DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
+    ExpandOuterProduct, DecideSelect};
 
 constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,

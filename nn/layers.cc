@@ -8,6 +8,7 @@
 #include "weir/ops/batch_norm.h"
 #include "weir/ops/conv.h"
 #include "weir/ops/elementwise.h"
+#include "weir/ops/fused/transformer.h"
 #include "weir/ops/geometry/axes.h"
 #include "weir/ops/geometry/window.h"
 #include "weir/ops/gradient_rules.h"
@@ -146,10 +147,7 @@ Output LayerNorm::operator()(const Output& x) {
   return Scoped(x, [&] {
     const Output scale = Weight("scale", x.dtype(), {LastSize(x)}, Filled(1));
     const Output offset = Weight("offset", x.dtype(), {LastSize(x)}, Filled(0));
-    const Output wide = Widened(x);
-    const Output centred = wide - Mean(wide, -1, {.keep_dims = true});
-    const Output variance = Mean(Square(centred), -1, {.keep_dims = true});
-    return InDType(centred * Rsqrt(variance + options_.epsilon), x.dtype()) * scale + offset;
+    return weir::LayerNorm({x, scale, offset}, {options_.epsilon});
   });
 }
 

@@ -3,6 +3,8 @@
 
 #include "weir/ops/batch_norm.h"
 
+#include <algorithm>
+
 #include "weir/core/errors.h"
 #include "weir/graph/backward.h"
 #include "weir/graph/builder.h"
@@ -151,24 +153,28 @@ std::vector<Output> LowerBatchNorm(const Node& node) {
   const Output x = CastTo(node.input(0), dtype);
 
   // Stack and BiasAdd insist on equal sizes, where arithmetic alone would broadcast a wrong one.
+  // Sizes that are known have been checked.
   std::vector<Output> given;
   for (int i = 1; i <= params.num_vectors(); ++i) given.push_back(node.input(i));
-  const Output vectors = Stack(given);
+  const auto is_whole = [](const Output& vector) { return vector.shape().known(); };
+  if (!std::ranges::all_of(given, is_whole)) {
+    const Output stacked = Stack(given);
+    for (int i = 0; i < std::ssize(given); ++i) given[i] = Row(stacked, i);
+  }
 
   const std::vector<Output> moments = params.training
                                           ? AllOutputs(AddNode(kMomentsOp, {channels.ToLast(x)}), 2)
-                                          : std::vector{Row(vectors, 2), Row(vectors, 3)};
+                                          : std::vector{given[2], given[3]};
   const Output& mean = moments[0];
   const Output& variance = moments[1];
-  const Output factor = Row(vectors, 0) * Rsqrt(variance + params.epsilon);
-  const Output y = channels.Add(channels.Scale(channels.Add(x, -mean), factor), Row(vectors, 1));
+  const Output factor = given[0] * Rsqrt(variance + params.epsilon);
+  const Output y = channels.Add(channels.Scale(channels.Add(x, -mean), factor), given[1]);
 
   std::vector<Output> outputs = {CastTo(y, node.inputs[0].dtype()), mean, variance, mean, variance};
   if (params.training) {
     outputs[2] = variance * BesselsCorrection(channels.Count(x));
     for (int i = 1; i <= 2 && params.num_vectors() == 4; ++i) {
-      outputs[i] =
-          outputs[i] * params.update_factor + Row(vectors, i + 1) * (1 - params.update_factor);
+      outputs[i] = outputs[i] * params.update_factor + given[i + 1] * (1 - params.update_factor);
     }
   }
   if (node.outputs.size() == 6) {

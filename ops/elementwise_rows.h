@@ -76,9 +76,8 @@ std::vector<Output> RoundingOnce(const Node& node) {
 
 // A function of one float that a device may have a kernel for, and that `kFormula` computes too.
 template <Output (*kFormula)(const Output&)>
-constexpr OpDef Decomposable(std::string_view name) {
-  OpDef op =
-      Elementwise(name, {"x: T -> output: T", kFloats}, InferLikeInput, ThroughDecomposition);
+constexpr OpDef Decomposable(std::string_view name, GradientRule gradient = ThroughDecomposition) {
+  OpDef op = Elementwise(name, {"x: T -> output: T", kFloats}, InferLikeInput, gradient);
   op.decompose = RoundingOnce<From<kFormula>>;
   return op;
 }

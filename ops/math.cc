@@ -36,14 +36,38 @@ Output LogWhere(const Output& needed, const Output& x) { return Log(Select(neede
 
 Output GeluOf(const Output& x) { return x * (Erf(x / std::numbers::sqrt2) + 1) * 0.5; }
 
-Output GeluByTanh(const Output& x) {
-  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * (Tanh((x + Square(x) * x * GeluOptions::kCubic) * kSlope) + 1) * 0.5;
+constexpr double kGeluSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+Output GeluTangent(const Output& x) {
+  return Tanh((x + Square(x) * x * GeluOptions::kCubic) * kGeluSlope);
 }
 
+Output GeluByTanh(const Output& x) { return x * (GeluTangent(x) + 1) * 0.5; }
+
+Output GeluGradOf(const Output& dy, const Output& x) {
+  return (Exp(Square(x) * -0.5) * x * kGeluSlope + Erf(x / std::numbers::sqrt2) + 1) * 0.5 * dy;
+}
+
+Output GeluGradByTanh(const Output& dy, const Output& x) {
+  const Output t = GeluTangent(x), inner = (Square(x) * (3 * GeluOptions::kCubic) + 1) * kGeluSlope;
+  return ((1 - Square(t)) * inner * x + t + 1) * 0.5 * dy;
+}
+
+// Its pieces would each be a pass over the widest values of a transformer.
+template <Output (*kFormula)(const Output&, const Output&)>
+constexpr OpDef GeluGrad(std::string_view name) {
+  OpDef op = Elementwise(name, {"dy: T, x: T -> dx: T", kFloats}, InferWithShape<CommonShape>,
+                         ThroughDecomposition);
+  op.decompose = RoundingOnce<From<kFormula>>;
+  return op;
+}
+
+constexpr OpDef kGeluGrad = GeluGrad<GeluGradOf>("_GeluGrad");
+constexpr OpDef kGeluTanhGrad = GeluGrad<GeluGradByTanh>("_GeluTanhGrad");
+
 constexpr OpDef kMathOps[] = {
-    Decomposable<GeluOf>("WeirGelu"),
-    Decomposable<GeluByTanh>("WeirGeluTanh"),
+    Decomposable<GeluOf>("WeirGelu", WEIR_GRADIENT(AddNode(kGeluGrad, {dy, x}))),
+    Decomposable<GeluByTanh>("WeirGeluTanh", WEIR_GRADIENT(AddNode(kGeluTanhGrad, {dy, x}))),
     Unary("Acos", kFloats, WEIR_GRADIENT(-Rsqrt(1 - Square(x)) * dy)),
     Unary("Acosh", kFloats, WEIR_GRADIENT(dy / Sinh(y))),
     Unary("Asin", kFloats, WEIR_GRADIENT(Rsqrt(1 - Square(x)) * dy)),

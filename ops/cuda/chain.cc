@@ -62,10 +62,10 @@ std::string Chain::Read(const Array& array, const Shape& shape) {
 }
 
 std::string Chain::Let(std::string_view type, std::string_view formula) {
-  std::string name = absl::StrCat("v", values_++);
-  absl::StrAppend(&statements_, "      const ", type, " ", name, " = ", formula, ";\n");
+  ++values_;
+  absl::StrAppend(&statements_, "      const ", type, " ", result(), " = ", formula, ";\n");
   type_ = type;
-  return name;
+  return result();
 }
 
 int Chain::WidthFor(int64_t size, DType output) const {
@@ -93,13 +93,12 @@ Program Chain::ProgramFor(std::string_view file, std::string entry) const {
 $1    Pack<Value, kWidth> y;
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
-$2      y[i] = v$3;
+$2      y[i] = $3;
     }
     return y;
   }
 };)";
-  return {file, std::move(entry),
-          absl::Substitute(kSource, type_, reads, statements_, values_ - 1)};
+  return {file, std::move(entry), absl::Substitute(kSource, type_, reads, statements_, result())};
 }
 
 WithArrays<ChainParams> Chain::Bind(Sequence& sequence) const {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "weir/core/dtype_table.h"
 #include "weir/ops/cuda/sequence.h"
 
@@ -41,6 +42,7 @@ class Chain {
   std::string Let(std::string_view type, std::string_view formula);
 
   const Shape& shape() const { return shape_; }
+  std::string result() const { return absl::StrCat("v", values_ - 1); }
   std::string_view type() const { return type_; }
 
   // The widest pack that the inputs allow, for a kernel whose own runs have this `size`.

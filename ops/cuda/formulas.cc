@@ -86,6 +86,8 @@ constexpr Formula kFormulas[] = {
     {"WeirGeluTanh", "GeluTanh($0)", kPasses},
     {"Xdivy", "$0 == 0 ? 0 : $0 / $1"},
     {"Xlogy", "$0 == 0 ? 0 : Times($0, log($1))"},
+    {"_GeluGrad", "$0 * GeluSlope($1)", kPasses},
+    {"_GeluTanhGrad", "$0 * GeluTanhSlope($1)", kPasses},
     {"_HardSwish", "HardSwish($0)", kPasses},
     {"_Saturate", "Saturate($0)", kPasses},
     {"_Swish", "Times($0, Sigmoid($0))", kPasses},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/families.h"
@@ -57,13 +58,23 @@ void AddLayerNorm(Sequence& sequence, const Problem& problem, const Chain& x) {
              Array::Output(problem), epsilon, scale, offset);
 }
 
+void AddLayerNormGradient(Sequence& sequence, const Problem& problem, Chain chain) {
+  const Operation& last = problem.operations.back();
+  const auto [epsilon, centred] = last.params.as<LayerNormParams>();
+  const std::string dy = chain.result(), type(chain.type());
+  const std::string x = chain.Read(Array::Input(problem, last.inputs[1]), chain.shape());
+  chain.Let(absl::StrCat("Two<", type, ">"), absl::StrCat("{", dy, ", ", x, "}"));
+  LaunchRows(sequence, "LayerNormGradient", absl::Substitute("$0, $1", type, centred), chain,
+             Array::Output(problem), epsilon);
+}
+
 constexpr GpuKernels RowsRow(std::string_view op, Narrowing::Kind narrowing = Narrowing::kAccepts) {
   return {op, GivesNoStrings, OfferRows, /*fuses=*/false, {narrowing}};
 }
 
-constexpr GpuKernels kRowsRows[] = {RowsRow("LogSoftmax"), RowsRow("Softmax"),
-                                    RowsRow("SparseSoftmaxCrossEntropyWithLogits"),
-                                    RowsRow("WeirLayerNorm", Narrowing::kPasses)};
+constexpr GpuKernels kRowsRows[] = {
+    RowsRow("LogSoftmax"), RowsRow("Softmax"), RowsRow("SparseSoftmaxCrossEntropyWithLogits"),
+    RowsRow("WeirLayerNorm", Narrowing::kPasses), RowsRow("_LayerNormGrad", Narrowing::kPasses)};
 
 }  // namespace
 
@@ -83,14 +94,15 @@ Candidates OfferRows(const Problem& problem, const GpuContext& context) {
   const std::string_view op = problem.operations.back().op;
   const auto build = [&problem, op, chain = *chain](Sequence& sequence) {
     if (op == "WeirLayerNorm") return AddLayerNorm(sequence, problem, chain);
+    if (op == "_LayerNormGrad") return AddLayerNormGradient(sequence, problem, chain);
     if (op == "Softmax")
       return AddSoftmax(sequence, chain, /*zero_nan=*/false, Array::Output(problem));
     if (op == "LogSoftmax")
       return LaunchRows(sequence, "Softmax", "true, false", chain, Array::Output(problem));
     AddCrossEntropy(sequence, problem, chain);
   };
-  return {CandidateOf(op == "WeirLayerNorm" ? "weir:layer_norm" : "weir:softmax", problem,
-                      context.gpu, build)};
+  return {CandidateOf(absl::StrContains(op, "LayerNorm") ? "weir:layer_norm" : "weir:softmax",
+                      problem, context.gpu, build)};
 }
 
 }  // namespace weir::cuda

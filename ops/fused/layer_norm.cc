@@ -27,13 +27,45 @@ Result<Shape> NormalisedShape(const Inference& node) {
   return shape;
 }
 
+Output RowMean(const Output& x) { return Mean(x, -1, {.keep_dims = true}); }
+
+Output Deviations(const Output& x, const LayerNormParams& params) {
+  return params.centred ? x - RowMean(x) : x;
+}
+
 std::vector<Output> DecomposeLayerNorm(const Node& node) {
-  const auto [epsilon, centred] = node.params.as<LayerNormParams>();
-  const auto mean = [](const Output& x) { return Mean(x, -1, {.keep_dims = true}); };
-  Output y = centred ? node.input(0) - mean(node.input(0)) : node.input(0);
-  y = y / Sqrt(mean(Square(y)) + epsilon);
+  const auto& params = node.params.as<LayerNormParams>();
+  Output y = Deviations(node.input(0), params);
+  y = y / Sqrt(RowMean(Square(y)) + params.epsilon);
   if (node.inputs.size() > 1) y = y * node.input(1);
   return {node.inputs.size() > 2 ? y + node.input(2) : y};
+}
+
+std::vector<Output> DecomposeLayerNormGradient(const Node& node) {
+  const auto& params = node.params.as<LayerNormParams>();
+  const Output dy = node.input(0), deviations = Deviations(node.input(1), params);
+  const Output inverse = Rsqrt(RowMean(Square(deviations)) + params.epsilon),
+               unit = deviations * inverse;
+  return {(Deviations(dy, params) - unit * RowMean(dy * unit)) * inverse};
+}
+
+// That of x, for a norm with no scale.
+constexpr OpDef kLayerNormGradOp = {
+    .name = "_LayerNormGrad",
+    .schema = {"dy: T, x: T -> dx: T; epsilon: float, centred: bool", kFloats},
+    .parse = ParseLayerNorm,
+    .infer = InferWithShape<CommonShape>,
+    .size_of = SizeOfFirstInput,
+    .decompose = RoundingOnce<DecomposeLayerNormGradient>,
+    .gradient = ThroughDecomposition};
+
+std::vector<Output> LayerNormGradient(const Backward& op) {
+  const auto& params = op.params<LayerNormParams>();
+  return EachWanted(op, [&](int i) {
+    if (i > 0) return Unbroadcast(op, i, i == 1 ? op.dy() * LayerNorm({op.x()}, params) : op.dy());
+    return AddNode(kLayerNormGradOp, {op.num_inputs() > 1 ? op.dy() * op.x(1) : op.dy(), op.x()},
+                   {{"epsilon", params.epsilon}, {"centred", params.centred}});
+  });
 }
 
 constexpr OpDef kLayerNormOps[] = {
@@ -43,7 +75,7 @@ constexpr OpDef kLayerNormOps[] = {
      .infer = InferWithShape<NormalisedShape>,
      .size_of = SizeOfFirstInput,
      .decompose = RoundingOnce<DecomposeLayerNorm>,
-     .gradient = ThroughDecomposition},
+     .gradient = LayerNormGradient},
 };
 
 }  // namespace

@@ -151,10 +151,25 @@ template <typename T>
 T Gelu(T x) {
   return x * T(0.5) * (1 + erf(x * T(0.70710678118654752440)));
 }
-// (1 + tanh(u)) / 2 is the sigmoid of 2u.
+template <typename T>
+T GeluSlope(T x) {
+  return T(0.5) * (1 + erf(x * T(0.70710678118654752440))) +
+         x * exp(T(-0.5) * x * x) * T(0.39894228040143267794);
+}
+
+// (1 + tanh(u)) / 2 is the sigmoid of 2u, which is x * GeluRate(x).
+template <typename T>
+T GeluRate(T x, T cubic = 0.044715) {
+  return T(1.5957691216057307118) * (1 + cubic * x * x);
+}
 template <typename T>
 T GeluTanh(T x) {
-  return x * Sigmoid(x * T(1.5957691216057307118) * (1 + T(0.044715) * x * x));
+  return x * Sigmoid(x * GeluRate(x));
+}
+template <typename T>
+T GeluTanhSlope(T x) {
+  const T share = Sigmoid(x * GeluRate(x));
+  return share + share * (1 - share) * x * GeluRate<T>(x, 3 * 0.044715);
 }
 
 }  // namespace weir::cuda

@@ -59,16 +59,17 @@ class Row {
   }
 
   template <typename Out>
-  void Store(Out* output, int column, const Values& values) const {
+  void Store(Out* output, int column, const auto& values) const {
     values.template As<Out>().Store(output + index_ * length_ + column);
   }
 
   // Stores result(column, value) for each element.
   void Map(auto* output, auto result) const {
-    ForEach([&](int column, Values values) {
+    ForEach([&](int column, const Values& values) {
+      Pack<decltype(result(0, values[0])), kWidth> results;
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) values[i] = result(column + i, values[i]);
-      Store(output, column, values);
+      for (int i = 0; i < kWidth; ++i) results[i] = result(column + i, values[i]);
+      Store(output, column, results);
     });
   }
 
@@ -154,6 +155,22 @@ __global__ void LayerNorm(const RowParams r, const ChainParams p, const float ep
     }
     row.Store(output, column, values);
   });
+}
+
+// A value is the gradient of the result, and then x.
+template <typename Row, typename Out, typename T, bool kCentred>
+__global__ void LayerNormGradient(const RowParams r, const ChainParams p, const float epsilon,
+                                  Out* output) {
+  const Row row(r, p);
+  const auto mean_of = [&](auto term) { return row.template Fold<SumReducer<T>>(term) / r.length; };
+  const T mean =
+      kCentred ? row.template Fold<MeanReducer<T>>([](Two<T> v) { return v.second; }) : 0;
+  const T inverse =
+      1 / sqrt(mean_of([&](Two<T> v) { return (v.second - mean) * (v.second - mean); }) + epsilon);
+  const auto unit = [&](Two<T> v) { return (v.second - mean) * inverse; };
+  const T shift = kCentred ? mean_of([](Two<T> v) { return v.first; }) : 0;
+  const T slope = mean_of([&](Two<T> v) { return v.first * unit(v); });
+  row.Map(output, [&](int, Two<T> v) { return (v.first - shift - unit(v) * slope) * inverse; });
 }
 
 }  // namespace weir::cuda

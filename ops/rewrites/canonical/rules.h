@@ -38,6 +38,9 @@ Edit DropWholeSlice(const Node& node, const Uses& uses);
 // Select(OnesLike(x) & mask, x, y) => Select(mask, x, y), as Keras masks the scores of attention.
 Edit DropTrueMask(const Node& node, const Uses& uses);
 
+// Select(true, x, 0) => x, as batch norm guards against an empty batch.
+Edit DecideSelect(const Node& node, const Uses& uses);
+
 // Pow(x, 2) => Square(x), and Pow(x, 3) => Square(x) * x.
 Edit ExpandPower(const Node& node, const Uses& uses);
 

@@ -9,10 +9,10 @@ namespace {
 constexpr size_t kLongestChain = 8;
 
 constexpr std::string_view kFoldingOps[] = {
-    "All",  "Any",          "LogSoftmax",
-    "Max",  "Mean",         "Min",
-    "Prod", "Softmax",      "SparseSoftmaxCrossEntropyWithLogits",
-    "Sum",  "WeirLayerNorm"};
+    "All",  "Any",           "LogSoftmax",
+    "Max",  "Mean",          "Min",
+    "Prod", "Softmax",       "SparseSoftmaxCrossEntropyWithLogits",
+    "Sum",  "WeirLayerNorm", "_LayerNormGrad"};
 
 // The named ops lack the trait because they do not always broadcast by NumPy's rules.
 bool IsElementwise(const Node& node) {

@@ -125,6 +125,17 @@ TEST_F(GpuChains, RowsHaveAnyLength) {
                 1e-4F);
 }
 
+TEST_F(GpuChains, TheGradientsOfLayerNormAndGeluAreOneKernelEach) {
+  const Output x = Fed(Random({5, 12}, -4, 4)), dy = Floats({5, 12}), scale = Floats({12});
+  const Output rms =
+      AddOp(graph, "WeirLayerNorm", {x, scale}, {{"epsilon", 1e-3F}, {"centred", false}})[0];
+  for (const Output& y : {nn::LayerNorm("norm")(x), rms, Gelu(x), Gelu(x, {.approximate = true})}) {
+    const std::vector<Output> dx = Gradients({y}, {x}, {.seeds = {dy}});
+    ExpectLikeCpu(dx);
+    EXPECT_THAT(ViewFor(Session(graph, kOnlyGpu), feeds, {.fetches = dx}), HasSteps(1));
+  }
+}
+
 TEST_F(GpuChains, AChainWithItsCastsAndItsReductionIsOneKernel) {
   const Output x = Floats({6, 16}), bytes = Fed(Random<uint8_t>({16}, 0, 9));
   const std::vector<Output> fetches = {Sum(Square(x - Cast(bytes, kFloat32)), 1),
