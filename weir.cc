@@ -24,16 +24,16 @@ namespace weir {
 namespace {
 
 constexpr Rewrite kRewrites[] = {
-    MoveChannelsLast,   MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
-    FoldPadding,        FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
-    HoistEpilogue,      DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
-    ExpandOuterProduct, DecideSelect};
+    MoveChannelsLast, MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
+    FoldPadding,      FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
+    HoistEpilogue,    DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
+    DecideSelect};
 
 constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,
     RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave, RecogniseRoll,
     ReadHeadsInPlace,   FlattenConcat,      ConcatInPlace,       RecogniseSqueezeExcite,
-    HoistStride};
+    HoistStride,        ExpandOuterProduct};
 
 constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
                                FuseElementwise};

@@ -24,7 +24,8 @@ class KernelState {
   virtual ~KernelState() = default;
 };
 
-// The addresses for one run, in the device's memory. They are aligned only to their elements.
+// The addresses for one run, in the device's memory. They are aligned to 16 bytes on a GPU, and
+// only to their elements on the host.
 struct KernelArgs {
   const void* const* inputs = nullptr;
   void* const* outputs = nullptr;  // Uninitialised, except that strings are valid.

@@ -98,9 +98,12 @@ Result<Graph> Import(GraphRecord record, const OpTable& ops, std::string_view or
   return graph;
 }
 
+bool IsSavedInPieces(const Node& node) {
+  return node.inferred && node.op != nullptr && node.op->decompose != nullptr;
+}
+
 Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, SpellOutput spell) {
-  if (!node.inferred || node.op == nullptr || node.op->decompose == nullptr)
-    return std::vector{std::move(record)};
+  if (!IsSavedInPieces(node)) return std::vector{std::move(record)};
   Function pieces;
   Node whole = node;
   for (Value& input : whole.inputs) input = AddParameter(pieces, {input.dtype(), input.shape()});

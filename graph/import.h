@@ -41,8 +41,10 @@ Status ConnectLast(GraphState& graph, std::span<const NodeRecord> records, FindN
 
 Result<GraphRecord> Export(const Graph& graph);
 
-// The node's record, or if its op has a decomposition those of the pieces, the last of which has
-// its name. So TensorFlow can run the file.
+// Whether its op has a decomposition, which takes its place so that TensorFlow can run the file.
+bool IsSavedInPieces(const Node& node);
+
+// The node's record, or those of its pieces. The last of them is an identity with its name.
 using SpellOutput =
     absl::FunctionRef<std::string(const std::string& node, const OpDef* op, int index)>;
 Result<std::vector<NodeRecord>> InPlainOps(const Node& node, NodeRecord record, SpellOutput spell);

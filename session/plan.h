@@ -75,8 +75,9 @@ class Runner {
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
   // Run, in the order of `stream`, a cudaStream_t: it follows the work that is on the stream, and
-  // what is put there later follows it. It may return before the GPU has finished, so the host must
-  // leave the inputs and the outputs alone until Wait.
+  // what is put there later follows it. Inputs on the host must be ready at the call. It may return
+  // before the GPU has finished, so the host must leave the inputs and the outputs alone until
+  // Wait.
   Status Enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, void* stream);
 
   // Returns when all that was enqueued is done, with the first error that the GPU found.

@@ -154,6 +154,11 @@ add_documents() {
   install -Dm644 tools/package/files/utf8_range.LICENSE "$documents/licenses/utf8_range/LICENSE"
   [[ $plugin ]] || return 0
 
+  for licence in $(files_of @weir_cudnn_frontend//:licenses); do
+    install -Dm644 -t "$documents/licenses/cudnn-frontend" \
+      "$(./bazelw info output_base 2>/dev/null)/$licence"
+  done
+
   # The plug-in has CUDA's runtime in it. NVIDIA's installers each put the licence somewhere else.
   cuda="${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}"
   for licence in "$cuda"/{EULA.txt,LICENSE,dist-info/*cuda_runtime*/licenses/License.txt} \

@@ -37,7 +37,8 @@ class Names {
 
   std::string Of(Value value) const {
     if (IsParameter(value.node)) return value.node->name;
-    return NameInFunction(Of(value.node), value.node->op, value.index);
+    const OpDef* saved = IsSavedInPieces(*value.node) ? &kIdentityOp : value.node->op;
+    return NameInFunction(Of(value.node), saved, value.index);
   }
 
  private:

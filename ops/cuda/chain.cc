@@ -51,9 +51,12 @@ std::optional<Chain> Chain::BeforeLast(const Problem& problem) {
 }
 
 std::string Chain::Read(const Array& array, const Shape& shape) {
+  return ReadStrided(array, StridesOf(shape, shape_.rank()));
+}
+
+std::string Chain::ReadStrided(const Array& array, const std::vector<int64_t>& strides) {
   Input& input = inputs_.emplace_back(array, std::vector<Loop>(1));
   if (shape_.num_elements() != 0) {
-    const std::vector<int64_t> strides = StridesOf(shape, shape_.rank());
     const LoopNest nest(shape_, strides, strides);
     input.loops.assign(nest.loops().rbegin(), nest.loops().rend());
   }

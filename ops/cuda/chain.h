@@ -32,6 +32,9 @@ class Chain {
   // The element of a dense array that broadcasts to this one. A half comes as a float.
   std::string Read(const Array& array, const Shape& shape);
 
+  // The same by a stride for each axis. The last is 0 or 1, and the others keep packs aligned.
+  std::string ReadStrided(const Array& array, const std::vector<int64_t>& strides);
+
   // A number that is no part of the code, so that other sizes share the kernel. A chain has one.
   std::string Number(float value) {
     number_ = value;

@@ -22,12 +22,6 @@ int64_t GrainOf(const StridedCopy& copy) {
   return grain;
 }
 
-// Elements that stay as they are go as integers, so that dtypes of one size share a kernel.
-std::string TypesOf(const Array& from, const Array& to) {
-  const auto name = from.dtype == to.dtype ? StorageOf : TypeOf;
-  return absl::StrCat(name(from.dtype), ", ", name(to.dtype));
-}
-
 // Returns whether the copy turns matrices that are large enough to go in tiles.
 bool AddTiledCopy(Sequence& sequence, LoopNest nest, const Array& from, const Array& to) {
   constexpr int kSide = 32;
@@ -48,7 +42,7 @@ bool AddTiledCopy(Sequence& sequence, LoopNest nest, const Array& from, const Ar
                                   static_cast<int>(output.size),
                                   static_cast<int>(output.strides[0]),
                                   static_cast<int>(input.strides[1])};
-  sequence.Launch({"copy.cuh", absl::StrCat("Transpose<", TypesOf(from, to), ">")},
+  sequence.Launch({"copy.cuh", absl::StrCat("Transpose<", MovedTypes({from.dtype, to.dtype}), ">")},
                   {params.outer.count * params.input_tiles.value() * params.output_tiles.value(), 1,
                    kBlockThreads, kSide * (kSide + 1) * static_cast<int>(SizeOf(to.dtype))},
                   params, from, to);
@@ -115,8 +109,9 @@ void AddCopy(Sequence& sequence, const StridedCopy& copy, const Array& from, con
   if (AddTiledCopy(sequence, copy.loops, source, target)) return;
   const int width = WidthFor(GrainOf(copy), {from.dtype, to.dtype});
   const LoopParams params = ParamsOf(copy.loops);
-  sequence.Launch({"copy.cuh", absl::Substitute("Copy<$0, $1>", TypesOf(from, to), width)},
-                  GridOf(params.count / width), params, source, target);
+  sequence.Launch(
+      {"copy.cuh", absl::Substitute("Copy<$0, $1>", MovedTypes({from.dtype, to.dtype}), width)},
+      GridOf(params.count / width), params, source, target);
 }
 
 void AddTranspose(Sequence& sequence, const Shape& shape, std::initializer_list<int> order,

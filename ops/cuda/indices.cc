@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "weir/core/errors.h"
 #include "weir/ops/cuda/families.h"
@@ -42,36 +41,23 @@ Result<PickParams> PicksOf(const Problem& problem) {
   return params;
 }
 
-// A gather whose threads each move `pack` elements.
-struct GatherForm {
-  static Result<GatherForm> Create(Gpu& gpu, PickParams params, DType from, DType to, int pack) {
-    params.count /= pack;
-    params.width = Divisor(params.width.value() / pack);
-    const std::string entry =
-        from == to && pack > 1 ? "Gather<unsigned, unsigned, 4>"
-                               : absl::Substitute("Gather<$0, $1>", MovedTypes({from, to}), pack);
-    WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({kIndicesFile, entry}));
-    return GatherForm{params, function};
-  }
-
-  PickParams params;
-  const Function* function;
-};
-
 Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) {
-  WEIR_ASSIGN_OR_RETURN(const PickParams params, PicksOf(problem));
+  WEIR_ASSIGN_OR_RETURN(PickParams params, PicksOf(problem));
   const DType from = problem.input(0).dtype;
   const DType to = problem.output(0).dtype;
   const auto full = static_cast<int>(16 / std::min(SizeOf(from), SizeOf(to)));
   const int pack = params.width.value() % full == 0 ? full : 1;
-  WEIR_ASSIGN_OR_RETURN(const GatherForm single, GatherForm::Create(gpu, params, from, to, 1));
-  WEIR_ASSIGN_OR_RETURN(const GatherForm packed, GatherForm::Create(gpu, params, from, to, pack));
+  params.count /= pack;
+  params.width = Divisor(params.width.value() / pack);
+  const std::string entry = from == to && pack > 1
+                                ? "Gather<unsigned, unsigned, 4>"
+                                : absl::Substitute("Gather<$0, $1>", MovedTypes({from, to}), pack);
+  WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({kIndicesFile, entry}));
   KernelNeeds needs;
   if (problem.op() == "GatherV2") needs.unread_inputs = {2};
   return MakeKernel(needs, [=](Stream& stream, const KernelArgs& args) {
-    const GatherForm& form = Aligned(args.inputs[0], args.outputs[0]) ? packed : single;
-    return LaunchChecked(stream, *form.function, form.params.subscripts, GridOf(form.params.count),
-                         form.params, args.inputs[0], args.inputs[1], args.outputs[0]);
+    return LaunchChecked(stream, *function, params.subscripts, GridOf(params.count), params,
+                         args.inputs[0], args.inputs[1], args.outputs[0]);
   });
 }
 
@@ -109,17 +95,6 @@ constexpr GpuKernels kIndicesRows[] = {
 }  // namespace
 
 std::span<const GpuKernels> IndexKernels() { return kIndicesRows; }
-
-std::string_view IndexTypeOf(const Operand& indices) {
-  return indices.dtype == kInt32 ? "int" : "long long";
-}
-
-std::string MovedTypes(std::initializer_list<DType> dtypes) {
-  const bool converts = std::ranges::count(dtypes, *dtypes.begin()) != std::ssize(dtypes);
-  return absl::StrJoin(dtypes, ", ", [&](std::string* out, DType dtype) {
-    absl::StrAppend(out, converts ? TypeOf(dtype) : StorageOf(dtype));
-  });
-}
 
 Result<SubscriptParams> SubscriptsOf(DType dtype, int count, const Shape& sizes,
                                      const BadIndex& report) {

@@ -13,13 +13,6 @@
 
 namespace weir::cuda {
 
-// "int" or "long long".
-std::string_view IndexTypeOf(const Operand& indices);
-
-// The template arguments of a kernel that moves elements between these dtypes. Where it need not
-// convert, all dtypes of one size share an instance.
-std::string MovedTypes(std::initializer_list<DType> dtypes);
-
 // Describes `count` subscripts into axes of `sizes`. A bad one is reported as `report`, with its
 // numbers filled in.
 Result<SubscriptParams> SubscriptsOf(DType dtype, int count, const Shape& sizes,

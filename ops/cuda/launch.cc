@@ -3,6 +3,7 @@
 #include <bit>
 #include <ranges>
 
+#include "absl/strings/str_join.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 
@@ -46,6 +47,13 @@ std::string_view TypeOf(DType dtype) {
   if (kIntegers.contains(dtype)) return StorageOf(dtype);
   if (kHalves.contains(dtype)) return dtype == kFloat16 ? "Float16" : "BFloat16";
   return dtype == kBool ? "bool" : dtype == kFloat32 ? "float" : "double";
+}
+
+std::string MovedTypes(std::initializer_list<DType> dtypes) {
+  const bool converts = std::ranges::count(dtypes, *dtypes.begin()) != std::ssize(dtypes);
+  return absl::StrJoin(dtypes, ", ", [&](std::string* out, DType dtype) {
+    absl::StrAppend(out, converts ? TypeOf(dtype) : StorageOf(dtype));
+  });
 }
 
 }  // namespace weir::cuda

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -35,30 +37,6 @@ Candidate ZerosCandidate(const Problem& problem);
 // The elements of a shape that has at most kMaxElements.
 inline int CountOf(const Shape& shape) { return static_cast<int>(shape.num_elements()); }
 
-struct ScratchPart {
-  void* In(const KernelArgs& args) const { return static_cast<char*>(args.scratch) + offset; }
-
-  size_t offset;
-};
-
-// Shares out a kernel's scratch, after the `reserved` bytes that a step within it needs.
-class ScratchLayout {
- public:
-  explicit ScratchLayout(size_t reserved) : bytes_(reserved) {}
-
-  size_t bytes() const { return bytes_; }
-
-  ScratchPart Add(DType dtype, int64_t count) {
-    constexpr size_t kAlignment = 256;
-    const size_t offset = CeilDiv(bytes_, kAlignment) * kAlignment;
-    bytes_ = offset + count * SizeOf(dtype);
-    return {offset};
-  }
-
- private:
-  size_t bytes_;
-};
-
 // Enough blocks for `threads` threads.
 inline Grid GridOf(int threads) {
   return {.blocks_x = CeilDiv(threads, kBlockThreads), .threads = kBlockThreads};
@@ -78,10 +56,9 @@ std::string_view StorageOf(DType dtype);
 // The type of a dtype's elements in a kernel's source. See kernels/element.cuh.
 std::string_view TypeOf(DType dtype);
 
-// Whether all of them allow 16-byte accesses.
-bool Aligned(const auto*... pointers) {
-  return (reinterpret_cast<uintptr_t>(pointers) | ...) % 16 == 0;
-}
+// The arguments of a template that moves elements. If none is converted they go as integers, so
+// that dtypes of one size share a kernel.
+std::string MovedTypes(std::initializer_list<DType> dtypes);
 
 // A kernel whose Run is run(stream, args).
 template <typename Body>

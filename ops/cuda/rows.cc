@@ -15,13 +15,14 @@ namespace {
 // `kernel` is one of kernels/rows.cuh, and `options` are its template's arguments after Out.
 void LaunchRows(Sequence& sequence, std::string_view kernel, std::string_view options,
                 const Chain& chain, const Array& output, const auto&... arguments) {
-  constexpr int kLeastThreads = 128, kMostThreads = 512;
+  constexpr int kLeastThreads = 128;
   const int count = CountOf(chain.shape());
   if (count == 0) return;
   const auto length = static_cast<int>(chain.shape().sizes().back());
   const int width = chain.WidthFor(length, output.dtype);
   const int held = width == 1 ? 8 : 4;
-  const int lanes = std::max(PowerOfTwoFor(CeilDiv(length / width, held), kMostThreads), 32);
+  const int lanes =
+      std::max(PowerOfTwoFor(CeilDiv(length / width, held), RowParams::kMostLanes), 32);
   const int threads = lanes == 32 ? kLeastThreads : lanes;
   const RowParams params = {count / length, length, lanes};
   const int packs = length / width <= lanes * held ? held : 0;
@@ -82,6 +83,10 @@ std::span<const GpuKernels> RowKernels() { return kRowsRows; }
 
 void AddSoftmax(Sequence& sequence, const Chain& logits, bool zero_nan, const Array& output) {
   LaunchRows(sequence, "Softmax", zero_nan ? "false, true" : "false, false", logits, output);
+}
+
+void AddLessPeaks(Sequence& sequence, const Chain& x, const Array& peaks, const Array& output) {
+  LaunchRows(sequence, "LessPeak", "float", x, output, peaks);
 }
 
 bool RewritesRows(const Operation& operation) {

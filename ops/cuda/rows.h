@@ -11,6 +11,9 @@ namespace weir::cuda {
 // Along the last axis.
 void AddSoftmax(Sequence& sequence, const Chain& logits, bool zero_nan, const Array& output);
 
+// Stores the largest of each row in the float32 `peaks`, and subtracts it unless it is infinite.
+void AddLessPeaks(Sequence& sequence, const Chain& x, const Array& peaks, const Array& output);
+
 bool RewritesRows(const Operation& operation);
 
 // For a problem that ends with such an operation.

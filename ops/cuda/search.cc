@@ -73,11 +73,11 @@ class TopKernel final : public Kernel {
     }
 
     // The passes take turns at two lists of keys, whose first uses are their longest.
-    ScratchLayout scratch(0);
-    for (size_t i = 1; i < std::min<size_t>(passes_.size(), 3); ++i) {
-      lists_[i - 1] = scratch.Add(kUInt8, int64_t{rows} * passes_[i].length * key_bytes_);
-    }
-    needs_ = {.scratch_bytes = scratch.bytes(), .unread_inputs = {1}};
+    const auto bytes_for = [&](size_t pass) {
+      return pass < passes_.size() ? size_t{1} * rows * passes_[pass].length * key_bytes_ : 0;
+    };
+    second_list_ = CeilDiv(bytes_for(1), size_t{16}) * 16;
+    needs_ = {.scratch_bytes = second_list_ + bytes_for(2), .unread_inputs = {1}};
     WEIR_ASSIGN_OR_RETURN(
         function_,
         gpu.FunctionFor({kSearchFile, absl::Substitute("TopPass<$0, $1>", TypeOf(x.dtype),
@@ -91,7 +91,8 @@ class TopKernel final : public Kernel {
     for (size_t i = 0; i < passes_.size(); ++i) {
       const TopPassParams& pass = passes_[i];
       const int64_t keys = int64_t{pass.rows} * pass.parts.value() * pass.span.value();
-      void* to = i + 1 < passes_.size() ? lists_[i % 2].In(args) : nullptr;
+      void* to = i + 1 < passes_.size() ? static_cast<char*>(args.scratch) + i % 2 * second_list_
+                                        : nullptr;
       WEIR_RETURN_IF_ERROR(stream.Launch(*function_, SortGridOf(keys, pass.tile, key_bytes_), pass,
                                          args.inputs[0], from, to, args.outputs[0],
                                          args.outputs[1]));
@@ -104,7 +105,7 @@ class TopKernel final : public Kernel {
  private:
   std::vector<TopPassParams> passes_;
   int key_bytes_ = 0;
-  ScratchPart lists_[2] = {};
+  size_t second_list_ = 0;  // Where it begins in the scratch.
   TileMerger merger_;
   const Function* function_ = nullptr;
 };

@@ -159,8 +159,8 @@ class Sweep final : public Uses {
     for (const Value& input : node.inputs)
       absl::StrAppend(&key, input.node->id, ":", input.index, ",");
     AppendIdentity(node.attrs, key);
-    // A widened product may round where the user's own float32 one may not.
-    if (const auto half = DeclaredHalf(node); half && node.inputs.size() > 1) {
+    // A widened op may round where the user's own float32 one may not.
+    if (const auto half = DeclaredHalf(node); half && !node.inputs.empty() && !node.Is("Cast")) {
       absl::StrAppend(&key, *half);
     }
     const Node*& twin = seen_[key];

@@ -17,9 +17,10 @@ bool Backlog::Writes(const Tensor& tensor) const {
                              [&](const Tensor& output) { return Overlap(output, tensor); });
 }
 
-void Backlog::Add(std::span<const Tensor> ports, std::span<const Tensor> outputs) {
+void Backlog::Add(std::span<const Tensor> ports, std::span<const Tensor> held,
+                  std::span<const Tensor> outputs) {
   const size_t before = kept_.size() + host_outputs_.size();
-  for (const std::span<const Tensor> tensors : {ports, outputs}) {
+  for (const std::span<const Tensor> tensors : {ports, held, outputs}) {
     for (const Tensor& tensor : tensors) {
       if (tensor.ok() && !tensor.borrowed()) kept_.try_emplace(tensor.data(), tensor);
     }

@@ -22,7 +22,8 @@ class Backlog {
   // Whether the runs write any of a host tensor.
   bool Writes(const Tensor& tensor) const;
 
-  void Add(std::span<const Tensor> ports, std::span<const Tensor> outputs);
+  void Add(std::span<const Tensor> ports, std::span<const Tensor> held,
+           std::span<const Tensor> outputs);
 
   // Waits for the runs. Their first error is kept for TakeError.
   void Finish(Queue& queue);

@@ -287,7 +287,7 @@ Status Execution::RunFrame(Frame& frame, bool delivers, std::span<Tensor> output
     if (delivers) WEIR_RETURN_IF_ERROR(QueueCopies(outputs));
     if (!stream_) return {};
     WEIR_RETURN_IF_ERROR(queue_->Lead(*stream_));
-    backlog_.Add(ports_, outputs);
+    backlog_.Add(ports_, frame.held(), outputs);
     return {};
   });
   if (!frame.binding().uses_gpu) return status;

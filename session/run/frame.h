@@ -42,6 +42,9 @@ class Frame {
                std::optional<void*> stream);
   void Release();
 
+  // Until Release: the tensors that the frame made for the run, such as an aligned copy of a feed.
+  std::span<const Tensor> held() const { return held_; }
+
  private:
   struct Call {
     const Kernel* kernel;

@@ -3,6 +3,7 @@
 #include "weir/built_in.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/sizes.h"
+#include "weir/ops/fused/transformer.h"
 #include "weir/tests/testing.h"
 
 namespace weir {
@@ -191,6 +192,22 @@ TEST_F(Editing, SavedPiecesOfHalvesAreComputedInFloat32) {
                 kFloat32),
            "y");
   EXPECT_THAT(Fetch(Must(LoadFromBytes(Must(SaveToBytes(graph)))), "y"), ElementsAre(1, -1));
+}
+
+TEST_F(Editing, SavedPiecesInABranchKeepTheirOutputsApart) {
+  const Output sequence = Const(graph, Tensor::Of<float>({1, -2, 3, 0.5, 2, 1}, {1, 3, 2}));
+  const auto slope = [&] {
+    const Output doubled = sequence * 2;
+    const AttentionParams params = {.scale = 0.125,
+                                    .factors = {{{{0, 1, 2}}, {{0, 2, 1}}, {{0, 1, 2}}}},
+                                    .steps = {{ScoreStep::kSoftmax}},
+                                    .output_axes = {0, 1, 2},
+                                    .broadcasts = false};
+    return Gradients({Attention({doubled, doubled, doubled}, params)}, {doubled});
+  };
+  Identity(If(Greater(Sum(x, {0, 1}), -5), slope, [&] { return std::vector{sequence}; })[0], "y");
+  EXPECT_THAT(Fetch(Must(LoadFromBytes(Must(SaveToBytes(graph)))), "y"),
+              testing::Pointwise(testing::FloatNear(1e-5F), Fetch(graph, "y")));
 }
 
 TEST_F(Editing, ABranchReadsTheReplacement) {

@@ -39,7 +39,9 @@ for fault in $faults; do passes 3 "$fault"; done
 fails 2 Ending.OneRankReturnsEarly \
   "rank 1: the ranks are out of step: rank 0 is at the start of step 2 of 'optimizer'; rank 1 is at the end of the program"
 fails 2 Ending.OneRankExitsWithAFailure "rank 1 is at an exit with a failure"
-fails 2 Ending.OneRankFailsWhileTheOtherIsBusy "MPI_Abort(MPI_COMM_WORLD, 3)"
+# The launcher may kill a rank before it has passed on what MPI_Abort prints.
+run 2 Ending.OneRankFailsWhileTheOtherIsBusy && status=0 || status=$?
+[[ $status == 3 ]]
 fails 2 Ending.OneRankIsKilled "(signal 9)"
 fails 2 Waiting.OneRankNeverComes \
   "rank 0 has waited 0.1 s (InitOptions::timeout) for the others at 'AllReduce', the sum of float32[]"

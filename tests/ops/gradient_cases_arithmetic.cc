@@ -1,3 +1,4 @@
+#include "weir/ops/fused/transformer.h"
 #include "weir/tests/ops/gradient_cases.h"
 
 namespace weir::gradient_testing {
@@ -7,6 +8,18 @@ using Cases = std::vector<Case>;
 
 // Each side of each activation's kinks, and none too near one.
 Tensor Spread() { return Tensor::Of({-2.5, -0.7, 0.3, 1.4, 5.2, 6.6}, {2, 3}); }
+
+// Of q, k and v as [time, heads, size]. The first query sees no key, and the second sees two.
+Output MaskedAttention(const Outputs& x) {
+  const Graph graph = x[0].graph();
+  const Output seen = Less(Const(graph, {0, 1, 2, 3, 4}), Reshape(Const(graph, {0, 2, 5}), {3, 1}));
+  return Attention({x[0], x[1], x[2], seen},
+                   {.scale = 0.5,
+                    .factors = {{{{1, 0, 2}}, {{1, 2, 0}}, {{1, 0, 2}}}},
+                    .steps = {{ScoreStep::kSelect, -1e30F}, {ScoreStep::kSoftmax}},
+                    .output_axes = {1, 0, 2},
+                    .broadcasts = false});
+}
 
 void AddUnary(Cases& cases) {
   for (const char* op :
@@ -25,6 +38,9 @@ void AddUnary(Cases& cases) {
   cases.push_back(
       Applying("WeirLayerNorm", {Spread(), Reals({3}), Reals({3})}, {{"epsilon", 0.01F}}));
   cases.push_back(Applying("WeirLayerNorm", {Spread()}, {{"epsilon", 0.01F}, {"centred", false}}));
+  cases.push_back({"_Attention",
+                   {Reals({3, 2, 4}), Reals({5, 2, 4}), Reals({5, 2, 3})},
+                   WEIR_FUNCTION({MaskedAttention(x)})});
   cases.push_back(Applying("Cast", {Reals({3})}, {{"DstT", kFloat32}}, kInFloat32));
   for (const char* op :
        {"EluGrad", "LeakyReluGrad", "ReciprocalGrad", "Relu6Grad", "ReluGrad", "RsqrtGrad",

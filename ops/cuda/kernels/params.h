@@ -137,6 +137,8 @@ struct ReduceParams {
 };
 
 struct RowParams {
+  static constexpr int kMostLanes = 512;
+
   int rows;
   int length;
   int lanes;  // Threads for each row: a warp, or else the whole block.

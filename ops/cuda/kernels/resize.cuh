@@ -4,6 +4,7 @@
 #define WEIR_OPS_CUDA_KERNELS_RESIZE_CUH_
 
 #include "weir/ops/cuda/kernels/element.cuh"
+#include "weir/ops/cuda/kernels/pack.cuh"
 #include "weir/ops/cuda/kernels/resize_params.h"
 
 namespace weir::cuda {

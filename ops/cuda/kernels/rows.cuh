@@ -110,7 +110,8 @@ struct Shares {
 };
 
 template <typename Row, typename Out, bool kLogarithm, bool kZeroNan>
-__global__ void Softmax(const RowParams r, const ChainParams p, Out* output) {
+__global__ void __launch_bounds__(RowParams::kMostLanes)
+    Softmax(const RowParams r, const ChainParams p, Out* output) {
   using T = typename Row::Value;
   const Row row(r, p);
   const Shares<T> shares(row);
@@ -120,9 +121,22 @@ __global__ void Softmax(const RowParams r, const ChainParams p, Out* output) {
   });
 }
 
+template <typename Row, typename Out, typename T>
+__global__ void __launch_bounds__(RowParams::kMostLanes)
+    LessPeak(const RowParams r, const ChainParams p, T* peaks, Out* output) {
+  const Row row(r, p);
+  const T peak = row.template Fold<MaxReducer<T>>([](T x) { return x; });
+  row.Map(output, [&](int column, T x) {
+    if (column == 0) peaks[row.index()] = peak;
+    // It stays finite in any dtype, as a whole block of infinite scores may give NaN.
+    return peak - peak != 0 || x - x != 0 ? x : Maximum(x - peak, T{-3e4F});
+  });
+}
+
 template <typename Row, typename Out, typename Loss, typename Index>
-__global__ void CrossEntropy(const RowParams r, const ChainParams p, const Index* labels,
-                             Loss* losses, Out* backprop) {
+__global__ void __launch_bounds__(RowParams::kMostLanes)
+    CrossEntropy(const RowParams r, const ChainParams p, const Index* labels, Loss* losses,
+                 Out* backprop) {
   using T = typename Row::Value;
   const Row row(r, p);
   const Shares<T> shares(row);
@@ -135,8 +149,9 @@ __global__ void CrossEntropy(const RowParams r, const ChainParams p, const Index
 
 // The scale and the offset may be null.
 template <typename Row, typename Out, typename Scale, typename Offset, bool kCentred>
-__global__ void LayerNorm(const RowParams r, const ChainParams p, const float epsilon,
-                          const Scale* scale, const Offset* offset, Out* output) {
+__global__ void __launch_bounds__(RowParams::kMostLanes)
+    LayerNorm(const RowParams r, const ChainParams p, const float epsilon, const Scale* scale,
+              const Offset* offset, Out* output) {
   using T = typename Row::Value;
   using Values = typename Row::Values;
   const Row row(r, p);
@@ -159,8 +174,8 @@ __global__ void LayerNorm(const RowParams r, const ChainParams p, const float ep
 
 // A value is the gradient of the result, and then x.
 template <typename Row, typename Out, typename T, bool kCentred>
-__global__ void LayerNormGradient(const RowParams r, const ChainParams p, const float epsilon,
-                                  Out* output) {
+__global__ void __launch_bounds__(RowParams::kMostLanes)
+    LayerNormGradient(const RowParams r, const ChainParams p, const float epsilon, Out* output) {
   const Row row(r, p);
   const auto mean_of = [&](auto term) { return row.template Fold<SumReducer<T>>(term) / r.length; };
   const T mean =

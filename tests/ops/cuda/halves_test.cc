@@ -51,6 +51,13 @@ TEST_F(GpuHalves, RotaryPositionsAreNotRounded) {
   ExpectLikeCpu({BatchMatMul(Floats({1, 8, 8}), waves)}, 5e-3F, in_halves);
 }
 
+TEST_F(GpuHalves, TheUsersOwnFloat32IsNotMergedWithAWidenedTwin) {
+  const Output x = Halves(Tensor::Of<float>({1, 5, 12, 20}, {4}));
+  const Output half = Exp(x), wide = Sqrt(Exp(Cast(x, kFloat32)));
+  const Tensor result = Must(Session(graph, kOnlyGpu).Run(feeds, {half, wide}))[1];
+  ExpectNear(result, Tensor::Of<float>({1.6487212, 12.182494, 403.4288, 22026.465}, {4}), 1e-6F);
+}
+
 TEST_F(GpuHalves, TheUsersOwnCastAlwaysRounds) {
   const Output x = Fed(Tensor::Of<float>({1.0003, 70000, 1e-9, 0.1}, {4}));
   ExpectLikeCpu({Cast(Cast(x, kFloat16), kFloat32),

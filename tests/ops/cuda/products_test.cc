@@ -46,7 +46,7 @@ TEST_F(GpuProducts, BatchesBroadcastAndEitherFactorIsTransposed) {
         return BatchMatMul(first, Floats(b ? Shape{2, columns, depth} : Shape{2, depth, columns}),
                            {a, b});
       };
-      products.insert(products.end(), {factors(8, 24, 16), factors(1, 7, 3), factors(5, 1, 1)});
+      products.insert(products.end(), {factors(8, 24, 16), factors(1, 7, 3), factors(5, 2, 1)});
     }
   }
   products.push_back(
@@ -99,7 +99,18 @@ TEST_F(GpuProducts, AttentionHasAGradient) {
       Fed(Tensor::Of(std::vector<int32_t>(padding.begin(), padding.end()), {2, 1, 1, 16})), kBool);
   const Output padded = slopes(nn::Attention("padded", 16, 2)(x, x, mask));
   ExpectBothLikeCpu({causal, padded}, Precision::kFull, 1e-5F);
-  ExpectBothLikeCpu({causal, padded}, Precision::kFloat16, 5e-3F);
+  EXPECT_GE(ExpectBothLikeCpu({padded}, Precision::kFloat16, 5e-3F), 2);
+  ExpectBothLikeCpu({causal}, Precision::kFloat16, 5e-3F);
+}
+
+TEST_F(GpuProducts, AQueryThatSeesNoKeyGetsTheMeanOfTheValues) {
+  const Output q = Floats({2, 2, 16, 8}) * 4, k = Floats({2, 2, 16, 8}), v = Floats({2, 2, 16, 8});
+  const Output seen = LogicalAnd(Less(Floats({2, 1, 16, 1}), 0), Less(Floats({16, 16}), 0.5));
+  const Output added = Fed(Tensor::Of<float>({0, -3.4e38F}, {2, 1, 1, 1}));
+  const std::vector<Output> results = {
+      Attend(q, k, v, [&](const Output& s) { return Softmax(Select(seen, s, -6e4)); }),
+      Attend(k * 4, q, v, [&](const Output& s) { return Softmax(s + added); })};
+  EXPECT_EQ(ExpectBothLikeCpu(results, Precision::kFloat16, 5e-3F), 2);
 }
 
 // Only the emulation's libraries can be made to misbehave.

@@ -202,6 +202,24 @@ TEST_F(GpuRun, AnEnqueuedRunMayTakeTheOutputOfTheOneBefore) {
   }
 }
 
+TEST_F(GpuRun, AnEnqueuedRunKeepsItsCopyOfAMisalignedFeed) {
+  const Tensor numbers = Random({17});
+  const Tensor there = Must(CopyTo(DriverOf(0), numbers));
+  const Tensor other = Random({2, 8});
+  const auto tail = [](const Tensor& all) {
+    return Tensor::Borrow(static_cast<const float*>(all.data()) + 1, {2, 8}, all.device());
+  };
+  Runner first = Bound({2, 8}), second = Bound({2, 8});
+  const Tensor inputs[] = {tail(there), other}, others[] = {other, other};
+  Tensor output, unrelated;
+  ASSERT_THAT(first.Enqueue(inputs, {&output, 1}, nullptr), IsOk());
+  ASSERT_THAT(second.Run(others, {&unrelated, 1}), IsOk());
+  const Tensor before = unrelated.CopyToHost();
+  ASSERT_THAT(first.Wait(), IsOk());
+  ExpectClose(output, Expected(tail(numbers), other), 1e-5F);
+  ExpectClose(unrelated, before, 0);
+}
+
 TEST_F(GpuRun, AnEnqueuedRunReadsVariablesAsTheyWere) {
   const Output w = Variable(graph, "w", {1.F, 2.F});
   const Plan update = Must(session.Compile({{}, {}, {AssignAdd(w, w * w)}}));
