@@ -54,8 +54,8 @@ Result<std::unique_ptr<Kernel>> PrepareGather(const Problem& problem, Gpu& gpu) 
                                 : absl::Substitute("Gather<$0, $1>", MovedTypes({from, to}), pack);
   WEIR_ASSIGN_OR_RETURN(const Function* function, gpu.FunctionFor({kIndicesFile, entry}));
   KernelNeeds needs;
-  if (problem.op() == "GatherV2") needs.unread_inputs = {2};
-  return MakeKernel(needs, [=](Stream& stream, const KernelArgs& args) {
+  if (problem.op() == "GatherV2") needs.unread_inputs.push_back(2);
+  return MakeKernel(std::move(needs), [=](Stream& stream, const KernelArgs& args) {
     return LaunchChecked(stream, *function, params.subscripts, GridOf(params.count), params,
                          args.inputs[0], args.inputs[1], args.outputs[0]);
   });

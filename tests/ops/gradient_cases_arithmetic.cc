@@ -1,4 +1,5 @@
 #include "weir/ops/fused/transformer.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/tests/ops/gradient_cases.h"
 
 namespace weir::gradient_testing {
@@ -11,7 +12,7 @@ Tensor Spread() { return Tensor::Of({-2.5, -0.7, 0.3, 1.4, 5.2, 6.6}, {2, 3}); }
 
 // Of q, k and v as [time, heads, size]. The first query sees no key, and the second sees two.
 Output MaskedAttention(const Outputs& x) {
-  const Graph graph = x[0].graph();
+  const Graph graph = GraphOf(x[0]);
   const Output seen = Less(Const(graph, {0, 1, 2, 3, 4}), Reshape(Const(graph, {0, 2, 5}), {3, 1}));
   return Attention({x[0], x[1], x[2], seen},
                    {.scale = 0.5,

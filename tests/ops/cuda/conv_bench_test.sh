@@ -29,7 +29,7 @@ expect 2 'too many' 0 1 3 3 3 3 3 3 0 0 1 1 1 1 1
 expect 1 'output would be empty' 0 1 3 2 2
 
 WEIR_CUDA_PLUGIN=$2 expect 0 '^VALID$' -v 1 2 5 13 11 7 3 2 2 1 2 3 2 1
-WEIR_CUDA_PLUGIN=$2 expect 1 'no cudnn kernel' 2
+WEIR_CUDA_PLUGIN=$2 expect 0 '^VALID$' -v 2
 WEIR_CUDA_PLUGIN=./absent.so expect 1 'absent.so' 1
 if (($# > 2)); then
   CUDA_VISIBLE_DEVICES='' WEIR_CUDA_PLUGIN=$3 expect 1 'NVIDIA driver' 1

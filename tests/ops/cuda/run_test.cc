@@ -204,7 +204,7 @@ TEST_F(GpuRun, AnEnqueuedRunMayTakeTheOutputOfTheOneBefore) {
 
 TEST_F(GpuRun, AnEnqueuedRunKeepsItsCopyOfAMisalignedFeed) {
   const Tensor numbers = Random({17});
-  const Tensor there = Must(CopyTo(DriverOf(0), numbers));
+  const Tensor there = Must(CopyTo(Must(OpenCudaPlugin({.index = 0}))->memory(), numbers));
   const Tensor other = Random({2, 8});
   const auto tail = [](const Tensor& all) {
     return Tensor::Borrow(static_cast<const float*>(all.data()) + 1, {2, 8}, all.device());

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "tests/ops/cuda/gpu_session.h"
+#include "weir/ops/tune/tuner.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 #include "weir/tools/tuning/subject.h"
@@ -34,12 +35,16 @@ TEST(GpuTuning, AProfileIsTrainedAndThenPredictsAndMeasures) {
   for (const Tuning tuning : {Tuning::kOff, Tuning::kPredict, Tuning::kMeasure}) {
     const Plan plan = Must(Session(graph, {.device = kGpu, .tuning = tuning}).Compile({{x}, {y}}));
     EXPECT_TRUE(Close(Must(plan.Run({input}))[0].CopyToHost(), expected));
-    // Only the cost rule's candidates name their stages.
-    if (tuning != Tuning::kMeasure) {
-      EXPECT_THAT(ViewOf(plan, {x.shape()}),
-                  HasSteps(tuning == Tuning::kOff ? 1 : 0, {.kernel = HasSubstr("stages=")}));
-    }
   }
+  // In a plan the first choice must still win a race. Only the cost rule's name their stages.
+  const Problem product =
+      Problem::Of("MatMul", Params::Of(MatMulOptions()),
+                  {{kFloat32, {32, 256}}, {kFloat32, {256, 64}}}, {{kFloat32, {32, 64}}});
+  const auto first_choice = [&](Tuning tuning) {
+    return Tuned(Must(open(1)), tuning)->CandidatesFor(product).front().name;
+  };
+  EXPECT_THAT(first_choice(Tuning::kOff), HasSubstr("stages="));
+  EXPECT_THAT(first_choice(Tuning::kPredict), Not(HasSubstr("stages=")));
   EXPECT_FALSE(std::filesystem::is_empty(cache / "winners"));
 }
 
