@@ -244,7 +244,7 @@ void OfferAttention(const Problem& problem, ThreadPool& pool, Candidates& candid
                         }});
 }
 
-constexpr CpuKernels kAttentionRows[] = {{"_Attention", OfferAttention}};
+constexpr CpuKernels kAttentionRows[] = {{"_Attention", OfferAttention, false, {kFloat32, kBool}}};
 
 }  // namespace
 
