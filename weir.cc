@@ -15,6 +15,7 @@
 #include "weir/ops/rewrites/find_ties.h"
 #include "weir/ops/rewrites/fuse/rules.h"
 #include "weir/ops/rewrites/layout/rules.h"
+#include "weir/ops/rewrites/quantized/rules.h"
 #include "weir/ops/rewrites/recognise/rules.h"
 #include "weir/ops/tune/tuner.h"
 #include "weir/ops/tune/vetting.h"
@@ -33,15 +34,16 @@ constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,
     RecogniseHardSwish, RecogniseTensordot, RecogniseInterleave, RecogniseRoll,
     ReadHeadsInPlace,   FlattenConcat,      ConcatInPlace,       RecogniseSqueezeExcite,
-    HoistStride,        ExpandOuterProduct};
+    HoistStride,        RecogniseQuantize,  RecogniseDequantize, Tabulate,
+    StayInBytes,        MultiplyIntegers,   EncodeWeights,       ExpandOuterProduct};
 
-constexpr Fusion kFusions[] = {FuseEpilogue, FuseBottleneck, FuseDestination, FusePrologue,
-                               FuseElementwise};
+constexpr Fusion kFusions[] = {FuseEpilogue,    FuseRescaling, FuseBottleneck,
+                               FuseDestination, FusePrologue,  FuseElementwise};
 
 constexpr Fusion kGpuFusions[] = {FuseEpilogue, FuseGenerated};
 
 // Only the kernels for float32 take the others.
-constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseBottleneck, FuseElementwise};
+constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseRescaling, FuseBottleneck, FuseElementwise};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd, bool reduced) {
   const std::span<const CpuKernels> none;
@@ -51,14 +53,18 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       cpu::AveragePoolKernels(),
       cpu::BatchNormKernels(),
       cpu::BottleneckKernels(),
+      cpu::ByteImageKernels(),
       cpu::CheckKernels(),
       cpu::CombineRowsKernels(),
       cpu::CopyKernels(),
+      cpu::DynamicQuantizeKernels(),
       cpu::ElementwiseKernels(),
+      cpu::EncodedGatherKernels(),
       cpu::GatherKernels(),
       cpu::HostFunctionKernels(),
       cpu::IdleKernels(),
       cpu::ImageKernels(),
+      cpu::IntegerKernels(),
       cpu::LayerNormKernels(),
       cpu::MaxPoolKernels(),
       cpu::OnednnKernels(),

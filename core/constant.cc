@@ -1,6 +1,8 @@
 #include "weir/core/constant.h"
 
+#include <algorithm>
 #include <atomic>
+#include <iterator>
 
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -32,13 +34,22 @@ Result<ConstantPtr> Constant::FromRecipe(DType dtype, const Shape& shape, Recipe
   return constant;
 }
 
+ConstantPtr Constant::Encoded(const ConstantPtr& whole, Encoding encoding) {
+  std::shared_ptr<Constant> constant(new Constant(whole->dtype(), whole->shape()));
+  constant->whole_ = whole;
+  constant->encoding_ = std::make_unique<Encoding>(std::move(encoding));
+  return constant;
+}
+
 Result<std::shared_ptr<const Tensor>> Constant::Load() const {
   if (held_) return held_;
+  if (whole_ != nullptr) return whole_->Load();
   return Shared("", recipe_);
 }
 
 Result<std::shared_ptr<const Tensor>> Constant::Derived(
     std::string_view key, absl::FunctionRef<Result<Tensor>(const Tensor&)> make) const {
+  if (whole_ != nullptr) return whole_->Derived(key, make);
   return Shared(key, [&]() -> Result<Tensor> {
     WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, Load());
     return make(*value);
@@ -61,6 +72,10 @@ Result<std::shared_ptr<const Tensor>> Constant::Shared(
 
 std::vector<std::shared_ptr<const Tensor>> Constant::LiveForms() const {
   std::vector<std::shared_ptr<const Tensor>> live;
+  if (encoding_ != nullptr) {
+    for (const ConstantPtr& part : {whole_, encoding_->values})
+      std::ranges::move(part->LiveForms(), std::back_inserter(live));
+  }
   if (held_ != nullptr) live.push_back(held_);
   const std::scoped_lock lock(mutex_);
   for (const Form& form : forms_) {

@@ -18,6 +18,16 @@ namespace weir {
 class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
 
+// How a float32 constant follows from smaller numbers: (values - zeros) * scales.
+struct Encoding {
+  ConstantPtr values;  // Bytes or 16-bit floats, in the constant's own shape.
+  // float32 of one shape. Each element is for a block of the values, and so each size divides
+  // theirs.
+  ConstantPtr scales;
+  ConstantPtr zeros;
+  bool may_round = false;  // Whether a product may round its other factor to 8 bits, in short runs.
+};
+
 // A value that never changes, with the forms that kernels have derived from it.
 //
 // A large one need not be in memory. It may hold only a recipe, which reads it from its file or
@@ -36,8 +46,13 @@ class Constant {
   // small constant that is at once.
   static Result<ConstantPtr> FromRecipe(DType dtype, const Shape& shape, Recipe recipe);
 
+  // The same value as `whole`, which kernels may instead keep in that encoding.
+  static ConstantPtr Encoded(const ConstantPtr& whole, Encoding encoding);
+
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
+
+  const Encoding* encoding() const { return encoding_.get(); }
 
   // The value if it is always in memory, or else null.
   const Tensor* held() const { return held_.get(); }
@@ -71,6 +86,9 @@ class Constant {
   const uint64_t serial_;
   std::shared_ptr<const Tensor> held_;
   Recipe recipe_;
+  ConstantPtr
+      whole_;  // With an encoding, it has the value and the forms, which all plans so share.
+  std::unique_ptr<const Encoding> encoding_;
   // Making a form loads the value, which is a form too.
   mutable ForkSafe<std::recursive_mutex> mutex_;
   mutable std::vector<Form> forms_;

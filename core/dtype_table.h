@@ -98,6 +98,7 @@ inline constexpr DTypeSet kHalves =
     kFloats & DTypeSet::Where([](const DTypeRow& row) { return row.computed_in != row.dtype; });
 inline constexpr DTypeSet kSignedIntegers = DTypeSet::Of(DTypeKind::kSigned);
 inline constexpr DTypeSet kIntegers = kSignedIntegers | DTypeSet::Of(DTypeKind::kUnsigned);
+inline constexpr DTypeSet kByteIntegers = {kInt8, kUInt8};
 inline constexpr DTypeSet kIndices = {kInt32, kInt64};
 inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 inline constexpr DTypeSet kSignedNumbers = kFloats | kSignedIntegers;

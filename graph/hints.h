@@ -27,6 +27,9 @@ inline constexpr std::string_view kShortcutHint = "_weir_shortcut";
 // round where the node itself would not.
 inline constexpr std::string_view kKeepsTiesHint = "_weir_keeps_ties";
 
+// On a matrix product with quantised weights: it may round its first factor to 8 bits.
+inline constexpr std::string_view kMayRoundHint = "_weir_may_round";
+
 // On a TrainingStep.
 inline constexpr std::string_view kTrainsHint = "_weir_trains";
 

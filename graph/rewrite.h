@@ -21,6 +21,9 @@ class Uses {
 
   virtual Sizes& sizes() const = 0;
 
+  // The node that a constant was folded from, whose inputs are constants too, or else null.
+  virtual const Node* Unfolded(Value constant) const = 0;
+
   // The node behind `value` if it is an `op` and nothing else reads that value, or else null.
   const Node* Sole(Value value, std::string_view op) const {
     return value.node->Is(op) && Count(value) == 1 ? value.node : nullptr;

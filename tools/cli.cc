@@ -1,10 +1,12 @@
 #include "weir/tools/cli.h"
 
+#include <cstdlib>
 #include <ostream>
 
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/model.h"
+#include "weir/ops/cpu/simd/instructions.h"
 #include "weir/tools/commands.h"
 #include "weir/tools/escaping_stream.h"
 #include "weir/tools/job.h"
@@ -50,7 +52,9 @@ int Main(const std::vector<std::string_view>& words, std::ostream& out, std::ost
     return 2;
   }
   EscapingStream escaped(out);
-  Status status = Execute(*line, escaped);
+  const char* instructions = std::getenv("WEIR_INSTRUCTIONS");
+  Status status = instructions == nullptr ? Status() : cpu::UseInstructions(instructions);
+  if (status.ok()) status = Execute(*line, escaped);
   if (!escaped.flush() && status.ok()) {
     status = Error(StatusCode::kUnavailable, "cannot write the output");
   }

@@ -21,6 +21,16 @@ namespace weir::processor {
   _mm_mfence();
 }
 
+bool MultipliesBytes(int bits) {
+  static const bool wide = __builtin_cpu_supports("avx512vnni");
+  static const bool narrow = [] {
+    unsigned features = 0, ignored = 0;
+    __get_cpuid_count(7, 1, &features, &ignored, &ignored, &ignored);
+    return (features & bit_AVXVNNI) != 0;
+  }();
+  return bits == 512 ? wide : bits == 256 && narrow;
+}
+
 std::string Design() {
   unsigned signature = 0, vendor = 0, ignored = 0;
   __get_cpuid(0, &ignored, &vendor, &ignored, &ignored);
@@ -36,6 +46,7 @@ std::string Design() {
 #else
 
 void EvictFromCaches(const void* /*data*/, size_t /*bytes*/) {}
+bool MultipliesBytes(int /*bits*/) { return false; }
 std::string Design() { return "other"; }
 
 #endif

@@ -20,6 +20,12 @@ namespace weir::processor {
 // Keeps the compiler from merging the arithmetic before a vector with that after it.
 #define WEIR_HIDE_VECTOR(vector) asm("" : "+v"(vector))
 
+// sums += the products of each four unsigned bytes of `a` with the signed ones of `b`. Highway has
+// this only beside much else that some processors with it lack. See MultipliesBytes.
+#define WEIR_DOT_BYTES_512(sums, a, b) asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#define WEIR_DOT_BYTES_256(sums, a, b) \
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b))
+
 // For each turn of a loop that waits for another thread.
 inline void Pause() { _mm_pause(); }
 
@@ -50,6 +56,9 @@ inline void SetInvalid(bool raised) {
 }
 
 #endif
+
+// Whether it has VNNI for vectors of this many bits.
+bool MultipliesBytes(int bits);
 
 // Takes these bytes out of every cache, where there is a way to.
 void EvictFromCaches(const void* data, size_t bytes);

@@ -110,7 +110,9 @@ class Importer {
         file_(std::move(file)),
         fed_(std::move(fed)),
         context_{Graph(), ops, Sizes(backend.make_cpu(ThreadPool::Shared(1)))},
-        state_(*GraphAccess::State(context_.graph)) {}
+        state_(*GraphAccess::State(context_.graph)) {
+    context_.nibble_constants.insert(model.nibbles.begin(), model.nibbles.end());
+  }
 
   Result<Graph> Import() {
     const Body& body = model_.graph;
@@ -199,9 +201,9 @@ class Importer {
     for (const auto& [name, value] : body.initializers) {
       if (frame.depth == 0 && value.ok() && fed_.contains(name)) {
         const auto input = std::ranges::find(body.inputs, name, &Declaration::name);
-        frame.values[name] =
-            Placeholder(context_.graph, name, (*value)->dtype(),
-                        input != body.inputs.end() ? input->shape : (*value)->shape());
+        const Shape& shape = input != body.inputs.end() ? input->shape : (*value)->shape();
+        frame.values[name] = Marked(Placeholder(context_.graph, name, (*value)->dtype(), shape),
+                                    model_.nibbles.contains(*value));
         continue;
       }
       const std::string_view own = frame.depth == 0 ? name : std::string_view();
@@ -218,7 +220,23 @@ class Importer {
                                   : *input.dtype == kUnknownDType ? "a map or an unknown type"
                                                                   : "";
     if (!what.empty()) return AddObstacle(input.name, "Input", Unimplemented("of ", what));
-    return Placeholder(context_.graph, input.name, *input.dtype, input.shape);
+    return Marked(Placeholder(context_.graph, input.name, *input.dtype, input.shape),
+                  input.nibbles);
+  }
+
+  Output Marked(Output value, bool nibbles) {
+    if (nibbles && value.ok()) context_.nibble_values.insert(GraphAccess::ValueOf(value));
+    return value;
+  }
+
+  // No op does arithmetic on nibbles, so bytes that come of them are nibbles too, unless it casts.
+  bool GivesNibbles(const Statement& statement, const std::vector<Output>& inputs,
+                    const Output& result) const {
+    const auto passes = [&](const Output& input) {
+      return context_.HasNibbles(input) && input.dtype() == result.dtype();
+    };
+    return !statement.op.starts_with("Cast") &&
+           (context_.HasNibbles(result) || std::ranges::any_of(inputs, passes));
   }
 
   // The outputs of a subgraph or a function, any of which may be an obstacle.
@@ -266,7 +284,9 @@ class Importer {
     if (!lowered.ok()) lowered = Obstruct(statement, frame, lowered.status(), causes);
     for (size_t i = 0; i < statement.outputs.size(); ++i) {
       const std::string& name = statement.outputs[i];
-      if (!name.empty()) frame.values[name] = Publish(name, (*lowered)[i], statement, frame);
+      if (name.empty()) continue;
+      frame.values[name] = Marked(Publish(name, (*lowered)[i], statement, frame),
+                                  GivesNibbles(statement, inputs, (*lowered)[i]));
     }
   }
 

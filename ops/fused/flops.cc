@@ -37,6 +37,7 @@ double MultiplyAdds(const Problem& problem) {
   if (op == "MatMul" || op.starts_with("BatchMatMul")) {
     return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
   }
+  if (op == "_IntegerMatMul") return Elements(problem.output(0)) * LastSize(problem.input(0).shape);
   if (op.starts_with("_Attention")) {
     const AttentionGeometry g(problem);
     if (g.columns == 0) return 0;

@@ -40,6 +40,8 @@ constexpr WindowSignature kSignatures[] = {
     {"MaxPoolGradGradV2", "MaxPoolV2", kResult, {kPooledImage, kMaxima, kImage,
                                                  kWindowSizes, kStrides}},
 
+    {"_IntegerConv", "_IntegerConv", kResult, {kImage, kFilter}},
+
     {"ExtractImagePatches", "ExtractImagePatches", kResult, {kImage}},
 };
 // clang-format on

@@ -21,6 +21,11 @@ std::optional<CandidateSet> CandidateSet::Of(const Chip& chip, const Problem& pr
   if (offered.empty() || offered[0].variants == nullptr || offered[0].variants->space.is_library) {
     return std::nullopt;
   }
+  // Another candidate would widen them in memory.
+  const auto is_encoded = [](const Operand& operand) {
+    return operand.constant != nullptr && operand.constant->encoding() != nullptr;
+  };
+  if (std::ranges::any_of(problem.operands, is_encoded)) return std::nullopt;
   const std::optional<Workload> workload = Workload::Of(problem, chip.threads);
   if (!workload) return std::nullopt;
   return CandidateSet(chip, problem, offered, *workload);

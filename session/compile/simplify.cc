@@ -17,9 +17,15 @@ namespace {
 // One sweep does nearly everything. Another finds what waited for a value to lose a reader.
 constexpr int kMostSweeps = 8;
 
-// A folded constant is remade from its inputs, and those from theirs. Beyond this depth it is kept
-// in memory instead, which bounds the recursion and the repeated work.
-constexpr int kDeepestRecipe = 6;
+// A folded constant is remade from its inputs, and those from theirs. If that takes more steps than
+// this it is kept in memory instead, which bounds the recursion and the repeated work.
+constexpr int kLongestRecipe = 64;
+
+// What the sweeps remember of the constants that they have made.
+struct Folds {
+  absl::flat_hash_map<ConstantPtr, const Node*> sources;
+  absl::flat_hash_map<ConstantPtr, int> steps;
+};
 
 bool KeepsTies(const Node& node) { return node.attrs.contains(kKeepsTiesHint); }
 
@@ -37,11 +43,12 @@ enum class Stage : uint8_t { kRecognise, kDecompose };
 // so they follow a forwarding address in their turn and no node needs a list of its readers.
 class Sweep final : public Uses {
  public:
-  Sweep(WorkingGraph& working, Runtime& runtime, Stage stage)
+  Sweep(WorkingGraph& working, Runtime& runtime, Stage stage, Folds& folds)
       : working_(working),
         graph_(*GraphAccess::State(working.graph)),
         runtime_(runtime),
         stage_(stage),
+        folds_(folds),
         sizes_(runtime.device(kCpu)) {}
 
   int Count(Value value) const override {
@@ -50,6 +57,11 @@ class Sweep final : public Uses {
   }
 
   Sizes& sizes() const override { return sizes_; }
+
+  const Node* Unfolded(Value constant) const override {
+    const auto found = folds_.sources.find(constant.constant());
+    return found == folds_.sources.end() ? nullptr : found->second;
+  }
 
   // Whether anything changed.
   Result<bool> Run() {
@@ -170,16 +182,17 @@ class Sweep final : public Uses {
   }
 
   Result<Edit> Fold(const Node& node) {
-    int depth = 1;
-    for (const Value& input : node.inputs) depth = std::max(depth, depths_[input.constant()] + 1);
+    int steps = 1;
+    for (const Value& input : node.inputs) steps += folds_.steps[input.constant()];
     WEIR_ASSIGN_OR_RETURN(std::vector<ConstantPtr> constants, runtime_.folder().Fold(node));
     Edit edit;
     for (ConstantPtr& constant : constants) {
-      if (depth > kDeepestRecipe && !constant->held()) {
+      if (steps > kLongestRecipe && !constant->held()) {
         WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, constant->Load());
         constant = Constant::Of(*value);
       }
-      if (!constant->held()) depths_[constant] = depth;
+      if (!constant->held()) folds_.steps[constant] = steps;
+      if (!node.op->traits.shape_only) folds_.sources.emplace(constant, &node);
       edit.push_back(AddNode(kConstOp, {}, ConstAttrs(constant), {.graph = &working_.graph}));
     }
     return edit;
@@ -209,17 +222,17 @@ class Sweep final : public Uses {
   GraphState& graph_;
   Runtime& runtime_;
   const Stage stage_;
+  Folds& folds_;
   mutable Sizes sizes_;
   absl::flat_hash_map<Value, int> uses_;
   absl::flat_hash_map<Value, Value> forwards_;
   absl::flat_hash_map<std::string, const Node*> seen_;
-  absl::flat_hash_map<ConstantPtr, int> depths_;
 };
 
-Status SweepUntilSettled(WorkingGraph& working, Runtime& runtime, Stage stage) {
+Status SweepUntilSettled(WorkingGraph& working, Runtime& runtime, Stage stage, Folds& folds) {
   bool changed = true;
   for (int i = 0; changed && i < kMostSweeps; ++i) {
-    WEIR_ASSIGN_OR_RETURN(changed, Sweep(working, runtime, stage).Run());
+    WEIR_ASSIGN_OR_RETURN(changed, Sweep(working, runtime, stage, folds).Run());
   }
   return {};
 }
@@ -232,10 +245,11 @@ Status Simplify(WorkingGraph& working, Runtime& runtime) {
       WEIR_RETURN_IF_ERROR(KeepTies(node->graph->node(node->id)));
     }
   }
-  WEIR_RETURN_IF_ERROR(SweepUntilSettled(working, runtime, Stage::kRecognise));
+  Folds folds;
+  WEIR_RETURN_IF_ERROR(SweepUntilSettled(working, runtime, Stage::kRecognise, folds));
   const auto illegal = [&](const Node* node) { return MustDecompose(runtime, *node); };
   if (std::ranges::none_of(working.Order(), illegal)) return {};
-  return SweepUntilSettled(working, runtime, Stage::kDecompose);
+  return SweepUntilSettled(working, runtime, Stage::kDecompose, folds);
 }
 
 }  // namespace weir

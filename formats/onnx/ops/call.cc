@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/formats/onnx/ops/op_table.h"
 #include "weir/graph/builder.h"
 
 namespace weir::onnx {
@@ -25,6 +26,25 @@ Call Call::With(Context& context, std::vector<Output> inputs) const {
     return Unimplemented("with a subgraph");
   };
   return {context, statement_, attributes_, opset_, std::move(inputs), refuse};
+}
+
+Lowered Call::Delegate(std::string_view op, int64_t opset, std::vector<Output> inputs) {
+  const Statement statement = {.op = std::string(op), .outputs = statement_.outputs};
+  for (const Output& input : inputs) {
+    if (!GraphAccess::IsUnset(input)) WEIR_RETURN_IF_ERROR(input.status());
+  }
+  Call other(context_, statement, attributes_, opset, std::move(inputs), inliner_);
+  other.asked_ = asked_;
+  Lowered lowered = FindRow(op)->lower(other);
+  asked_ = other.asked_;
+  WEIR_RETURN_IF_ERROR(other.Verdict(lowered.status()));
+  return lowered;
+}
+
+bool Context::HasNibbles(const Output& bytes) const {
+  const Value value = GraphAccess::ValueOf(bytes);
+  return bytes.ok() &&
+         (nibble_values.contains(value) || nibble_constants.contains(value.constant()));
 }
 
 Output Call::input(int input) const {

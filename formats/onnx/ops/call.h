@@ -44,6 +44,11 @@ struct Context {
   Sizes sizes;
   absl::flat_hash_map<Value, Sequence> sequences;
   absl::flat_hash_set<Value> pooled_positions;  // The second outputs of MaxPool nodes.
+
+  // The bytes that stand for 4-bit integers.
+  bool HasNibbles(const Output& bytes) const;
+  absl::flat_hash_set<ConstantPtr> nibble_constants;
+  absl::flat_hash_set<Value> nibble_values;
 };
 
 // Adds the nodes of a subgraph, given its inputs, and returns its outputs.
@@ -57,6 +62,10 @@ class Call {
 
   // The same node with other inputs. Its subgraphs cannot be inlined.
   Call With(Context& context, std::vector<Output> inputs) const;
+
+  // What the standard `op` of that opset gives for other inputs, with this node's attributes. It
+  // fails for one that neither that op nor this node's own lowering has asked for by then.
+  Lowered Delegate(std::string_view op, int64_t opset, std::vector<Output> inputs);
 
   std::string_view op() const { return statement_.op; }
   int64_t opset() const { return opset_; }

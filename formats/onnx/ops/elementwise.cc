@@ -205,7 +205,8 @@ Lowered Convert(Call& call, DType dtype) {
   const Output x = call.input(0);
   if ((x.dtype() == kString) != (dtype == kString))
     return Unimplemented("between strings and numbers");
-  return CastTo(x, dtype);
+  // Nibbles that become bytes are no longer the same value.
+  return call.context().HasNibbles(x) ? Cast(Cast(x, kInt32), dtype) : CastTo(x, dtype);
 }
 
 Lowered LowerCast(Call& call) {
@@ -213,7 +214,10 @@ Lowered LowerCast(Call& call) {
   return Convert(call, dtype);
 }
 
-Lowered LowerCastLike(Call& call) { return Convert(call, call.input(1).dtype()); }
+Lowered LowerCastLike(Call& call) {
+  if (call.context().HasNibbles(call.input(1))) return Unimplemented("to 4-bit integers");
+  return Convert(call, call.input(1).dtype());
+}
 
 Lowered LowerBitCast(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("to", kUnknownDType));

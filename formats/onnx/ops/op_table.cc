@@ -12,6 +12,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
     // clang-format off
     for (const std::span<const OpRow> family : {
              AttentionRows(),
+             BlockRows(),
              ControlRows(),
              ConvolutionRows(),
              DetectionRows(),
@@ -27,6 +28,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              RecurrentRows(),
              ReductionRows(),
              ResizeRows(),
+             RuntimeQuantizationRows(),
              SamplingRows(),
              SequenceRows(),
              ShapeRows(),

@@ -22,6 +22,7 @@ struct OpRow {
 inline constexpr int kMany = Arity::kUnlimited;
 
 std::span<const OpRow> AttentionRows();
+std::span<const OpRow> BlockRows();
 std::span<const OpRow> ControlRows();
 std::span<const OpRow> ConvolutionRows();
 std::span<const OpRow> DetectionRows();
@@ -37,6 +38,7 @@ std::span<const OpRow> RandomRows();
 std::span<const OpRow> RecurrentRows();
 std::span<const OpRow> ReductionRows();
 std::span<const OpRow> ResizeRows();
+std::span<const OpRow> RuntimeQuantizationRows();
 std::span<const OpRow> SamplingRows();
 std::span<const OpRow> SequenceRows();
 std::span<const OpRow> ShapeRows();

@@ -153,6 +153,18 @@ Result<Tensor> Densify(const Constant& values, const Constant& indices, const Sh
   return dense;
 }
 
+// The first of each two is in the low half of their byte.
+Result<Tensor> Unpaired(const Constant& pairs, DType dtype, const Shape& shape) {
+  WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> loaded, pairs.Load());
+  WEIR_ASSIGN_OR_RETURN(Tensor bytes, Allocate(HostMemory(), dtype, shape));
+  const auto* from = static_cast<const uint8_t*>(loaded->data());
+  auto* to = static_cast<uint8_t*>(bytes.mutable_data());
+  const int sign = dtype == kInt8 ? 8 : 0;
+  for (int64_t i = 0, count = shape.num_elements(); i < count; ++i)
+    to[i] = ((from[i / 2] >> i % 2 * 4 & 0xf) ^ sign) - sign;
+  return bytes;
+}
+
 Declaration Declare(std::string_view name, const pb::TypeProto& type) {
   if (type.has_optional_type()) return Declare(name, type.optional_type().elem_type());
   Declaration declaration{.name = std::string(name)};
@@ -162,6 +174,10 @@ Declaration Declare(std::string_view name, const pb::TypeProto& type) {
   } else if (type.has_tensor_type()) {
     const pb::TypeProto::Tensor& tensor = type.tensor_type();
     if (tensor.elem_type() != 0) declaration.dtype = DTypeNumbered(tensor.elem_type());
+    if (const std::optional<DType> byte = ByteForNibble(tensor.elem_type())) {
+      declaration.dtype = *byte;
+      declaration.nibbles = true;
+    }
     if (!tensor.has_shape() || tensor.shape().dim_size() > kMaxRank) return declaration;
     declaration.shape = {};
     for (const pb::TensorShapeProto::Dimension& dim : tensor.shape().dim()) {
@@ -239,6 +255,7 @@ class Decoder {
       model.functions.emplace(std::pair(QualifiedName(from.domain(), from.name()), from.overload()),
                               std::move(function));
     }
+    model.nibbles = std::move(nibbles_);
     return model;
   }
 
@@ -315,9 +332,20 @@ class Decoder {
 
   // It takes the raw data out of the message, so that a model's weights are not held twice.
   Result<ConstantPtr> Decode(pb::TensorProto& message) {
-    WEIR_ASSIGN_OR_RETURN(const DType dtype, DTypeNumbered(message.data_type()));
+    const std::optional<DType> byte = ByteForNibble(message.data_type());
+    WEIR_ASSIGN_OR_RETURN(const DType dtype, byte ? *byte : DTypeNumbered(message.data_type()));
     WEIR_ASSIGN_OR_RETURN(const Shape shape, ShapeOfDims(message.dims()));
     WEIR_RETURN_IF_ERROR(ByteSize(dtype, shape).status());
+    if (!byte) return Elements(message, dtype, shape);
+    WEIR_ASSIGN_OR_RETURN(const ConstantPtr pairs,
+                          Elements(message, kUInt8, {(shape.num_elements() + 1) / 2}));
+    WEIR_ASSIGN_OR_RETURN(const ConstantPtr nibbles, Constant::FromRecipe(dtype, shape, [=] {
+                            return Unpaired(*pairs, dtype, shape);
+                          }));
+    return *nibbles_.insert(nibbles).first;
+  }
+
+  Result<ConstantPtr> Elements(pb::TensorProto& message, DType dtype, const Shape& shape) {
     if (dtype == kString) return ConstantOfList(message, dtype, shape);
     if (message.data_location() == pb::TensorProto::EXTERNAL) {
       std::map<std::string, std::string> entries;
@@ -343,6 +371,7 @@ class Decoder {
   const Extents& extents_;
   WeightReader& weights_;
   ExternalData external_;
+  std::set<ConstantPtr> nibbles_;
 };
 
 }  // namespace
@@ -357,6 +386,12 @@ Result<DType> DTypeNumbered(int64_t number) {
   if (number >= 14 + std::ssize(kMissing)) return Unimplemented("dtype ", number);
   if (const DTypeRow* row = FindDType(&DTypeRow::onnx, static_cast<int>(number))) return row->dtype;
   return Unimplemented(kMissing[number - 14]);
+}
+
+std::optional<DType> ByteForNibble(int64_t number) {
+  constexpr int64_t kUInt4 = 21, kInt4 = 22;
+  if (number != kUInt4 && number != kInt4) return std::nullopt;
+  return number == kInt4 ? kInt8 : kUInt8;
 }
 
 Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file, WeightReader& weights) {

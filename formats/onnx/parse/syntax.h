@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -20,6 +22,9 @@ namespace weir::onnx {
 // message is only the name, such as "float8e5m2".
 Result<DType> DTypeNumbered(int64_t number);
 
+// Weir keeps an int4 in an int8, and a uint4 in a uint8. This gives that, for those two numbers.
+std::optional<DType> ByteForNibble(int64_t number);
+
 // What the model says of a value. The dtype and the shape of a sequence are those of its items.
 struct Declaration {
   std::string name;
@@ -27,6 +32,7 @@ struct Declaration {
   Shape shape = Shape::UnknownRank();
   bool sequence = false;
   std::vector<std::string> size_names;  // For each axis, such as "batch", or "" for none.
+  bool nibbles = false;
 };
 
 struct Body;
@@ -73,6 +79,7 @@ struct Model {
   Body graph;
   int64_t opset = 0;                                                       // Of the standard ops.
   std::map<std::pair<std::string, std::string>, LocalFunction> functions;  // By op and overload.
+  std::set<ConstantPtr> nibbles;  // The tensors of 4-bit integers.
   // For people to read: the producer, the opsets and so on, and then the model's own entries.
   std::vector<std::pair<std::string, std::string>> metadata;
 };

@@ -104,11 +104,12 @@ class Source {
   CopyLoop copy_part_ = nullptr;
 };
 
-// One operation. It has one of the three loops, and as many sources as that has operands.
+// One operation. It has one of the four loops, and as many sources as that has operands.
 struct Step {
   UnaryLoop unary = nullptr;
   BinaryLoop binary = nullptr;
   SelectLoop select = nullptr;
+  ByteStep bytes;
   float alpha = 0;
   std::vector<Source> sources;
 };
@@ -124,6 +125,7 @@ bool CanBlock(const Problem& problem, const Operation& operation) {
   if (problem.operands[operation.outputs[0]].shape.num_elements() != count || dtype == kString) {
     return false;
   }
+  if (ByteStepOf(operation)) return true;
   if (operation.inputs.size() == 1) return UnaryLoopOf(problem, operation) != nullptr;
   return IsSelect(operation) || (BinaryLoopOf(problem, operation, Repeated::kNeither) != nullptr &&
                                  FindOperandCheck(operation.op, dtype) == nullptr);
@@ -163,6 +165,7 @@ class BlockedKernel final : public Kernel {
   void AddStep(const Problem& problem, const Operation& operation) {
     const Operand& result = problem.operands[operation.outputs[0]];
     Step& step = steps_.emplace_back();
+    step.bytes = ByteStepOf(operation);
     Repeated repeated = Repeated::kNeither;
     for (int i = 0; i < std::ssize(operation.inputs); ++i) {
       const int input = operation.inputs[i];
@@ -171,13 +174,14 @@ class BlockedKernel final : public Kernel {
         continue;
       }
       const Shape shape = BroadcastingShape(problem, operation, i);
-      const bool scalar = operation.inputs.size() == 2 && shape.num_elements() == 1 &&
-                          result.shape.num_elements() > 1;
+      const bool scalar = !step.bytes && operation.inputs.size() == 2 &&
+                          shape.num_elements() == 1 && result.shape.num_elements() > 1;
       if (scalar) repeated = i == 0 ? Repeated::kFirst : Repeated::kSecond;
       LoopNest nest(result.shape, StridesOf(shape, result.shape.rank()), StridesOf(result.shape));
       step.sources.emplace_back(input, problem.input(input).dtype, std::move(nest), scalar,
                                 scratch_bytes_);
     }
+    if (step.bytes) return;
     if (IsSelect(operation)) {
       step.select = FindSelectLoop(result.dtype);
     } else if (operation.inputs.size() == 2) {
@@ -200,6 +204,7 @@ class BlockedKernel final : public Kernel {
       if (step.unary != nullptr) step.unary(x(0), y, count, step.alpha);
       if (step.binary != nullptr) step.binary(x(0), x(1), y, count);
       if (step.select != nullptr) step.select(x(0), x(1), x(2), y, count);
+      if (step.bytes) step.bytes(x(0), step.sources.size() == 2 ? x(1) : nullptr, y, count);
       previous = y;
     }
   }
@@ -216,7 +221,8 @@ class BlockedKernel final : public Kernel {
 void OfferBlocked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   // A tensor within one block is in L1 anyway, and the plain kernels start sooner.
   const bool small = problem.output(0).shape.num_elements() <= kBlock;
-  if (small && (problem.operations.size() > 1 || !IsSelect(problem.operations[0]))) return;
+  const Operation& first = problem.operations[0];
+  if (small && (problem.operations.size() > 1 || (!IsSelect(first) && !ByteStepOf(first)))) return;
   const auto can_block = [&](const Operation& operation) { return CanBlock(problem, operation); };
   if (std::ranges::all_of(problem.operations, can_block))
     Offer<BlockedKernel>(problem, pool, candidates);

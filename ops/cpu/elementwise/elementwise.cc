@@ -176,6 +176,7 @@ std::vector<CpuKernels> Rows() {
   for (const std::string_view op : BinaryLoopOps()) rows.push_back({op, OfferBinary});
   for (size_t i = 0, count = rows.size(); i < count; ++i)
     rows.push_back({rows[i].op, OfferFused, true, rows[i].dtypes});
+  for (const std::string_view op : kByteOps) rows.push_back({op, OfferBlocked, true});
   rows.insert(rows.end(),
               {AnyDType("Select", OfferBlocked, true), AnyDType("SelectV2", OfferBlocked, true)});
   return rows;

@@ -14,6 +14,12 @@ namespace {
 
 constexpr int64_t kDeepestBlock = std::ranges::max(kBlockDepths);
 
+// A block of compact weights is widened this far across, so that it stays in L2 beside the rows.
+constexpr int64_t kWidenedColumns = 64;
+
+// This many rows are rounded to bytes at a time.
+constexpr int64_t kRoundedRows = 66;
+
 // The offsets along a dense row, which most products would otherwise make for themselves.
 constexpr auto kInOrder = [] {
   std::array<int32_t, kDeepestBlock> offsets{};
@@ -124,6 +130,17 @@ Gemm::Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedul
 
 Result<bool> Gemm::Pack(const Constant& b) {
   if (!batch_.ShouldPack(b)) return false;
+  const ProductGeometry& geometry = batch_.geometry;
+  if (b.encoding() != nullptr && geometry.a_strides[1] == 1 && slices_.parts == 1) {
+    WEIR_ASSIGN_OR_RETURN(
+        compact_,
+        CompactWeights::Pack(
+            b, b.shape()[0] == geometry.depth && geometry.b_strides[1] == 1 ? 0 : 1, pool_));
+    if (compact_) {
+      schedule_.blocking.columns = kWidenedColumns;
+      return true;
+    }
+  }
   WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, batch_.geometry, pool_));
   return true;
 }
@@ -139,6 +156,7 @@ bool Gemm::CopiesA() const {
 // Packing pays only if several tiles read the result, and not even then if all of `b` stays in L1.
 bool Gemm::PacksB() const {
   if (packed_ != nullptr || ByDots()) return false;
+  if (compact_) return true;
   const ProductGeometry& geometry = batch_.geometry;
   const bool readable = geometry.b_strides[1] == 1 && geometry.columns % grid_.columns.unit == 0;
   return !readable || (grid_.rows.longest() > 6 && geometry.depth * geometry.columns > 4096);
@@ -150,6 +168,15 @@ int64_t Gemm::ScratchForB() const {
 }
 
 int64_t Gemm::ScratchFloats() const {
+  if (InPlace()) {  // A row in floats, and the rest too or else all of them in bytes.
+    const int64_t rows = std::min(kRoundedRows, grid_.rows.longest()),
+                  depth = compact_->padded_depth();
+    const int64_t groups = rows * depth / RoundedGroup::kSize;
+    return RoundedUp(compact_->rounds()
+                         ? depth + groups * int64_t{sizeof(RoundedGroup) / sizeof(float)}
+                         : rows * depth,
+                     kCacheLine);
+  }
   return ScratchForB() +
          (CopiesA() ? loops_.PackedSize(std::ssize(row_offsets_), block_depth_) : 0);
 }
@@ -197,6 +224,11 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
     }
     return panels;
   }
+  if (compact_) {
+    const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
+    compact_->loops().widen(compact_->PanelsOf(columns), depth, panels);
+    return panels;
+  }
   const Strided<const float> b = MatrixOfB(operands).From(depth.begin, columns.begin);
   if (!PacksB()) return {const_cast<float*>(b.data), columns.size(), width, b.row_stride};
   const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
@@ -224,6 +256,37 @@ void Gemm::RunDots(const GemmOperands& operands, const Task& task) const {
               MatrixOfB(operands).From(0, columns.begin),
               {rows.size(), depth.size(), columns.size()}, sink.epilogue, sink.c);
   sink.Activate(rows.size(), columns.size());
+}
+
+void Gemm::RunInPlace(const GemmOperands& operands, const Task& task, float* scratch) const {
+  const CompactLoops& loops = compact_->loops();
+  const CompactPanels b = compact_->PanelsOf(task.columns);
+  const int64_t depth = task.depth.size(), padded = compact_->padded_depth();
+  const auto pad = [&](const float* row, float* to) {
+    std::fill(std::copy_n(row, depth, to), to + padded, 0.0F);
+    return to;
+  };
+  auto* groups = reinterpret_cast<RoundedGroup*>(scratch + padded);
+  const Cut bands = Cut::AtMost(kRoundedRows, task.rows.size(), kTileRows);
+  for (int64_t part = 0; part < bands.parts; ++part) {
+    const Stretch band = bands[part] + task.rows.begin;
+    for (int64_t i = 0; i < band.size(); ++i) {
+      const float* row = operands.a + (band.begin + i) * batch_.geometry.a_strides[0];
+      if (compact_->rounds()) {
+        loops.round(depth == padded ? row : pad(row, scratch), padded,
+                    groups + i * padded / RoundedGroup::kSize);
+      } else {
+        pad(row, scratch + i * padded);
+      }
+    }
+    const Sink sink = operands.sink.From(band.begin, task.columns.begin);
+    if (compact_->rounds()) {
+      loops.multiply_rounded(groups, band.size(), b, sink.epilogue, sink.c);
+    } else {
+      loops.multiply_thin(scratch, band.size(), b, sink.epilogue, sink.c);
+    }
+    sink.Activate(band.size(), b.columns);
+  }
 }
 
 // Each block of the second factor is packed once.
@@ -290,6 +353,8 @@ void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch)
       }
       if (ByDots()) {
         RunDots(given, task);
+      } else if (InPlace()) {
+        RunInPlace(given, task, own);
       } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
         RunByRows(given, task, own);
       } else {

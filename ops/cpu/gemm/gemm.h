@@ -13,6 +13,7 @@
 #include "weir/core/constant.h"
 #include "weir/core/os/thread_pool.h"
 #include "weir/ops/cpu/gemm/blocking.h"
+#include "weir/ops/cpu/gemm/compact_weights.h"
 #include "weir/ops/cpu/gemm/layer.h"
 #include "weir/ops/cpu/simd/tile_loops.h"
 #include "weir/ops/geometry/product.h"
@@ -80,8 +81,8 @@ class Gemm {
  public:
   Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedule = {});
 
-  // Takes the second factors from `b`, in a packed form that every row count shares. False if the
-  // batch should not pack them.
+  // Takes the second factors from `b`, in a packed form that every row count shares, and as small
+  // as any Encoding allows. False if the batch should not pack them.
   Result<bool> Pack(const Constant& b);
 
   size_t scratch_bytes() const;
@@ -95,7 +96,11 @@ class Gemm {
     Stretch columns;
   };
 
-  bool ByDots() const { return packed_ == nullptr && batch_.IsThin(); }
+  bool ByDots() const { return packed_ == nullptr && !compact_ && batch_.IsThin(); }
+  // Whether compact weights are multiplied as they are, or else widened a block at a time.
+  bool InPlace() const {
+    return compact_ && (compact_->rounds() || grid_.rows.length <= kThinRows);
+  }
   bool CopiesA() const;
   bool PacksB() const;
   int64_t ScratchForB() const;
@@ -109,15 +114,17 @@ class Gemm {
   void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
                 const Sink& sink) const;
   void RunDots(const GemmOperands& operands, const Task& task) const;
+  void RunInPlace(const GemmOperands& operands, const Task& task, float* scratch) const;
   void RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const;
   void RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const;
   void AddSlices(const Sink& sink, void* scratch) const;
 
   const GemmBatch batch_;
-  const GemmSchedule schedule_;
+  GemmSchedule schedule_;
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
   std::shared_ptr<const Tensor> packed_;
+  std::optional<CompactWeights> compact_;
 
   Grid grid_;   // Of each matrix.
   Cut slices_;  // Of the depth, among the threads.

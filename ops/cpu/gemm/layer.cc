@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "weir/ops/elementwise.h"
 #include "weir/ops/geometry/group.h"
 
 namespace weir::cpu {
@@ -13,6 +14,18 @@ std::optional<float> CeilingOf(Activation activation) {
   if (activation == Activation::kRelu6) return 6.0F;
   if (activation == Activation::kSaturate) return 1.0F;
   return std::nullopt;
+}
+
+Sink Sink::Applying(const Operation& activation) {
+  Sink sink;
+  if (const std::optional<float> ceiling = CeilingOf(ActivationOf(activation.op))) {
+    sink.epilogue.low = 0;
+    sink.epilogue.high = *ceiling;
+  } else {
+    sink.activation = FindUnaryLoop(activation.op, kFloat32);
+    if (activation.op == "LeakyRelu") sink.alpha = activation.params.as<LeakyReluOptions>().alpha;
+  }
+  return sink;
 }
 
 Sink Sink::From(int64_t row, int64_t column) const {
@@ -57,14 +70,7 @@ std::optional<Ending> Ending::Of(const Problem& problem, std::span<const Operati
   ending.epilogue_ = *epilogue;
   ending.residual_expires_ = epilogue->residual && expires(*epilogue->residual);
 
-  Sink& sink = ending.sink_;
-  if (const std::optional<float> ceiling = CeilingOf(epilogue->activation)) {
-    sink.epilogue.low = 0;
-    sink.epilogue.high = *ceiling;
-  } else if (epilogue->activation != Activation::kNone) {
-    sink.activation = FindUnaryLoop(operations.back().op, kFloat32);
-    sink.alpha = epilogue->alpha;
-  }
+  if (epilogue->activation != Activation::kNone) ending.sink_ = Sink::Applying(operations.back());
   return ending;
 }
 

@@ -22,6 +22,9 @@ std::optional<float> CeilingOf(Activation activation);
 
 // Where a matrix of sums goes: c = activation(epilogue(sums)).
 struct Sink {
+  // With no addresses, for an operation that is an Activation.
+  static Sink Applying(const Operation& activation);
+
   Sink From(int64_t row, int64_t column) const;
 
   // For one of the parts that long sums are taken in. The first adds the terms, which may be in

@@ -19,6 +19,9 @@ bool FuseDestination(std::span<const Node* const> group, const Node& next);
 // Groups a 1x1 convolution with the concatenation, scale, shift and ReLU before it.
 bool FusePrologue(std::span<const Node* const> group, const Node& next);
 
+// Groups a product of integers with all that may be done to its sums on their way to memory.
+bool FuseRescaling(std::span<const Node* const> group, const Node& next);
+
 // Groups a chain of elementwise ops, so that it makes one pass over memory.
 bool FuseElementwise(std::span<const Node* const> group, const Node& next);
 
