@@ -1,12 +1,14 @@
 // Keeps one model loaded on Weir, and times it in the turns that turns.py asks for.
 //
-//   time_model MODEL THREADS CALLERS
+//   time_model MODEL THREADS CALLERS [EXPECTED.npy]
 //
-// The model is fed at `input` and fetched at `logits`, and has input.npy and logits.npy beside it.
+// Each input has a NAME.npy beside the model. EXPECTED is named after the output that it is for,
+// and is by default logits.npy beside the model.
 
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <future>
 #include <iostream>
@@ -18,6 +20,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
+#include "weir/ops/cpu/simd/instructions.h"
 #include "weir/tools/memory_use.h"
 #include "weir/weir.h"
 
@@ -31,7 +34,7 @@ using Seconds = std::chrono::duration<double>;
 Result<double> LargestError(const Tensor& logits, const Tensor& expected) {
   if (logits.dtype() != kFloat32 || expected.dtype() != kFloat32 ||
       logits.shape() != expected.shape()) {
-    return InvalidArgument("the logits are ", logits.dtype(), logits.shape(), " and logits.npy is ",
+    return InvalidArgument("the logits are ", logits.dtype(), logits.shape(), " but should be ",
                            expected.dtype(), expected.shape(),
                            ", but both must be one float32 shape");
   }
@@ -48,22 +51,22 @@ Result<double> LargestError(const Tensor& logits, const Tensor& expected) {
 }
 
 // One caller's turn, as a JSON list of its runs' times.
-Result<std::string> TimeRuns(const Plan& plan, const Tensor& input, Seconds length) {
+Result<std::string> TimeRuns(const Plan& plan, const std::vector<Tensor>& inputs, Seconds length) {
   std::vector<double> times;
   const Clock::time_point first = Clock::now();
   do {
     const Clock::time_point start = Clock::now();
-    WEIR_RETURN_IF_ERROR(plan.Run({input}).status());
+    WEIR_RETURN_IF_ERROR(plan.Run(inputs).status());
     times.push_back(Seconds(Clock::now() - start).count());
   } while (Clock::now() - first < length);
   return absl::StrCat("[", absl::StrJoin(times, ","), "]");
 }
 
-Status TakeTurn(const Plan& plan, const Tensor& input, int callers, Seconds length) {
+Status TakeTurn(const Plan& plan, const std::vector<Tensor>& inputs, int callers, Seconds length) {
   std::vector<std::future<Result<std::string>>> turns;
   for (int i = 1; i <= callers; ++i) {
     turns.push_back(std::async(i < callers ? std::launch::async : std::launch::deferred,
-                               [&] { return TimeRuns(plan, input, length); }));
+                               [&] { return TimeRuns(plan, inputs, length); }));
   }
   // The last turn is this thread's own, so it comes before any wait for the others.
   std::vector<std::string> times;
@@ -77,22 +80,33 @@ Status TakeTurn(const Plan& plan, const Tensor& input, int callers, Seconds leng
   return {};
 }
 
-Status Serve(const std::filesystem::path& model, int threads, int callers) {
-  WEIR_ASSIGN_OR_RETURN(const Tensor input, LoadNpy(model.parent_path() / "input.npy"));
-  WEIR_ASSIGN_OR_RETURN(const Tensor expected, LoadNpy(model.parent_path() / "logits.npy"));
+Status Serve(const std::filesystem::path& model, int threads, int callers,
+             const std::filesystem::path& answer) {
+  if (const char* instructions = std::getenv("WEIR_INSTRUCTIONS"))
+    WEIR_RETURN_IF_ERROR(cpu::UseInstructions(instructions));
+  WEIR_ASSIGN_OR_RETURN(const Tensor expected, LoadNpy(answer));
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(model));
+  std::vector<Output> fetches = {graph.Find(answer.stem().string())};
+  std::vector<Tensor> inputs;
+  for (const Output& input : graph.inputs()) {
+    WEIR_ASSIGN_OR_RETURN(inputs.emplace_back(),
+                          LoadNpy(model.parent_path() / (input.name() + ".npy")));
+  }
+  if (inputs.empty()) return InvalidArgument("the model has no input");
+  for (const Output& output : graph.outputs()) {
+    if (output.name() != answer.stem()) fetches.push_back(output);
+  }
   const Session session(graph, {.threads = threads});
-  WEIR_ASSIGN_OR_RETURN(const Plan plan,
-                        session.Compile({.feeds = {"input"}, .fetches = {"logits"}}));
-  WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run({input}));
+  WEIR_ASSIGN_OR_RETURN(const Plan plan, session.Compile({graph.inputs(), fetches}));
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> results, plan.Run(inputs));
   WEIR_ASSIGN_OR_RETURN(const double error, LargestError(results[0], expected));
   std::cout << absl::StreamFormat(R"({"batch": %d, "error": %g, "heap_mb": %.1f})",
-                                  input.shape().rank() > 0 ? input.shape()[0] : 1, error,
+                                  inputs[0].shape().rank() > 0 ? inputs[0].shape()[0] : 1, error,
                                   cli::HeapMiB())
             << "\n"
             << std::flush;
   for (double seconds = 0; std::cin >> seconds;) {
-    WEIR_RETURN_IF_ERROR(TakeTurn(plan, input, callers, Seconds(seconds)));
+    WEIR_RETURN_IF_ERROR(TakeTurn(plan, inputs, callers, Seconds(seconds)));
   }
   return {};
 }
@@ -102,12 +116,14 @@ Status Serve(const std::filesystem::path& model, int threads, int callers) {
 
 int main(int argc, char** argv) {
   int threads = 0, callers = 0;
-  if (argc != 4 || !absl::SimpleAtoi(argv[2], &threads) || !absl::SimpleAtoi(argv[3], &callers) ||
-      callers < 1) {
-    std::cerr << "usage: time_model MODEL THREADS CALLERS\n";
+  if (argc < 4 || argc > 5 || !absl::SimpleAtoi(argv[2], &threads) ||
+      !absl::SimpleAtoi(argv[3], &callers) || callers < 1) {
+    std::cerr << "usage: time_model MODEL THREADS CALLERS [EXPECTED.npy]\n";
     return 2;
   }
-  const weir::Status status = weir::bench::Serve(argv[1], threads, callers);
+  const std::filesystem::path model = argv[1];
+  const weir::Status status = weir::bench::Serve(
+      model, threads, callers, argc == 5 ? argv[4] : model.parent_path() / "logits.npy");
   if (!status.ok()) std::cerr << status.message() << "\n";
   return status.ok() ? 0 : 1;
 }

@@ -31,46 +31,56 @@ def memory_mib(field: str) -> float:
     return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
-def onnx_runtime(model: Path, images: Any, threads: int) -> Peer:
+def feed(model: Path, name: str) -> Any:
+    return np.load(model.with_name(f"{name}.npy"))
+
+
+def onnx_runtime(model: Path, output: str, threads: int) -> Peer:
     import onnxruntime
 
     def load() -> Callable[[], Any]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return lambda: session.run(["logits"], {"input": images})[0]
+        feeds = {wanted.name: feed(model, wanted.name) for wanted in session.get_inputs()}
+        position = [given.name for given in session.get_outputs()].index(output)
+        return lambda: session.run(None, feeds)[position]
 
     return onnxruntime.__version__, load
 
 
-def tensorflow(model: Path, images: Any, threads: int) -> Peer:
+def tensorflow(model: Path, output: str, threads: int) -> Peer:
     """With oneDNN, a fixed input shape and a callable, which are its best settings."""
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPP_MIN_LOG_LEVEL="3")
     import tensorflow.compat.v1 as tf
     from tensorflow import __version__
 
     def load() -> Callable[[], Any]:
+        images = feed(model, "input")
         with tf.Graph().as_default() as graph:
-            feed = tf.placeholder(images.dtype, images.shape)
+            fed = tf.placeholder(images.dtype, images.shape)
             graph_def = tf.GraphDef.FromString(model.read_bytes())
-            [logits] = tf.import_graph_def(graph_def, {"input:0": feed}, ["logits:0"])
+            [logits] = tf.import_graph_def(graph_def, {"input:0": fed}, [f"{output}:0"])
         config = tf.ConfigProto(
             intra_op_parallelism_threads=threads, inter_op_parallelism_threads=1
         )
-        call = tf.Session(graph=graph, config=config).make_callable(logits, [feed])
+        call = tf.Session(graph=graph, config=config).make_callable(logits, [fed])
         return lambda: call(images)
 
     return __version__, load
 
 
-def openvino(model: Path, images: Any, threads: int) -> Peer:
+def openvino(model: Path, output: str, threads: int) -> Peer:
     """With the latency hint, a fixed input shape, and no copy of the input or the output."""
     from openvino import Core, __version__
 
     def load() -> Callable[[], Any]:
         core = Core()
         network = core.read_model(model)
-        network.reshape(list(images.shape))
+        names = [min(port.names, key=len).removesuffix(":0") for port in network.inputs]
+        feeds = [feed(model, name) for name in names]
+        network.reshape({i: list(array.shape) for i, array in enumerate(feeds)})
+        position = next((i for i, port in enumerate(network.outputs) if output in port.names), 0)
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
@@ -78,7 +88,7 @@ def openvino(model: Path, images: Any, threads: int) -> Peer:
             "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
         }
         request = core.compile_model(network, "CPU", settings).create_infer_request()
-        return lambda: request.infer([images], share_inputs=True, share_outputs=True)[0]
+        return lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[position]
 
     return __version__.partition("-")[0], load
 
@@ -92,9 +102,11 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("threads", type=int)
     parser.add_argument("callers", type=int)
+    parser.add_argument("expected", type=Path, nargs="?", help="as for time_model.cc")
     args = parser.parse_args()
-    images, expected = (np.load(args.model.with_name(f"{n}.npy")) for n in ("input", "logits"))
-    version, load = PEERS[args.peer](args.model, images, args.threads)
+    answer = args.expected or args.model.with_name("logits.npy")
+    expected = np.load(answer)
+    version, load = PEERS[args.peer](args.model, answer.stem, args.threads)
 
     # The time to start and the memory leave out what Python and the imports have taken.
     imported, start = memory_mib("VmRSS"), time.perf_counter()

@@ -11,7 +11,6 @@ import os
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -20,6 +19,10 @@ from typing import Any, Protocol, Self
 TURN_SECONDS = 0.15
 # The last caller of a turn has the cores to itself for a while, which must be a small part of it.
 SHARED_TURN_SECONDS = 0.5
+
+
+class Failed(SystemExit):
+    """A program ended without its figures."""
 
 
 class Contestant(Protocol):
@@ -75,7 +78,7 @@ class Resident:
         line = self._process.stdout.readline()
         if not line:
             self._errors.seek(0)
-            sys.exit(f"{' '.join(self._words)} failed:\n{self._errors.read()}")
+            raise Failed(f"{' '.join(self._words)} failed:\n{self._errors.read()}")
         self._process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self._process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         return dict(json.loads(line))

@@ -66,15 +66,16 @@ std::optional<Output> Met(EncodedParts& parts, Value operand) {
   return operand.dtype() == kFloat32 ? operand.output() : Cast(operand.output(), kFloat32);
 }
 
-bool AreWholeBytes(Value zeros) {
-  const auto is_byte = [](double x) { return x == std::floor(x) && -128 <= x && x <= 255; };
-  if (zeros.dtype() == kInt32) {
-    const std::optional<std::vector<int64_t>> integers = IntegersOf(zeros);
-    return integers && std::ranges::all_of(
-                           *integers, [&](int64_t x) { return is_byte(static_cast<double>(x)); });
-  }
-  const std::optional<std::vector<double>> reals = RealsOf(zeros);
-  return reals && std::ranges::all_of(*reals, is_byte);
+bool AreWholeBytes(const Constant& zeros) {
+  const Result<std::shared_ptr<const Tensor>> loaded = zeros.Load();
+  if (!loaded.ok()) return false;  // Bind will load it again, and report that.
+  const auto all = VisitDType<DTypeSet{kInt32, kFloat32, kFloat64}>(
+      zeros.dtype(), [&]<typename T>(std::type_identity<T>) {
+        return std::ranges::all_of(
+            std::span(static_cast<const T*>((*loaded)->data()), (*loaded)->num_elements()),
+            [](double x) { return x == std::floor(x) && -128 <= x && x <= 255; });
+      });
+  return all.ok() && *all;
 }
 
 class Unfolder {
@@ -134,7 +135,7 @@ class Unfolder {
     const std::optional<Output> zeros = Met(*parts, sub.inputs[1]);
     if (!zeros) return std::nullopt;
     parts->zeros = parts->zeros + *zeros;
-    parts->whole_zeros = AreWholeBytes(sub.inputs[1]);
+    parts->whole_zeros = AreWholeBytes(*sub.inputs[1].constant());
     return parts;
   }
 
