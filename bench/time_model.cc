@@ -62,7 +62,8 @@ Result<std::string> TimeRuns(const Plan& plan, const std::vector<Tensor>& inputs
   return absl::StrCat("[", absl::StrJoin(times, ","), "]");
 }
 
-Status TakeTurn(const Plan& plan, const std::vector<Tensor>& inputs, int callers, Seconds length) {
+Status TakeTurn(const Plan& plan, const std::vector<Tensor>& inputs, int callers, Seconds length,
+                double started_mib) {
   std::vector<std::future<Result<std::string>>> turns;
   for (int i = 1; i <= callers; ++i) {
     turns.push_back(std::async(i < callers ? std::launch::async : std::launch::deferred,
@@ -74,7 +75,7 @@ Status TakeTurn(const Plan& plan, const std::vector<Tensor>& inputs, int callers
     WEIR_ASSIGN_OR_RETURN(times.emplace_back(), turns.back().get());
   }
   std::cout << absl::StreamFormat(R"({"times": [%s], "peak_rss_mb": %.1f})",
-                                  absl::StrJoin(times, ","), cli::PeakMemoryMiB())
+                                  absl::StrJoin(times, ","), cli::PeakMemoryMiB() - started_mib)
             << "\n"
             << std::flush;
   return {};
@@ -85,6 +86,8 @@ Status Serve(const std::filesystem::path& model, int threads, int callers,
   if (const char* instructions = std::getenv("WEIR_INSTRUCTIONS"))
     WEIR_RETURN_IF_ERROR(cpu::UseInstructions(instructions));
   WEIR_ASSIGN_OR_RETURN(const Tensor expected, LoadNpy(answer));
+  // As for the peers, what the libraries took as they were loaded is left out.
+  const double started_mib = cli::PeakMemoryMiB();
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(model));
   std::vector<Output> fetches = {graph.Find(answer.stem().string())};
   std::vector<Tensor> inputs;
@@ -106,7 +109,7 @@ Status Serve(const std::filesystem::path& model, int threads, int callers,
             << "\n"
             << std::flush;
   for (double seconds = 0; std::cin >> seconds;) {
-    WEIR_RETURN_IF_ERROR(TakeTurn(plan, inputs, callers, Seconds(seconds)));
+    WEIR_RETURN_IF_ERROR(TakeTurn(plan, inputs, callers, Seconds(seconds), started_mib));
   }
   return {};
 }

@@ -11,6 +11,7 @@
 #include "weir/core/counters.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
+#include "weir/core/os/poison.h"
 
 namespace weir {
 namespace {
@@ -31,13 +32,19 @@ class Host final : public Memory {
     // 4 KiB. The advice covers only whole huge pages, so it adds nothing to the memory in use.
     constexpr size_t kHugePage = size_t{2} << 20;
     const bool huge = bytes >= kHugePage;
-    void* data = nullptr;
-    if (posix_memalign(&data, huge ? kHugePage : alignment(), bytes) != 0) return nullptr;
+    // glibc's own aligned blocks leave holes that it cannot use for the same request again, which
+    // doubles the memory of a model whose weights are each unpacked and packed in turn.
+    const size_t step = huge ? kHugePage : alignment();
+    auto* block = static_cast<std::byte*>(std::malloc(bytes + step));
+    if (block == nullptr) return nullptr;
+    std::byte* data = block + (step - reinterpret_cast<uintptr_t>(block) % step);
+    reinterpret_cast<void**>(data)[-1] = block;
+    Poison(data + bytes, block + step - data);
     if (huge) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
     return data;
   }
 
-  void Free(void* data) override { std::free(data); }
+  void Free(void* data) override { std::free(static_cast<void**>(data)[-1]); }
 
   Status CopyFromHost(void* to, const void* from, size_t bytes) override {
     std::memcpy(to, from, bytes);

@@ -64,6 +64,57 @@ constexpr OpDef kAddBytesOp = Scaling<kFloat32>("_AddBytes", "a: uint8, b: uint8
 constexpr OpDef kMultiplyBytesOp =
     Scaling<kFloat32>("_MulBytes", "a: uint8, b: uint8 -> y: float32");
 
+std::vector<Output> DecomposeLinear(const Node& node) {
+  const auto [scale, zero, low, high] = node.params.as<Quantization>();
+  const Output x = node.input(0);
+  if (x.dtype() != kFloat32) return {(Cast(x, kFloat32) - zero) * scale};
+  return {Cast(Minimum(Maximum(Round(x / scale) + zero, low), high), node.outputs[0].dtype)};
+}
+
+// Weights are taken apart at once, so that they are folded.
+template <DType kDType>
+constexpr OpDef Linear(std::string_view name, const Schema& schema) {
+  OpDef op = Scaling<kDType>(name, schema);
+  op.lower = [](const Node& node) {
+    return node.inputs[0].constant() ? DecomposeLinear(node) : std::vector<Output>();
+  };
+  op.decompose = DecomposeLinear;
+  op.gradient = ThroughDecomposition;
+  return op;
+}
+
+template <DType kDType>
+constexpr OpDef kQuantizeLinearOp = Linear<kDType>("_QuantizeLinear", "x: float32 -> y: T");
+constexpr OpDef kDequantizeLinearOp =
+    Linear<kFloat32>("_DequantizeLinear", {"x: T -> y: float32", kByteIntegers});
+
+std::vector<Output> DecomposeUnpackBits(const Node& node) {
+  const int bits = node.params.as<int>();
+  std::vector<Output> parts;
+  for (int shift = 0; shift < 8; shift += bits)
+    parts.push_back(BitwiseAnd(RightShift(node.input(0), shift), (1 << bits) - 1));
+  const Shape& shape = node.outputs[0].shape;
+  return {Reshape(Stack(parts, -1), std::vector<int64_t>(shape.begin(), shape.end()))};
+}
+
+Result<Shape> UnpackedShape(const Inference& node) {
+  Shape shape = node.shape(0);
+  if (!shape.known() || shape.rank() == 0)
+    return InvalidArgument("packed numbers must have an axis, and a known size");
+  WEIR_ASSIGN_OR_RETURN(const int64_t size,
+                        MultiplySizes(shape.sizes().back(), 8 / node.params<int>()));
+  shape.set(shape.rank() - 1, size);
+  return shape;
+}
+
+constexpr OpDef kUnpackBitsOp = {
+    .name = "_UnpackBits",
+    .schema = "bytes: uint8 -> numbers: uint8; bits: int",
+    .parse =
+        [](AttrReader& attrs) { return Params::Of(static_cast<int>(attrs.Get<int64_t>("bits"))); },
+    .infer = InferWithShape<UnpackedShape>,
+    .decompose = DecomposeUnpackBits};
+
 constexpr OpDef kMeanOfBytesOp = {.name = "_MeanOfBytes",
                                   .schema = "images: uint8 -> means: float32",
                                   .parse = ParseQuantization,
@@ -207,6 +258,18 @@ std::vector<Input> InputsFor(const IntegerFactors& factors) {
 
 }  // namespace
 
+Output QuantizeLinear(const Output& x, float scale, int zero, DType dtype) {
+  const int low = dtype == kInt8 ? -128 : 0;
+  const Quantization how = {scale, zero, low, low + 255};
+  return AddNode(dtype == kInt8 ? kQuantizeLinearOp<kInt8> : kQuantizeLinearOp<kUInt8>, {x},
+                 QuantizationAttrs({&how, 1}));
+}
+
+Output DequantizeLinear(const Output& bytes, float scale, int zero) {
+  const Quantization how = {scale, zero};
+  return AddNode(kDequantizeLinearOp, {bytes}, QuantizationAttrs({&how, 1}));
+}
+
 Output Quantize(const Output& x, const Quantization& how) {
   return AddNode(kQuantizeOp, {x}, QuantizationAttrs({&how, 1}));
 }
@@ -272,18 +335,7 @@ Output ExactProduct(const Output& a, const Output& b) {
 }
 
 Output UnpackBits(const Output& bytes, int bits) {
-  const Shape shape = bytes.shape();
-  if (bits == 8 || !bytes.ok()) return bytes;
-  if (!shape.known() || shape.rank() == 0)
-    return Output(InvalidArgument("packed numbers must have a known size"));
-  std::vector<Output> parts;
-  for (int shift = 0; shift < 8; shift += bits) {
-    const Output shifted = shift == 0 ? bytes : RightShift(bytes, shift);
-    parts.push_back(shift + bits == 8 ? shifted : BitwiseAnd(shifted, (1 << bits) - 1));
-  }
-  std::vector<int64_t> sizes(shape.begin(), shape.end());
-  sizes.back() *= std::ssize(parts);
-  return Reshape(Stack(parts, -1), sizes);
+  return bits == 8 ? bytes : AddNode(kUnpackBitsOp, {bytes}, {{"bits", int64_t{bits}}});
 }
 
 Output Encoded(const Output& whole, const Output& values, const Output& scales, const Output& zeros,

@@ -13,6 +13,11 @@
 
 namespace weir {
 
+// The same as the next two for either kind of byte, with a zero of that kind and no other bounds.
+// They stand for their pieces in a graph, which so has far fewer nodes.
+Output QuantizeLinear(const Output& x, float scale, int zero, DType dtype);
+Output DequantizeLinear(const Output& bytes, float scale, int zero);
+
 // Between float32 and uint8.
 Output Quantize(const Output& x, const Quantization& how);
 Output Dequantize(const Output& bytes, const Quantization& how);

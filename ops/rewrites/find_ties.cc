@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "weir/graph/control_ops.h"
+#include "weir/graph/halves.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/ops/rewrites/find_ties.h"
 #include "weir/ops/rewrites/match.h"
@@ -54,7 +55,7 @@ bool GivesWholeSteps(const Node& node) {
 bool Rounds(const Node& node) {
   if (node.inputs.empty() || !kFloats.contains(node.inputs[0].dtype())) return false;
   if (!node.Is("Cast")) return GivesWholeSteps(node);
-  if (UndoesWidening(node)) return false;
+  if (ReturnsToHalves(node)) return false;
   const DType from = node.inputs[0].dtype(), to = node.outputs[0].dtype;
   return !kFloats.contains(to) || (to != from && SizeOf(to) <= SizeOf(from));
 }

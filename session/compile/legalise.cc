@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/halves.h"
 #include "weir/graph/hints.h"
 #include "weir/session/compile/schedule.h"
 
@@ -21,21 +22,29 @@ bool Narrows(Runtime& runtime, const Node& node) {
 }
 
 // The float32 value that `value` was rounded from, if it is only for its dtype that it was.
-std::optional<Value> Unrounded(Runtime& runtime, Value value) {
+std::optional<Value> Unrounded(Value value) {
   const Node& cast = *value.node;
   if (!cast.Is("Cast") || cast.inputs[0].dtype() != kFloat32) return std::nullopt;
-  // The user's own cast is needless only for a value that the user's graph has in that dtype
-  // anyway.
-  const Node& made = DeclaredHalf(cast) ? cast : *cast.inputs[0].node;
-  const bool needless = DeclaredHalf(made) == value.dtype() &&
-                        !made.attrs.contains(kKeepsTiesHint) && Narrows(runtime, cast);
+  // The user's own cast is needless only for a value that comes of that dtype anyway.
+  const bool returns = cast.source != nullptr && ReturnsToHalves(*cast.source);
+  const Node& made = DeclaredHalf(cast) || returns ? cast : *cast.inputs[0].node;
+  const bool needless =
+      (returns || DeclaredHalf(made) == value.dtype()) && !made.attrs.contains(kKeepsTiesHint);
   return needless ? std::optional(cast.inputs[0]) : std::nullopt;
 }
 
 bool MustWiden(Runtime& runtime, const Node& node) {
   if (node.Is("Cast")) return false;
-  // A view goes with its input, so that no cast stands between the pieces of a pattern.
-  if (node.op->traits.view) return Unrounded(runtime, node.inputs[0]).has_value();
+  // An op that only moves elements goes with its input, so that no cast stands between the pieces
+  // of a pattern.
+  const auto goes_on = [](Value input) {
+    return !kHalves.contains(input.dtype()) || Unrounded(input);
+  };
+  const OpTraits& traits = node.op->traits;
+  const bool moves = traits.view || traits.shape_only || node.Is("Transpose") ||
+                     node.op->moved_inputs.contains(0, static_cast<int>(node.inputs.size()));
+  if (moves && std::ranges::all_of(node.inputs, goes_on)) return true;
+  if (traits.view) return false;
   return Narrows(runtime, node) || (!Runs(runtime, kCpu, node) && !IsLegal(runtime, node));
 }
 
@@ -66,7 +75,7 @@ Edit Widen(Runtime& runtime, const Node& node) {
   const auto is_half = [](Value input) { return kHalves.contains(input.dtype()); };
   if (std::ranges::none_of(node.inputs, is_half)) return {};
   if (node.Is("Cast") && node.outputs[0].dtype == kFloat32) {
-    const std::optional<Value> wide = Unrounded(runtime, node.inputs[0]);
+    const std::optional<Value> wide = Unrounded(node.inputs[0]);
     return wide ? Edit{wide->output()} : Edit();
   }
   if (!MustWiden(runtime, node)) return {};

@@ -38,6 +38,27 @@ Result<Output> LinedUp(Call& call, const Output& x, const Output& parameter) {
   return Gather(parameter, FloorDiv(Iota(call, Dim(x, axis)), block), {axis});
 }
 
+bool IsPerTensor(Call& call) {
+  call.Ignore("axis");
+  const auto is_one = [&](int input) {
+    return !call.has(input) || call.input(input).shape().num_elements() == 1;
+  };
+  return call.Int("block_size", 0) == 0 && is_one(1) && is_one(2);
+}
+
+// The scale at `input` and the zero after it, if they are known and each is one number.
+std::optional<std::pair<float, int>> OnePair(const Call& call, int input) {
+  const auto one = [&](int i) {
+    return call.input(i).shape().num_elements() == 1 ? call.Reals(call.input(i)) : std::nullopt;
+  };
+  const auto scale = one(input), zero = call.has(input + 1) ? one(input + 1) : std::vector{0.0};
+  if (!scale || !zero || call.input(input).dtype() != kFloat32 ||
+      (call.has(input + 1) && !kByteIntegers.contains(call.input(input + 1).dtype()))) {
+    return std::nullopt;
+  }
+  return std::pair(static_cast<float>(scale->front()), static_cast<int>(zero->front()));
+}
+
 Lowered LowerQuantizeLinear(Call& call) {
   const Output x = call.input(0);
   call.Ignore("saturate");  // It concerns only floats of 8 bits.
@@ -48,22 +69,31 @@ Lowered LowerQuantizeLinear(Call& call) {
   const DType of_scale = call.input(1).dtype();
   WEIR_ASSIGN_OR_RETURN(const DType precision,
                         call.Type("precision", kFloats.contains(of_scale) ? of_scale : kFloat32));
+  const bool nibbles = byte || call.context().HasNibbles(call.input(2));
+  if (IsPerTensor(call) && !nibbles && precision == kFloat32) {
+    WEIR_ASSIGN_OR_RETURN(Output bytes, QuantizedResult(call, CastTo(x, kFloat32), 1, dtype));
+    return bytes;
+  }
   WEIR_ASSIGN_OR_RETURN(Output scale, ScaleIn(call, 1, call.Int("block_size", 0) > 0));
   WEIR_ASSIGN_OR_RETURN(scale, LinedUp(call, x, CastTo(scale, precision)));
   WEIR_ASSIGN_OR_RETURN(const Output zero, LinedUp(call, x, ZeroIn(call, 2)));
-  if (!byte && !call.context().HasNibbles(call.input(2)))
-    return Quantized(CastTo(x, precision), scale, zero, dtype);
+  if (!nibbles) return Quantized(CastTo(x, precision), scale, zero, dtype);
   const Output rounded = CastTo(Round(CastTo(x, precision) / scale), kFloat32) + zero;
   const int lowest = dtype == kInt8 ? -8 : 0;
-  const Output nibbles = Cast(Minimum(Maximum(rounded, lowest), lowest + 15), dtype);
-  if (nibbles.ok()) call.context().nibble_values.insert(GraphAccess::ValueOf(nibbles));
-  return nibbles;
+  const Output y = Cast(Minimum(Maximum(rounded, lowest), lowest + 15), dtype);
+  if (y.ok()) call.context().nibble_values.insert(GraphAccess::ValueOf(y));
+  return y;
 }
 
 Lowered LowerDequantizeLinear(Call& call) {
-  const Output x = call.input(0), zeros = ZeroIn(call, 2);
+  const Output x = call.input(0);
   const int64_t block = call.Int("block_size", 0);
   WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("output_dtype", call.input(1).dtype()));
+  if (IsPerTensor(call)) {
+    WEIR_ASSIGN_OR_RETURN(const Output y, DequantizedInput(call, 0));
+    return CastTo(y, dtype);
+  }
+  const Output zeros = ZeroIn(call, 2);
   WEIR_ASSIGN_OR_RETURN(const Output scales, ScaleIn(call, 1, block > 0));
   WEIR_ASSIGN_OR_RETURN(const Output scale, LinedUp(call, x, scales));
   WEIR_ASSIGN_OR_RETURN(const Output zero, LinedUp(call, x, zeros));
@@ -226,13 +256,18 @@ Result<Output> DequantizedBlocks(const Output& x, const Output& scales, const Ou
 
 Result<Output> DequantizedInput(Call& call, int input) {
   WEIR_ASSIGN_OR_RETURN(const Output scale, ScaleIn(call, input + 1));
+  const auto pair =
+      kByteIntegers.contains(call.input(input).dtype()) ? OnePair(call, input + 1) : std::nullopt;
+  if (pair) return DequantizeLinear(call.input(input), pair->first, pair->second);
   return Dequantized(call.input(input), AsScalar(scale), AsScalar(ZeroIn(call, input + 2)));
 }
 
 Result<Output> QuantizedResult(Call& call, const Output& x, int input, DType usual) {
   WEIR_ASSIGN_OR_RETURN(const Output scale, ScaleIn(call, input));
-  return Quantized(x, AsScalar(scale), AsScalar(ZeroIn(call, input + 1)),
-                   call.has(input + 1) ? call.input(input + 1).dtype() : usual);
+  const DType dtype = call.has(input + 1) ? call.input(input + 1).dtype() : usual;
+  const auto pair = kByteIntegers.contains(dtype) ? OnePair(call, input) : std::nullopt;
+  if (pair) return QuantizeLinear(x, pair->first, pair->second, dtype);
+  return Quantized(x, AsScalar(scale), AsScalar(ZeroIn(call, input + 1)), dtype);
 }
 
 Output IntegerProduct(const Output& a, const Output& a_zero, const Output& b,

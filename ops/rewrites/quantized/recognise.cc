@@ -48,35 +48,71 @@ void TakeClamps(Value& x, Quantization& how) {
   }
 }
 
+// What is quantised or dequantised, with the numbers of the bytes' own dtype.
+struct Linear {
+  // Among unsigned bytes, if it is valid.
+  std::optional<Quantization> Unsigned(DType dtype) const {
+    const std::optional<int> own = AsUnsigned(zero, dtype), least = AsUnsigned(low, dtype),
+                             most = AsUnsigned(high, dtype);
+    if (!kByteIntegers.contains(dtype) || scale <= 0 || !own || !least || !most || *least > *most)
+      return std::nullopt;
+    return Quantization{static_cast<float>(scale), *own, *least, *most};
+  }
+
+  Value x;
+  double scale = 0;
+  double zero = 0;
+  double low = 0;
+  double high = 0;
+};
+
+Linear QuantizingAt(const Node& node) {
+  if (node.Is("_QuantizeLinear")) {
+    const auto [scale, zero, low, high] = node.params.as<Quantization>();
+    return {node.inputs[0], scale, 1.0 * zero, 1.0 * low, 1.0 * high};
+  }
+  if (!node.Is("Cast") || node.inputs[0].dtype() != kFloat32) return {};
+  Linear found = {node.inputs[0]};
+  found.high = Peel(found.x, "Minimum").value_or(INFINITY);
+  found.low = Peel(found.x, "Maximum").value_or(INFINITY);
+  found.zero = Peel(found.x, "AddV2").value_or(0);
+  if (!found.x.node->Is("Round")) return {};
+  found.x = found.x.node->inputs[0];
+  found.scale = Peel(found.x, "RealDiv").value_or(1);
+  return found;
+}
+
+Linear DequantizingAt(const Node& node) {
+  if (node.Is("_DequantizeLinear")) {
+    const auto& how = node.params.as<Quantization>();
+    return {node.inputs[0], how.scale, 1.0 * how.zero};
+  }
+  if (!node.Is("Mul") || node.outputs[0].dtype != kFloat32) return {};
+  Value x{&node};
+  const double scale = Peel(x, "Mul").value_or(0), zero = Peel(x, "Sub").value_or(0);
+  return x.node->Is("Cast") ? Linear{x.node->inputs[0], scale, zero} : Linear();
+}
+
 }  // namespace
 
 Edit RecogniseQuantize(const Node& node, const Uses& /*uses*/) {
-  if (!node.Is("Cast") || node.inputs[0].dtype() != kFloat32) return {};
+  Linear found = QuantizingAt(node);
+  if (found.scale == 0) return {};
   const DType dtype = node.outputs[0].dtype;
-  if (!kByteIntegers.contains(dtype)) return {};
-  Value x = node.inputs[0];
-  const std::optional<int> high = AsUnsigned(Peel(x, "Minimum").value_or(INFINITY), dtype);
-  const std::optional<int> low = AsUnsigned(Peel(x, "Maximum").value_or(INFINITY), dtype);
-  const std::optional<int> zero = AsUnsigned(Peel(x, "AddV2").value_or(0), dtype);
-  if (!high || !low || !zero || *low > *high || !x.node->Is("Round")) return {};
-  x = x.node->inputs[0];
-  Quantization how = {static_cast<float>(Peel(x, "RealDiv").value_or(1)), *zero, *low, *high};
-  if (how.scale <= 0) return {};
-  TakeClamps(x, how);
-  const Output bytes = Quantize(x.output(), how);
+  std::optional<Quantization> how = found.Unsigned(dtype);
+  if (!how) return {};
+  TakeClamps(found.x, *how);
+  const Output bytes = Quantize(found.x.output(), *how);
   return {dtype == kInt8 ? FlipSign(bytes) : bytes};
 }
 
 Edit RecogniseDequantize(const Node& node, const Uses& /*uses*/) {
-  if (!node.Is("Mul") || node.outputs[0].dtype != kFloat32) return {};
-  Value x{&node};
-  const double scale = Peel(x, "Mul").value_or(0), shift = Peel(x, "Sub").value_or(0);
-  if (scale <= 0 || !x.node->Is("Cast")) return {};
-  const Output bytes = x.node->input(0);
-  const std::optional<int> zero = AsUnsigned(shift, bytes.dtype());
-  if (!kByteIntegers.contains(bytes.dtype()) || !zero) return {};
-  return {Dequantize(bytes.dtype() == kInt8 ? FlipSign(bytes) : bytes,
-                     {static_cast<float>(scale), *zero})};
+  const Linear found = DequantizingAt(node);
+  const std::optional<Quantization> how =
+      found.scale == 0 ? std::nullopt : found.Unsigned(found.x.dtype());
+  if (!how) return {};
+  return {
+      Dequantize(found.x.dtype() == kInt8 ? FlipSign(found.x.output()) : found.x.output(), *how)};
 }
 
 }  // namespace weir

@@ -1,3 +1,5 @@
+// Dynamic quantising, and the unpacking of numbers that share bytes.
+
 #include <algorithm>
 #include <cmath>
 #include <memory>
@@ -36,10 +38,29 @@ std::unique_ptr<Kernel> DynamicQuantizer(const Problem& problem, ThreadPool& poo
   return KernelOf(run, split.parts() * sizeof(Extremes));
 }
 
-constexpr CpuKernels kDynamicQuantizeRows[] = {{"_DynamicQuantize", OfferMade<DynamicQuantizer>}};
+template <int kBits>
+void Unpack(const uint8_t* bytes, int64_t count, uint8_t* numbers) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) {
+#pragma GCC unroll 4
+    for (int k = 0; k < 8 / kBits; ++k)
+      numbers[i * (8 / kBits) + k] = bytes[i] >> k * kBits & ((1 << kBits) - 1);
+  }
+}
+
+std::unique_ptr<Kernel> Unpacker(const Problem& problem, ThreadPool& /*pool*/) {
+  return KernelOf([unpack = problem.params<int>() == 4 ? Unpack<4> : Unpack<2>,
+                   count = problem.input(0).shape.num_elements()](const KernelArgs& args) {
+    unpack(args.input<uint8_t>(0), count, args.output<uint8_t>(0));
+    return Status();
+  });
+}
+
+constexpr CpuKernels kConversionRows[] = {{"_DynamicQuantize", OfferMade<DynamicQuantizer>},
+                                          {"_UnpackBits", OfferMade<Unpacker>}};
 
 }  // namespace
 
-std::span<const CpuKernels> DynamicQuantizeKernels() { return kDynamicQuantizeRows; }
+std::span<const CpuKernels> ByteConversionKernels() { return kConversionRows; }
 
 }  // namespace weir::cpu
