@@ -15,6 +15,9 @@
 
 namespace weir::processor {
 
+// Keeps the compiler from reasoning about an integer or a pointer.
+#define WEIR_HIDE_NUMBER(number) asm("" : "+r"(number))
+
 #ifdef __x86_64__
 
 // Keeps the compiler from merging the arithmetic before a vector with that after it.
@@ -22,9 +25,12 @@ namespace weir::processor {
 
 // sums += the products of each four unsigned bytes of `a` with the signed ones of `b`. Highway has
 // this only beside much else that some processors with it lack. See MultipliesBytes.
-#define WEIR_DOT_BYTES_512(sums, a, b) asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
-#define WEIR_DOT_BYTES_256(sums, a, b) \
+#define WEIR_DOT_QUADS_512(sums, a, b) asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))
+#define WEIR_DOT_QUADS_256(sums, a, b) \
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b))
+
+// sums += x in 16 bits. With Highway's, g++ keeps each sum in two registers.
+#define WEIR_ADD_SHORTS(sums, x) asm("vpaddw %1, %0, %0" : "+v"(sums) : "v"(x))
 
 // For each turn of a loop that waits for another thread.
 inline void Pause() { _mm_pause(); }

@@ -102,7 +102,15 @@ bool Applies(Value value, std::string_view op, const Cubic& wanted, Value x, con
   constexpr int kMostLevels = 6;
   const Node* node = uses.Sole(value, op);
   const std::optional<Cubic> found = node ? AsCubic(node->inputs[0], x, kMostLevels) : std::nullopt;
-  return found && std::ranges::equal(*found, wanted, NearlyEqual);
+  // A model in 16-bit floats has had to round its coefficients to those.
+  const bool in_halves = found && node->source != nullptr && !node->source->outputs.empty() &&
+                         kHalves.contains(node->source->outputs[0].dtype);
+  const double rounding = !in_halves                                   ? 0
+                          : node->source->outputs[0].dtype == kFloat16 ? 0x1p-10
+                                                                       : 0x1p-7;
+  return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
+           return NearlyEqual(a, b) || std::abs(a - b) <= rounding * std::abs(b);
+         });
 }
 
 bool NearlyEqual(double a, double b) { return std::abs(a - b) <= 1e-6 * std::abs(b); }

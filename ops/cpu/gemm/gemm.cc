@@ -120,11 +120,16 @@ Gemm::Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedul
       grid_(Shared(batch.Results(), batch.TasksPerMatrix(pool), schedule.split)),
       slices_{batch.geometry.depth, 1, schedule.split == Split::kDepth ? batch.Threads(pool) : 1},
       block_depth_(Cut::AtMost(schedule.blocking.depth, slices_.longest(), 1).longest()) {
-  const int64_t tasks = batch.matrices * grid_.tasks() * slices_.parts;
-  tasks_ = WorkSplit(pool, tasks, tasks / batch.Threads(pool));
+  Share(grid_);
+}
+
+void Gemm::Share(const Grid& grid) {
+  grid_ = grid;
+  const int64_t tasks = batch_.matrices * grid_.tasks() * slices_.parts;
+  tasks_ = WorkSplit(pool_, tasks, tasks / batch_.Threads(pool_));
   const auto [down, across] =
-      CopiesA() ? std::array<int64_t, 2>{block_depth_, 1} : batch.geometry.a_strides;
-  row_offsets_ = OffsetsOf({{std::min(schedule.blocking.rows, grid_.rows.longest()), down}});
+      CopiesA() ? std::array<int64_t, 2>{block_depth_, 1} : batch_.geometry.a_strides;
+  row_offsets_ = OffsetsOf({{std::min(schedule_.blocking.rows, grid_.rows.longest()), down}});
   if (across != 1) depth_offsets_ = OffsetsOf({{block_depth_, across}});
 }
 
@@ -138,6 +143,10 @@ Result<bool> Gemm::Pack(const Constant& b) {
             b, b.shape()[0] == geometry.depth && geometry.b_strides[1] == 1 ? 0 : 1, pool_));
     if (compact_) {
       schedule_.blocking.columns = kWidenedColumns;
+      // Threads that divide the rows would each widen every weight.
+      const Grid by_columns = Shared(batch_.Results(), grid_.tasks(), Split::kColumns);
+      if (!InPlace() && by_columns.tasks() == grid_.tasks() && geometry.rows < geometry.columns)
+        Share(by_columns);
       return true;
     }
   }
@@ -225,8 +234,13 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
     return panels;
   }
   if (compact_) {
-    const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
+    Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
     compact_->loops().widen(compact_->PanelsOf(columns), depth, panels);
+    // The tiles fetch as many bytes as these panels have, which cover the next ones in their
+    // format.
+    if (depth.end == whole_depth && columns.end < grid_.columns.length)
+      panels.next =
+          reinterpret_cast<const float*>(compact_->PanelsOf({columns.end, columns.end}).data);
     return panels;
   }
   const Strided<const float> b = MatrixOfB(operands).From(depth.begin, columns.begin);

@@ -96,6 +96,8 @@ class Gemm {
     Stretch columns;
   };
 
+  void Share(const Grid& grid);
+
   bool ByDots() const { return packed_ == nullptr && !compact_ && batch_.IsThin(); }
   // Whether compact weights are multiplied as they are, or else widened a block at a time.
   bool InPlace() const {

@@ -1,7 +1,8 @@
-// Pooling of images of bytes.
+// Pooling of images of bytes, and the change of a colour image to NHWC.
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
@@ -68,8 +69,27 @@ void OfferByteMaxima(const Problem& problem, ThreadPool& pool, Candidates& candi
   if (problem.input(0).shape.num_elements() != 0) OfferMade<ByteMaxima>(problem, pool, candidates);
 }
 
-constexpr CpuKernels kByteImageRows[] = {{"MaxPool", OfferByteMaxima, false, {kUInt8}},
-                                         {"_MeanOfBytes", OfferMade<ByteMeans>}};
+void OfferColoursLast(const Problem& problem, ThreadPool& /*pool*/, Candidates& candidates) {
+  const Shape& shape = problem.input(0).shape;
+  if (ToIntegers(*problem.input(1).constant->held()) != std::vector<int64_t>{0, 2, 3, 1} ||
+      shape[1] != 3 || problem.input(0).dtype != kUInt8)
+    return;
+  const auto run = [batch = shape[0], pixels = shape[2] * shape[3],
+                    loops = FindByteLoops()](const KernelArgs& args) {
+    for (int64_t at = 0; at < batch * 3 * pixels; at += 3 * pixels)
+      loops.interleave_three(args.input<uint8_t>(0) + at, pixels, pixels,
+                             args.output<uint8_t>(0) + at);
+    return Status();
+  };
+  candidates.push_back({.name = "weir:colours_last",
+                        .prepare = [=] { return KernelOf(run); },
+                        .cost = Cost::kSuited});
+}
+
+constexpr CpuKernels kByteImageRows[] = {
+    {"Transpose", OfferColoursLast, false, {kUInt8, kInt32, kInt64}},
+    {"MaxPool", OfferByteMaxima, false, {kUInt8}},
+    {"_MeanOfBytes", OfferMade<ByteMeans>}};
 
 }  // namespace
 

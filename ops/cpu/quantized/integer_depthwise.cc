@@ -87,7 +87,7 @@ class IntegerDepthwise final : public Kernel {
           weights_.resize(weights_.size() + step_bytes);
           int8_t* to = &weights_.back() + 1 - step_bytes;
           for (int64_t c = 0; c < channels_; ++c)
-            more |= TakeFrom(quads[c], loops_.saturates, to + 4 * c);
+            more |= Room().Take(quads[c], loops_.saturates, to + 4 * c);
         }
       }
     }

@@ -52,7 +52,7 @@ class IntegerLayer final : public Kernel {
       });
     sums_at_ = rescaling_.affine_bytes();
     starts_at_ =
-        sums_at_ + kStripeTiles * loops_.tile_rows * layout.panel_width * int64_t{sizeof(int32_t)};
+        sums_at_ + kStripeTiles * kTileRows * layout.panel_width * int64_t{sizeof(int32_t)};
     copy_at_ = starts_at_ + RoundedUp(band_rows_ * int64_t{sizeof(void*)}, kCacheLine);
     task_bytes_ = copy_at_ + RoundedUp(copy_bytes, kCacheLine);
     needs_ = {static_cast<size_t>(grid_.tasks() * task_bytes_),
@@ -76,7 +76,7 @@ class IntegerLayer final : public Kernel {
 
  private:
   void ForEachBand(Stretch rows, const auto& visit) const {
-    const Cut bands = Cut::AtMost(band_rows_, rows.size(), loops_.tile_rows);
+    const Cut bands = Cut::AtMost(band_rows_, rows.size(), kTileRows);
     for (int64_t i = 0; i < bands.parts; ++i) visit(bands[i] + rows.begin);
   }
 
@@ -86,18 +86,19 @@ class IntegerLayer final : public Kernel {
     const uint8_t zero = *args.input<uint8_t>(kIntegerZero);
     images_.Read(args.input<uint8_t>(kIntegerX), zero, band,
                  static_cast<uint8_t*>(At(scratch, copy_at_, 1)), starts);
-    const int64_t tiles = Ceiling(band.size(), loops_.tile_rows),
-                  stripes = Ceiling(tiles, kStripeTiles);
-    const int64_t stripe_rows = Ceiling(tiles, stripes) * loops_.tile_rows;
+    const int64_t tiles = Ceiling(band.size(), kTileRows), stripes = Ceiling(tiles, kStripeTiles);
+    const int64_t stripe_rows = Ceiling(tiles, stripes) * kTileRows;
     for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
       BytePanel b = weights_.PanelFor(panel, tiles);
       const Stretch columns = layout_.ColumnsOf(panel);
       const int64_t channel = layout_.FirstChannelOf(panel);
       for (int64_t first = 0; first < band.size(); first += stripe_rows) {
         const int64_t count = std::min(stripe_rows, band.size() - first);
+        const Stretch rows = Stretch{first, first + count} + band.begin;
+        rescaling_.FetchAhead(args, rows, columns);
         loops_.multiply({starts + first, count, channel, runs_, layout_.quads, zero}, b, sums);
-        rescaling_.Store(args, static_cast<float*>(scratch), {sums, b.vectors * loops_.lanes},
-                         Stretch{first, first + count} + band.begin, columns);
+        rescaling_.Store(args, static_cast<float*>(scratch), {sums, b.vectors * loops_.lanes}, rows,
+                         columns);
       }
     }
   }

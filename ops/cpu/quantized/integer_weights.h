@@ -39,21 +39,28 @@ class CentredWeights {
 
 using Quad = std::array<int, 4>;
 
-// Moves as much of `quad` to the four bytes at `to` as one step can multiply exactly. Returns
-// whether any is left.
-inline bool TakeFrom(Quad& quad, bool saturates, int8_t* to) {
-  for (int i = 0; i < 4; i += 2) {
-    const int first = std::clamp(quad[i], -128, 127);
-    const int second =
-        saturates ? std::clamp(quad[i + 1], -128 - std::min(first, 0), std::min(128 - first, 127))
-                  : std::clamp(quad[i + 1], -128, 127);
-    to[i] = static_cast<int8_t>(first);
-    to[i + 1] = static_cast<int8_t>(second);
-    quad[i] -= first;
-    quad[i + 1] -= second;
+// What the weights in the two 16-bit sums of a column may still come to, of each sign.
+class Room {
+ public:
+  // Moves as much of `quad` to the four bytes at `to` as can be multiplied exactly. Returns whether
+  // any is left.
+  bool Take(Quad& quad, bool saturates, int8_t* to) {
+    for (int i = 0; i < 4; ++i) {
+      int &least = least_[i / 2], &most = most_[i / 2];
+      const int taken = std::clamp(quad[i], least, std::min(most, 127));
+      to[i] = static_cast<int8_t>(taken);
+      quad[i] -= taken;
+      if (!saturates) continue;
+      least -= std::min(taken, 0);
+      most -= std::max(taken, 0);
+    }
+    return (quad[0] | quad[1] | quad[2] | quad[3]) != 0;
   }
-  return (quad[0] | quad[1] | quad[2] | quad[3]) != 0;
-}
+
+ private:
+  std::array<int, 2> least_ = {-128, -128};
+  std::array<int, 2> most_ = {128, 128};
+};
 
 // How a convolution's windows are read as runs of neighbouring bytes, and its columns cut into
 // panels. Groups too narrow for a vector are merged, with zeros between them.
@@ -92,12 +99,14 @@ class IntegerWeights {
     return Ceiling(layout_.ColumnsOf(panel).size(), loops_.lanes);
   }
   int64_t OffsetOf(int64_t panel) const;
-  void PackPanel(const CentredWeights& weights, int64_t panel, int8_t* to,
-                 std::span<std::vector<int8_t>> rests) const;
+  // Returns its BytePanel::batch.
+  int64_t PackPanel(const CentredWeights& weights, int64_t panel, int8_t* to,
+                    std::span<std::vector<int8_t>> rests) const;
 
   PanelLayout layout_;
   IntegerLoops loops_;
-  // The panels, then where each vector's rests begin as if every panel were whole, and the rests.
+  // The panels, each one's batch, where each vector's rests begin as if every panel were whole, and
+  // the rests.
   std::shared_ptr<const Tensor> packed_;
 };
 

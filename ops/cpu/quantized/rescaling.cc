@@ -4,6 +4,7 @@
 #include <span>
 #include <utility>
 
+#include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/geometry/params.h"
 
@@ -126,6 +127,17 @@ void Rescaling::Compose(const KernelArgs& args, Stretch columns, float* affine) 
   }
   if (!RoundsAtOnce()) return;
   for (float* part : {scales, shifts}) divide_(part, &rounding_->scale, part, count);
+}
+
+void Rescaling::FetchAhead(const KernelArgs& args, Stretch rows, Stretch columns) const {
+  const auto fetch = [&](const void* whole, int64_t size) {
+    for (int64_t i = rows.begin; i < rows.end; ++i) {
+      for (int64_t j = columns.begin; j < columns.end; j += kCacheLine / size)
+        __builtin_prefetch(At(whole, i * columns_ + j, size));
+    }
+  };
+  rounding_ ? fetch(args.outputs[0], 1) : fetch(args.outputs[0], sizeof(float));
+  if (residual_input_ && !overwritten_) fetch(args.inputs[*residual_input_], 1);
 }
 
 void Rescaling::Store(const KernelArgs& args, const float* affine, Strided<int32_t> values,

@@ -136,18 +136,47 @@ void SumsToFloats(const Sums& given, const TileEpilogue& epilogue, Strided<float
 // Stores finish(d, scaled, i, j) for each, where `scaled` is in range but not rounded.
 HWY_INLINE void StoreRescaled(const Sums sums, const float* bias, const Quantization how,
                               const Strided<uint8_t> y, const auto& finish) {
-  ForEachPiece<float>(sums.columns, [=](auto d, size_t j) HWY_ATTR {
-    const auto scale = hn::LoadU(d, sums.scales + j), shift = hn::LoadU(d, bias + j);
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < sums.rows; ++i) {
-      const auto scaled = InRange(d, hn::MulAdd(SumAt(d, sums.values, i, j), scale, shift), how);
-      StoreBytes(finish(d, scaled, i, j), y.data + i * y.row_stride + j);
+  const auto rescaled = [=](auto d, int64_t i, size_t j, auto scale, auto shift) HWY_ATTR {
+    return finish(d, InRange(d, hn::MulAdd(SumAt(d, sums.values, i, j), scale, shift), how), i, j);
+  };
+  // Several vectors at once are narrowed and stored far faster.
+  int64_t left = 0;
+  const auto store_strips = [&]<int kVectors>() HWY_ATTR {
+    for (; left + kVectors * kLanes <= sums.columns; left += kVectors * kLanes) {
+      Floats scales[kVectors], shifts[kVectors];
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        scales[v] = hn::LoadU(df, sums.scales + left + v * kLanes);
+        shifts[v] = hn::LoadU(df, bias + left + v * kLanes);
+      }
+      for (int64_t i = 0; i < sums.rows; ++i) {
+        const auto pair = [&](int v) HWY_ATTR {
+          return hn::OrderedDemote2To(
+              d16, rescaled(df, i, left + v * kLanes, scales[v], shifts[v]),
+              rescaled(df, i, left + (v + 1) * kLanes, scales[v + 1], shifts[v + 1]));
+        };
+        uint8_t* to = y.data + i * y.row_stride + left;
+        if constexpr (kVectors == 4) {
+          hn::StoreU(hn::OrderedDemote2To(du8, pair(0), pair(2)), du8, to);
+        } else {
+          const hn::Half<decltype(du8)> half;
+          hn::StoreU(hn::DemoteTo(half, pair(0)), half, to);
+        }
+      }
     }
-  });
+  };
+  store_strips.template operator()<4>();
+  store_strips.template operator()<2>();
+  const auto store_piece = [=](auto d, size_t j) HWY_ATTR {
+    const auto scale = hn::LoadU(d, sums.scales + j), shift = hn::LoadU(d, bias + j);
+    for (int64_t i = 0; i < sums.rows; ++i)
+      StoreBytes(rescaled(d, i, j, scale, shift), y.data + i * y.row_stride + j);
+  };
+  ForEachPiece<float>(sums.columns, store_piece, left);
 }
 
-void SumsToBytes(const Sums& sums, const float* bias, const Quantization& how,
-                 const ByteResidual& residual, Strided<uint8_t> y) {
+HWY_FLATTEN void SumsToBytes(const Sums& sums, const float* bias, const Quantization& how,
+                             const ByteResidual& residual, Strided<uint8_t> y) {
   if (residual.bytes.data == nullptr) {
     return StoreRescaled(sums, bias, how, y,
                          [zero = how.zero](auto d, auto scaled, int64_t, size_t)
@@ -178,6 +207,14 @@ void Maxima(const ByteWindow& given, uint8_t* y) {
   });
 }
 
+void InterleaveThree(const uint8_t* planes, int64_t plane_stride, int64_t count, uint8_t* y) {
+  ForEachVector<uint8_t>(count, [=](auto d, size_t i) HWY_ATTR {
+    const uint8_t* x = planes + i;
+    hn::StoreInterleaved3(hn::LoadU(d, x), hn::LoadU(d, x + plane_stride),
+                          hn::LoadU(d, x + 2 * plane_stride), d, y + 3 * i);
+  });
+}
+
 void AddUp(const uint8_t* x, int64_t rows, int64_t columns, int64_t* totals) {
   constexpr int64_t kBandRows = 256;  // The sums of so many fit 16 bits.
   for (int64_t first = 0; first < rows; first += kBandRows) {
@@ -196,8 +233,8 @@ void AddUp(const uint8_t* x, int64_t rows, int64_t columns, int64_t* totals) {
 }
 
 ByteLoops ByteLoopsOf() {
-  return {Quantize,   Dequantize,   Combine<true>, Combine<false>, LookUp,
-          ExtremesOf, SumsToFloats, SumsToBytes,   Maxima,         AddUp};
+  return {Quantize,     Dequantize,  Combine<true>, Combine<false>,  LookUp, ExtremesOf,
+          SumsToFloats, SumsToBytes, Maxima,        InterleaveThree, AddUp};
 }
 
 }  // namespace

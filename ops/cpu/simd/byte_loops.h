@@ -62,6 +62,8 @@ struct ByteLoops {
 
   void (*maxima)(const ByteWindow& window, uint8_t* y);
 
+  void (*interleave_three)(const uint8_t* planes, int64_t plane_stride, int64_t count, uint8_t* y);
+
   // totals += each of the dense rows.
   void (*add_up)(const uint8_t* x, int64_t rows, int64_t columns, int64_t* totals);
 };

@@ -40,28 +40,41 @@ HWY_INLINE Words RepeatedQuad(const void* from) {
   return hn::Set(d32, quad);
 }
 
-// The sums of the products of neighbouring bytes, unsigned in `a` and signed in `b`. They saturate.
-HWY_INLINE auto PairSums(Words a, Words b) {
-  return hn::SatWidenMulPairwiseAdd(d16, hn::BitCast(du8, a), hn::BitCast(d8, b));
-}
-
-HWY_INLINE Words QuadSums(hn::Vec<hn::ScalableTag<int16_t>> pairs) {
-  return hn::WidenMulPairwiseAdd(d32, pairs, hn::Set(d16, 1));
-}
-
-// sums += those of each four bytes. Without VNNI, the caller sees to it that no pair saturates.
+// Adds the products of the unsigned bytes of `a` with the signed ones of `b`. With VNNI, each four
+// go to a 32-bit sum. Without, each two go to a 16-bit sum, which the caller must keep from
+// overflowing.
 template <bool kVnni>
-HWY_INLINE void AddDots(Words& sums, Words a, Words b) {
+HWY_INLINE void AddProducts(Words& sums, Words a, Words b) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if constexpr (kVnni) {
 #if HWY_TARGET == HWY_AVX3
-    WEIR_DOT_BYTES_512(sums.raw, a.raw, b.raw);
-#elif HWY_TARGET == HWY_AVX2
-    WEIR_DOT_BYTES_256(sums.raw, a.raw, b.raw);
+    WEIR_DOT_QUADS_512(sums.raw, a.raw, b.raw);
+#else
+    WEIR_DOT_QUADS_256(sums.raw, a.raw, b.raw);
 #endif
   } else {
-    sums += QuadSums(PairSums(a, b));
-    WEIR_HIDE_VECTOR(sums.raw);  // Or the compiler reorders the sums, and runs out of registers.
+    WEIR_ADD_SHORTS(sums.raw,
+                    hn::SatWidenMulPairwiseAdd(d16, hn::BitCast(du8, a), hn::BitCast(d8, b)).raw);
   }
+#else
+  sums =
+      hn::BitCast(d32, hn::BitCast(d16, sums) + hn::SatWidenMulPairwiseAdd(d16, hn::BitCast(du8, a),
+                                                                           hn::BitCast(d8, b)));
+#endif
+}
+
+// From 16-bit sums to 32-bit ones.
+HWY_INLINE Words QuadSums(Words pairs) {
+  return hn::WidenMulPairwiseAdd(d32, hn::BitCast(d16, pairs), hn::Set(d16, 1));
+}
+
+// AddProducts to 32-bit sums, with or without VNNI.
+template <bool kVnni>
+HWY_INLINE void AddDots(Words& sums, Words a, Words b) {
+  if constexpr (kVnni) return AddProducts<true>(sums, a, b);
+  sums += hn::WidenMulPairwiseAdd(
+      d32, hn::SatWidenMulPairwiseAdd(d16, hn::BitCast(du8, a), hn::BitCast(d8, b)),
+      hn::Set(d16, 1));
 }
 
 // Beside this number floats have no fraction, so adding it rounds to the nearest, and to even.

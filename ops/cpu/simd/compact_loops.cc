@@ -166,7 +166,7 @@ HWY_FLATTEN void Round(const float* row, int64_t count, RoundedGroup* group) {
   }
 }
 
-// sums += the products of a group of each row with its chunks.
+// sums += the products of a group of each row with its chunks. With nibbles they fit 16 bits.
 template <WeightFormat kFormat, bool kVnni, int kRows>
 HWY_INLINE void AddGroups(const RoundedGroup* const (&rows)[kRows], int64_t group,
                           const uint8_t* chunk, Words (&sums)[2 * kRows]) {
@@ -185,12 +185,7 @@ HWY_INLINE void AddGroups(const RoundedGroup* const (&rows)[kRows], int64_t grou
 #pragma GCC unroll 12
       for (int n = 0; n < 2 * kRows; ++n) {
         const Words quad = RepeatedQuad(rows[n / 2][group].values + k + 4 * half);
-        if constexpr (kVnni) {
-          AddDots<true>(sums[n], weights[n % 2], quad);
-        } else {  // A whole group's products with nibbles fit 16 bits.
-          sums[n] = hn::BitCast(d32, hn::BitCast(d16, sums[n]) + PairSums(weights[n % 2], quad));
-          WEIR_HIDE_VECTOR(sums[n].raw);
-        }
+        AddProducts<kVnni>(sums[n], weights[n % 2], quad);
       }
     }
   }
@@ -229,8 +224,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyRoundedTile(const RoundedGroup* a, const C
 #pragma GCC unroll 12
       for (int n = 0; n < 2 * kRows; ++n) {
         const RoundedGroup& own = rows[n / 2][group];
-        Floats sum =
-            hn::ConvertTo(df, kVnni ? sums[n] : QuadSums(hn::BitCast(d16, sums[n])) + start(n));
+        Floats sum = hn::ConvertTo(df, kVnni ? sums[n] : QuadSums(sums[n]) + start(n));
         if (b.has_zeros)
           sum = hn::NegMulAdd(floats_at(2 + n % 2), hn::Set(df, static_cast<float>(own.sum)), sum);
         totals[n] = hn::MulAdd(sum * floats_at(n % 2), hn::Set(df, own.scale), totals[n]);

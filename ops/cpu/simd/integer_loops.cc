@@ -15,20 +15,14 @@ namespace {
 
 constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
 
-// Without VNNI, AVX2 needs two more of its 16 registers between a product and its sum.
-template <bool kVnni>
-constexpr int kMostRows = kVnni || HWY_TARGET <= HWY_AVX3 ? 6 : 5;
-
 template <bool kVnni, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(const ByteRows& a, int64_t first, BytePanel& b, int32_t* to) {
   constexpr int64_t kStepBytes = kVectors * kVectorBytes;
-  Words sums[kRows][kVectors];
+  constexpr int kSums = kRows * kVectors;
+  Words starts[kVectors];
 #pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) {
-    const Words start = LoadWords(b.data + v * kVectorBytes) * hn::Set(d32, -a.zero);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) sums[i][v] = start;
-  }
+  for (int v = 0; v < kVectors; ++v)
+    starts[v] = LoadWords(b.data + v * kVectorBytes) * hn::Set(d32, -a.zero);
   const uint8_t* rows[kRows];
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) rows[i] = a.starts[first + i] + a.offset;
@@ -36,14 +30,14 @@ HWY_INLINE void MultiplyTile(const ByteRows& a, int64_t first, BytePanel& b, int
   const int8_t* weights = b.data + kStepBytes;
   uintptr_t ahead = b.ahead;
   const uintptr_t step = b.step;
-  const int64_t length = 4 * a.quads;
-  for (const int64_t run : a.runs) {
-    for (int64_t k = run; k < run + length; k += 4, weights += kStepBytes, ahead += step) {
+  // Adds the products of the quads from `k` to `end`, of which there is at least one.
+  const auto add_quads = [&](auto& sums, int64_t k, int64_t end) HWY_ATTR {
+    do {
       if constexpr (kRows <= 2) {
         FetchAhead(weights, kStepBytes);
       } else {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
-        __builtin_prefetch(reinterpret_cast<void*>(ahead), 0, 2);
+        __builtin_prefetch(reinterpret_cast<void*>(ahead += step), 0, 2);
       }
       Words factors[kVectors];
 #pragma GCC unroll 4
@@ -52,18 +46,42 @@ HWY_INLINE void MultiplyTile(const ByteRows& a, int64_t first, BytePanel& b, int
       for (int i = 0; i < kRows; ++i) {
         const Words quad = RepeatedQuad(rows[i] + k);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) AddDots<kVnni>(sums[i][v], quad, factors[v]);
+        for (int v = 0; v < kVectors; ++v)
+          AddProducts<kVnni>(sums[i * kVectors + v], quad, factors[v]);
       }
+      weights += kStepBytes;
+      WEIR_HIDE_NUMBER(weights);  // Or both are worked out anew after each short loop.
+      WEIR_HIDE_NUMBER(ahead);
+    } while ((k += 4) < end);
+  };
+
+  const int64_t length = 4 * a.quads, batch = 4 * b.batch;
+  Words sums[kSums];
+#pragma GCC unroll 24
+  for (int n = 0; n < kSums; ++n) sums[n] = starts[n % kVectors];
+  if constexpr (kVnni) {
+    for (const int64_t run : a.runs) add_quads(sums, run, run + length);
+  }
+#pragma GCC unroll 24
+  for (int n = 0; n < kSums; ++n) hn::StoreU(sums[n], d32, to + n * kLanes);
+
+  // Widening costs as much as multiplying, so it waits for as long as the weights allow.
+  for (const int64_t run : a.runs.first(kVnni ? 0 : a.runs.size())) {
+    for (int64_t k = run; k < run + length; k += batch) {
+      Words pairs[kSums];
+#pragma GCC unroll 24
+      for (Words& pair : pairs) pair = hn::Zero(d32);
+      add_quads(pairs, k, std::min(k + batch, run + length));
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n)
+        hn::StoreU(hn::LoadU(d32, to + n * kLanes) + QuadSums(pairs[n]), d32, to + n * kLanes);
     }
   }
   b.ahead = ahead;
-#pragma GCC unroll 24
-  for (int n = 0; n < kRows * kVectors; ++n)
-    hn::StoreU(sums[n / kVectors][n % kVectors], d32, to + n * kLanes);
 }
 
 // The tiles are as even as they can be, since one with few rows waits for its own sums.
-template <bool kVnni, int kVectors, int kRows = kMostRows<kVnni>>
+template <bool kVnni, int kVectors, int kRows = kTileRows>
 HWY_NOINLINE HWY_FLATTEN void MultiplyTiles(const ByteRows& a, int64_t first, int64_t tiles,
                                             BytePanel& b, int32_t* sums) {
   for (; a.count - first > (kRows - 1) * tiles; --tiles, first += kRows)
@@ -103,10 +121,9 @@ void Multiply(const ByteRows& a, BytePanel& b, int32_t* sums) {
   if constexpr (kVectors > 1) {
     if (b.vectors < kVectors) return Multiply<kVnni, kVectors - 1>(a, b, sums);
   }
-  MultiplyTiles<kVnni, kVectors>(a, 0, Ceiling(a.count, kMostRows<kVnni>), b, sums);
+  MultiplyTiles<kVnni, kVectors>(a, 0, Ceiling(a.count, kTileRows), b, sums);
   for (int v = 0; v < kVectors; ++v) {
-    if (b.rest_offsets[v] != b.rest_offsets[v + 1])
-      AddRests<kVnni, kMostRows<kVnni>>(a, 0, b, v, sums);
+    if (b.rest_offsets[v] != b.rest_offsets[v + 1]) AddRests<kVnni, kTileRows>(a, 0, b, v, sums);
   }
 }
 
@@ -144,7 +161,7 @@ void Depthwise(const DepthwiseLine& given, int32_t* to) {
 }
 
 template <bool kVnni>
-constexpr IntegerLoops kIntegerLoops = {kLanes,          kPanelVectors, kMostRows<kVnni>, !kVnni,
+constexpr IntegerLoops kIntegerLoops = {kLanes,          kPanelVectors, !kVnni,
                                         Multiply<kVnni>, Interleave,    Depthwise<kVnni>};
 
 IntegerLoops IntegerLoopsOf() {

@@ -22,7 +22,7 @@ struct ByteRows {
 };
 
 // What was left of one vector of weights that did not fit their place in a panel. That is so if
-// they exceed a byte once their zero is taken off, or if without VNNI a pair could saturate.
+// they exceed a byte once their zero is taken off, or if without VNNI a 16-bit sum could overflow.
 struct Rest {
   int32_t run;
   int32_t quad;
@@ -34,6 +34,7 @@ struct Rest {
 struct BytePanel {
   const int8_t* data;
   int vectors;
+  int64_t batch;  // Without VNNI, how many quads of a run are added up in 16 bits at a time.
   const int64_t* rest_offsets;  // From `rests`, where those of each vector begin, and the last end.
   const int8_t* rests;
   // Each quad of each tile fetches the line at `ahead` into the cache, and moves it on by `step`.
@@ -59,8 +60,9 @@ inline constexpr int kDepthwisePixels = 7;
 struct IntegerLoops {
   int64_t lanes;
   int panel_vectors;
-  int tile_rows;
-  bool saturates;  // Whether two neighbouring weights must add up to no more than 128 in size.
+  // Whether, for lack of VNNI, each half of a quad is first added up in 16 bits. The weights in
+  // such a sum may then come to no more than 128 of either sign.
+  bool saturates;
 
   // Stores the sums of (a - zero) * b, in dense rows of b.vectors.
   void (*multiply)(const ByteRows& a, BytePanel& b, int32_t* sums);
