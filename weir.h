@@ -56,6 +56,7 @@
 #include "weir/ops/split.h"
 #include "weir/ops/update.h"
 #include "weir/ops/user_op.h"
+#include "weir/quantize/quantize.h"
 #include "weir/session/freeze.h"
 #include "weir/session/session.h"
 // IWYU pragma: end_exports

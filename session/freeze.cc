@@ -85,7 +85,8 @@ Status Publish(const Node& node, std::string name, GraphState& graph, Copies& co
   // A hint may name a node that is gone. Those of a custom gradient name none.
   std::erase_if(copy.attrs, [](const auto& attr) {
     const std::string& name = attr.first;
-    return name.starts_with('_') && name != kGradientTypeHint && !name.starts_with(kGradientHint);
+    return name.starts_with('_') && name != kMayRoundHint && name != kGradientTypeHint &&
+           !name.starts_with(kGradientHint);
   });
   for (Value& input : copy.inputs) input.node = copies.at(input.node);
   for (const Node*& control : copy.controls) control = copies.at(control);

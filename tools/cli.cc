@@ -39,6 +39,7 @@ Status Execute(const CommandLine& line, std::ostream& out) {
   const LoadOptions options{line.signature, line.session.limits, /*lazy_weights=*/true};
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, options));
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
+  if (line.command == Command::kQuantize) return QuantizeModel(line, graph, out);
   if (line.command == Command::kTune) return Tune(line, graph, out);
   return line.command == Command::kBench ? Bench(line, graph, out) : Run(line, graph, out);
 }

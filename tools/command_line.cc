@@ -197,13 +197,30 @@ void AddCommands(CLI::App& app, CommandLine& line) {
       "--train", line.train, "With no model: learn to predict this machine's fastest kernels.");
   Add(tune, "--minutes", "N", Time(line.minutes), "How long to train. The default is 10.")
       ->needs(train);
+
+  CLI::App* quantize = add(Command::kQuantize, "quantize",
+                           "Write a model with its weights in integers, and compare the two.",
+                           "  weir quantize model.onnx small.pb --weights int4 --feeds inputs.npz\n"
+                           "  weir quantize frozen.pb fast.pb --calibrate samples");
+  quantize->usage("Usage: weir quantize MODEL OUT [OPTION]...");
+  const auto keep = [&line](auto& layer) {
+    return !line.quantize.keep_float.emplace_back(layer).empty();
+  };
+  Add(quantize, "OUT", "", Text(line.out), "The .pb or .pbtxt file to write.")->required();
+  Add(quantize, "--weights", "int8|int4",
+      OneOf("int8 or int4", line.quantize.weights,
+            {{"int8", kInt8Weights}, {"int4", kInt4Weights}}),
+      "The default is int8.");
+  Add(quantize, "--calibrate", "FOLDER", Text(line.calibration),
+      "Quantise the activations too, in the ranges that these samples give.");
+  Add(quantize, "--keep", "LAYER", {"a layer's name", keep}, "Leave a layer in float32.");
 }
 
 }  // namespace
 
 Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) {
   CommandLine line;
-  CLI::App app("Runs, times, describes and tunes models.", "weir");
+  CLI::App app("Runs, times, describes, tunes and quantises models.", "weir");
   app.usage("Usage: weir COMMAND MODEL [OPTION]...");
   app.footer("Example:\n  weir run model.onnx --feed input=image.npy --fetch logits=logits.npy");
   app.get_formatter()->enable_footer_formatting(false);

@@ -9,11 +9,12 @@
 #include <string_view>
 #include <vector>
 
+#include "weir/quantize/quantize.h"
 #include "weir/session/session.h"
 
 namespace weir::cli {
 
-enum class Command : uint8_t { kHelp, kVersion, kRun, kBench, kInspect, kTune };
+enum class Command : uint8_t { kHelp, kVersion, kRun, kBench, kInspect, kTune, kQuantize };
 
 // NAME=FILE, split at the last '=', or NAME alone.
 struct NamedFile {
@@ -43,6 +44,9 @@ struct CommandLine {
   std::optional<int> depth;
   bool train = false;
   std::optional<double> minutes;
+  std::string out;
+  std::string calibration;  // A folder.
+  QuantizeOptions quantize;
 
   // The message of an error ends with the usage.
   static Result<CommandLine> Parse(std::span<const std::string_view> words);

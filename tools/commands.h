@@ -13,6 +13,7 @@ void PrintVersion(std::ostream& out);
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out);
+Status QuantizeModel(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Tune(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status TrainProfiles(const CommandLine& line, std::ostream& out);
 
