@@ -40,8 +40,8 @@ std::optional<WeightedLayer> AsLayer(const Node& node) {
 }
 
 bool PassesBytesOn(const Node& node) {
-  return (node.op->traits.view && node.outputs.size() == 1) || node.Is("MaxPool") ||
-         node.Is("Transpose") || node.Is("Pad");
+  return (node.op->traits.view && node.outputs.size() == 1) || node.Is("Identity") ||
+         node.Is("MaxPool") || node.Is("Transpose") || node.Is("Pad");
 }
 
 }  // namespace

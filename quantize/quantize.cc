@@ -120,18 +120,22 @@ class Quantizer {
     Output& shared = by_source_[{value, layer.first_channel}];
     if (!shared.ok()) {
       WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> floats, session_.Run({}, {value.output()}));
+      // The sums of a product of bytes can have only one scale.
+      const Grain grain = options_.calibrate && !layer.is_embedding() ? Grain::kBytesByChannel
+                          : options_.weights == kInt4Weights          ? Grain::kNibbleBlocks
+                                                                      : Grain::kByteBlocks;
       const NameScope scope(graph_, layer.weights.reader->name + "_weights");
-      WEIR_ASSIGN_OR_RETURN(shared, InIntegers(graph_, floats[0], layer.first_channel,
-                                               layer.end_channel, options_.weights));
+      WEIR_ASSIGN_OR_RETURN(
+          shared, InIntegers(graph_, floats[0], layer.first_channel, layer.end_channel, grain));
     }
     return weights_.emplace_back(shared).status();
   }
 
-  // With a scale for each few elements, rounding a product's other factor loses less than its
-  // weights do.
-  static Attrs AttrsFor(const Node& layer) {
+  Attrs AttrsFor(const Node& layer) const {
     Attrs attrs = layer.attrs;
-    if (layer.Is("MatMul") || layer.Is("BatchMatMulV2")) attrs.emplace(kMayRoundHint, true);
+    const bool rounds = options_.round_inputs || options_.weights == kInt4Weights;
+    if (rounds && (layer.Is("MatMul") || layer.Is("BatchMatMulV2")))
+      attrs.emplace(kMayRoundHint, true);
     return attrs;
   }
 

@@ -9,16 +9,18 @@
 
 namespace [[gnu::visibility("default")]] weir {
 
-enum class WeightType : uint8_t {
-  kInt8Weights,  // With a scale for each output channel.
-  kInt4Weights,  // With a scale for each 32. Filters, and matrices of other depths, get 8 bits.
-};
+// A matrix has a scale for each 32 of its weights. A filter, or a matrix whose depth is no multiple
+// of that, has 8 bits and a scale for each output channel.
+enum class WeightType : uint8_t { kInt8Weights, kInt4Weights };
 using enum WeightType;
 
 struct QuantizeOptions {
   WeightType weights = kInt8Weights;
+  // Whether products with 8-bit weights may round their other factor to 8 bits, with a scale for
+  // each 32. That is faster, and loses about as much again. With 4-bit weights they always may.
+  bool round_inputs = false;
   // Whether the layers' inputs become bytes too, in the ranges that the samples give them. That
-  // takes 8-bit weights.
+  // takes 8-bit weights, with a scale for each output channel.
   bool calibrate = false;
   // Typical inputs. Each sample has a tensor for each input of the spec, in order.
   std::vector<std::vector<Tensor>> samples;

@@ -39,6 +39,11 @@ struct Run {
   int64_t stride;
 };
 
+float ByteScale(const Run& run) {
+  const float step = std::abs(run.Extreme()) / 127;
+  return std::isnormal(step) ? step : 1;
+}
+
 // The extreme goes to -8, which has no positive twin. Clipping it a little often serves the rest
 // better.
 float NibbleScale(const Run& run) {
@@ -55,10 +60,18 @@ float NibbleScale(const Run& run) {
   return best;
 }
 
+Output FromNibbles(const Graph& graph, const std::vector<int8_t>& nibbles, Shape shape) {
+  std::vector<uint8_t> pairs(nibbles.size() / 2);
+  for (size_t i = 0; i < pairs.size(); ++i)
+    pairs[i] = (nibbles[2 * i] + 8) | (nibbles[2 * i + 1] + 8) << 4;
+  shape.set(2, shape[2] / 2);
+  return Cast(UnpackBits(Const(graph, Tensor::Of(pairs, shape)), 4), kFloat32) - 8;
+}
+
 }  // namespace
 
 Result<Output> InIntegers(const Graph& graph, const Tensor& weights, int first_channel,
-                          int end_channel, WeightType type) {
+                          int end_channel, Grain grain) {
   const std::span all(static_cast<const float*>(weights.data()), weights.num_elements());
   if (!std::ranges::all_of(all, [](float x) { return std::isfinite(x); }))
     return InvalidArgument("its weights are not all finite");
@@ -68,38 +81,36 @@ Result<Output> InIntegers(const Graph& graph, const Tensor& weights, int first_c
   const bool channels_first = first_channel == 0;
   const int64_t across = channels_first ? depth : 1, along = channels_first ? 1 : channels;
 
-  if (type == kInt4Weights && shape.rank() == 2 && depth % kBlock == 0) {
-    std::vector<float> scales;
-    std::vector<uint8_t> pairs;
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      for (int64_t first = 0; first < depth; first += kBlock) {
-        const Run run = {&all[channel * across + first * along], kBlock, along};
-        const float scale = scales.emplace_back(NibbleScale(run));
-        for (int64_t i = 0; i < kBlock; i += 2)
-          pairs.push_back((run.Rounded(i, scale, -8, 7) + 8) |
-                          (run.Rounded(i + 1, scale, -8, 7) + 8) << 4);
-      }
-    }
-    const Output nibbles =
-        UnpackBits(Const(graph, Tensor::Of(pairs, {channels, depth / kBlock, kBlock / 2})), 4);
-    const Output rows =
-        Reshape((Cast(nibbles, kFloat32) - 8) * Tensor::Of(scales, {channels, depth / kBlock, 1}),
-                {channels, depth});
-    return channels_first ? rows : Transpose(rows, {1, 0});
-  }
+  const bool in_blocks =
+      grain != Grain::kBytesByChannel && shape.rank() == 2 && depth % kBlock == 0;
+  const bool nibbles = in_blocks && grain == Grain::kNibbleBlocks;
+  const int64_t length = in_blocks ? kBlock : depth;
 
+  // Blocks lie channel by channel, and the rest as the weights do.
   std::vector<float> scales;
   std::vector<int8_t> bytes(all.size());
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const Run run = {&all[channel * across], depth, along};
-    const float step = std::abs(run.Extreme()) / 127,
-                scale = scales.emplace_back(std::isnormal(step) ? step : 1);
-    for (int64_t i = 0; i < depth; ++i)
-      bytes[channel * across + i * along] = static_cast<int8_t>(run.Rounded(i, scale, -127, 127));
+    for (int64_t first = 0; first < depth; first += length) {
+      const Run run = {&all[channel * across + first * along], length, along};
+      const float scale = scales.emplace_back(nibbles ? NibbleScale(run) : ByteScale(run));
+      for (int64_t i = 0; i < length; ++i) {
+        bytes[in_blocks ? channel * depth + first + i : channel * across + i * along] =
+            static_cast<int8_t>(nibbles ? run.Rounded(i, scale, -8, 7)
+                                        : run.Rounded(i, scale, -127, 127));
+      }
+    }
   }
-  Shape by_channel = AxesOf(shape, first_channel, end_channel);
-  if (channels_first) by_channel.push_back(1);
-  return Cast(Const(graph, Tensor::Of(bytes, shape)), kFloat32) * Tensor::Of(scales, by_channel);
+  if (!in_blocks) {
+    Shape by_channel = AxesOf(shape, first_channel, end_channel);
+    if (channels_first) by_channel.push_back(1);
+    return Cast(Const(graph, Tensor::Of(bytes, shape)), kFloat32) * Tensor::Of(scales, by_channel);
+  }
+  const Shape blocks = {channels, depth / kBlock, kBlock};
+  const Output whole = nibbles ? FromNibbles(graph, bytes, blocks)
+                               : Cast(Const(graph, Tensor::Of(bytes, blocks)), kFloat32);
+  const Output rows =
+      Reshape(whole * Tensor::Of(scales, {channels, blocks[1], 1}), {channels, depth});
+  return channels_first ? rows : Transpose(rows, {1, 0});
 }
 
 }  // namespace weir

@@ -167,6 +167,11 @@ Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec
   WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
   WEIR_RETURN_IF_ERROR(ReplaceVariables(working, StoreState::Of(runtime->store())));
   WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(working.Order()));
+  // Keras has its outputs wait for every weight, which would keep one that nothing else reads.
+  std::erase_if(working.kept, [](Value value) {
+    while (value.node->Is("Identity")) value = value.node->inputs[0];
+    return value.node->op == &kConstOp;
+  });
   return Publish(working, spec);
 }
 

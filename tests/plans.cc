@@ -6,8 +6,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_split.h"
-#include "hwy/targets.h"
 #include "weir/built_in.h"
+#include "weir/ops/cpu/simd/instructions.h"
 #include "weir/ops/geometry/group.h"
 #include "weir/ops/rewrites/layout/rules.h"
 #include "weir/ops/tune/tuner.h"
@@ -117,19 +117,16 @@ Session DecomposingSession(const Graph& graph) {
   return MakeSession(graph, {.device = kCpu}, backend);
 }
 
-void ForEachInstructionSet(const std::function<void(const std::string& name)>& run) {
-  const absl::Cleanup restore = [] { hwy::SetSupportedTargetsForTest(0); };
-  const int64_t supported = hwy::SupportedTargets();
-  bool ran = false;
-  for (const auto& [target, name] : {std::pair<int64_t, const char*>(HWY_SSE2, "sse2"),
-                                     {HWY_AVX2, "avx2"},
-                                     {HWY_AVX3, "avx512"}}) {
-    if ((supported & target) == 0) continue;
-    hwy::SetSupportedTargetsForTest(target);
-    run(name);
-    ran = true;
+void ForEachInstructionSet(const std::function<void(const std::string& name)>& run,
+                           bool with_vnni) {
+  const absl::Cleanup restore = [] { std::ignore = cpu::UseInstructions(""); };
+  const std::vector<std::string_view> names = cpu::InstructionSets();
+  if (names.empty()) throw std::runtime_error("this machine has none of the instruction sets");
+  for (const std::string_view name : names) {
+    if (name.ends_with("vnni") && !with_vnni) continue;
+    std::ignore = cpu::UseInstructions(name);
+    run(std::string(name));
   }
-  if (!ran) throw std::runtime_error("this machine has none of the instruction sets");
 }
 
 }  // namespace weir

@@ -45,8 +45,9 @@ Session ReferenceSession(const Graph& graph);
 Session DecomposingSession(const Graph& graph);
 
 // Calls `run` with the kernels confined to "sse2", "avx2" and "avx512" in turn, as far as this
-// machine has them. It throws if that is none.
-void ForEachInstructionSet(const std::function<void(const std::string& name)>& run);
+// machine has them. It throws if that is none. Only kernels for bytes have a use for VNNI.
+void ForEachInstructionSet(const std::function<void(const std::string& name)>& run,
+                           bool with_vnni = false);
 
 }  // namespace weir
 

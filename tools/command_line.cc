@@ -211,6 +211,8 @@ void AddCommands(CLI::App& app, CommandLine& line) {
       OneOf("int8 or int4", line.quantize.weights,
             {{"int8", kInt8Weights}, {"int4", kInt4Weights}}),
       "The default is int8.");
+  quantize->add_flag("--round-inputs", line.quantize.round_inputs,
+                     "Let products round their inputs to 8 bits as they run, as those of int4 do.");
   Add(quantize, "--calibrate", "FOLDER", Text(line.calibration),
       "Quantise the activations too, in the ranges that these samples give.");
   Add(quantize, "--keep", "LAYER", {"a layer's name", keep}, "Leave a layer in float32.");

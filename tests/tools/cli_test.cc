@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
@@ -57,6 +58,52 @@ class CliTest : public testing::Test {
 TEST_F(CliTest, RunPrintsTheModelsOutputs) {
   EXPECT_EQ(Weir({"run", "model.pb", "--feed", "x=x.npy"}), 0) << err_;
   EXPECT_EQ(out_, "y: float32[1,2]\n[[0, 2]]\n");
+}
+
+class CliQuantize : public CliTest {
+ protected:
+  CliQuantize() {
+    std::vector<float> weights(2048);
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::sin(static_cast<float>(i));
+    const Graph graph;
+    Identity(MatMul(Placeholder(graph, "x", kFloat32, {1, 32}), Tensor::Of(weights, {32, 64})),
+             "y");
+    EXPECT_TRUE(Save(graph, "dense.pb").ok());
+    examples = Tensor::Of(weights, {64, 32});
+  }
+
+  Tensor examples;
+};
+
+TEST_F(CliQuantize, ReportsTheSizeTheSpeedAndTheError) {
+  ASSERT_EQ(Weir({"quantize", "dense.pb", "small.pb", "--weights", "int4"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(HasSubstr("weights "), HasSubstr("as fast"),
+                          ContainsRegex("% in 'y', at a cosine of 0.99"),
+                          HasSubstr("random inputs"), EndsWith("%  MatMul\n")));
+  EXPECT_LT(fs::file_size("small.pb"), fs::file_size("dense.pb") / 2);
+  EXPECT_EQ(Weir({"bench", "small.pb", "--runs", "1"}), 0) << err_;
+  EXPECT_EQ(Weir({"quantize", "dense.pb", "./dense.pb"}), 1);
+  EXPECT_THAT(err_, HasSubstr("is the model itself"));
+  EXPECT_EQ(Weir({"quantize", "dense.pb"}), 2);
+}
+
+TEST_F(CliQuantize, CalibratesOnAFolderInAnyOfItsForms) {
+  for (const char* file : {"stacked/x.npy", "nested/first/x.npy", "loose/any.npy"}) {
+    fs::create_directories(fs::path(file).parent_path());
+    ASSERT_TRUE(SaveNpy(examples, file).ok());
+    ASSERT_EQ(
+        Weir({"quantize", "dense.pb", "fast.pb", "--calibrate", fs::path(file).begin()->string()}),
+        0)
+        << err_;
+    ASSERT_EQ(Weir({"inspect", "fast.pb", "--plan"}), 0) << err_;
+    EXPECT_THAT(out_, HasSubstr("[weir:integer]"));
+  }
+  fs::create_directory("none");
+  EXPECT_EQ(Weir({"quantize", "dense.pb", "fast.pb", "--calibrate", "none"}), 1);
+  EXPECT_THAT(err_, HasSubstr("none has no samples"));
+  ASSERT_TRUE(SaveNpy(examples.Reshaped({32, 64}), "none/x.npy").ok());
+  EXPECT_EQ(Weir({"quantize", "dense.pb", "fast.pb", "--calibrate", "none"}), 1);
+  EXPECT_THAT(err_, HasSubstr("'x' is float32[1,32], but its array is float32[32,64]"));
 }
 
 TEST_F(CliTest, RunSavesAFetchThatNamesAFile) {

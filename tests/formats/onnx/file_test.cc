@@ -91,6 +91,7 @@ TEST_F(OnnxFile, EveryFormOfTensorIsRead) {
       "initializer { name: 'flags' data_type: 9 dims: 2 raw_data: '\\0\\7' } "
       "initializer { name: 'text' data_type: 8 string_data: 'hi' } "
       "initializer { name: 'nibbles' data_type: 22 dims: 2 raw_data: 'x' } "
+      "initializer { name: 'tiny' data_type: 23 dims: 2 raw_data: 'x' } "
       "sparse_initializer { dims: [2, 2] values { name: 'sparse' data_type: 1 dims: 1 float_data: "
       "5 } "
       "  indices { data_type: 7 dims: [1, 2] int64_data: [1, 0] } } " +
@@ -104,7 +105,9 @@ TEST_F(OnnxFile, EveryFormOfTensorIsRead) {
   EXPECT_THAT(Elements<std::string>(values[2]), ElementsAre("hi"));
   EXPECT_THAT(Elements(values[3]), ElementsAre(0, 0, 5, 0));
   EXPECT_EQ(Elements(values[4]), std::vector<float>(5000, 7));
-  EXPECT_THAT(Session(graph).Run({}, {"nibbles"}), FailsWith("unsupported op: Constant of int4"));
+  EXPECT_THAT(Elements<int8_t>(Must(Session(graph).Run({}, {"nibbles"}))[0]), ElementsAre(-8, 7));
+  EXPECT_THAT(Session(graph).Run({}, {"tiny"}),
+              FailsWith("unsupported op: Constant of float4e2m1"));
 }
 
 TEST_F(OnnxFile, ExternalDataIsReadFromTheFolder) {

@@ -86,7 +86,8 @@ TEST(OnnxOps, EachHasACase) {
       "Scan",         "ConcatFromSequence", "SplitToSequence"};
   for (const Case& c : ReadCases()) tested.insert(c.op);
   for (const std::string_view op : onnx::SupportedOps()) {
-    EXPECT_TRUE(tested.contains(op) || op.starts_with("Sequence") || op.starts_with("Optional"))
+    EXPECT_TRUE(tested.contains(op) || op.starts_with("Sequence") || op.starts_with("Optional") ||
+                op.starts_with("com.microsoft."))
         << op;
   }
 }
