@@ -41,7 +41,8 @@ void AddUnary(Cases& cases) {
   cases.push_back(Applying("WeirLayerNorm", {Spread()}, {{"epsilon", 0.01F}, {"centred", false}}));
   cases.push_back({"_Attention",
                    {Reals({3, 2, 4}), Reals({5, 2, 4}), Reals({5, 2, 3})},
-                   WEIR_FUNCTION({MaskedAttention(x)})});
+                   WEIR_FUNCTION({MaskedAttention(x)}),
+                   {.unknown_ranks = false}});
   cases.push_back(Applying("Cast", {Reals({3})}, {{"DstT", kFloat32}}, kInFloat32));
   for (const char* op :
        {"EluGrad", "LeakyReluGrad", "ReciprocalGrad", "Relu6Grad", "ReluGrad", "RsqrtGrad",

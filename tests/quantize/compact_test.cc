@@ -63,6 +63,18 @@ TEST_F(Compact, HalvesAreWidenedExactly) {
   }
 }
 
+TEST_F(Compact, AModelInHalvesHasNoCastBetweenItsOps) {
+  const auto halves = [&](const Shape& shape) {
+    return Cast(Const(graph, RandomFloats(shape)), kFloat16);
+  };
+  const Output x = Fed(Must(Session(graph).Run({}, {halves({1, 8, 6, 6})}))[0]);
+  const Output image = Conv2D(x, halves({3, 3, 8, 8}), {.format = kNCHW});
+  // Converters keep some ops in float32, between casts.
+  const Output root = Cast(Sqrt(Abs(Cast(Relu(image), kFloat32))), kFloat16);
+  const Output y = MatMul(Reshape(Transpose(root, {0, 2, 3, 1}), {16, 8}), halves({8, 8}));
+  EXPECT_THAT(ExpectLikePieces(y, 4e-3), HasSteps(2, {.op = "Cast"}));
+}
+
 TEST_F(Compact, RoundedRowsLoseNothingIfTheyAreWholeBytes) {
   for (const int highest : {15, 255}) {
     for (const auto [depth, block, zeros] :

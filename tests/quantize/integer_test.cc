@@ -2,6 +2,8 @@
 // pieces are exact too and every tie counts.
 
 #include "tests/quantize/quantized_testing.h"
+#include "weir/built_in.h"
+#include "weir/ops/tune/tuner.h"
 
 namespace weir {
 namespace {
@@ -145,6 +147,31 @@ TEST_F(Integers, ScalesAlongTheDepthLeaveTheProductInFloats) {
   const Output w = Weights({16, 8}) * RandomFloats({16, 1});
   EXPECT_THAT(ExpectLikePieces(MatMul(Image({3, 16}), w), 1e-6),
               HasNoStep({.op = "_IntegerMatMul"}));
+}
+
+TEST_F(Integers, TheLibrarysKernelGivesTheSameBytes) {
+  Backend backend = BuiltInBackend();
+  backend.make_cpu = [make = backend.make_cpu](std::shared_ptr<ThreadPool> pool) {
+    return tune::Amended(make(std::move(pool)), [](const Problem&, Candidates& all) {
+      std::ranges::stable_partition(
+          all, [](const Candidate& each) { return each.name == "onednn:integer"; });
+    });
+  };
+  const Session library = MakeSession(graph, {.threads = 3}, backend);
+  const Output image = Image({2, 9, 7, 64}, 200), rows = Image({3, 20, 300}, 9);
+  const Output hidden =
+      Reals(Bytes(Conv2D(image, Weights({3, 3, 64, 64}), {.padding = kSame}), 8, 128), 8, 128);
+  const Output strided = Conv2D(image, Weights({1, 1, 64, 40}), {.strides = {2, 2}});
+  for (const Output& y : {Bytes(Relu(hidden + image), 4, 0), strided,
+                          Relu(BatchMatMul(rows, Weights({300, 50})) + 3)}) {
+    const PlanView plan =
+        ViewOf(Must(library.Compile({inputs, {y}})), {image.shape(), rows.shape()});
+    if (CountSteps(plan, {.kernel = "onednn:integer"}) == 0)
+      GTEST_SKIP() << "It needs AVX-512 VNNI.";
+    EXPECT_TRUE(Numbers(Must(library.Run(feeds, {y}))[0]) ==
+                Numbers(Must(ReferenceSession(graph).Run(feeds, {y}))[0]))
+        << y.shape();
+  }
 }
 
 TEST_F(Integers, AnEmptyDepthGivesZeros) {

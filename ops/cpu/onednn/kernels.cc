@@ -276,11 +276,6 @@ void OfferOnednn(const Problem& problem, ThreadPool& pool, Candidates& candidate
   candidates.emplace_back(std::move(candidate)).cost = Cost::kLibrary;
 }
 
-bool Has(dnnl::cpu_isa instructions) {
-  const auto wanted = static_cast<unsigned>(instructions);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
-}
-
 // Offers the product in bfloat16, where that should be faster.
 template <Setup kSetup>
 void OfferReduced(const Problem& problem, ThreadPool& pool, Candidates& candidates) {

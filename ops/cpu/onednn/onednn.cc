@@ -290,6 +290,11 @@ bool OnednnKernel::MetInvalid(const KernelArgs& args) {
   return static_cast<const State*>(args.state)->adapter.invalid.load(std::memory_order_relaxed);
 }
 
+bool Has(dnnl::cpu_isa instructions) {
+  const auto wanted = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
 bool SuitsOnednn(const Problem& problem) {
   // Its kernels keep sizes in an int, and it leaves the output unwritten if a sum has no terms.
   const auto fits = [](int64_t size) {

@@ -85,6 +85,8 @@ class OnednnKernel : public Kernel {
   std::shared_ptr<const Tensor> packed_;
 };
 
+bool Has(dnnl::cpu_isa instructions);
+
 // Whether oneDNN can be given the problem: it is in float32, and no input is empty or enormous.
 bool SuitsOnednn(const Problem& problem);
 

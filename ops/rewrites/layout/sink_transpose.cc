@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/hints.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/geometry/axes.h"
@@ -175,6 +176,10 @@ class Sinker {
 Edit SinkTranspose(const Node& node, const Uses& /*uses*/) {
   const auto image = std::ranges::find_if(node.inputs, IsFromNhwc);
   if (image == node.inputs.end()) return {};
+  // The compiler moves a needless rounding the other way, until it meets a widening and is dropped.
+  const bool narrows =
+      node.Is("Cast") && image->dtype() == kFloat32 && kHalves.contains(node.outputs[0].dtype);
+  if (narrows && !node.attrs.contains(kKeepsTiesHint)) return {};
   return Sinker(node, image->shape().rank()).Sink();
 }
 
