@@ -11,7 +11,8 @@ bool ComesOf(DType half, Value value, int& steps_left) {
   bool any = false;
   for (const Value& input : node.inputs) {
     if (input.constant() || !kFloats.contains(input.dtype())) continue;
-    if (--steps_left < 0 || !ComesOf(half, input, steps_left)) return false;
+    if (--steps_left < 0) return false;
+    if (!ComesOf(half, input, steps_left)) return false;
     any = true;
   }
   return any;

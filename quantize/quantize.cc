@@ -32,8 +32,8 @@ std::span<const float> NumbersIn(const Tensor& tensor) {
 // only then puts them in their places.
 class Quantizer {
  public:
-  Quantizer(Graph frozen, const FreezeSpec& spec, const QuantizeOptions& options)
-      : graph_(std::move(frozen)), options_(options), spec_(spec) {
+  Quantizer(const Graph& frozen, const FreezeSpec& spec, const QuantizeOptions& options)
+      : graph_(frozen), options_(options), spec_(spec) {
     for (auto* list : {&spec_.inputs, &spec_.outputs}) {
       for (NamedTensor& named : *list) named.tensor = named.name;
     }
@@ -53,8 +53,8 @@ class Quantizer {
       Node& layer = Rewire(layers_[i].weights, weights_[i]);
       layer.attrs = AttrsFor(layer);
     }
-    WEIR_ASSIGN_OR_RETURN(Graph pruned, Freeze(Session(graph_), spec_));
-    return Quantized{std::move(pruned), std::move(report)};
+    WEIR_ASSIGN_OR_RETURN(const Graph pruned, Freeze(Session(graph_), spec_));
+    return Quantized{pruned, std::move(report)};
   }
 
  private:
@@ -146,6 +146,7 @@ class Quantizer {
     for (size_t i = 0; i < layers_.size(); ++i) {
       const auto [layer, position] = layers_[i].weights;
       std::vector<Input> inputs;
+      inputs.reserve(layer->inputs.size());
       for (const Value& input : layer->inputs) inputs.emplace_back(input.output());
       if (options_.calibrate && position == 1) inputs[0] = rounded_.at(layer->inputs[0]);
       inputs[position] = weights_[i];
@@ -187,8 +188,8 @@ Result<Quantized> Quantize(const Session& session, const FreezeSpec& spec,
     return InvalidArgument("calibrating needs at least one sample");
   if (options.calibrate && options.weights != kInt8Weights)
     return InvalidArgument("calibrating needs 8-bit weights");
-  WEIR_ASSIGN_OR_RETURN(Graph frozen, Freeze(session, spec));
-  return UnlessOutOfMemory([&] { return Quantizer(std::move(frozen), spec, options).Run(); });
+  WEIR_ASSIGN_OR_RETURN(const Graph frozen, Freeze(session, spec));
+  return UnlessOutOfMemory([&] { return Quantizer(frozen, spec, options).Run(); });
 }
 
 }  // namespace weir

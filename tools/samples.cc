@@ -33,7 +33,7 @@ Result<Sample> ReadSample(const std::filesystem::path& path, const Graph& graph)
 // The shape of each of the examples that an array stacks for an input.
 Shape ExampleShape(const Shape& array, const Shape& input) {
   if (array.CompatibleWith(input) || array.rank() == 0) return array;
-  const Shape inner = AxesFrom(array, 1);
+  Shape inner = AxesFrom(array, 1);
   if (inner.CompatibleWith(input)) return inner;
   if (const Shape one = WithAxis(inner, 0, 1); one.CompatibleWith(input)) return one;
   const Shape batch = WithAxis(array, 0, 1);

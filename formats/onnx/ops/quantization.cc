@@ -80,7 +80,7 @@ Lowered LowerQuantizeLinear(Call& call) {
   if (!nibbles) return Quantized(CastTo(x, precision), scale, zero, dtype);
   const Output rounded = CastTo(Round(CastTo(x, precision) / scale), kFloat32) + zero;
   const int lowest = dtype == kInt8 ? -8 : 0;
-  const Output y = Cast(Minimum(Maximum(rounded, lowest), lowest + 15), dtype);
+  Output y = Cast(Minimum(Maximum(rounded, lowest), lowest + 15), dtype);
   if (y.ok()) call.context().nibble_values.insert(GraphAccess::ValueOf(y));
   return y;
 }
@@ -198,7 +198,7 @@ std::span<const OpRow> QuantizationRows() { return kQuantizationRows; }
 Result<Output> ScaleIn(Call& call, int input, bool of_blocks) {
   const Output given = call.input(input);
   WEIR_RETURN_IF_ERROR(given.status());
-  const Output scales = CastTo(given, kFloat32);
+  Output scales = CastTo(given, kFloat32);
   const std::string rule = absl::StrCat("the scale in input ", input, " must be finite",
                                         of_blocks ? "" : " and above zero");
   if (const ConstantPtr& known = GraphAccess::ValueOf(given).constant()) {

@@ -34,8 +34,8 @@ class Rescaling {
   // Asks for the lines that Store is going to touch, which so arrive while the sums are made.
   void FetchAhead(const KernelArgs& args, Stretch rows, Stretch columns) const;
 
-  // For the sums of those `rows` and `columns` of the result. It may overwrite them.
-  void Store(const KernelArgs& args, const float* affine, Strided<int32_t> sums, Stretch rows,
+  // `values` has the sums of those `rows` and `columns` of the result. It may overwrite them.
+  void Store(const KernelArgs& args, const float* affine, Strided<int32_t> values, Stretch rows,
              Stretch columns) const;
 
  private:

@@ -122,9 +122,9 @@ HWY_INLINE void FetchAhead(const void* weights, int64_t bytes) {
   constexpr uintptr_t kDistance = 2048;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < bytes; i += kCacheLine) {
+    const uintptr_t ahead = reinterpret_cast<uintptr_t>(weights) + kDistance + i;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last panel.
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(weights) + kDistance + i));
+    __builtin_prefetch(reinterpret_cast<void*>(ahead));
   }
 }
 

@@ -257,20 +257,21 @@ void MultiplyRounded(const RoundedGroup* a, int64_t rows, const CompactPanels& b
   }
 }
 
+template <WeightFormat kFormat, bool kVnni>
+constexpr CompactLoops kRounding = {Widen<kFormat>, MultiplyThin<kFormat>, Round,
+                                    MultiplyRounded<kFormat, kVnni>};
+
 CompactLoops CompactLoopsOf(WeightFormat format) {
-  const bool vnni = UsesVnni(8 * kVectorBytes);
   if (format == WeightFormat::kFloat16)
     return {Widen<WeightFormat::kFloat16>, MultiplyThin<WeightFormat::kFloat16>};
   if (format == WeightFormat::kBFloat16)
     return {Widen<WeightFormat::kBFloat16>, MultiplyThin<WeightFormat::kBFloat16>};
-  if (format == kNibbles) {
-    return {Widen<kNibbles>, MultiplyThin<kNibbles>, Round,
-            vnni ? MultiplyRounded<kNibbles, kMayHaveVnni> : MultiplyRounded<kNibbles, false>};
-  }
   if constexpr (kMayHaveVnni) {
-    if (vnni)
-      return {Widen<kBytes>, MultiplyThin<kBytes>, Round, MultiplyRounded<kBytes, kMayHaveVnni>};
+    if (UsesVnni(8 * kVectorBytes))
+      return format == kNibbles ? kRounding<kNibbles, kMayHaveVnni>
+                                : kRounding<kBytes, kMayHaveVnni>;
   }
+  if (format == kNibbles) return kRounding<kNibbles, false>;
   return {Widen<kBytes>, MultiplyThin<kBytes>};
 }
 

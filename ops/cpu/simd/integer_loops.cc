@@ -165,7 +165,8 @@ constexpr IntegerLoops kIntegerLoops = {kLanes,          kPanelVectors, !kVnni,
                                         Multiply<kVnni>, Interleave,    Depthwise<kVnni>};
 
 IntegerLoops IntegerLoopsOf() {
-  return UsesVnni(8 * kVectorBytes) ? kIntegerLoops<kMayHaveVnni> : kIntegerLoops<false>;
+  if (UsesVnni(8 * kVectorBytes)) return kIntegerLoops<kMayHaveVnni>;
+  return kIntegerLoops<false>;
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ std::optional<EncodedParts> ByColumn(const Node& node, const Uses& uses) {
   return parts;
 }
 
-Output SumsOf(const Node& node, Output x, const Output& zero, const EncodedParts& weights) {
+Output SumsOf(const Node& node, const Output& x, const Output& zero, const EncodedParts& weights) {
   const IntegerFactors factors = {x, weights.values, zero, Cast(weights.zeros, kInt32)};
   if (IsConv(node)) return IntegerConv(factors, node.params.as<Window>());
   if (!node.params.as<MatMulOptions>().transpose_a) return IntegerMatMul(factors);

@@ -37,6 +37,7 @@ class ByteFunction {
     const Output every = EveryByte(bytes_->output());
     for (const Node* node : order_) {
       std::vector<Input> inputs;
+      inputs.reserve(node->inputs.size());
       for (const Value& input : node->inputs)
         inputs.emplace_back(input == bytes_    ? every
                             : input.constant() ? input.output()

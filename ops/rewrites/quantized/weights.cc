@@ -46,7 +46,8 @@ std::optional<Shape> Regrouped(const Shape& blocks, const Shape& from, const Sha
       if (std::max(size, next->count) % taken != 0) return std::nullopt;
       size /= taken;
       if (among) count = taken;
-      if ((next->count /= taken) == 1) ++next;
+      next->count /= taken;
+      if (next->count == 1) ++next;
     }
     if (size != 1) return std::nullopt;
     regrouped.push_back(count);

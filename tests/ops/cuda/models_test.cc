@@ -11,17 +11,17 @@ namespace {
 using testing::ContainsRegex;
 
 struct Numerics {
-  std::string name;
+  const char* name;
   DType dtype;
   Precision precision;
   float tolerance;  // As a part of the largest result.
 };
 
-const Numerics kNumerics[] = {{"Full", kFloat32, Precision::kFull, 2e-5},
-                              {"TensorFloat32", kFloat32, Precision::kTensorFloat32, 3e-3},
-                              {"Float16", kFloat32, Precision::kFloat16, 3e-3},
-                              {"BFloat16", kFloat32, Precision::kBFloat16, 3e-2},
-                              {"WrittenInFloat16", kFloat16, Precision::kFull, 6e-3}};
+constexpr Numerics kNumerics[] = {{"Full", kFloat32, Precision::kFull, 2e-5},
+                                  {"TensorFloat32", kFloat32, Precision::kTensorFloat32, 3e-3},
+                                  {"Float16", kFloat32, Precision::kFloat16, 3e-3},
+                                  {"BFloat16", kFloat32, Precision::kBFloat16, 3e-2},
+                                  {"WrittenInFloat16", kFloat16, Precision::kFull, 6e-3}};
 
 class GpuModels : public testing::TestWithParam<Numerics> {
  protected:
