@@ -14,6 +14,8 @@
 #include "weir/formats/model.h"
 #include "weir/formats/npy.h"
 #include "weir/formats/trace.h"
+#include "weir/generate/generator.h"
+#include "weir/generate/stateful_runner.h"
 #include "weir/graph/graph.h"
 #include "weir/graph/phase.h"
 #include "weir/graph/replace.h"

@@ -23,7 +23,8 @@ ConstantPtr Constant::Of(Tensor value) {
   return constant;
 }
 
-Result<ConstantPtr> Constant::FromRecipe(DType dtype, const Shape& shape, Recipe recipe) {
+Result<ConstantPtr> Constant::FromRecipe(DType dtype, const Shape& shape, Recipe recipe,
+                                         PartReader read_part) {
   WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
   if (bytes <= kSmallBytes) {
     WEIR_ASSIGN_OR_RETURN(Tensor value, recipe());
@@ -31,6 +32,7 @@ Result<ConstantPtr> Constant::FromRecipe(DType dtype, const Shape& shape, Recipe
   }
   std::shared_ptr<Constant> constant(new Constant(dtype, shape));
   constant->recipe_ = std::move(recipe);
+  constant->read_part_ = std::move(read_part);
   return constant;
 }
 
@@ -75,6 +77,8 @@ std::vector<std::shared_ptr<const Tensor>> Constant::LiveForms() const {
   if (encoding_ != nullptr) {
     for (const ConstantPtr& part : {whole_, encoding_->values})
       std::ranges::move(part->LiveForms(), std::back_inserter(live));
+    if (encoding_->nibbles)
+      std::ranges::move(encoding_->nibbles->LiveForms(), std::back_inserter(live));
   }
   if (held_ != nullptr) live.push_back(held_);
   const std::scoped_lock lock(mutex_);

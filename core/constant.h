@@ -26,6 +26,8 @@ struct Encoding {
   ConstantPtr scales;
   ConstantPtr zeros;
   bool may_round = false;  // Whether a product may round its other factor to 8 bits, in short runs.
+  // The same values again if the model has them two to a byte, in order and from the low end.
+  ConstantPtr nibbles;
 };
 
 // A value that never changes, with the forms that kernels have derived from it.
@@ -38,13 +40,16 @@ class Constant {
   static constexpr size_t kSmallBytes = 16 << 10;
 
   using Recipe = std::function<Result<Tensor>()>;
+  // Copies some bytes of the value without loading the rest. It allocates nothing unless it fails.
+  using PartReader = std::function<Status(size_t offset, size_t count, void* to)>;
 
   // Nothing may write to the host tensor `value` afterwards, and it is not borrowed.
   static ConstantPtr Of(Tensor value);
 
   // `recipe` gives the same host tensor whenever, and on whichever thread, it is called. For a
   // small constant that is at once.
-  static Result<ConstantPtr> FromRecipe(DType dtype, const Shape& shape, Recipe recipe);
+  static Result<ConstantPtr> FromRecipe(DType dtype, const Shape& shape, Recipe recipe,
+                                        PartReader read_part = nullptr);
 
   // The same value as `whole`, which kernels may instead keep in that encoding.
   static ConstantPtr Encoded(const ConstantPtr& whole, Encoding encoding);
@@ -53,6 +58,9 @@ class Constant {
   const Shape& shape() const { return shape_; }
 
   const Encoding* encoding() const { return encoding_.get(); }
+
+  // Null unless the value lies in a file as it is.
+  const PartReader& part_reader() const { return read_part_; }
 
   // The value if it is always in memory, or else null.
   const Tensor* held() const { return held_.get(); }
@@ -86,6 +94,7 @@ class Constant {
   const uint64_t serial_;
   std::shared_ptr<const Tensor> held_;
   Recipe recipe_;
+  PartReader read_part_;
   ConstantPtr
       whole_;  // With an encoding, it has the value and the forms, which all plans so share.
   std::unique_ptr<const Encoding> encoding_;

@@ -75,6 +75,8 @@ struct OpTraits {
   bool stateful = false;
   // Each element of its one output comes from the same element of its inputs, once broadcast.
   bool elementwise = false;
+  // OpDef::size_of holds for each of its outputs.
+  bool outputs_alike = false;
   // Its first `writes` inputs name variables, and output i is the next value of variable i. That
   // is all the op does, so it is not stateful. Its kernel may find output i at input i's address.
   int writes = 0;

@@ -19,6 +19,10 @@ class Uses {
   // How often a value is read, counting a fetch as a read.
   virtual int Count(Value value) const = 0;
 
+  // The nodes that read a value when the compiler last began to go through the graph. Those after
+  // the node in hand have not been rewritten since.
+  virtual std::span<const Node* const> Readers(Value value) const = 0;
+
   virtual Sizes& sizes() const = 0;
 
   // The node that a constant was folded from, whose inputs are constants too, or else null.

@@ -31,8 +31,28 @@ bool HasFewElements(Value value) {
 // Whether the elements of this input reach the output as they are, if at all.
 bool OnlyMoves(const Node& node, int input) {
   if (node.op == &kIdentityOp || node.op->traits.view) return input == 0;
-  return node.op->moved_inputs.contains(input, static_cast<int>(node.inputs.size())) &&
-         kIndices.contains(node.outputs[0].dtype);
+  if (!kIndices.contains(node.outputs[0].dtype)) return false;
+  if (node.Is("SelectV2")) return input != 0;
+  if (node.Is("TensorScatterUpdate")) return input != 1;
+  return node.op->moved_inputs.contains(input, static_cast<int>(node.inputs.size()));
+}
+
+// What an op of two inputs makes of them, if that is sure. A bool is 0 or 1.
+std::optional<Size> Combined(const Node& node, const Size& a, const Size& b) {
+  const auto is_above = [](const Size& x, const Size& y) {
+    return IsAtLeast(x, y) && x.number > y.number;
+  };
+  if (node.Is("AddV2")) return a + b;
+  if (node.Is("Sub")) return a - b;
+  if (node.Is("Mul") || node.Is("BroadcastArgs")) {
+    if (a == Size{1} || b == Size{1}) return a == Size{1} ? b : a;
+    if (node.Is("BroadcastArgs") && a == b) return a;
+  }
+  if ((node.Is("Maximum") || node.Is("Minimum")) && (IsAtLeast(a, b) || IsAtLeast(b, a)))
+    return IsAtLeast(a, b) == node.Is("Maximum") ? a : b;
+  if (node.Is("Equal") && (a == b || is_above(a, b) || is_above(b, a))) return Size{a == b};
+  if (node.Is("Less") && (IsAtLeast(a, b) || is_above(b, a))) return Size{is_above(b, a)};
+  return std::nullopt;
 }
 
 std::string NameOf(Axis axis) {
@@ -59,9 +79,34 @@ std::optional<Size> operator+(Size a, const Size& b) {
   return a;
 }
 
+std::optional<Size> operator-(Size a, const Size& b) {
+  for (const Axis& term : b.open) {
+    const auto found = std::ranges::find(a.open, term);
+    if (found == a.open.end()) return std::nullopt;
+    a.open.erase(found);
+  }
+  return __builtin_sub_overflow(a.number, b.number, &a.number) ? std::nullopt : std::optional(a);
+}
+
+bool IsAtLeast(const Size& a, const Size& b) {
+  const std::optional<Size> excess = a - b;
+  return excess && excess->number >= 0;
+}
+
+bool Size::IsGivenInPart() const {
+  return std::ranges::any_of(open,
+                             [](const Axis& term) { return term.tensor.node->Is(kGivenSizeOp); });
+}
+
+std::optional<Size> Sizes::ValueOf(Value scalar) {
+  const auto elements = Elements(scalar.output());
+  return elements && elements->size() == 1 ? elements->front().size : std::nullopt;
+}
+
 Size Sizes::Of(Axis axis) {
   if (const int64_t known = axis.tensor.shape()[axis.axis]; known != kAny) return {known};
-  if (axis.tensor.index != 0) return {0, {axis}};
+  const OpDef* op = axis.tensor.node->op;
+  if (axis.tensor.index != 0 && (op == nullptr || !op->traits.outputs_alike)) return {0, {axis}};
   Trace(*axis.tensor.node);
   const auto found = followed_.find(std::pair(axis.tensor.node, axis.axis));
   return found != followed_.end() ? found->second : Size{0, {axis}};
@@ -129,13 +174,17 @@ std::optional<std::vector<Integer>> Sizes::Elements(const Output& output) {
   if (!kIndices.contains(output.dtype())) return std::nullopt;
   const Fact fact = Find(GraphAccess::ValueOf(output), 0);
   if (fact.value == nullptr) return std::nullopt;
+  return Decoded(fact);
+}
+
+std::vector<Integer> Sizes::Decoded(const Fact& fact) const {
   std::vector<Integer> elements;
   for (const int64_t number : ToIntegers(*fact.value->held())) {
     Integer& element = elements.emplace_back();
     if (!fact.partial || !IsCode(number)) {
-      element.value = number;
+      element = {.value = number, .size = Size{number}};
     } else if (const size_t index = number - kFirstSizeCode; index < coded_.size()) {
-      element.size_of = coded_[index];
+      element = {.size_of = coded_[index].axis, .size = coded_[index].size};
     }
   }
   return elements;
@@ -172,20 +221,24 @@ Sizes::Fact Sizes::Derive(Value value, int depth) {
     return {};
   }
   if (node.Is("Shape")) return SizesOf(node.inputs[0], value.dtype());
+  if (node.Is(kGivenSizeOp))
+    return {ConstantOf({CodeFor({.size = {0, {{value}}}})}, value.dtype(), {}), /*partial=*/true};
 
   std::vector<Operand> inputs;
+  std::vector<Fact> facts;
   bool partial = false, refused = false;
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     Operand& input = inputs.emplace_back(node.inputs[i].operand());
     if (node.op->traits.shape_only && input.shape.known()) continue;
-    const Fact fact = Find(node.inputs[i], depth);
+    const Fact& fact = facts.emplace_back(Find(node.inputs[i], depth));
     if (fact.value == nullptr) return {};
     input.constant = fact.value;
     partial |= fact.partial;
     refused |= fact.partial && !OnlyMoves(node, i);
   }
   if (node.op == &kIdentityOp) return {inputs[0].constant, partial};
-  if (refused || cpu_ == nullptr) return {};
+  if (refused) return reckons_ ? Reckon(node, facts) : Fact{};
+  if (cpu_ == nullptr) return {};
   if (node.op->lower != nullptr) {
     if (const std::vector<Output> lowered = node.op->lower(node); !lowered.empty()) {
       const Output& output = lowered[value.index];
@@ -205,10 +258,45 @@ Sizes::Fact Sizes::SizesOf(Value tensor, DType dtype) {
   std::vector<int64_t> numbers(tensor.shape().begin(), tensor.shape().end());
   for (int axis = 0; axis < std::ssize(numbers); ++axis) {
     if (numbers[axis] != kAny) continue;
-    numbers[axis] = kFirstSizeCode + std::ssize(coded_);
-    coded_.push_back({tensor, axis});
+    const Axis own = {tensor, axis};
+    numbers[axis] = CodeFor({own, reckons_ ? Of(own) : Size{0, {own}}});
   }
   return {ConstantOf(numbers, dtype, {std::ssize(numbers)}), /*partial=*/true};
+}
+
+int64_t Sizes::CodeFor(const Coded& coded) {
+  if (coded.size.open.empty()) return coded.size.number;
+  coded_.push_back(coded);
+  return kFirstSizeCode + std::ssize(coded_) - 1;
+}
+
+Sizes::Fact Sizes::Reckon(const Node& node, std::span<const Fact> inputs) {
+  const Operand& result = node.outputs[0];
+  const auto is_index = [](Value input) { return kIndices.contains(input.dtype()); };
+  if (inputs.size() != 2 || result.shape.rank() > 1 ||
+      !std::ranges::all_of(node.inputs, is_index) ||
+      (!node.op->traits.elementwise && !node.Is("BroadcastArgs"))) {
+    return {};
+  }
+  const std::vector<Integer> a = Decoded(inputs[0]), b = Decoded(inputs[1]);
+  std::vector<int64_t> numbers(result.shape.num_elements(), kUnknownCode);
+  for (size_t back = 1; back <= numbers.size(); ++back) {
+    // A shorter shape begins with ones, and a single operand is repeated.
+    const auto element = [&](const std::vector<Integer>& list) {
+      if (back <= list.size()) return list[list.size() - back].size;
+      return node.op->traits.elementwise ? list[0].size : Size{1};
+    };
+    const std::optional<Size> x = element(a), y = element(b);
+    if (const std::optional<Size> size = x && y ? Combined(node, *x, *y) : std::nullopt)
+      numbers[numbers.size() - back] = CodeFor({.size = *size});
+  }
+  if (result.dtype != kBool)
+    return {ConstantOf(numbers, result.dtype, result.shape), /*partial=*/true};
+  if (std::ranges::any_of(numbers, IsCode)) return {};
+  Tensor bools = Tensor::Uninitialized(kBool, result.shape);
+  if (!bools.ok()) return {};
+  std::ranges::copy(numbers, static_cast<bool*>(bools.mutable_data()));
+  return {Constant::Of(std::move(bools))};
 }
 
 std::optional<Size> SizeOfFirstInput(Sizes& sizes, const Node& node, int axis) {
@@ -219,8 +307,9 @@ std::optional<Size> SizeOfFirstInput(Sizes& sizes, const Node& node, int axis) {
 std::optional<Size> SizeAsListed(Sizes& sizes, const Node& node, int axis) {
   const auto listed = sizes.Elements(node.input(node.op->shape_inputs.first));
   if (!listed || axis >= std::ssize(*listed)) return std::nullopt;
-  const Axis& source = (*listed)[axis].size_of;
-  return source.tensor.node ? std::optional(sizes.Of(source)) : std::nullopt;
+  const auto& [value, source, size] = (*listed)[axis];
+  if (source.tensor.node != nullptr) return sizes.Of(source);
+  return size && size->number >= 0 ? size : std::nullopt;
 }
 
 }  // namespace weir

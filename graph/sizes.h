@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -29,8 +30,14 @@ struct Axis {
   friend bool operator==(const Axis&, const Axis&) = default;
 };
 
+// The op of a scalar that a run is given as a size, such as the length of a cache. An Axis of its
+// result stands for that scalar.
+inline constexpr std::string_view kGivenSizeOp = "_GivenSize";
+
 // A number plus the sizes of some axes, each of which follows from no other: "past + 1".
 struct Size {
+  bool IsGivenInPart() const;
+
   int64_t number = 0;
   std::vector<Axis> open;
 
@@ -40,20 +47,33 @@ struct Size {
 // Nothing if the sum has too many terms to be of use.
 std::optional<Size> operator+(Size a, const Size& b);
 
+// Nothing if `b` has a term that `a` lacks.
+std::optional<Size> operator-(Size a, const Size& b);
+
+// Whether that is sure.
+bool IsAtLeast(const Size& a, const Size& b);
+
 // One element of a tensor of integers.
 struct Integer {
   std::optional<int64_t> value;
-  Axis size_of;  // Without a value, it may still be known to be the size of this.
+  Axis size_of;              // Without a value, it may still be known to be the size of this.
+  std::optional<Size> size;  // What it comes to, in either case or by arithmetic.
 };
 
 // It remembers its answers, so the nodes that it has been asked about must stay as they are.
 class Sizes {
  public:
   // It works values out with the kernels of `cpu`. Without one it sees only constants and shapes.
-  explicit Sizes(std::shared_ptr<Device> cpu = nullptr) : cpu_(std::move(cpu)) {}
+  // Where only placeholders can be fed, it also `reckons` with open sizes: it adds and compares
+  // them.
+  explicit Sizes(std::shared_ptr<Device> cpu = nullptr, bool reckons = false)
+      : cpu_(std::move(cpu)), reckons_(reckons) {}
 
   // The tensor has a rank.
   Size Of(Axis axis);
+
+  // That of a tensor of one integer.
+  std::optional<Size> ValueOf(Value scalar);
 
   // The size to which `operands` broadcast along an axis that is counted from the end, if it is
   // sure to be one of theirs.
@@ -82,19 +102,28 @@ class Sizes {
     bool partial = false;
   };
 
+  struct Coded {
+    Axis axis;  // Its tensor has no node if the size was reckoned.
+    Size size;
+  };
+
   void Trace(const Node& root);
   std::optional<Size> Follow(const Node& node, int axis);
 
   Fact Find(Value value, int depth);
   Fact Derive(Value value, int depth);
   Fact SizesOf(Value tensor, DType dtype);
+  Fact Reckon(const Node& node, std::span<const Fact> inputs);
+  int64_t CodeFor(const Coded& coded);
+  std::vector<Integer> Decoded(const Fact& fact) const;
 
   const std::shared_ptr<Device> cpu_;
+  const bool reckons_;
   absl::flat_hash_set<const Node*> traced_;
   absl::flat_hash_map<std::pair<const Node*, int>, Size> followed_;  // By axis of output 0.
   absl::flat_hash_map<Value, Fact> facts_;
   absl::flat_hash_set<const Node*> assumed_;
-  std::vector<Axis> coded_;  // What each code stands for.
+  std::vector<Coded> coded_;  // What each code stands for.
 };
 
 // Rules for OpDef::size_of.

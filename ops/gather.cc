@@ -2,6 +2,7 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/geometry/indexing.h"
@@ -33,6 +34,19 @@ Result<Shape> GatherShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(const std::optional<int64_t> axis, IntegerFrom(node, 2, "the axis"));
   if (!axis) return Shape::UnknownRank();
   return Gathered(node.shape(0), node.shape(1), {*axis, node.params<GatherOptions>().batch_axes});
+}
+
+std::optional<Size> GatheredSize(Sizes& sizes, const Node& node, int axis) {
+  const Value x = node.inputs[0], indices = node.inputs[1];
+  const std::optional<Size> given = sizes.ValueOf(node.inputs[2]);
+  if (!given || !given->open.empty() || node.params.as<GatherOptions>().batch_axes != 0)
+    return std::nullopt;
+  const Result<int> along = ResolveAxis(given->number, x.shape().rank());
+  if (!along.ok()) return std::nullopt;
+  const int added = indices.shape().rank();
+  if (axis < *along) return sizes.Of({x, axis});
+  return axis < *along + added ? sizes.Of({indices, axis - *along})
+                               : sizes.Of({x, axis - added + 1});
 }
 
 Result<Shape> GatherNdShape(const Inference& node) {
@@ -111,6 +125,7 @@ constexpr OpDef kGatherOps[] = {
      .parse = ParseGather,
      .infer = InferWithShape<GatherShape>,
      .shape_inputs = {2, 2},
+     .size_of = GatheredSize,
      .moved_inputs = {0, 0},
      .gradient = GatherGradient},
     {.name = "ResourceGather",

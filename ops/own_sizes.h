@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "weir/graph/output.h"
+#include "weir/graph/sizes.h"
 
 namespace weir {
 
@@ -16,6 +16,9 @@ struct NewSize {
 
 // Reshape with no arithmetic on shapes, as the op _ReshapeByOwnSizes. Only rewrites make it.
 Output ReshapeByOwnSizes(const Input& x, std::span<const NewSize> sizes);
+
+// Whether a StridedSlice is sure to take all of an axis of its input, and to leave it in its place.
+bool KeepsAxisWhole(Sizes& sizes, const Node& slice, int axis);
 
 }  // namespace weir
 

@@ -4,6 +4,7 @@
 
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/gradient_rules.h"
@@ -36,6 +37,13 @@ Result<Shape> RangeShape(const Inference& node) {
                                                    : RangeSize<int64_t>;
   WEIR_ASSIGN_OR_RETURN(const int64_t size, size_of(node));
   return Shape{size};
+}
+
+std::optional<Size> RangeLength(Sizes& sizes, const Node& node, int /*axis*/) {
+  const std::optional<Size> start = sizes.ValueOf(node.inputs[0]),
+                            limit = sizes.ValueOf(node.inputs[1]);
+  if (!start || !limit || sizes.ValueOf(node.inputs[2]) != Size{1}) return std::nullopt;
+  return IsAtLeast(*limit, *start) ? *limit - *start : std::nullopt;
 }
 
 Params ParseOneHot(AttrReader& attrs) { return Params::Of(attrs.Get<int64_t>("axis")); }
@@ -140,6 +148,7 @@ constexpr OpDef kPositionalOps[] = {
                 kFloats | kIndices},
      .infer = InferWithShape<RangeShape>,
      .shape_inputs = {0, 2},
+     .size_of = RangeLength,
      .gradient = RangeGradient},
     {.name = "ReverseSequence",
      .schema = {"input: T, seq_lengths: Tlen -> output: T; seq_dim: int, batch_dim: int = 0, Tlen: "

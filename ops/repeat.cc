@@ -74,6 +74,12 @@ std::vector<Output> TileGradient(const Backward& op) {
   return {Sum(Reshape(op.dy(), sizes), Range(0, 2 * NumAxesOf(op.x()), 2))};
 }
 
+std::optional<Size> UntiledSize(Sizes& sizes, const Node& node, int axis) {
+  const auto multiples = sizes.Elements(node.input(1));
+  const bool once = multiples && axis < std::ssize(*multiples) && (*multiples)[axis].value == 1;
+  return once ? SizeOfFirstInput(sizes, node, axis) : std::nullopt;
+}
+
 constexpr OpDef kRepeatOps[] = {
     {.name = "Fill",
      .schema = {"dims: index_type, value: T -> output: T; index_type: type = int32", kIndices,
@@ -102,6 +108,7 @@ constexpr OpDef kRepeatOps[] = {
                 kAllDTypes},
      .infer = InferWithShape<TiledShape>,
      .shape_inputs = {1, 1},
+     .size_of = UntiledSize,
      .gradient = TileGradient},
 };
 

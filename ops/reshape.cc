@@ -59,6 +59,65 @@ Result<Shape> ReshapedShape(const Inference& node) {
   return Fitted(node.shape(0), ToIntegers(*node.value(1)));
 }
 
+// The size that a -1 at `axis` stands for, if the `others` cancel against those of `x`.
+std::optional<Size> SizeLeftOver(Sizes& sizes, Value x, int axis,
+                                 const std::vector<std::optional<Size>>& others) {
+  if (!x.shape().has_rank()) return std::nullopt;
+  std::vector<Size> open;
+  Shape own, taken;
+  for (int i = 0; i < x.shape().rank(); ++i) {
+    Size size = sizes.Of({x, i});
+    if (size.open.empty()) {
+      own.push_back(size.number);
+    } else {
+      open.push_back(std::move(size));
+    }
+  }
+  for (int i = 0; i < std::ssize(others); ++i) {
+    if (i == axis) continue;
+    if (!others[i] || others[i]->number < 0) return std::nullopt;
+    if (others[i]->open.empty()) {
+      taken.push_back(others[i]->number);
+      continue;
+    }
+    const auto found = std::ranges::find(open, *others[i]);
+    if (found == open.end()) return std::nullopt;
+    open.erase(found);
+  }
+  const int64_t whole = own.num_elements(), part = taken.num_elements();
+  if (whole <= 0 || part <= 0 || whole % part != 0) return std::nullopt;
+  // With a second open size, both might be zero, and then any size would fit.
+  if (open.size() == 1 && whole == part && own.rank() + 1 == x.shape().rank()) return open[0];
+  return open.empty() ? std::optional(Size{whole / part}) : std::nullopt;
+}
+
+std::optional<Size> ReshapedSize(Sizes& sizes, const Node& node, int axis) {
+  const auto listed = sizes.Elements(node.input(1));
+  if (!listed || axis >= std::ssize(*listed) || (*listed)[axis].value != -1)
+    return SizeAsListed(sizes, node, axis);
+  std::vector<std::optional<Size>> all(listed->size());
+  for (int i = 0; i < std::ssize(all); ++i) all[i] = SizeAsListed(sizes, node, i);
+  return SizeLeftOver(sizes, node.inputs[0], axis, all);
+}
+
+std::optional<Size> SizeByOwnSizes(Sizes& sizes, const Node& node, int axis) {
+  std::vector<std::optional<Size>> all;
+  for (const auto [number, is_axis] : node.params.as<std::vector<NewSize>>())
+    all.emplace_back(is_axis ? sizes.Of({node.inputs[0], static_cast<int>(number)}) : Size{number});
+  return all[axis] == Size{-1} ? SizeLeftOver(sizes, node.inputs[0], axis, all) : all[axis];
+}
+
+// For an op that only adds or drops axes of size 1, and so keeps the open ones in order.
+std::optional<Size> SizeInOrder(Sizes& sizes, const Node& node, int axis) {
+  const Shape &input = node.inputs[0].shape(), &output = node.outputs[0].shape;
+  if (std::ranges::count(input, kAny) != std::ranges::count(output, kAny)) return std::nullopt;
+  int64_t earlier = std::count(output.begin(), output.begin() + axis, kAny);
+  for (int i = 0; i < input.rank(); ++i) {
+    if (input[i] == kAny && earlier-- == 0) return sizes.Of({node.inputs[0], i});
+  }
+  return std::nullopt;
+}
+
 Params ParseOwnSizes(AttrReader& attrs) {
   const auto numbers = attrs.Get<std::vector<int64_t>>("numbers");
   const auto is_axis = attrs.Get<std::vector<int64_t>>("is_axis");
@@ -200,24 +259,27 @@ constexpr OpDef kReshapeOps[] = {
      .infer = InferWithShape<ReshapedShape>,
      .shape_inputs = {1, 1},
      .traits = {.view = true},
-     .size_of = SizeAsListed,
+     .size_of = ReshapedSize,
      .gradient = ReshapeGradient},
     {.name = "_ReshapeByOwnSizes",
      .schema = {"x: T -> y: T; numbers: [int], is_axis: [int]", kAllDTypes},
      .parse = ParseOwnSizes,
      .infer = InferWithShape<ShapeByOwnSizes>,
-     .traits = {.view = true}},
+     .traits = {.view = true},
+     .size_of = SizeByOwnSizes},
     {.name = "Squeeze",
      .schema = {"input: T -> output: T; squeeze_dims: [int] = []", kAllDTypes},
      .parse = ParseSqueeze,
      .infer = InferWithShape<SqueezedShape>,
      .traits = {.view = true},
+     .size_of = SizeInOrder,
      .gradient = ReshapeGradient},
     {.name = "ExpandDims",
      .schema = {"input: T, dim: Tdim -> output: T; Tdim: type = int32", kAllDTypes},
      .infer = InferWithShape<ExpandedShape>,
      .shape_inputs = {1, 1},
      .traits = {.view = true},
+     .size_of = SizeInOrder,
      .gradient = ReshapeGradient},
     {.name = "EnsureShape",
      .schema = {"input: T -> output: T; shape: shape", kAllDTypes},

@@ -1,15 +1,18 @@
 #include "weir/ops/slice.h"
 
 #include <bit>
+#include <limits>
 
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/geometry/axes.h"
 #include "weir/ops/geometry/selection.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/own_sizes.h"
 #include "weir/ops/rearrange.h"
 
 namespace weir {
@@ -67,6 +70,11 @@ Result<Shape> PartOf(const Shape& whole, const Inference& node) {
 
 Result<Shape> StridedShape(const Inference& node) { return PartOf(node.shape(0), node); }
 
+std::optional<Size> UnslicedSize(Sizes& sizes, const Node& node, int axis) {
+  return KeepsAxisWhole(sizes, node, axis) ? std::optional(sizes.Of({node.inputs[0], axis}))
+                                           : std::nullopt;
+}
+
 // StridedSliceGrad(shape, begin, end, strides, dy) puts dy into that part of zeros of that shape.
 Result<Shape> UnslicedShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(Shape whole, ShapeFrom(node, 0));
@@ -119,6 +127,7 @@ constexpr OpDef kSliceOps[] = {
      .parse = ParseStridedSlice,
      .infer = InferWithShape<StridedShape>,
      .shape_inputs = {1, 3},
+     .size_of = UnslicedSize,
      .moved_inputs = {0, 0},
      .gradient = StridedSliceGradient},
     kStridedSliceGrad,
@@ -127,6 +136,22 @@ constexpr OpDef kSliceOps[] = {
 consteval const OpDef& SliceOp(std::string_view name) { return OpNamed(kSliceOps, name); }
 
 }  // namespace
+
+bool KeepsAxisWhole(Sizes& sizes, const Node& slice, int axis) {
+  const auto& masks = slice.params.as<StridedSliceOptions>();
+  if ((masks.ellipsis_mask | masks.new_axis_mask | masks.shrink_axis_mask) != 0) return false;
+  const auto begin = sizes.Elements(slice.input(1)), end = sizes.Elements(slice.input(2)),
+             strides = sizes.Elements(slice.input(3));
+  if (!begin || !end || !strides || std::ssize(*begin) > slice.inputs[0].shape().rank())
+    return false;
+  if (axis >= std::ssize(*begin)) return true;
+  const std::optional<Size>& last = (*end)[axis].size;
+  const bool from_first = (masks.begin_mask >> axis & 1) != 0 || (*begin)[axis].value == 0;
+  const bool to_last = (masks.end_mask >> axis & 1) != 0 ||
+                       (*end)[axis].value == std::numeric_limits<int64_t>::max() ||
+                       (last && IsAtLeast(*last, sizes.Of({slice.inputs[0], axis})));
+  return from_first && to_last && (*strides)[axis].value == 1;
+}
 
 std::span<const OpDef> SliceOps() { return kSliceOps; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/geometry/params.h"
@@ -96,12 +97,24 @@ std::vector<Output> UnpackGradient(const Backward& op) {
   return {Stack(op.dys(), op.params<PackParams>().axis)};
 }
 
+template <int kValue, int kAxis>
+std::optional<Size> UnsplitSize(Sizes& sizes, const Node& node, int axis) {
+  const std::optional<Size> along = sizes.ValueOf(node.inputs[kAxis]);
+  const int rank = node.inputs[kValue].shape().rank();
+  if (!along || !along->open.empty() || rank == kAny || along->number == axis ||
+      along->number == axis - rank)
+    return std::nullopt;
+  return sizes.Of({node.inputs[kValue], axis});
+}
+
 constexpr OpDef kSplitOps[] = {
     {.name = "Split",
      .schema = {"split_dim: int32, value: T -> output: T*num_split", kAllDTypes},
      .parse = ParseSplit,
      .infer = InferSplit,
      .shape_inputs = {0, 0},
+     .traits = {.outputs_alike = true},
+     .size_of = UnsplitSize<1, 0>,
      .gradient = SplitGradient},
     {.name = "SplitV",
      .schema = {"value: T, size_splits: Tlen, split_dim: int32 -> output: T*num_split; Tlen: type "
@@ -110,6 +123,8 @@ constexpr OpDef kSplitOps[] = {
      .parse = ParseSplit,
      .infer = InferSplitV,
      .shape_inputs = {1, 2},
+     .traits = {.outputs_alike = true},
+     .size_of = UnsplitSize<0, 2>,
      .moved_inputs = {0, 0},
      .gradient = SplitVGradient},
     {.name = "Unpack",

@@ -49,6 +49,7 @@ class Plan {
  private:
   friend class Session;
   friend class Runner;
+  friend class StatefulRunner;
   friend struct PlanAccess;
   struct State;
 

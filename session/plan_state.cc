@@ -23,7 +23,7 @@ Result<std::shared_ptr<Plan::State>> Plan::State::Compile(std::shared_ptr<Runtim
   auto state = std::make_shared<State>();
   state->budget = &runtime->budget();
   WEIR_ASSIGN_OR_RETURN(state->binder, MakeBinder(std::move(runtime), request));
-  state->num_fetches = request.fetches.size();
+  state->num_fetches = state->binder->program().fetches.size();
   state->request = std::move(request);
   state->budget->AddReclaimable(state);
   return state;

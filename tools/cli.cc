@@ -36,8 +36,10 @@ Status Execute(const CommandLine& line, std::ostream& out) {
   std::optional<CancelScope> deadline;
   if (line.timeout) deadline.emplace(std::chrono::duration<double>(*line.timeout));
   if (line.train) return TrainProfiles(line, out);
+  const auto start = std::chrono::steady_clock::now();
   const LoadOptions options{line.signature, line.session.limits, /*lazy_weights=*/true};
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, options));
+  if (line.command == Command::kGenerate) return Generate(line, graph, start, out);
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
   if (line.command == Command::kQuantize) return QuantizeModel(line, graph, out);
   if (line.command == Command::kTune) return Tune(line, graph, out);

@@ -154,6 +154,37 @@ void AddCommonOptions(CLI::App* app, CommandLine& line) {
       "Fail if loading and running the model take longer.");
 }
 
+void AddGenerateOptions(CLI::App* app, CommandLine& line) {
+  GenerateOptions& options = line.generate;
+  const auto real = [](float& to) -> Reader {
+    return {"a number", [&to](const std::string& text) { return absl::SimpleAtof(text, &to); }};
+  };
+  const auto seed = [&options](const std::string& text) {
+    return absl::SimpleAtoi(text, &options.seed);
+  };
+  const auto stop = [&options](const std::string& text) {
+    return ParseSize(text, options.stop_tokens.emplace_back());
+  };
+  for (const char* other : {"--fetch", "--init"}) app->remove_option(app->get_option(other));
+  Add(app, "--prompt", "IDS.npy", Text(line.prompt), "The token ids to continue.")->required();
+  Add(app, "--tokens", "N", Count(options.max_tokens), "How many to add. The default is 128.");
+  Add(app, "--out", "IDS.npy", Text(line.out), "Save the new ids, instead of printing them.");
+  app->add_flag("--json", line.json, "Print one JSON object, with the times.");
+  Add(app, "--temperature", "T", real(options.temperature),
+      "Draw each token. The default, 0, takes the likeliest.");
+  Add(app, "--top-k", "N", Count(options.top_k), "Draw only from the N likeliest.");
+  Add(app, "--top-p", "P", real(options.top_p),
+      "Draw only from the likeliest whose chances come to P.");
+  Add(app, "--repetition-penalty", "R", real(options.repetition_penalty),
+      "Above 1, make repeats less likely.");
+  Add(app, "--seed", "N", {"a whole number from 0", seed}, "For the draws. The default is 0.");
+  Add(app, "--stop", "ID", {"a token id", stop}, "End after this token.");
+  app->add_flag("--float16-cache", line.float16_cache,
+                "Keep the keys and values in half the memory.");
+  Add(app, "--encoder", "FILE", Text(line.encoder),
+      "The encoder of the model, whose inputs are then fed.");
+}
+
 void AddCommands(CLI::App& app, CommandLine& line) {
   const auto add = [&](Command command, const std::string& name, const char* summary,
                        const char* examples) {
@@ -162,7 +193,7 @@ void AddCommands(CLI::App& app, CommandLine& line) {
     own->footer(absl::StrCat("Examples:\n", examples));
     own->callback([&line, command] { line.command = command; });
     AddCommonOptions(own, line);
-    if (command != Command::kRun) AddSizeOptions(own, line);
+    if (command != Command::kRun && command != Command::kGenerate) AddSizeOptions(own, line);
     return own;
   };
   add(Command::kRun, "run", "Run a model once, and print or save what it fetches.",
@@ -216,13 +247,21 @@ void AddCommands(CLI::App& app, CommandLine& line) {
   Add(quantize, "--calibrate", "FOLDER", Text(line.calibration),
       "Quantise the activations too, in the ranges that these samples give.");
   Add(quantize, "--keep", "LAYER", {"a layer's name", keep}, "Leave a layer in float32.");
+
+  AddGenerateOptions(
+      add(Command::kGenerate, "generate", "Continue a list of token ids with a language model.",
+          "  weir generate model.onnx --prompt ids.npy --tokens 64 --out new.npy\n"
+          "  weir generate decoder.onnx --encoder encoder.onnx --feed input_features=mel.npy "
+          "--prompt ids.npy"),
+      line);
 }
 
 }  // namespace
 
 Result<CommandLine> CommandLine::Parse(std::span<const std::string_view> words) {
   CommandLine line;
-  CLI::App app("Runs, times, describes, tunes and quantises models.", "weir");
+  CLI::App app("Runs, times, describes, tunes and quantises models, and generates with them.",
+               "weir");
   app.usage("Usage: weir COMMAND MODEL [OPTION]...");
   app.footer("Example:\n  weir run model.onnx --feed input=image.npy --fetch logits=logits.npy");
   app.get_formatter()->enable_footer_formatting(false);

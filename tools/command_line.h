@@ -9,12 +9,22 @@
 #include <string_view>
 #include <vector>
 
+#include "weir/generate/generator.h"
 #include "weir/quantize/quantize.h"
 #include "weir/session/session.h"
 
 namespace weir::cli {
 
-enum class Command : uint8_t { kHelp, kVersion, kRun, kBench, kInspect, kTune, kQuantize };
+enum class Command : uint8_t {
+  kHelp,
+  kVersion,
+  kRun,
+  kBench,
+  kInspect,
+  kTune,
+  kQuantize,
+  kGenerate
+};
 
 // NAME=FILE, split at the last '=', or NAME alone.
 struct NamedFile {
@@ -47,6 +57,10 @@ struct CommandLine {
   std::string out;
   std::string calibration;  // A folder.
   QuantizeOptions quantize;
+  std::string prompt;   // A file.
+  std::string encoder;  // Likewise.
+  bool float16_cache = false;
+  GenerateOptions generate;
 
   // The message of an error ends with the usage.
   static Result<CommandLine> Parse(std::span<const std::string_view> words);

@@ -2,6 +2,7 @@
 #define WEIR_TOOLS_COMMANDS_H_
 
 #include <algorithm>
+#include <chrono>
 #include <iosfwd>
 #include <vector>
 
@@ -14,6 +15,10 @@ void PrintVersion(std::ostream& out);
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status QuantizeModel(const CommandLine& line, const Graph& graph, std::ostream& out);
+
+// `start` is when the model began to load.
+Status Generate(const CommandLine& line, const Graph& graph,
+                std::chrono::steady_clock::time_point start, std::ostream& out);
 Status Tune(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status TrainProfiles(const CommandLine& line, std::ostream& out);
 

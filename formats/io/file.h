@@ -43,8 +43,8 @@ class InputFile {
   Status Read(size_t offset, size_t count, void* to) const;
   Result<std::string> Read(size_t offset, size_t count) const;
 
-  // Hands the bytes to `visit` in pieces that fit the cache. They also go to `to`, unless it is
-  // null.
+  // Hands the bytes to `visit` in pieces that fit the cache, and are whole pages but for the last.
+  // They also go to `to`, unless it is null.
   Status ReadPieces(size_t offset, size_t count, void* to,
                     absl::FunctionRef<Status(std::string_view piece)> visit) const;
 

@@ -1,7 +1,9 @@
 #include "weir/formats/io/stored_constant.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
+#include <vector>
 
 #include "absl/hash/hash.h"
 #include "weir/core/cancel.h"
@@ -38,16 +40,40 @@ Status ReadAndCheck(const FileRange& bytes, void* to, std::optional<uint32_t> ma
   return Masked(crc) == masked_crc ? Status() : Damaged();
 }
 
-// Likewise, but it gives a checksum. That never leaves the process, so it can be a hash, which is
-// several times faster than a portable CRC.
-Result<size_t> ReadAndHash(const FileRange& bytes, void* to) {
-  size_t hash = 0;
+// A checksum for each page of some bytes. They never leave the process, so they can be hashes,
+// which are several times faster than a portable CRC.
+using PageHashes = std::vector<size_t>;
+constexpr size_t kPageBytes = 4096;
+
+// Copies the bytes to `to` unless that is null.
+Result<PageHashes> ReadAndHash(const FileRange& bytes, void* to) {
+  PageHashes hashes;
+  hashes.reserve(bytes.count / kPageBytes + 1);
   WEIR_RETURN_IF_ERROR(
       bytes.file->ReadPieces(bytes.offset, bytes.count, to, [&](std::string_view piece) {
-        hash = absl::HashOf(hash, piece);
+        for (size_t first = 0; first < piece.size(); first += kPageBytes)
+          hashes.push_back(absl::HashOf(piece.substr(first, kPageBytes)));
         return Status();
       }));
-  return hash;
+  return hashes;
+}
+
+Status Changed() { return Error(StatusCode::kDataLoss, "it has changed since it was loaded"); }
+
+Status ReadUnchangedPart(const FileRange& bytes, const PageHashes& hashes, size_t offset,
+                         size_t count, char* to) {
+  std::array<char, kPageBytes> page;
+  for (const size_t end = offset + count; offset < end;) {
+    const size_t first = offset - offset % kPageBytes,
+                 size = std::min(kPageBytes, bytes.count - first);
+    WEIR_RETURN_IF_ERROR(bytes.file->Read(bytes.offset + first, size, page.data()));
+    if (absl::HashOf(std::string_view(page.data(), size)) != hashes[first / kPageBytes])
+      return Changed();
+    const size_t next = std::min(end, first + size);
+    to = std::copy(page.data() + (offset - first), page.data() + (next - first), to);
+    offset = next;
+  }
+  return {};
 }
 
 Result<Tensor> ReadTensor(const FileRange& bytes, DType dtype, const Shape& shape,
@@ -57,11 +83,12 @@ Result<Tensor> ReadTensor(const FileRange& bytes, DType dtype, const Shape& shap
   return tensor;
 }
 
-Result<Tensor> ReadUnchanged(const FileRange& bytes, DType dtype, const Shape& shape, size_t hash) {
+Result<Tensor> ReadUnchanged(const FileRange& bytes, DType dtype, const Shape& shape,
+                             const PageHashes& hashes) {
   WEIR_ASSIGN_OR_RETURN(Tensor tensor, Allocate(HostMemory(), dtype, shape));
-  WEIR_ASSIGN_OR_RETURN(const size_t found, ReadAndHash(bytes, tensor.mutable_data()));
-  if (found == hash) return tensor;
-  return Error(StatusCode::kDataLoss, "it has changed since it was loaded");
+  WEIR_ASSIGN_OR_RETURN(const PageHashes found, ReadAndHash(bytes, tensor.mutable_data()));
+  if (found == hashes) return tensor;
+  return Changed();
 }
 
 }  // namespace
@@ -93,7 +120,10 @@ Result<ConstantPtr> WeightReader::Read(const FileRange& bytes, DType dtype, cons
   if (const std::optional<FileRange> copy = snapshot_ ? snapshot_->Add(bytes) : std::nullopt) {
     WEIR_RETURN_IF_ERROR(ReadAndCheck(*copy, nullptr, masked_crc));
     return Constant::FromRecipe(
-        dtype, shape, [=, copy = *copy] { return ReadTensor(copy, dtype, shape, std::nullopt); });
+        dtype, shape, [=, copy = *copy] { return ReadTensor(copy, dtype, shape, std::nullopt); },
+        [copy = *copy](size_t offset, size_t count, void* to) {
+          return copy.file->Read(copy.offset + offset, count, to);
+        });
   }
   WEIR_ASSIGN_OR_RETURN(Tensor tensor, ReadTensor(bytes, dtype, shape, masked_crc));
   return Constant::Of(std::move(tensor));
@@ -102,9 +132,9 @@ Result<ConstantPtr> WeightReader::Read(const FileRange& bytes, DType dtype, cons
 Result<ConstantPtr> WeightReader::LeaveInFile(const FileRange& bytes, DType dtype,
                                               const Shape& shape,
                                               std::optional<uint32_t> masked_crc) {
-  size_t hash = 0;
+  const auto hashes = std::make_shared<PageHashes>();
   if (!masked_crc) {
-    WEIR_ASSIGN_OR_RETURN(hash, ReadAndHash(bytes, nullptr));
+    WEIR_ASSIGN_OR_RETURN(*hashes, ReadAndHash(bytes, nullptr));
   }
   if (kept_open_.size() < kMostKeptOpen) kept_open_.emplace(bytes.file->identity(), bytes.file);
   const auto kept = kept_open_.find(bytes.file->identity());
@@ -116,11 +146,16 @@ Result<ConstantPtr> WeightReader::LeaveInFile(const FileRange& bytes, DType dtyp
       WEIR_ASSIGN_OR_RETURN(open.file, InputFile::Open(path));
     }
     return masked_crc ? ReadTensor(open, dtype, shape, masked_crc)
-                      : ReadUnchanged(open, dtype, shape, hash);
+                      : ReadUnchanged(open, dtype, shape, *hashes);
   };
-  return Constant::FromRecipe(dtype, shape, [read, path = bytes.file->path()] {
+  const auto recipe = [read, path = bytes.file->path()] {
     Result<Tensor> tensor = read(path);
     return tensor.ok() ? std::move(tensor) : tensor.status().WithContext(path.native());
+  };
+  if (masked_crc || place.file == nullptr) return Constant::FromRecipe(dtype, shape, recipe);
+  return Constant::FromRecipe(dtype, shape, recipe, [=](size_t offset, size_t count, void* to) {
+    const Status status = ReadUnchangedPart(place, *hashes, offset, count, static_cast<char*>(to));
+    return status.ok() ? status : status.WithContext(place.file->path().native());
   });
 }
 

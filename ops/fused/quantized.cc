@@ -239,14 +239,16 @@ constexpr OpDef kIntegerConvOp = {
 
 constexpr OpDef kEncodedOp = {
     .name = "_Encoded",
-    .schema = {"whole: float32, values: T, scales: float32, zeros: float32 -> y: float32; "
+    .schema = {"whole: float32, values: T, scales: float32, zeros: float32, nibbles: Tnibbles... "
+               "-> y: float32; "
                "may_round: bool",
                kByteIntegers | kHalves},
     .infer = InferLikeInput,
     .lower = [](const Node& node) {
       const auto part = [&](int i) { return node.inputs[i].constant(); };
       const Encoding encoding = {part(1), part(2), part(3),
-                                 std::get<bool>(node.attrs.at("may_round"))};
+                                 std::get<bool>(node.attrs.at("may_round")),
+                                 node.inputs.size() > 4 ? part(4) : nullptr};
       const Graph graph = GraphOf(node.input(0));
       return std::vector{AddNode(kConstOp, {}, ConstAttrs(Constant::Encoded(part(0), encoding)),
                                  {.graph = &graph})};
@@ -339,8 +341,10 @@ Output UnpackBits(const Output& bytes, int bits) {
 }
 
 Output Encoded(const Output& whole, const Output& values, const Output& scales, const Output& zeros,
-               bool may_round) {
-  return AddNode(kEncodedOp, {whole, values, scales, zeros}, {{"may_round", may_round}});
+               bool may_round, const Output& nibbles) {
+  std::vector<Input> inputs = {whole, values, scales, zeros};
+  if (nibbles.ok()) inputs.emplace_back(nibbles);
+  return AddNode(kEncodedOp, inputs, {{"may_round", may_round}});
 }
 
 }  // namespace weir

@@ -64,9 +64,9 @@ Output ExactProduct(const Output& a, const Output& b);
 // along the last axis, from the low end of each byte.
 Output UnpackBits(const Output& bytes, int bits);
 
-// `whole` with an Encoding. All four follow from constants.
+// `whole` with an Encoding. All its parts follow from constants. The nibbles may be Output().
 Output Encoded(const Output& whole, const Output& values, const Output& scales, const Output& zeros,
-               bool may_round);
+               bool may_round, const Output& nibbles);
 
 }  // namespace weir
 

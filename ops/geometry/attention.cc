@@ -1,5 +1,7 @@
 #include "weir/ops/geometry/attention.h"
 
+#include <algorithm>
+
 #include "weir/ops/geometry/loop_nest.h"
 
 namespace weir {
@@ -26,6 +28,29 @@ AttentionGeometry::AttentionGeometry(const Problem& problem) {
   keys = shapes[2][rank - 2];
   width = shapes[1][rank - 1];
   first_mask = forward ? 3 : 4;
+}
+
+GroupedAttentionGeometry::GroupedAttentionGeometry(const Problem& problem) {
+  using enum GroupedAttentionParams::Position;
+  const auto& params = problem.params<GroupedAttentionParams>();
+  const Shape &result = problem.output(0).shape, &keys = problem.input(kKeys).shape;
+  batch = result[0];
+  queries = result[1];
+  heads = result[2];
+  width = result[3];
+  groups = keys[1];
+  positions = capacity = keys[2];
+  depth = keys[3];
+  const auto strides = [&](int input, int rank) {
+    return StridesOf(problem.input(input).shape, rank);
+  };
+  const auto own = strides(kQueries, 4), begins = strides(kBegins, 2), ends = strides(kEnds, 2);
+  query_strides = {own[0], own[params.heads_first ? 1 : 2], own[params.heads_first ? 2 : 1]};
+  begin_strides = {begins[0], 0, begins[1]};
+  end_strides = {ends[0], 0, ends[1]};
+  if (!params.has_bias) return;
+  std::copy_n(strides(kBias, 4).begin(), 3, bias_strides.begin());
+  positions = std::min(capacity, problem.input(kBias).shape[3]);
 }
 
 }  // namespace weir

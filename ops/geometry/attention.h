@@ -86,6 +86,34 @@ struct AttentionGeometry {
   int first_mask;  // The input of the first step that has one.
 };
 
+struct GroupedAttentionParams {
+  enum Position : uint8_t { kQueries, kKeys, kValues, kBegins, kEnds, kBias };
+  int sinks_input() const { return kBias + has_bias; }
+
+  float scale = 1;
+  float softcap = 0;  // If it is above zero, a score becomes tanh(score / softcap) * softcap.
+  bool heads_first = false;  // Whether the queries are [batch, heads, queries, depth] instead.
+  bool zeroes_nan = false;   // Whether a softmax that is NaN, as that of no key is, gives zeros.
+  bool has_bias = false;
+  bool has_sinks = false;
+};
+
+struct GroupedAttentionGeometry {
+  explicit GroupedAttentionGeometry(const Problem& problem);
+
+  int64_t batch;
+  int64_t queries;
+  int64_t heads;
+  int64_t groups;
+  int64_t capacity;   // The positions that the keys and the values have.
+  int64_t positions;  // Those that the bias has too.
+  int64_t depth;
+  int64_t width;
+  // By batch, head and query. They are zero where an operand broadcasts.
+  using Strides = std::array<int64_t, 3>;
+  Strides query_strides, begin_strides, end_strides, bias_strides{};
+};
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_GEOMETRY_ATTENTION_H_

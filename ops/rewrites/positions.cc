@@ -14,7 +14,7 @@ std::optional<std::vector<NewSize>> SizesIn(Value value, Value x, Sizes& sizes) 
   const std::optional<std::vector<Integer>> elements = sizes.Elements(value.output());
   if (!elements || elements->empty()) return std::nullopt;
   std::vector<NewSize> listed;
-  for (const auto& [number, source] : *elements) {
+  for (const auto& [number, source, size] : *elements) {
     if (!number && source.tensor != x) return std::nullopt;
     listed.push_back({number.value_or(source.axis), /*is_axis=*/!number});
   }

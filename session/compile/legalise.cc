@@ -44,7 +44,7 @@ bool MustWiden(Runtime& runtime, const Node& node) {
   const bool moves = traits.view || traits.shape_only || node.Is("Transpose") ||
                      node.op->moved_inputs.contains(0, static_cast<int>(node.inputs.size()));
   if (moves && std::ranges::all_of(node.inputs, goes_on)) return true;
-  if (traits.view) return false;
+  if (traits.view || (moves && node.op->decompose != nullptr)) return false;
   return Narrows(runtime, node) || (!Runs(runtime, kCpu, node) && !IsLegal(runtime, node));
 }
 

@@ -292,6 +292,7 @@ Result<std::shared_ptr<const Program>> CompileProgram(std::shared_ptr<Runtime> r
     WEIR_ASSIGN_OR_RETURN(WorkingGraph working, MakeWorkingGraph(request));
     WEIR_ASSIGN_OR_RETURN(std::vector<FoldedVariable> folded,
                           FoldVariables(working, request, StoreState::Of(runtime->store())));
+    if (request.edit) WEIR_RETURN_IF_ERROR(request.edit(working));
     WEIR_RETURN_IF_ERROR(Simplify(working, *runtime));
     WEIR_ASSIGN_OR_RETURN(program, WriteProgram(std::move(runtime), working));
     program.folded = std::move(folded);
@@ -300,6 +301,7 @@ Result<std::shared_ptr<const Program>> CompileProgram(std::shared_ptr<Runtime> r
   WEIR_RETURN_IF_ERROR(CancelScope::Check());
   folder.Prune();  // The working graph is gone, and with it the constants that only led to others.
   for (const Value& fetch : request.fetches) program.fetch_names.push_back(fetch.name());
+  program.fetch_names.resize(program.fetches.size());
   return std::make_shared<const Program>(std::move(program));
 }
 

@@ -49,7 +49,7 @@ class Sweep final : public Uses {
         runtime_(runtime),
         stage_(stage),
         folds_(folds),
-        sizes_(runtime.device(kCpu)) {}
+        sizes_(runtime.device(kCpu), /*reckons=*/true) {}
 
   int Count(Value value) const override {
     const auto found = uses_.find(value);
@@ -57,6 +57,14 @@ class Sweep final : public Uses {
   }
 
   Sizes& sizes() const override { return sizes_; }
+
+  std::span<const Node* const> Readers(Value value) const override {
+    if (readers_.empty()) {
+      for (const auto& [reader, input] : edges_) readers_[input].push_back(reader);
+    }
+    const auto found = readers_.find(value);
+    return found == readers_.end() ? std::span<const Node* const>() : found->second;
+  }
 
   const Node* Unfolded(Value constant) const override {
     const auto found = folds_.sources.find(constant.constant());
@@ -67,7 +75,10 @@ class Sweep final : public Uses {
   Result<bool> Run() {
     const std::vector<const Node*> order = working_.Order();
     for (const Node* node : order) {
-      for (const Value& input : node->inputs) ++uses_[input];
+      for (const Value& input : node->inputs) {
+        ++uses_[input];
+        edges_.emplace_back(node, input);
+      }
     }
     WorkingGraph::ForEachRoot(working_, [&](Value value) { ++uses_[value]; });
     for (const Node* node : order) {
@@ -144,8 +155,12 @@ class Sweep final : public Uses {
   }
 
   Edit Rewritten(const Node& node) const {
-    for (const Rewrite rewrite : runtime_.backend().rewrites) {
-      if (Edit edit = rewrite(node, *this); !edit.empty()) return edit;
+    const std::span<const Rewrite> own =
+        stage_ == Stage::kRecognise ? working_.rewrites : std::span<const Rewrite>();
+    for (const std::span<const Rewrite> rewrites : {own, runtime_.backend().rewrites}) {
+      for (const Rewrite rewrite : rewrites) {
+        if (Edit edit = rewrite(node, *this); !edit.empty()) return edit;
+      }
     }
     return {};
   }
@@ -225,6 +240,8 @@ class Sweep final : public Uses {
   Folds& folds_;
   mutable Sizes sizes_;
   absl::flat_hash_map<Value, int> uses_;
+  std::vector<std::pair<const Node*, Value>> edges_;                      // As the sweep began.
+  mutable absl::flat_hash_map<Value, std::vector<const Node*>> readers_;  // Few rules ask for them.
   absl::flat_hash_map<Value, Value> forwards_;
   absl::flat_hash_map<std::string, const Node*> seen_;
 };

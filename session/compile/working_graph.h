@@ -1,9 +1,10 @@
 #ifndef WEIR_SESSION_COMPILE_WORKING_GRAPH_H_
 #define WEIR_SESSION_COMPILE_WORKING_GRAPH_H_
 
+#include <span>
 #include <vector>
 
-#include "weir/graph/node.h"
+#include "weir/graph/rewrite.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/session/control/request.h"
 
@@ -35,6 +36,7 @@ struct WorkingGraph {
   std::vector<Value> kept;  // Computed, in case that fails, though nothing may read them.
   const Node* last_effect = nullptr;
   std::vector<Variable> variables;
+  std::span<const Rewrite> rewrites;  // They come before the backend's.
 
   // Calls `visit` with each value that is wanted for its own sake.
   template <typename Self, typename Visit>

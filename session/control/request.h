@@ -1,6 +1,7 @@
 #ifndef WEIR_SESSION_CONTROL_REQUEST_H_
 #define WEIR_SESSION_CONTROL_REQUEST_H_
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -9,12 +10,16 @@
 
 namespace weir {
 
+struct WorkingGraph;
+
 // Tensors and nodes of the user's graph.
 struct Request {
   std::vector<Value> feeds;
   std::vector<Value> fetches;
   std::vector<const Node*> targets;
   std::vector<const Tensor*> changing;  // The cells of variables that must not be folded.
+  // If set, it changes the compiler's copy before any rule does. It may append feeds and fetches.
+  std::function<Status(WorkingGraph&)> edit;
 };
 
 // The dtype and the shape that a feed of `value` must have.

@@ -45,11 +45,18 @@ Execution::Execution(std::shared_ptr<Binder> binder, Profiler* profiler)
 Execution::~Execution() { FinishBacklog(); }
 
 Status Execution::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) {
-  WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
+  return RunInPlace(inputs, outputs, outputs.size());
+}
+
+Status Execution::RunInPlace(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                             size_t checked) {
+  WEIR_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
+  WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs.first(checked)));
   return RunChecked(inputs, outputs);
 }
 
 Status Execution::Enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, void* stream) {
+  WEIR_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
   WEIR_RETURN_IF_ERROR(CheckArguments(inputs, outputs));
   if (!InvolvesGpu(inputs, outputs)) return RunChecked(inputs, outputs);
   WEIR_RETURN_IF_ERROR(OpenQueue());
@@ -190,7 +197,6 @@ Status Execution::CheckFeed(int feed, DType dtype, const Shape& shape) const {
 
 Status Execution::CheckArguments(std::span<const Tensor> inputs,
                                  std::span<const Tensor> outputs) const {
-  WEIR_RETURN_IF_ERROR(CheckCounts(inputs.size(), outputs.size()));
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (!inputs[i].ok()) {
       return inputs[i].status().WithContext(

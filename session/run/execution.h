@@ -33,6 +33,10 @@ class Execution {
   // The contract is Plan::Run's.
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs);
 
+  // Likewise, but only the first `checked` outputs are the user's. Each of the others may be the
+  // very tensor of an input that its kernel updates.
+  Status RunInPlace(std::span<const Tensor> inputs, std::span<Tensor> outputs, size_t checked);
+
   // The contracts are Runner's. While there is a backlog, only these may be called.
   Status Enqueue(std::span<const Tensor> inputs, std::span<Tensor> outputs, void* stream);
   Status Wait();

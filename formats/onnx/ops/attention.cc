@@ -4,12 +4,12 @@
 
 #include "weir/formats/onnx/ops/arrays.h"
 #include "weir/formats/onnx/ops/control.h"
+#include "weir/formats/onnx/ops/heads.h"
 #include "weir/formats/onnx/ops/op_table.h"
 #include "weir/formats/onnx/ops/sliding.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/image_format.h"
 #include "weir/ops/matmul.h"
-#include "weir/ops/split.h"
 
 namespace weir::onnx {
 namespace {
@@ -22,15 +22,12 @@ Output AsHeads(Call& call, const Output& x, std::string_view count_attribute) {
   const Output like = x.shape().has_rank() ? x : call.input(0);
   if (like.shape().rank() != 3) return Knowing(x, Shape::UnknownSizes(4));
   if (count < 1) return Output(InvalidArgument("an input of 3 axes needs ", count_attribute));
-  const Output sizes = Join({Dims(x, 0, 2), call.Scalar(count), FloorDiv(Dim(x, 2), count)});
-  return Transpose(Reshaped(call, x, sizes), {0, 2, 1, 3});
+  return SwapHeads(SplitHeads(call, x, call.Scalar(count)));
 }
 
 // Undoes AsHeads.
 Output InFormOf(const Call& call, const Output& heads, const Output& like) {
-  if (like.shape().rank() != 3) return heads;
-  const Output sizes = Stack({Dim(heads, 0), Dim(heads, 2), Dim(heads, 1) * Dim(heads, 3)});
-  return Reshaped(call, Transpose(heads, {0, 2, 1, 3}), sizes);
+  return like.shape().rank() == 3 ? JoinHeads(call, SwapHeads(heads)) : heads;
 }
 
 // What is added to the scores, or Output() if nothing is.
@@ -108,21 +105,13 @@ Lowered LowerAttention(Call& call) {
 Lowered LowerRotaryEmbedding(Call& call) {
   WEIR_RETURN_IF_ERROR(KnownRank(call.input(0), 3).status());
   const Output heads = Widened(AsHeads(call, call.input(0), "num_heads"));
-  const auto table = [&](int input) {
-    const Output all = Widened(call.input(input));
-    return ExpandDims(call.has(3) ? Gather(all, call.input(3)) : all, 1);
-  };
-  const Output cos = table(1), sin = table(2);
   const int64_t width = call.Int("rotary_embedding_dim", 0);
-  const Output turned = width > 0 ? SliceAlong(heads, 3, 0, width) : heads;
-  const bool interleaved = call.Flag("interleaved");
-  const std::vector<Output> points = interleaved ? std::vector{SliceAlong(turned, 3, 0, kEnd, 2),
-                                                               SliceAlong(turned, 3, 1, kEnd, 2)}
-                                                 : Split(turned, 2, 3);
-  const std::vector<Output> moved = {points[0] * cos - points[1] * sin,
-                                     points[0] * sin + points[1] * cos};
-  Output y = interleaved ? Reshaped(call, Stack(moved, 4), Dims(turned)) : Concat(moved, 3);
-  if (width > 0) y = Concat({y, SliceAlong(heads, 3, width, kEnd)}, 3);
+  const auto table = [&](int input) {
+    const Output all = call.has(3) ? Gather(call.input(input), call.input(3)) : call.input(input);
+    const Output pairs = width > 0 ? call.Scalar(width / 2) : FloorDiv(Dim(heads, 3), 2);
+    return Knowing(all, ListedShape(call, Join({call.Vector({kAny, kAny}), pairs})));
+  };
+  const Output y = Rotated(call, heads, 1, table(1), table(2), call.Flag("interleaved"));
   return CastTo(InFormOf(call, y, call.input(0)), call.input(0).dtype());
 }
 

@@ -64,8 +64,9 @@ Lowered LowerRmsNormalization(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const auto trailing, TrailingAxes(call));
   const auto& [x, axes] = trailing;
   if (const auto whole = AsLayerNorm(call, x, axes, false)) return *whole;
-  const Output unit = x / Sqrt(Mean(Square(x), axes, kKeepDims) + EpsilonOf(call));
-  return CastTo(unit, call.input(1).dtype()) * call.input(1);
+  const Output root = Sqrt(Mean(Square(x), axes, kKeepDims) + EpsilonOf(call));
+  const Output y = CastTo(x / root, call.input(1).dtype()) * call.input(1);
+  return call.wants(1) ? Outputs{y, Reciprocal(root)} : Outputs(y);
 }
 
 // Input `position`, which has an element for each channel, to broadcast with `x`.
@@ -163,6 +164,7 @@ constexpr OpRow kNormalizationRows[] = {
     {"LpNormalization", 1, LowerLpNormalization},
     {"MeanVarianceNormalization", 1, LowerMeanVarianceNormalization},
     {"RMSNormalization", 2, LowerRmsNormalization},
+    {"SimplifiedLayerNormalization", 2, LowerRmsNormalization},  // ONNX Runtime's name for it.
 };
 
 }  // namespace

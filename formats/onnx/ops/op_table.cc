@@ -28,6 +28,8 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              RecurrentRows(),
              ReductionRows(),
              ResizeRows(),
+             RuntimeAttentionRows(),
+             RuntimeLayerRows(),
              RuntimeQuantizationRows(),
              SamplingRows(),
              SequenceRows(),

@@ -38,6 +38,8 @@ std::span<const OpRow> RandomRows();
 std::span<const OpRow> RecurrentRows();
 std::span<const OpRow> ReductionRows();
 std::span<const OpRow> ResizeRows();
+std::span<const OpRow> RuntimeAttentionRows();
+std::span<const OpRow> RuntimeLayerRows();
 std::span<const OpRow> RuntimeQuantizationRows();
 std::span<const OpRow> SamplingRows();
 std::span<const OpRow> SequenceRows();

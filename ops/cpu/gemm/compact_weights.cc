@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/core/half.h"
 #include "weir/core/memory.h"
 #include "weir/ops/cpu/own_kernel.h"
-#include "weir/core/dtype_table.h"
 
 namespace weir::cpu {
 namespace {
@@ -30,6 +30,18 @@ int64_t BitOf(WeightFormat format, int64_t row, int64_t column, int64_t panel_wi
          half * (format == WeightFormat::kNibbles ? 4 : 32 * panel_width);
 }
 
+// From eight nibbles in order to those of the first four, each with that of the other four above
+// it.
+uint32_t Interleaved(uint32_t nibbles) {
+  const auto swap = [&](uint32_t mask, int distance) {
+    const uint32_t change = (nibbles ^ nibbles >> distance) & mask;
+    nibbles ^= change | change << distance;
+  };
+  swap(0x0000ff00, 8);
+  swap(0x00f000f0, 4);
+  return nibbles;
+}
+
 std::span<const float> FloatsIn(const Tensor& tensor) {
   return {static_cast<const float*>(tensor.data()), static_cast<size_t>(tensor.num_elements())};
 }
@@ -38,18 +50,21 @@ std::span<const float> FloatsIn(const Tensor& tensor) {
 
 class CompactWeights::Packer {
  public:
-  Packer(const Tensor& values, const Tensor& scales, const Tensor& zeros, int depth_axis,
-         int64_t panel_width)
-      : values_(values),
+  // `values` has half as many elements as `shape` if they are the Encoding's nibbles.
+  Packer(const Shape& shape, const Tensor& values, const Tensor& scales, const Tensor& zeros,
+         int depth_axis, int64_t panel_width)
+      : shape_(shape),
+        values_(values),
+        paired_(values.num_elements() != shape.num_elements()),
         scales_(scales),
         zeros_(zeros),
         depth_axis_(depth_axis),
         panel_width_(panel_width),
-        depth_(values.shape()[depth_axis]),
+        depth_(shape[depth_axis]),
         sign_(values.dtype() == kInt8 ? 128 : 0) {
     ChooseFormat();
     CompactPanels& panels = header_.panels;
-    panels.columns = values.shape()[1 - depth_axis];
+    panels.columns = shape[1 - depth_axis];
     panels.blocks = scales.shape()[depth_axis];
     panels.block_rows =
         panels.blocks == 1 ? RoundedUp(depth_, RoundedGroup::kSize) : depth_ / panels.blocks;
@@ -83,10 +98,11 @@ class CompactWeights::Packer {
       return;
     }
     const auto* bytes = static_cast<const uint8_t*>(values_.data());
+    const int64_t count = paired_ ? 0 : values_.num_elements();
     const auto sign = static_cast<uint8_t>(sign_);
-    uint8_t lowest = 255, highest = 0;
+    uint8_t lowest = paired_ ? 0 : 255, highest = 0;
 #pragma omp simd reduction(min : lowest) reduction(max : highest)
-    for (int64_t i = 0; i < values_.num_elements(); ++i) {
+    for (int64_t i = 0; i < count; ++i) {
       const uint8_t byte = bytes[i] ^ sign;
       lowest = byte < lowest ? byte : lowest;
       highest = byte > highest ? byte : highest;
@@ -114,16 +130,21 @@ class CompactWeights::Packer {
     uint8_t* chunks = to + panel_width_ * (panels.has_zeros ? 8 : 4);
     const int64_t top = block * panels.block_rows, rows = std::min(panels.block_rows, depth_ - top);
     const int64_t sharing = panels.columns / scales_.shape()[1 - depth_axis_];
-    const int64_t step = PlaceIn(values_.shape(), 1, 0);
+    const int64_t step = PlaceIn(shape_, 1, 0);
     for (int64_t j = 0; j < std::min(panel_width_, panels.columns - left); ++j) {
       const int64_t own = PlaceIn(scales_.shape(), block, (left + j) / sharing);
       floats[j] = FloatsIn(scales_)[own];
       if (panels.has_zeros) floats[panel_width_ + j] = Shifted(FloatsIn(zeros_)[own]);
-      const int64_t first = PlaceIn(values_.shape(), top, left + j);
+      const int64_t first = PlaceIn(shape_, top, left + j);
       if (BitsOf(header_.format) == 16) {
         const auto* halves = static_cast<const uint16_t*>(values_.data()) + first;
         for (int64_t k = 0; k < rows; ++k)
           reinterpret_cast<uint16_t*>(chunks)[k * panel_width_ + j] = halves[k * step];
+      } else if (paired_) {
+        for (int64_t chunk = 0; chunk < rows / kChunkRows; ++chunk) {
+          reinterpret_cast<uint32_t*>(chunks)[chunk * panel_width_ + j] =
+              Interleaved(static_cast<const uint32_t*>(values_.data())[first / kChunkRows + chunk]);
+        }
       } else {
         PackColumn(static_cast<const uint8_t*>(values_.data()) + first, step, rows, j, chunks);
       }
@@ -141,7 +162,9 @@ class CompactWeights::Packer {
     }
   }
 
+  const Shape& shape_;
   const Tensor& values_;
+  const bool paired_;
   const Tensor& scales_;
   const Tensor& zeros_;
   const int depth_axis_;
@@ -161,15 +184,22 @@ Result<std::optional<CompactWeights>> CompactWeights::Pack(const Constant& matri
   if (blocks > 1 && matrix.shape()[depth_axis] / blocks % kChunkRows != 0)
     return std::optional<CompactWeights>();
 
-  std::string key = absl::StrCat("compact panels ", weights.panel_width_, " ", depth_axis, " ");
+  std::string key =
+      absl::StrCat("compact panels ", weights.panel_width_, " ", depth_axis, matrix.shape());
   encoding.scales->AppendIdentity(key);
   encoding.zeros->AppendIdentity(key);
-  WEIR_ASSIGN_OR_RETURN(
-      weights.packed_, encoding.values->Derived(key, [&](const Tensor& values) -> Result<Tensor> {
-        WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> scales, encoding.scales->Load());
-        WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> zeros, encoding.zeros->Load());
-        return Packer(values, *scales, *zeros, depth_axis, weights.panel_width_).Pack(pool);
-      }));
+  const bool paired = encoding.nibbles && depth_axis == 1 && matrix.shape()[1] % kChunkRows == 0;
+  WEIR_ASSIGN_OR_RETURN(weights.packed_,
+                        (paired ? encoding.nibbles : encoding.values)
+                            ->Derived(key, [&](const Tensor& values) -> Result<Tensor> {
+                              WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> scales,
+                                                    encoding.scales->Load());
+                              WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> zeros,
+                                                    encoding.zeros->Load());
+                              return Packer(matrix.shape(), values, *scales, *zeros, depth_axis,
+                                            weights.panel_width_)
+                                  .Pack(pool);
+                            }));
   const auto* data = static_cast<const uint8_t*>(weights.packed_->data());
   Header header{};
   std::memcpy(&header, data + weights.packed_->num_bytes() - sizeof(header), sizeof(header));

@@ -7,9 +7,11 @@
 #define WEIR_OPS_CPU_SIMD_BYTES_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
+#include "weir/core/half.h"
 #include "weir/core/intrinsics/processor.h"
 #include "weir/ops/cpu/simd/instructions.h"
 #include "weir/ops/cpu/simd/sum-inl.h"
@@ -92,6 +94,17 @@ template <typename D>
 HWY_INLINE hn::Vec<D> LoadBytes(D d, const uint8_t* from) {
   const hn::RebindToSigned<D> integers;
   return hn::ConvertTo(d, hn::PromoteTo(integers, hn::LoadU(hn::Rebind<uint8_t, D>(), from)));
+}
+
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadFloat16(D d, const Float16* from) {
+  if constexpr (HWY_TARGET == HWY_SSE2) {
+    float wide[hn::MaxLanes(D())];  // Highway's stand-in takes infinity for a number.
+    std::copy_n(from, hn::MaxLanes(d), wide);
+    return hn::LoadU(d, wide);
+  }
+  return hn::PromoteTo(
+      d, hn::LoadU(hn::Rebind<hwy::float16_t, D>(), reinterpret_cast<const hwy::float16_t*>(from)));
 }
 
 // Stores the low byte of each.

@@ -44,16 +44,12 @@ struct Block {
 // Vector `v` of row `k` of a chunk, less its zeros.
 template <WeightFormat kFormat>
 HWY_INLINE Floats Unscaled(const uint8_t* chunk, int k, int v, Floats zeros) {
-  if constexpr (BitsOf(kFormat) == 16) {
-    using Half =
-        std::conditional_t<kFormat == WeightFormat::kFloat16, hwy::float16_t, hwy::bfloat16_t>;
-    const Half* halves = reinterpret_cast<const Half*>(chunk) + k * kPanelWidth + v * kLanes;
-    if constexpr (kFormat == WeightFormat::kFloat16 && HWY_TARGET == HWY_SSE2) {
-      float wide[kLanes];  // Highway's stand-in takes infinity for a number.
-      std::copy_n(reinterpret_cast<const Float16*>(halves), kLanes, wide);
-      return hn::LoadU(df, wide);
-    }
-    return hn::PromoteTo(df, hn::LoadU(hn::Rebind<Half, decltype(df)>(), halves));
+  const int64_t place = k * kPanelWidth + v * kLanes;
+  if constexpr (kFormat == WeightFormat::kFloat16) {
+    return LoadFloat16(df, reinterpret_cast<const Float16*>(chunk) + place);
+  } else if constexpr (kFormat == WeightFormat::kBFloat16) {
+    const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(chunk) + place;
+    return hn::PromoteTo(df, hn::LoadU(hn::Rebind<hwy::bfloat16_t, decltype(df)>(), halves));
   } else {
     constexpr bool kPaired = kFormat == kNibbles;
     const Words quads = LoadWords(chunk + ((kPaired ? 0 : k / 4 * 2) + v) * kVectorBytes);

@@ -19,8 +19,9 @@ Edit EncodeWeights(const Node& node, const Uses& uses) {
   const std::optional<EncodedParts> parts = PartsOf(node.inputs[position], uses);
   if (!parts) return {};
   std::vector<Input> inputs = InputsOf(node);
-  inputs[position] = Encoded(node.input(position), parts->values, parts->scales, parts->zeros,
-                             parts->may_round || node.attrs.contains(kMayRoundHint));
+  inputs[position] =
+      Encoded(node.input(position), parts->values, parts->scales, parts->zeros,
+              parts->may_round || node.attrs.contains(kMayRoundHint), parts->nibbles);
   return {AddNodeLike(node, inputs, node.attrs)};
 }
 

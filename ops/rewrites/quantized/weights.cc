@@ -105,11 +105,21 @@ class Unfolder {
     const auto node = [&](const ConstantPtr& part) {
       return AddNode(kConstOp, {}, ConstAttrs(part), {.graph = &graph});
     };
-    return {node(encoding.values), node(encoding.scales), node(encoding.zeros),
-            /*whole_zeros=*/false, /*scaled=*/true,       encoding.may_round};
+    return {node(encoding.values), node(encoding.scales),
+            node(encoding.zeros),
+            /*whole_zeros=*/false, /*scaled=*/true,
+            encoding.may_round,    encoding.nibbles ? node(encoding.nibbles) : Output()};
   }
 
-  static std::optional<EncodedParts> Widened(const Node& cast) {
+  Output NibblesBehind(Value bytes) const {
+    const Node* node = uses_.Unfolded(bytes);
+    while (node != nullptr && node->op->traits.view) node = uses_.Unfolded(node->inputs[0]);
+    return node != nullptr && node->Is("_UnpackBits") && node->params.as<int>() == 4
+               ? node->input(0)
+               : Output();
+  }
+
+  std::optional<EncodedParts> Widened(const Node& cast) const {
     const DType from = cast.inputs[0].dtype(), to = cast.outputs[0].dtype;
     const bool exact = kByteIntegers.contains(from)
                            ? DTypeSet{kInt32, kFloat32, kFloat64}.contains(to)
@@ -117,8 +127,10 @@ class Unfolder {
     if (!exact) return std::nullopt;
     const Graph graph = GraphOf(cast.input(0));
     const Shape one_block(std::vector<int64_t>(cast.outputs[0].shape.rank(), 1));
-    return EncodedParts{cast.input(0), Const(graph, Tensor::Of<float>({1}, one_block)),
-                        Const(graph, Tensor::Of<float>({0}, one_block))};
+    return EncodedParts{.values = cast.input(0),
+                        .scales = Const(graph, Tensor::Of<float>({1}, one_block)),
+                        .zeros = Const(graph, Tensor::Of<float>({0}, one_block)),
+                        .nibbles = NibblesBehind(cast.inputs[0])};
   }
 
   std::optional<EncodedParts> Before(const Node& node, int side) {
@@ -155,6 +167,7 @@ class Unfolder {
     const std::array all = {&parts->scales, &parts->zeros, &parts->values};
     if (node.Is("Transpose")) {
       for (Output* part : all) *part = Transpose(*part, node.input(1));
+      parts->nibbles = {};
       return parts;
     }
     const Shape& shape = node.outputs[0].shape;

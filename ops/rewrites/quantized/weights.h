@@ -17,6 +17,7 @@ struct EncodedParts {
   bool whole_zeros = true;  // Whether each is an integer that a byte of either kind can hold.
   bool scaled = false;      // If not, the scales are ones.
   bool may_round = false;
+  Output nibbles;  // It may be Output().
 };
 
 // For a constant that was cast from bytes or 16-bit floats, and then shifted, scaled, transposed or
