@@ -45,6 +45,12 @@ Result<Opening> OpeningOf(const Graph& model, const Decoder& later, const Sessio
   return Opening{std::move(decoder), plan, std::move(made)};
 }
 
+std::vector<Shape> ShapesOf(std::span<const Tensor> tensors) {
+  std::vector<Shape> shapes(tensors.size());
+  std::ranges::transform(tensors, shapes.begin(), &Tensor::shape);
+  return shapes;
+}
+
 Status CheckPrompt(std::span<const int64_t> prompt, int64_t more, int64_t capacity) {
   if (prompt.empty()) return InvalidArgument("the prompt has no token");
   const auto [least, most] = std::ranges::minmax(prompt);
@@ -61,9 +67,7 @@ struct [[gnu::visibility("hidden")]] Generator::State {
   // Makes `step` ready for one token.
   Status BindStep() {
     WEIR_ASSIGN_OR_RETURN(step, decoder.Allocate(1, context));
-    std::vector<Shape> shapes(step.size());
-    std::ranges::transform(step, shapes.begin(), &Tensor::shape);
-    return runner.Bind(shapes);
+    return runner.Bind(ShapesOf(step));
   }
 
   Status Take(std::span<const int64_t> more, std::span<Tensor> inputs) {
@@ -191,7 +195,7 @@ struct [[gnu::visibility("hidden")]] Generator::State {
 
 Result<Generator> Generator::Create(const Graph& model, const GeneratorOptions& options) {
   return UnlessOutOfMemory([&]() -> Result<Generator> {
-    const bool merged = model.Find(kBranchInput).ok();
+    const bool merged = HasNode(model, kBranchInput);
     WEIR_ASSIGN_OR_RETURN(const Graph graph, merged ? TakeBranch(model, kBranchInput, true)
                                                     : ReplaceOutputs(model, {}));
     WEIR_ASSIGN_OR_RETURN(Decoder decoder, Decoder::Of(graph));
@@ -216,6 +220,12 @@ Generator::~Generator() = default;
 
 Status Generator::SetContext(const std::map<std::string, Tensor>& inputs) {
   return UnlessOutOfMemory([&] { return state_->SetContext(inputs); });
+}
+
+Result<std::string> Generator::Describe() const {
+  WEIR_ASSIGN_OR_RETURN(const std::vector<Tensor> step,
+                        state_->decoder.Allocate(1, state_->context));
+  return state_->runner.Describe(ShapesOf(step));
 }
 
 Result<std::vector<int64_t>> Generator::Generate(std::span<const int64_t> prompt,

@@ -53,6 +53,9 @@ class Generator {
   Result<std::vector<int64_t>> Generate(std::span<const int64_t> prompt,
                                         const GenerateOptions& options = {});
 
+  // The steps that one token takes, as Plan::Describe gives them.
+  Result<std::string> Describe() const;
+
  private:
   struct State;
 

@@ -16,7 +16,8 @@ namespace {
 
 constexpr Rewrite kStatefulRewrites[] = {ReadSizesAtSource, ShiftRange,      SumWholeBuffer,
                                          AttendInPlace,     RecogniseRotary, SliceRowsEarly,
-                                         LeaveTableInFile};
+                                         LeaveTableInFile,  NarrowWeights};
+constexpr Rewrite kLastStatefulRewrites[] = {JoinProjections};
 
 Output LengthOf(const Output& x, int axis) { return Gather(ShapeOf(x, kInt64), axis); }
 
@@ -63,6 +64,7 @@ class Grower {
     }
     working_.fetches.push_back(GraphAccess::ValueOf(lengths));
     working_.rewrites = kStatefulRewrites;
+    working_.last_rewrites = kLastStatefulRewrites;
     return {};
   }
 

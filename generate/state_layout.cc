@@ -88,10 +88,9 @@ class LayoutMaker {
   }
 
   std::vector<TensorRef> UsualAccumulated() const {
-    const Output mask = graph_.Find("attention_mask");
-    const bool fed =
-        mask.ok() && std::ranges::count(users_feeds(), GraphAccess::ValueOf(mask)) != 0;
-    return fed ? std::vector<TensorRef>{mask} : std::vector<TensorRef>();
+    const auto mask = std::ranges::find(users_feeds(), "attention_mask", &Value::name);
+    return mask == users_feeds().end() ? std::vector<TensorRef>()
+                                       : std::vector<TensorRef>{mask->output()};
   }
 
   // Without a name to go by, only a first axis is taken for the batch.
@@ -199,6 +198,10 @@ class LayoutMaker {
 
 }  // namespace
 
+bool HasNode(const Graph& graph, std::string_view name) {
+  return GraphAccess::State(graph)->Find(name) != nullptr;
+}
+
 Value Unnamed(Value value) {
   while (value.node->Is("Identity") || value.node->Is("EnsureShape")) value = value.node->inputs[0];
   return value;
@@ -231,9 +234,8 @@ Output UsualFetchFor(const Graph& graph, const Output& input) {
   for (const std::string_view prefix : kUsualPrefixes) names.push_back(absl::StrCat(prefix, name));
   for (const std::string_view suffix : kUsualSuffixes) names.push_back(absl::StrCat(name, suffix));
   for (const std::string& other : names) {
-    if (const Output fetch = graph.Find(other);
-        other != name && fetch.ok() && fetch.dtype() == input.dtype())
-      return fetch;
+    if (other != name && HasNode(graph, other) && graph.Find(other).dtype() == input.dtype())
+      return graph.Find(other);
   }
   return {};
 }

@@ -102,6 +102,7 @@ constexpr OpDef kRepeatOps[] = {
      .schema = {"input: T, shape: Tidx -> output: T; Tidx: type = int32", kAllDTypes},
      .infer = InferWithShape<ExtendedShape>,
      .shape_inputs = {1, 1},
+     .size_of = SizeAsListed,
      .gradient = BroadcastGradient},
     {.name = "Tile",
      .schema = {"input: T, multiples: Tmultiples -> output: T; Tmultiples: type = int32",

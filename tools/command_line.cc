@@ -169,7 +169,8 @@ void AddGenerateOptions(CLI::App* app, CommandLine& line) {
   Add(app, "--prompt", "IDS.npy", Text(line.prompt), "The token ids to continue.")->required();
   Add(app, "--tokens", "N", Count(options.max_tokens), "How many to add. The default is 128.");
   Add(app, "--out", "IDS.npy", Text(line.out), "Save the new ids, instead of printing them.");
-  app->add_flag("--json", line.json, "Print one JSON object, with the times.");
+  CLI::Option* json = app->add_flag("--json", line.json, "Print one JSON object, with the times.");
+  app->add_flag("--plan", line.plan, "Print the steps that a token takes too.")->excludes(json);
   Add(app, "--temperature", "T", real(options.temperature),
       "Draw each token. The default, 0, takes the likeliest.");
   Add(app, "--top-k", "N", Count(options.top_k), "Draw only from the N likeliest.");

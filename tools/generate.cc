@@ -71,6 +71,10 @@ Status Generate(const CommandLine& line, const Graph& graph,
         << "\n";
     return {};
   }
+  if (line.plan) {
+    WEIR_ASSIGN_OR_RETURN(const std::string steps, generator.Describe());
+    out << steps;
+  }
   if (line.out.empty()) out << absl::StrJoin(tokens, " ") << "\n";
   out << absl::StreamFormat(
       "loading      %.4g ms\nprompt       %.4g ms for %s\na token      %.4g ms\npeak memory  %.1f "

@@ -37,6 +37,7 @@ std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
 std::span<const CpuKernels> PositionalKernels();
 std::span<const CpuKernels> ProductKernels();
+std::span<const CpuKernels> ProjectionsKernels();
 std::span<const CpuKernels> RandomKernels();
 std::span<const CpuKernels> RecurrenceKernels();
 std::span<const CpuKernels> ReduceKernels();

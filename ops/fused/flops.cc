@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/ops/fused/projections.h"
 #include "weir/ops/fused/recurrence.h"
 #include "weir/ops/fused/transformer.h"
 #include "weir/ops/geometry/group.h"
@@ -38,6 +39,17 @@ double MultiplyAdds(const Problem& problem) {
     return Elements(problem.output(0)) * static_cast<double>(ProductOf(problem).depth);
   }
   if (op == "_IntegerMatMul") return Elements(problem.output(0)) * LastSize(problem.input(0).shape);
+  if (op == "_Projections") {
+    double columns = 0;
+    for (int i = 0; i < problem.num_outputs(); ++i) columns += LastSize(problem.output(i).shape);
+    return Elements(problem.input(0)) * columns *
+           (problem.params<ProjectionsParams>().gated ? 2 : 1);
+  }
+  if (op == "_GroupedAttention") {  // At most.
+    const GroupedAttentionGeometry g(problem);
+    return static_cast<double>(g.batch * g.queries * g.heads) *
+           static_cast<double>(g.positions * (g.depth + g.width));
+  }
   if (op.starts_with("_Attention")) {
     const AttentionGeometry g(problem);
     if (g.columns == 0) return 0;
@@ -74,8 +86,8 @@ double CountSkippedBytes(const Problem& problem, const KernelNeeds& needs) {
   const double input = Bytes(problem.input(0)), output = Bytes(problem.output(0));
   const bool in_place = needs.overwritten_input.has_value();
   const auto all_but = [](double whole, double part) { return std::max(whole - part, 0.0); };
-  if (is("GatherV2", "GatherNd", "Slice", "StridedSlice", "BatchToSpaceND", "WeirCrop",
-         "ResizeNearestNeighbor")) {
+  if (is("GatherV2", "_GatherFromFile", "GatherNd", "Slice", "StridedSlice", "BatchToSpaceND",
+         "WeirCrop", "ResizeNearestNeighbor")) {
     return all_but(input, output);
   }
   if (is("ResizeBilinear")) return all_but(input, 4 * output);
@@ -83,6 +95,7 @@ double CountSkippedBytes(const Problem& problem, const KernelNeeds& needs) {
       (in_place && last.op.starts_with("TensorScatter"))) {
     return 2 * all_but(input, Bytes(problem.input(2)));
   }
+  if (is("_WriteAt")) return 2 * all_but(input, Bytes(problem.input(1)));
   if (is("_Place")) {  // Its first input, if it has two, holds the other channels.
     const double others = all_but(output, Bytes(problem.operands[last.inputs.back()]));
     return last.inputs.size() == 1 ? others : in_place ? output + others : 0;

@@ -37,7 +37,7 @@ Status KeepTies(Node& node) {
 
 // High-level ops are first made wherever their pieces are found, and then taken apart where the
 // device lacks them. The two must not meet, or they would undo each other without end.
-enum class Stage : uint8_t { kRecognise, kDecompose };
+enum class Stage : uint8_t { kRecognise, kFinish, kDecompose };
 
 // Visits each node after its inputs. When a node is replaced, none of its readers has been visited,
 // so they follow a forwarding address in their turn and no node needs a list of its readers.
@@ -80,7 +80,10 @@ class Sweep final : public Uses {
         edges_.emplace_back(node, input);
       }
     }
-    WorkingGraph::ForEachRoot(working_, [&](Value value) { ++uses_[value]; });
+    WorkingGraph::ForEachRoot(working_, [&](Value value) {
+      ++uses_[value];
+      edges_.emplace_back(nullptr, value);
+    });
     for (const Node* node : order) {
       WEIR_RETURN_IF_ERROR(CancelScope::Check());
       WEIR_RETURN_IF_ERROR(Visit(graph_.node(node->id)));
@@ -145,7 +148,7 @@ class Sweep final : public Uses {
     if (edit.empty() && node.op->lower != nullptr) edit = node.op->lower(node);
     if (edit.empty()) edit = Widen(runtime_, node);
     if (edit.empty()) edit = Rewritten(node);
-    if (edit.empty() && stage_ == Stage::kRecognise) edit = Specialised(node);
+    if (edit.empty() && stage_ != Stage::kDecompose) edit = Specialised(node);
     if (!edit.empty()) return edit;
     if (MustDecompose(runtime_, node))
       return stage_ == Stage::kDecompose ? node.op->decompose(node) : Edit();
@@ -171,7 +174,8 @@ class Sweep final : public Uses {
       return added.op->lower != nullptr || added.op->decompose != nullptr ||
              IsLegal(runtime_, added);
     };
-    for (const Rewrite rewrite : runtime_.backend().specialisations) {
+    for (const Rewrite rewrite :
+         stage_ == Stage::kFinish ? working_.last_rewrites : runtime_.backend().specialisations) {
       const int first_new = graph_.size();
       Edit edit = rewrite(node, *this);
       if (!edit.empty() &&
@@ -264,6 +268,8 @@ Status Simplify(WorkingGraph& working, Runtime& runtime) {
   }
   Folds folds;
   WEIR_RETURN_IF_ERROR(SweepUntilSettled(working, runtime, Stage::kRecognise, folds));
+  if (!working.last_rewrites.empty())
+    WEIR_RETURN_IF_ERROR(Sweep(working, runtime, Stage::kFinish, folds).Run().status());
   const auto illegal = [&](const Node* node) { return MustDecompose(runtime, *node); };
   if (std::ranges::none_of(working.Order(), illegal)) return {};
   return SweepUntilSettled(working, runtime, Stage::kDecompose, folds);

@@ -37,6 +37,8 @@ struct WorkingGraph {
   const Node* last_effect = nullptr;
   std::vector<Variable> variables;
   std::span<const Rewrite> rewrites;  // They come before the backend's.
+  // Specialisations for the graph that the others have left. They hide products from those.
+  std::span<const Rewrite> last_rewrites;
 
   // Calls `visit` with each value that is wanted for its own sake.
   template <typename Self, typename Visit>

@@ -13,6 +13,7 @@
 #include <filesystem>
 
 #include "weir/ops/fused/recurrence.h"
+#include "weir/tests/generate/decoders.h"
 #include "weir/tests/plans.h"
 #include "weir/tests/testing.h"
 
@@ -110,7 +111,7 @@ TEST_F(RealTime, EvenTheFirstRunOfARunnerAllocatesNothingAndTakesNoLock) {
 }
 
 // An LSTM, a GRU and a dense layer, with their states in one tensor as PyTorch exports them.
-TEST_F(RealTime, AStreamWithItsStateFedBackAllocatesNothingAndTakesNoLock) {
+TEST_F(RealTime, AStreamThatCarriesItsStateAllocatesNothingAndTakesNoLock) {
   constexpr int64_t kHidden = 64;
   const Output frames = Placeholder(graph, "frames", kFloat32, {kAny, 1, kHidden});
   const Output before = Placeholder(graph, "state", kFloat32, {3, 1, kHidden});
@@ -128,28 +129,42 @@ TEST_F(RealTime, AStreamWithItsStateFedBackAllocatesNothingAndTakesNoLock) {
   const std::vector<Output> gru = Recurrence(
       Cell::kGru,
       {.gates = dense(lstm[0], 3), .weights = weights(2), .state = state[2], .own = weights(1)});
-  const Plan plan =
-      Must(Session(graph, {.threads = 1})
-               .Compile({{frames, before},
-                         {Tanh(dense(gru[0], 1)), Stack({lstm[1], lstm[2], gru[1]})}}));
+  const Output y = Tanh(dense(gru[0], 1)), after = Stack({lstm[1], lstm[2], gru[1]});
+  const Session session(graph, {.threads = 1});
 
   constexpr int64_t kFrames = 5;
   const Tensor all = RandomFloats({kFrames, 1, kHidden});
-  inputs = {Tensor(), RandomFloats(before.shape())};
-  const std::vector<Tensor> at_once = Must(plan.Run({all, inputs[1]}));
-  outputs = {Tensor::Zeros(kFloat32, {1, 1, kHidden}), Tensor::Zeros(kFloat32, before.shape())};
-  Runner runner = Must(plan.Bind({outputs[0].shape(), before.shape()}));
+  const Tensor at_once = Must(
+      session.Run({{frames, all}, {before, Tensor::Zeros(kFloat32, before.shape())}}, {after}))[0];
+  outputs = {Tensor::Zeros(kFloat32, {1, 1, kHidden})};
+  StatefulRunner runner =
+      Must(StatefulRunner::Create(session, {{frames}, {y}}, {.carried = {{{after, before}}}}));
+  ASSERT_THAT(runner.Bind({outputs[0].shape()}), IsOk());
   mallocs = locks = 0;
   bool ok = true;
   for (int64_t i = 0; i < kFrames; ++i) {
     inputs[0] =
         Tensor::Borrow(static_cast<const float*>(all.data()) + i * kHidden, {1, 1, kHidden});
     ok &= runner.Run(inputs, outputs).ok();
-    std::swap(inputs[1], outputs[1]);
   }
   EXPECT_EQ(std::pair(mallocs.load(), locks.load()), std::pair(0, 0));
   EXPECT_TRUE(ok);
-  EXPECT_TRUE(Close(inputs[1], at_once[1]));
+  EXPECT_TRUE(Close(Must(runner.GetState())[0], at_once));
+}
+
+// Bind allocates, so this shows that there is none either.
+TEST_F(RealTime, DecodingAllocatesNothingAfterItsFirstToken) {
+  for (const Spelling spelling : {Spelling::kPlain, Spelling::kFused}) {
+    Generator generator =
+        Must(Generator::Create(LoadDecoder(spelling), {.session = {.threads = 2}}));
+    std::vector<int> counts;
+    counts.reserve(400);
+    const auto count = [&](int64_t) { return counts.push_back(mallocs), true; };
+    const GenerateOptions options = {
+        .max_tokens = 400, .temperature = 1, .top_k = 20, .top_p = 0.9F, .on_token = count};
+    ASSERT_THAT(generator.Generate(std::vector<int64_t>(40, 1), options), IsOk());
+    EXPECT_EQ(counts.back(), counts.front());
+  }
 }
 
 TEST_F(RealTime, ARunnerMakesNoSystemCall) {

@@ -60,6 +60,33 @@ TEST_F(CliTest, RunPrintsTheModelsOutputs) {
   EXPECT_EQ(out_, "y: float32[1,2]\n[[0, 2]]\n");
 }
 
+// Its next token is the last plus one, modulo 5.
+TEST_F(CliTest, GenerateContinuesAPrompt) {
+  const Graph graph;
+  Identity(
+      OneHot(FloorMod(Placeholder(graph, "input_ids", kInt64, {1, kAny}) + 1, 5), 5, 9.0F, 0.0F),
+      "logits");
+  ASSERT_TRUE(Save(graph, "counter.pb").ok());
+  ASSERT_TRUE(SaveNpy(Tensor::Of<int32_t>({0, 2}, {1, 2}), "ids.npy").ok());
+  ASSERT_EQ(Weir({"generate", "counter.pb", "--prompt", "ids.npy", "--tokens", "4", "--out",
+                  "new.npy", "--json"}),
+            0)
+      << err_;
+  EXPECT_THAT(*LoadNpy("new.npy")->view<int64_t>(), ElementsAre(3, 4, 0, 1));
+  EXPECT_THAT(out_, AllOf(HasSubstr("\"prompt_ms\": "), HasSubstr("\"token_ms\": "),
+                          HasSubstr("\"peak_rss_mb\": ")));
+  ASSERT_EQ(Weir({"generate", "counter.pb", "--prompt", "ids.npy", "--stop", "0", "--temperature",
+                  "0.1"}),
+            0)
+      << err_;
+  EXPECT_THAT(out_, StartsWith("3 4 0\n"));
+  EXPECT_EQ(Weir({"generate", "counter.pb", "--prompt", "x.npy"}), 1);
+  EXPECT_THAT(err_, HasSubstr("must be one list of integers"));
+  EXPECT_EQ(Weir({"generate", "model.pb", "--prompt", "ids.npy"}), 1);
+  EXPECT_THAT(err_, HasSubstr("needs an input 'input_ids'"));
+  EXPECT_EQ(Weir({"generate", "counter.pb"}), 2);
+}
+
 class CliQuantize : public CliTest {
  protected:
   CliQuantize() {

@@ -46,6 +46,12 @@ std::span<const float> FloatsIn(const Tensor& tensor) {
   return {static_cast<const float*>(tensor.data()), static_cast<size_t>(tensor.num_elements())};
 }
 
+template <typename Half>
+bool AllFit(const Tensor& floats) {
+  return std::ranges::all_of(FloatsIn(floats),
+                             [](float x) { return static_cast<float>(Half(x)) == x; });
+}
+
 }  // namespace
 
 class CompactWeights::Packer {
@@ -68,8 +74,13 @@ class CompactWeights::Packer {
     panels.blocks = scales.shape()[depth_axis];
     panels.block_rows =
         panels.blocks == 1 ? RoundedUp(depth_, RoundedGroup::kSize) : depth_ / panels.blocks;
+    panels.scales = AllFit<BFloat16>(scales)  ? kBFloat16
+                    : AllFit<Float16>(scales) ? kFloat16
+                                              : kFloat32;
+    panels.head_bytes =
+        panel_width * (static_cast<int64_t>(SizeOf(panels.scales)) + (panels.has_zeros ? 4 : 0));
     panels.block_bytes =
-        panel_width * ((panels.has_zeros ? 8 : 4) + panels.block_rows * BitsOf(header_.format) / 8);
+        panels.head_bytes + panel_width * panels.block_rows * BitsOf(header_.format) / 8;
     panels.panel_bytes = panels.blocks * panels.block_bytes;
   }
 
@@ -126,15 +137,18 @@ class CompactWeights::Packer {
   void PackBlock(int64_t left, int64_t block, uint8_t* to) const {
     const CompactPanels& panels = header_.panels;
     std::memset(to, 0, panels.block_bytes);
-    auto* floats = reinterpret_cast<float*>(to);
-    uint8_t* chunks = to + panel_width_ * (panels.has_zeros ? 8 : 4);
+    uint8_t* chunks = to + panels.head_bytes;
     const int64_t top = block * panels.block_rows, rows = std::min(panels.block_rows, depth_ - top);
     const int64_t sharing = panels.columns / scales_.shape()[1 - depth_axis_];
     const int64_t step = PlaceIn(shape_, 1, 0);
     for (int64_t j = 0; j < std::min(panel_width_, panels.columns - left); ++j) {
       const int64_t own = PlaceIn(scales_.shape(), block, (left + j) / sharing);
-      floats[j] = FloatsIn(scales_)[own];
-      if (panels.has_zeros) floats[panel_width_ + j] = Shifted(FloatsIn(zeros_)[own]);
+      const float scale = FloatsIn(scales_)[own];
+      if (panels.scales == kFloat32) reinterpret_cast<float*>(to)[j] = scale;
+      if (panels.scales == kFloat16) reinterpret_cast<Float16*>(to)[j] = Float16(scale);
+      if (panels.scales == kBFloat16) reinterpret_cast<BFloat16*>(to)[j] = BFloat16(scale);
+      if (panels.has_zeros)
+        reinterpret_cast<float*>(chunks)[j - panel_width_] = Shifted(FloatsIn(zeros_)[own]);
       const int64_t first = PlaceIn(shape_, top, left + j);
       if (BitsOf(header_.format) == 16) {
         const auto* halves = static_cast<const uint16_t*>(values_.data()) + first;

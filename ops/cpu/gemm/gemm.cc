@@ -105,7 +105,7 @@ Grid GemmBatch::Results() const {
 }
 
 int64_t GemmBatch::Threads(const ThreadPool& pool) const {
-  return ThreadsFor(Results(), geometry.depth, pool, matrices);
+  return alone ? 1 : ThreadsFor(Results(), geometry.depth, pool, matrices);
 }
 
 int64_t GemmBatch::TasksPerMatrix(const ThreadPool& pool) const {
@@ -352,6 +352,18 @@ void Gemm::AddSlices(const Sink& sink, void* scratch) const {
   sink.Activate(rows, columns);
 }
 
+void Gemm::RunTask(const GemmOperands& operands, const Task& task, float* scratch) const {
+  if (ByDots()) {
+    RunDots(operands, task);
+  } else if (InPlace()) {
+    RunInPlace(operands, task, scratch);
+  } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
+    RunByRows(operands, task, scratch);
+  } else {
+    RunByColumns(operands, task, scratch);
+  }
+}
+
 void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch) const {
   const bool sliced = slices_.parts > 1;
   const int64_t per_matrix = grid_.tasks() * slices_.parts;
@@ -365,15 +377,7 @@ void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch)
         given.sink = slice == 0 ? Sink{given.sink.c, given.sink.EpilogueOfPart(true, false)}
                                 : Sink{PartialSums(scratch, slice)};
       }
-      if (ByDots()) {
-        RunDots(given, task);
-      } else if (InPlace()) {
-        RunInPlace(given, task, own);
-      } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
-        RunByRows(given, task, own);
-      } else {
-        RunByColumns(given, task, own);
-      }
+      RunTask(given, task, own);
     }
   });
   if (sliced) AddSlices(operands(0).sink, scratch);

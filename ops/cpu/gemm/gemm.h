@@ -52,6 +52,7 @@ struct GemmBatch {
   ProductGeometry geometry;
   int64_t matrices = 1;
   bool makes_a = false;  // Whether GemmOperands::make_a is given.
+  bool alone = false;    // Whether its user shares out the work, and calls Gemm::RunPart.
 };
 
 // How a Gemm goes about its work. A rule decides what is not given.
@@ -85,9 +86,17 @@ class Gemm {
   // as any Encoding allows. False if the batch should not pack them.
   Result<bool> Pack(const Constant& b);
 
+  // Whether it unpacks compact weights to floats, a block at a time.
+  bool Widens() const { return compact_ && !InPlace(); }
+
   size_t scratch_bytes() const;
 
   void Run(absl::FunctionRef<GemmOperands(int64_t matrix)> operands, void* scratch) const;
+
+  // Some of the results of one matrix, on this thread. The columns begin with a panel.
+  void RunPart(const GemmOperands& operands, Stretch rows, Stretch columns, float* scratch) const {
+    RunTask(operands, {rows, slices_[0], columns}, scratch);
+  }
 
  private:
   struct Task {
@@ -115,6 +124,7 @@ class Gemm {
   Strided<const float> MatrixOfB(const GemmOperands& operands) const;
   void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
                 const Sink& sink) const;
+  void RunTask(const GemmOperands& operands, const Task& task, float* scratch) const;
   void RunDots(const GemmOperands& operands, const Task& task) const;
   void RunInPlace(const GemmOperands& operands, const Task& task, float* scratch) const;
   void RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const;

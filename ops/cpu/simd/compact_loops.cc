@@ -24,15 +24,29 @@ constexpr int64_t kPanelWidth = 2 * kLanes;
 template <WeightFormat kFormat>
 constexpr int64_t kChunkBytes = kChunkRows * kPanelWidth * BitsOf(kFormat) / 8;
 
+HWY_INLINE Floats LoadBFloat16(const void* from) {
+  return hn::PromoteTo(df, hn::LoadU(hn::Rebind<hwy::bfloat16_t, decltype(df)>(),
+                                     static_cast<const hwy::bfloat16_t*>(from)));
+}
+
+// Vector `v` of the scales of the block at `data`, and of its zeros if it has them.
+HWY_INLINE Floats ScalesAt(const CompactPanels& b, const uint8_t* data, int v) {
+  if (b.scales == kFloat32) return hn::BitCast(df, LoadWords(data + v * kVectorBytes));
+  if (b.scales == kFloat16)
+    return LoadFloat16(df, reinterpret_cast<const Float16*>(data) + v * kLanes);
+  return LoadBFloat16(data + v * kVectorBytes / 2);
+}
+HWY_INLINE Floats ZerosAt(const CompactPanels& b, const uint8_t* data, int v) {
+  return hn::BitCast(df, LoadWords(data + b.head_bytes + (v - 2) * kVectorBytes));
+}
+
 // One block of a panel.
 struct Block {
-  HWY_INLINE Block(const CompactPanels& b, const uint8_t* data)
-      : chunks(data + (b.has_zeros ? 4 : 2) * kVectorBytes) {
+  HWY_INLINE Block(const CompactPanels& b, const uint8_t* data) : chunks(data + b.head_bytes) {
 #pragma GCC unroll 2
     for (int v = 0; v < 2; ++v) {
-      scales[v] = hn::BitCast(df, LoadWords(data + v * kVectorBytes));
-      zeros[v] = b.has_zeros ? hn::BitCast(df, LoadWords(data + (2 + v) * kVectorBytes))
-                             : hn::Set(df, static_cast<float>(b.zero));
+      scales[v] = ScalesAt(b, data, v);
+      zeros[v] = b.has_zeros ? ZerosAt(b, data, v) : hn::Set(df, static_cast<float>(b.zero));
     }
   }
 
@@ -48,8 +62,7 @@ HWY_INLINE Floats Unscaled(const uint8_t* chunk, int k, int v, Floats zeros) {
   if constexpr (kFormat == WeightFormat::kFloat16) {
     return LoadFloat16(df, reinterpret_cast<const Float16*>(chunk) + place);
   } else if constexpr (kFormat == WeightFormat::kBFloat16) {
-    const auto* halves = reinterpret_cast<const hwy::bfloat16_t*>(chunk) + place;
-    return hn::PromoteTo(df, hn::LoadU(hn::Rebind<hwy::bfloat16_t, decltype(df)>(), halves));
+    return LoadBFloat16(chunk + 2 * place);
   } else {
     constexpr bool kPaired = kFormat == kNibbles;
     const Words quads = LoadWords(chunk + ((kPaired ? 0 : k / 4 * 2) + v) * kVectorBytes);
@@ -200,11 +213,8 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyRoundedTile(const RoundedGroup* a, const C
     rows[n / 2] = a + n / 2 * groups;
     totals[n] = hn::Zero(df);
   }
-  const auto floats_at = [&](int vector) HWY_ATTR {
-    return hn::BitCast(df, LoadWords(data + vector * kVectorBytes));
-  };
   for (int64_t group = 0; group < groups; data += b.block_bytes) {
-    const uint8_t* chunks = data + (b.has_zeros ? 4 : 2) * kVectorBytes;
+    const uint8_t* chunks = data + b.head_bytes;
     if constexpr (kRows <= 2) FetchAhead(data, 2 * kVectorBytes);
     for (const int64_t end = group + in_block; group < end; ++group, chunks += kGroupBytes) {
       if constexpr (kRows > 2) {
@@ -217,13 +227,15 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyRoundedTile(const RoundedGroup* a, const C
 #pragma GCC unroll 12
       for (int n = 0; n < 2 * kRows; ++n) sums[n] = kVnni ? start(n) : hn::Zero(d32);
       AddGroups<kFormat, kVnni>(rows, group, chunks, sums);
+      const Floats scales[] = {ScalesAt(b, data, 0), ScalesAt(b, data, 1)};
 #pragma GCC unroll 12
       for (int n = 0; n < 2 * kRows; ++n) {
         const RoundedGroup& own = rows[n / 2][group];
         Floats sum = hn::ConvertTo(df, kVnni ? sums[n] : QuadSums(sums[n]) + start(n));
         if (b.has_zeros)
-          sum = hn::NegMulAdd(floats_at(2 + n % 2), hn::Set(df, static_cast<float>(own.sum)), sum);
-        totals[n] = hn::MulAdd(sum * floats_at(n % 2), hn::Set(df, own.scale), totals[n]);
+          sum =
+              hn::NegMulAdd(ZerosAt(b, data, n % 2), hn::Set(df, static_cast<float>(own.sum)), sum);
+        totals[n] = hn::MulAdd(sum * scales[n % 2], hn::Set(df, own.scale), totals[n]);
       }
     }
   }

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 
+#include "weir/core/dtype.h"
 #include "weir/ops/cpu/simd/tile_loops.h"
 
 namespace weir::cpu {
@@ -30,6 +31,8 @@ struct CompactPanels {
   int64_t blocks;
   int64_t block_rows;
   int64_t block_bytes;
+  int64_t head_bytes;  // Of a block, before its chunks.
+  DType scales;        // 16 bits, if that changes none.
   bool has_zeros;
   int zero;  // That of all the weights, or 0 if they have their own.
 };

@@ -31,6 +31,14 @@ Edit SliceRowsEarly(const Node& node, const Uses& uses);
 // A large embedding stays in its file, as a step reads few of its rows.
 Edit LeaveTableInFile(const Node& node, const Uses& uses);
 
+// Float32 weights that were widened from bfloat16, as those of most language models were, go back
+// to that. No value changes, and a step reads half as much.
+Edit NarrowWeights(const Node& node, const Uses& uses);
+
+// The products of one input with constant weights => _Projections, which takes in a norm before
+// them, their biases, an activation and a gate.
+Edit JoinProjections(const Node& node, const Uses& uses);
+
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_STATEFUL_RULES_H_

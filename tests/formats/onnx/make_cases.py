@@ -64,14 +64,16 @@ def case(
     """The note "reference" chooses the judge, and "constant" says that inputs cannot all be fed."""
     names = ["" if value is None else f"in{i}" for i, value in enumerate(inputs)]
     results = [f"out{i}" for i in range(outputs)]
+    domain, _, own = op.rpartition(".")
     graph = helper.make_graph(
-        [helper.make_node(op, names, results, **attributes)],
+        [helper.make_node(own, names, results, domain=domain or None, **attributes)],
         "case",
         [],
         [onnx.ValueInfoProto(name=name) for name in results],
         [tensor(name, value) for name, value in zip(names, inputs, strict=True) if name],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     wanted = answers(model, "reference" in note)
     model.graph.initializer.extend(tensor(f"want{i}", value) for i, value in enumerate(wanted))
     text = text_format.MessageToString(model, as_one_line=True, use_short_repeated_primitives=True)
@@ -322,10 +324,59 @@ def recurrent() -> Iterator[str]:
     yield case("RNN", *layer(1, 2), lengths, outputs=2, activations=["Relu", "Softsign"], **both)
 
 
+def fused() -> Iterator[str]:
+    def own(op: str, *inputs: Any, **settings: Any) -> str:
+        return case(f"com.microsoft.{op}", *inputs, **settings)
+
+    x, row = reals(2, 3, 4), reals(4)
+    yield from (own(op, x) for op in ("Gelu", "FastGelu", "QuickGelu"))
+    yield from (own(op, x, row) for op in ("BiasGelu", "FastGelu"))
+    yield case("SimplifiedLayerNormalization", x, row, opset=16, epsilon=0.1)
+    yield own("SkipLayerNormalization", x, reals(1, 3, 4), row, reals(4), reals(4))
+    yield own("SkipSimplifiedLayerNormalization", x, reals(2, 3, 4), row, reals(4), epsilon=0.1)
+    ids, kept = np.int32([[1, 0, 2], [2, 2, 1]]), np.int32([[1, 1, 0], [1, 1, 1]])
+    tables = [reals(3, 4), reals(5, 4), reals(2, 4), row, reals(4)]
+    yield own("EmbedLayerNormalization", ids, kept, *tables, kept, outputs=2)
+    image, clip = [reals(1, 2, 3, 3), reals(2, 2, 2, 2), reals(2)], [-0.5, 1.5]
+    yield own("FusedConv", *image, reals(1, 2, 2, 2), activation="Clip", activation_params=clip)
+    yield own("FusedGemm", reals(2, 3), reals(4, 3), row, activation="Tanh", transB=1)
+    yield own(
+        "FusedMatMul",
+        reals(2, 3, 4),
+        reals(5, 3, 4),
+        alpha=0.5,
+        transB=1,
+        transBatchA=1,
+        transBatchB=1,
+    )
+    angles = [reals(8, 2), reals(8, 2)]
+    yield own("RotaryEmbedding", x, [2], *angles, interleaved=1)
+    yield own(
+        "RotaryEmbedding", reals(1, 1, 2, 6), [[3, 1]], *angles, num_heads=1, rotary_embedding_dim=4
+    )
+
+    layer, past = [x, reals(4, 12) / 2, reals(12)], [reals(2, 2, 1, 2), reals(2, 2, 1, 2)]
+    yield own("Attention", *layer, np.int32([3, 2, 1, 0]), num_heads=2, mask_filter_value=-2.0)
+    yield own("Attention", *layer, None, np.stack(past), outputs=2, num_heads=2, unidirectional=1)
+    three = [x, reals(2, 3, 4), reals(2, 3, 4)]
+    yield own("MultiHeadAttention", *three, reals(12), kept, reals(1, 2, 3, 3), num_heads=2)
+    yield own(
+        "MultiHeadAttention", *three, *[None] * 3, *past, outputs=3, num_heads=2, unidirectional=1
+    )
+
+    groups: dict[str, Any] = {"outputs": 3, "num_heads": 2, "kv_num_heads": 1}
+    cache, lengths = [reals(1, 1, 3, 16), reals(1, 1, 3, 16)], [np.int32([4]), np.int32(5)]
+    turned = [reals(1, 2, 64) / 2, None, None, *cache, *lengths, reals(5, 8), reals(5, 8)]
+    yield own("GroupQueryAttention", *turned, do_rotary=1, local_window_size=3, **groups)
+    three = [reals(1, 2, 32), reals(1, 2, 16), reals(1, 2, 16)]
+    more = [None, None, None, reals(1, 2, 2, 5), reals(2)]
+    yield own("GroupQueryAttention", *three, *cache, *lengths, *more, softcap=2.0, **groups)
+
+
 def main() -> None:
     onnxruntime.set_default_logger_severity(3)
     families = [elementwise, movement, indexing, reductions, products, resampling, quantised]
-    lines = [line for family in [*families, attention, recurrent] for line in family()]
+    lines = [line for family in [*families, attention, recurrent, fused] for line in family()]
     Path(__file__).with_name("cases.txt").write_text("".join(lines))
 
 
