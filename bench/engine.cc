@@ -3,7 +3,10 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <cstring>
+#include <optional>
 #include <utility>
 
 #include "weir/core/errors.h"
@@ -14,25 +17,26 @@ namespace {
 
 class WeirEngine final : public Engine {
  public:
-  explicit WeirEngine(const Plan& plan) : plan_(plan) {}
+  WeirEngine(const Session& session, const Plan& plan, EngineOptions options)
+      : session_(session), plan_(plan), options_(std::move(options)) {}
 
   Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) override {
     return plan_.Run(inputs, outputs);
   }
 
-  Result<Call> Bind(std::vector<Tensor> inputs, std::vector<Tensor> outputs) override {
-    if (runner_ == nullptr) {
-      std::vector<Shape> shapes(inputs.size());
-      std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-      WEIR_ASSIGN_OR_RETURN(Runner runner, plan_.Bind(shapes));
-      runner_ = std::make_unique<Runner>(std::move(runner));
-    }
-    return Call([=, this]() mutable { return runner_->Run(inputs, outputs); });
+  Result<Stream> Carry(const Tensor& x, const Tensor& y,
+                       const std::vector<Tensor>& initial) override {
+    WEIR_ASSIGN_OR_RETURN(
+        runner_, StatefulRunner::Create(session_, {{options_.inputs[0]}, {options_.outputs[0]}}));
+    return Stream{[=, this] { return runner_->SetState(initial); },
+                  [x, out = y, this]() mutable { return runner_->Run({&x, 1}, {&out, 1}); }};
   }
 
  private:
+  Session session_;
   Plan plan_;
-  std::unique_ptr<Runner> runner_;
+  const EngineOptions options_;
+  std::optional<StatefulRunner> runner_;
 };
 
 // Positions in the table OrtApi, which only ever grows at its end.
@@ -79,7 +83,31 @@ class OnnxRuntimeEngine final : public Engine {
     return status;
   }
 
-  Result<Call> Bind(std::vector<Tensor> inputs, std::vector<Tensor> outputs) override {
+  // Two sets of buffers take turns as the state before a step and after it.
+  Result<Stream> Carry(const Tensor& x, const Tensor& y,
+                       const std::vector<Tensor>& initial) override {
+    for (const int turn : {0, 1}) {
+      for (const Tensor& value : initial) states_[turn].push_back(value.CopyToHost());
+    }
+    std::array<Call, 2> calls;
+    for (const int turn : {0, 1}) {
+      std::vector<Tensor> inputs = states_[turn], outputs = states_[1 - turn];
+      inputs.insert(inputs.begin(), x);
+      outputs.insert(outputs.begin(), y);
+      WEIR_ASSIGN_OR_RETURN(calls[turn], Bind(inputs, outputs));
+    }
+    const auto restart = [=, this] {
+      for (size_t i = 0; i < initial.size(); ++i)
+        std::memcpy(states_[turn_][i].mutable_data(), initial[i].data(), initial[i].num_bytes());
+      return Status();
+    };
+    return Stream{restart, [=, this] { return calls[std::exchange(turn_, 1 - turn_)](); }};
+  }
+
+ private:
+  using Values = std::vector<void*>;  // The inputs and then the outputs.
+
+  Result<Call> Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     WEIR_ASSIGN_OR_RETURN(Values values, Wrap(inputs, outputs));
     if (!io_binding_) return Call([values, this]() mutable { return RunOn(values); });
     void* binding = nullptr;
@@ -91,9 +119,6 @@ class OnnxRuntimeEngine final : public Engine {
     }
     return Call([binding, this] { return Try(kRunWithBinding, session_, run_options_, binding); });
   }
-
- private:
-  using Values = std::vector<void*>;  // The inputs and then the outputs.
 
   template <typename Returned, typename... Arguments>
   Returned Invoke(Function function, Arguments... arguments) const {
@@ -134,6 +159,8 @@ class OnnxRuntimeEngine final : public Engine {
   void* memory_ = nullptr;
   void* run_options_ = nullptr;
   void* session_ = nullptr;
+  std::array<std::vector<Tensor>, 2> states_;
+  int turn_ = 0;
 };
 
 }  // namespace
@@ -142,7 +169,7 @@ Result<std::unique_ptr<Engine>> OpenWeir(const EngineOptions& options) {
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(options.model));
   const Session session(graph, {.threads = options.threads});
   WEIR_ASSIGN_OR_RETURN(const Plan plan, session.Compile({options.inputs, options.outputs}));
-  return std::make_unique<WeirEngine>(plan);
+  return std::make_unique<WeirEngine>(session, plan, options);
 }
 
 Result<std::unique_ptr<Engine>> OpenOnnxRuntime(const EngineOptions& options,

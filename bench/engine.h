@@ -28,9 +28,15 @@ class Engine {
 
   virtual Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs) = 0;
 
-  // A call on these very tensors, with as much as can be done beforehand.
+  // Calls on these very tensors, with as much as can be done beforehand. They are the first input
+  // and the first output. Each of the other outputs is the next value of the same input.
   using Call = std::function<Status()>;
-  virtual Result<Call> Bind(std::vector<Tensor> inputs, std::vector<Tensor> outputs) = 0;
+  struct Stream {
+    Call restart;  // From the initial state.
+    Call step;
+  };
+  virtual Result<Stream> Carry(const Tensor& x, const Tensor& y,
+                               const std::vector<Tensor>& initial) = 0;
 };
 
 Result<std::unique_ptr<Engine>> OpenWeir(const EngineOptions& options);

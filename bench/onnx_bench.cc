@@ -59,7 +59,6 @@ Status SaveResult(const Tensor& result) {
   return path.empty() ? Status() : SaveNpy(result, path);
 }
 
-// Two sets of buffers take turns as the state before a frame and after it.
 Status Stream(const std::filesystem::path& folder) {
   WEIR_ASSIGN_OR_RETURN(const Tensor frames, LoadNpy(folder / "x.npy"));
   WEIR_ASSIGN_OR_RETURN(const Tensor expected, LoadNpy(folder / "y.npy"));
@@ -67,34 +66,24 @@ Status Stream(const std::filesystem::path& folder) {
   const Tensor y = Tensor::Zeros(kFloat32, {1, 1, expected.shape()[2]});
   EngineOptions options{folder / "model.onnx", {"x"}, {"y"}};
   std::vector<Tensor> initial;
-  std::array<std::vector<Tensor>, 2> inputs = {{{x}, {x}}}, outputs = {{{y}, {y}}};
   for (const std::string name : {"h", "c"}) {
     if (!exists(folder / (name + ".npy"))) continue;
     WEIR_ASSIGN_OR_RETURN(initial.emplace_back(), LoadNpy(folder / (name + ".npy")));
     options.inputs.push_back(name);
     options.outputs.push_back("next_" + name);
-    for (const int turn : {0, 1}) {
-      inputs[turn].push_back(Tensor::Zeros(kFloat32, initial.back().shape()));
-      outputs[1 - turn].push_back(inputs[turn].back());
-    }
   }
   WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Open(options));
-  std::array<Engine::Call, 2> calls;
-  for (const int turn : {0, 1}) {
-    WEIR_ASSIGN_OR_RETURN(calls[turn], engine->Bind(inputs[turn], outputs[turn]));
-  }
+  WEIR_ASSIGN_OR_RETURN(const Engine::Stream calls, engine->Carry(x, y, initial));
 
   Tensor results = Tensor::Zeros(kFloat32, expected.shape());
   const int64_t count = frames.shape()[0];
   const auto stream = [&]() -> Status {
-    for (size_t i = 0; i < initial.size(); ++i) {
-      std::memcpy(inputs[0][i + 1].mutable_data(), initial[i].data(), initial[i].num_bytes());
-    }
+    WEIR_RETURN_IF_ERROR(calls.restart());
     const auto* from = static_cast<const std::byte*>(frames.data());
     auto* to = static_cast<std::byte*>(results.mutable_data());
     for (int64_t i = 0; i < count; ++i, from += x.num_bytes(), to += y.num_bytes()) {
       std::memcpy(x.mutable_data(), from, x.num_bytes());
-      WEIR_RETURN_IF_ERROR(calls[i % 2]());
+      WEIR_RETURN_IF_ERROR(calls.step());
       std::memcpy(to, y.data(), y.num_bytes());
     }
     return {};

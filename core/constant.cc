@@ -75,10 +75,8 @@ Result<std::shared_ptr<const Tensor>> Constant::Shared(
 std::vector<std::shared_ptr<const Tensor>> Constant::LiveForms() const {
   std::vector<std::shared_ptr<const Tensor>> live;
   if (encoding_ != nullptr) {
-    for (const ConstantPtr& part : {whole_, encoding_->values})
+    for (const ConstantPtr& part : {whole_, encoding_->values, encoding_->scales})
       std::ranges::move(part->LiveForms(), std::back_inserter(live));
-    if (encoding_->nibbles)
-      std::ranges::move(encoding_->nibbles->LiveForms(), std::back_inserter(live));
   }
   if (held_ != nullptr) live.push_back(held_);
   const std::scoped_lock lock(mutex_);

@@ -274,8 +274,7 @@ Sizes::Fact Sizes::Reckon(const Node& node, std::span<const Fact> inputs) {
   const Operand& result = node.outputs[0];
   const auto is_index = [](Value input) { return kIndices.contains(input.dtype()); };
   if (inputs.size() != 2 || result.shape.rank() > 1 ||
-      !std::ranges::all_of(node.inputs, is_index) ||
-      (!node.op->traits.elementwise && !node.Is("BroadcastArgs"))) {
+      !std::ranges::all_of(node.inputs, is_index)) {
     return {};
   }
   const std::vector<Integer> a = Decoded(inputs[0]), b = Decoded(inputs[1]);
@@ -284,7 +283,7 @@ Sizes::Fact Sizes::Reckon(const Node& node, std::span<const Fact> inputs) {
     // A shorter shape begins with ones, and a single operand is repeated.
     const auto element = [&](const std::vector<Integer>& list) {
       if (back <= list.size()) return list[list.size() - back].size;
-      return node.op->traits.elementwise ? list[0].size : Size{1};
+      return list.empty() || node.Is("BroadcastArgs") ? Size{1} : list[0].size;
     };
     const std::optional<Size> x = element(a), y = element(b);
     if (const std::optional<Size> size = x && y ? Combined(node, *x, *y) : std::nullopt)

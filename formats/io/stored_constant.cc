@@ -62,15 +62,20 @@ Status Changed() { return Error(StatusCode::kDataLoss, "it has changed since it 
 
 Status ReadUnchangedPart(const FileRange& bytes, const PageHashes& hashes, size_t offset,
                          size_t count, char* to) {
-  std::array<char, kPageBytes> page;
+  std::array<char, 8 * kPageBytes> pages;
   for (const size_t end = offset + count; offset < end;) {
     const size_t first = offset - offset % kPageBytes,
-                 size = std::min(kPageBytes, bytes.count - first);
-    WEIR_RETURN_IF_ERROR(bytes.file->Read(bytes.offset + first, size, page.data()));
-    if (absl::HashOf(std::string_view(page.data(), size)) != hashes[first / kPageBytes])
-      return Changed();
+                 last_page = (end - 1) - (end - 1) % kPageBytes;
+    const size_t size =
+        std::min({pages.size(), last_page + kPageBytes - first, bytes.count - first});
+    WEIR_RETURN_IF_ERROR(bytes.file->Read(bytes.offset + first, size, pages.data()));
+    for (size_t i = 0; i < size; i += kPageBytes) {
+      if (absl::HashOf(std::string_view(pages.data(), size).substr(i, kPageBytes)) !=
+          hashes[(first + i) / kPageBytes])
+        return Changed();
+    }
     const size_t next = std::min(end, first + size);
-    to = std::copy(page.data() + (offset - first), page.data() + (next - first), to);
+    to = std::copy(pages.data() + (offset - first), pages.data() + (next - first), to);
     offset = next;
   }
   return {};

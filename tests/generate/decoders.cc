@@ -120,7 +120,7 @@ class DecoderWriter {
     const std::string keys = Axes(Iota(Number(0), total), {0, 1, 2}),
                       queries = Axes(Iota(past, total), {0, 1, 3});
     std::string seen =
-        Add("LessEqual",
+        Add("LessOrEqual",
             {keys, spelling_ == Spelling::kOneAhead ? Add("Add", {queries, Number(1)}) : queries});
     if (spelling_ == Spelling::kWindow)
       seen = Add("And", {seen, Add("Greater", {keys, Add("Sub", {queries, Number(5)})})});

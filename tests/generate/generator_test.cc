@@ -148,7 +148,7 @@ TEST(Generator, ALargeEmbeddingStaysInItsFileWhichMustNotChange) {
             lazy = Must(Generator::Create(Must(Load(file, {.lazy_weights = true}))));
   const Tokens prompt = {kRows - 1}, expected = {744, 59};
   EXPECT_EQ(Must(lazy.Generate(prompt, {.max_tokens = 2})), expected);
-  EXPECT_THAT(Must(lazy.Describe()), testing::HasSubstr("[weir:from_file]"));
+  EXPECT_THAT(Must(lazy.Describe()), testing::HasSubstr("_GatherFromFile"));
   std::fstream(file, std::ios::in | std::ios::out).seekp(744 * kWidth * 4 + 2000) << "changed";
   EXPECT_THAT(lazy.Generate(prompt, {.max_tokens = 2}),
               FailsWith("has changed since it was loaded"));

@@ -209,7 +209,7 @@ TEST_F(AnyState, ACancelledRunAddsNothingThoughItHasWritten) {
   const Output all = Concat({past, x}, 1);
   const auto forever = While(
       {all}, [](const std::vector<Output>& state) { return Greater(Max(state[0], {0, 1}), 5); },
-      [](const std::vector<Output>& state) { return state; });
+      [](const std::vector<Output>& state) { return std::vector{state[0] + 1}; });
   StatefulRunner runner = Carrying(all, forever[0]);
   Step(runner, {1});
   {

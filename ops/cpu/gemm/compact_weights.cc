@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/gemm/compact_weights.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <span>
@@ -9,9 +10,10 @@
 
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
-#include "weir/core/half.h"
 #include "weir/core/memory.h"
+#include "weir/ops/cpu/gemm/packed_memory.h"
 #include "weir/ops/cpu/own_kernel.h"
+#include "weir/ops/cpu/simd/cast_loops.h"
 
 namespace weir::cpu {
 namespace {
@@ -46,22 +48,37 @@ std::span<const float> FloatsIn(const Tensor& tensor) {
   return {static_cast<const float*>(tensor.data()), static_cast<size_t>(tensor.num_elements())};
 }
 
-template <typename Half>
-bool AllFit(const Tensor& floats) {
-  return std::ranges::all_of(FloatsIn(floats),
-                             [](float x) { return static_cast<float>(Half(x)) == x; });
+// The floats in 16 bits if that changes none, or else as they are.
+Result<Tensor> Narrowest(const Tensor& floats) {
+  const int64_t count = floats.num_elements();
+  for (const DType dtype : {kBFloat16, kFloat16}) {
+    WEIR_ASSIGN_OR_RETURN(Tensor narrow, Allocate(HostMemory(), dtype, floats.shape()));
+    const UnaryLoop there = FindCastLoop(kFloat32, dtype), back = FindCastLoop(dtype, kFloat32);
+    std::array<float, 1024> again;
+    bool same = true;
+    for (int64_t first = 0; same && first < count; first += std::ssize(again)) {
+      const int64_t size = std::min(std::ssize(again), count - first);
+      const float* part = FloatsIn(floats).data() + first;
+      there(part, At(narrow.mutable_data(), first, 2), size, 0);
+      back(At(narrow.data(), first, 2), again.data(), size, 0);
+      same = std::memcmp(part, again.data(), size * sizeof(float)) == 0;
+    }
+    if (same) return narrow;
+  }
+  return floats;
 }
 
 }  // namespace
 
 class CompactWeights::Packer {
  public:
-  // `values` has half as many elements as `shape` if they are the Encoding's nibbles.
-  Packer(const Shape& shape, const Tensor& values, const Tensor& scales, const Tensor& zeros,
-         int depth_axis, int64_t panel_width)
+  // It takes either the values or the Encoding's nibbles, which it reads from their file as it
+  // goes.
+  Packer(const Shape& shape, const Tensor& values, const Constant* nibbles, const Tensor& scales,
+         const Tensor& zeros, int depth_axis, int64_t panel_width)
       : shape_(shape),
         values_(values),
-        paired_(values.num_elements() != shape.num_elements()),
+        nibbles_(nibbles),
         scales_(scales),
         zeros_(zeros),
         depth_axis_(depth_axis),
@@ -74,9 +91,7 @@ class CompactWeights::Packer {
     panels.blocks = scales.shape()[depth_axis];
     panels.block_rows =
         panels.blocks == 1 ? RoundedUp(depth_, RoundedGroup::kSize) : depth_ / panels.blocks;
-    panels.scales = AllFit<BFloat16>(scales)  ? kBFloat16
-                    : AllFit<Float16>(scales) ? kFloat16
-                                              : kFloat32;
+    panels.scales = scales.dtype();
     panels.head_bytes =
         panel_width * (static_cast<int64_t>(SizeOf(panels.scales)) + (panels.has_zeros ? 4 : 0));
     panels.block_bytes =
@@ -88,14 +103,14 @@ class CompactWeights::Packer {
     const CompactPanels& panels = header_.panels;
     const int64_t count = Ceiling(panels.columns, panel_width_), size = count * panels.panel_bytes;
     WEIR_ASSIGN_OR_RETURN(Tensor packed,
-                          Allocate(HostMemory(), kUInt8, {size + int64_t{sizeof(Header)}}));
+                          Allocate(PackedMemory(), kUInt8, {size + int64_t{sizeof(Header)}}));
     auto* to = static_cast<uint8_t*>(packed.mutable_data());
-    SplitByBytes(pool, count, 16 * panels.panel_bytes)
-        .Run(pool, [&](int, int64_t begin, int64_t end) {
-          for (int64_t i = begin * panels.blocks; i < end * panels.blocks; ++i)
-            PackBlock(i / panels.blocks * panel_width_, i % panels.blocks,
-                      to + i * panels.block_bytes);
-        });
+    const WorkSplit split = SplitByBytes(pool, count, 16 * panels.panel_bytes);
+    std::vector<Status> outcomes(split.parts());
+    split.Run(pool, [&](int part, int64_t begin, int64_t end) {
+      outcomes[part] = PackPanels({begin, end}, to);
+    });
+    for (const Status& outcome : outcomes) WEIR_RETURN_IF_ERROR(outcome);
     std::memcpy(to + size, &header_, sizeof(header_));
     return packed;
   }
@@ -109,9 +124,9 @@ class CompactWeights::Packer {
       return;
     }
     const auto* bytes = static_cast<const uint8_t*>(values_.data());
-    const int64_t count = paired_ ? 0 : values_.num_elements();
+    const int64_t count = nibbles_ != nullptr ? 0 : values_.num_elements();
     const auto sign = static_cast<uint8_t>(sign_);
-    uint8_t lowest = paired_ ? 0 : 255, highest = 0;
+    uint8_t lowest = nibbles_ != nullptr ? 0 : 255, highest = 0;
 #pragma omp simd reduction(min : lowest) reduction(max : highest)
     for (int64_t i = 0; i < count; ++i) {
       const uint8_t byte = bytes[i] ^ sign;
@@ -134,35 +149,76 @@ class CompactWeights::Packer {
     return depth_axis_ == 0 ? row * shape[1] + column : column * shape[1] + row;
   }
 
-  void PackBlock(int64_t left, int64_t block, uint8_t* to) const {
+  Status PackPanels(Stretch wanted, uint8_t* to) const {
+    const CompactPanels& panels = header_.panels;
+    const int64_t column_bytes = depth_ / 2,
+                  together = std::max<int64_t>(kGrainBytes / panels.panel_bytes, 1);
+    std::vector<uint32_t> words(nibbles_ != nullptr ? together * panel_width_ * depth_ / kChunkRows
+                                                    : 0);
+    for (int64_t panel = wanted.begin; panel < wanted.end; ++panel) {
+      const int64_t left = panel * panel_width_,
+                    read = (panel - wanted.begin) % together * panel_width_;
+      if (nibbles_ != nullptr && read == 0) {
+        const int64_t columns = std::min(together * panel_width_, panels.columns - left);
+        WEIR_RETURN_IF_ERROR(
+            nibbles_->part_reader()(left * column_bytes, columns * column_bytes, words.data()));
+      }
+      const void* values = nibbles_ != nullptr ? At(words.data(), read, column_bytes)
+                                               : At(values_.data(), PlaceIn(shape_, 0, left),
+                                                    SizeOf(values_.dtype()));
+      for (int64_t block = 0; block < panels.blocks; ++block)
+        PackBlock(values, left, block,
+                  to + panel * panels.panel_bytes + block * panels.block_bytes);
+    }
+    return {};
+  }
+
+  // `values` begins with column `left`.
+  void PackBlock(const void* values, int64_t left, int64_t block, uint8_t* to) const {
     const CompactPanels& panels = header_.panels;
     std::memset(to, 0, panels.block_bytes);
+    const int64_t width = panel_width_, columns = std::min(width, panels.columns - left);
     uint8_t* chunks = to + panels.head_bytes;
-    const int64_t top = block * panels.block_rows, rows = std::min(panels.block_rows, depth_ - top);
-    const int64_t sharing = panels.columns / scales_.shape()[1 - depth_axis_];
-    const int64_t step = PlaceIn(shape_, 1, 0);
-    for (int64_t j = 0; j < std::min(panel_width_, panels.columns - left); ++j) {
-      const int64_t own = PlaceIn(scales_.shape(), block, (left + j) / sharing);
-      const float scale = FloatsIn(scales_)[own];
-      if (panels.scales == kFloat32) reinterpret_cast<float*>(to)[j] = scale;
-      if (panels.scales == kFloat16) reinterpret_cast<Float16*>(to)[j] = Float16(scale);
-      if (panels.scales == kBFloat16) reinterpret_cast<BFloat16*>(to)[j] = BFloat16(scale);
-      if (panels.has_zeros)
-        reinterpret_cast<float*>(chunks)[j - panel_width_] = Shifted(FloatsIn(zeros_)[own]);
-      const int64_t first = PlaceIn(shape_, top, left + j);
-      if (BitsOf(header_.format) == 16) {
-        const auto* halves = static_cast<const uint16_t*>(values_.data()) + first;
-        for (int64_t k = 0; k < rows; ++k)
-          reinterpret_cast<uint16_t*>(chunks)[k * panel_width_ + j] = halves[k * step];
-      } else if (paired_) {
-        for (int64_t chunk = 0; chunk < rows / kChunkRows; ++chunk) {
-          reinterpret_cast<uint32_t*>(chunks)[chunk * panel_width_ + j] =
-              Interleaved(static_cast<const uint32_t*>(values_.data())[first / kChunkRows + chunk]);
-        }
-      } else {
-        PackColumn(static_cast<const uint8_t*>(values_.data()) + first, step, rows, j, chunks);
-      }
+    if (panels.scales == kFloat32) {
+      PackHead<float>(scales_, left, block, to);
+    } else {
+      PackHead<uint16_t>(scales_, left, block, to);
     }
+    if (panels.has_zeros) {
+      float* zeros = reinterpret_cast<float*>(chunks) - width;
+      PackHead<float>(zeros_, left, block, zeros);
+      for (float& zero : std::span(zeros, columns)) zero = Shifted(zero);
+    }
+    const int64_t top = block * panels.block_rows, rows = std::min(panels.block_rows, depth_ - top);
+    const int64_t first = PlaceIn(shape_, top, 0), down = PlaceIn(shape_, 1, 0),
+                  across = PlaceIn(shape_, 0, 1);
+    if (BitsOf(header_.format) == 16) {
+      const Loop outer{rows, {down, width}}, inner{columns, {across, 1}};
+      FindCopyLoop(kFloat16, outer, inner)(At(values, first, 2), chunks, outer, inner);
+    } else if (nibbles_ != nullptr) {
+      auto* words = reinterpret_cast<uint32_t*>(chunks);
+      const auto* from = static_cast<const uint32_t*>(values) + first / kChunkRows;
+      for (int64_t chunk = 0; chunk < rows / kChunkRows; ++chunk) {
+        for (int64_t j = 0; j < columns; ++j)
+          words[chunk * width + j] = from[j * (across / kChunkRows) + chunk];
+      }
+#pragma omp simd
+      for (int64_t i = 0; i < rows / kChunkRows * width; ++i) words[i] = Interleaved(words[i]);
+    } else {
+      for (int64_t j = 0; j < columns; ++j)
+        PackColumn(static_cast<const uint8_t*>(values) + first + j * across, down, rows, j, chunks);
+    }
+  }
+
+  // The scales or the zeros of one block.
+  template <typename T>
+  void PackHead(const Tensor& all, int64_t left, int64_t block, void* to) const {
+    const Shape& shape = all.shape();
+    const int64_t columns = header_.panels.columns, sharing = columns / shape[1 - depth_axis_],
+                  across = PlaceIn(shape, 0, 1);
+    const T* row = static_cast<const T*>(all.data()) + PlaceIn(shape, block, 0);
+    for (int64_t j = left; j < std::min(left + panel_width_, columns); ++j)
+      static_cast<T*>(to)[j - left] = row[(sharing == 1 ? j : j / sharing) * across];
   }
 
   void PackColumn(const uint8_t* bytes, int64_t step, int64_t rows, int64_t column,
@@ -178,7 +234,7 @@ class CompactWeights::Packer {
 
   const Shape& shape_;
   const Tensor& values_;
-  const bool paired_;
+  const Constant* const nibbles_;
   const Tensor& scales_;
   const Tensor& zeros_;
   const int depth_axis_;
@@ -200,20 +256,22 @@ Result<std::optional<CompactWeights>> CompactWeights::Pack(const Constant& matri
 
   std::string key =
       absl::StrCat("compact panels ", weights.panel_width_, " ", depth_axis, matrix.shape());
-  encoding.scales->AppendIdentity(key);
+  const bool streams = encoding.nibbles && encoding.nibbles->part_reader() && depth_axis == 1 &&
+                       matrix.shape()[1] % kChunkRows == 0;
+  // The form belongs to a constant that has to be loaded anyway.
+  const ConstantPtr& owner = streams ? encoding.scales : encoding.values;
+  (streams ? encoding.nibbles : encoding.scales)->AppendIdentity(key);
   encoding.zeros->AppendIdentity(key);
-  const bool paired = encoding.nibbles && depth_axis == 1 && matrix.shape()[1] % kChunkRows == 0;
-  WEIR_ASSIGN_OR_RETURN(weights.packed_,
-                        (paired ? encoding.nibbles : encoding.values)
-                            ->Derived(key, [&](const Tensor& values) -> Result<Tensor> {
-                              WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> scales,
-                                                    encoding.scales->Load());
-                              WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> zeros,
-                                                    encoding.zeros->Load());
-                              return Packer(matrix.shape(), values, *scales, *zeros, depth_axis,
-                                            weights.panel_width_)
-                                  .Pack(pool);
-                            }));
+  const auto pack = [&](const Tensor& loaded) -> Result<Tensor> {
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> wide, encoding.scales->Load());
+    WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> zeros, encoding.zeros->Load());
+    WEIR_ASSIGN_OR_RETURN(const Tensor scales, Narrowest(*wide));
+    const Tensor values = streams ? Tensor() : loaded;
+    return Packer(matrix.shape(), values, streams ? encoding.nibbles.get() : nullptr, scales,
+                  *zeros, depth_axis, weights.panel_width_)
+        .Pack(pool);
+  };
+  WEIR_ASSIGN_OR_RETURN(weights.packed_, owner->Derived(key, pack));
   const auto* data = static_cast<const uint8_t*>(weights.packed_->data());
   Header header{};
   std::memcpy(&header, data + weights.packed_->num_bytes() - sizeof(header), sizeof(header));

@@ -111,11 +111,16 @@ class Unfolder {
             encoding.may_round,    encoding.nibbles ? node(encoding.nibbles) : Output()};
   }
 
+  // What `constant` is a view of.
+  Value Unviewed(Value constant) const {
+    const Node* node = uses_.Unfolded(constant);
+    return node != nullptr && node->op->traits.view ? Unviewed(node->inputs[0]) : constant;
+  }
+
   Output NibblesBehind(Value bytes) const {
-    const Node* node = uses_.Unfolded(bytes);
-    while (node != nullptr && node->op->traits.view) node = uses_.Unfolded(node->inputs[0]);
+    const Node* node = uses_.Unfolded(Unviewed(bytes));
     return node != nullptr && node->Is("_UnpackBits") && node->params.as<int>() == 4
-               ? node->input(0)
+               ? Unviewed(node->inputs[0]).output()
                : Output();
   }
 

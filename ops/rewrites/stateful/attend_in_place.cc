@@ -82,10 +82,12 @@ std::optional<Cached> FactorIn(const Node& node, int position, const Order& want
   return CachedAs(Shared(value, sizes), sizes);
 }
 
+// The op checks the positions of whole tensors itself.
 bool Agree(const Cached& keys, const Cached& values) {
   return keys.sizes.size() == 4 && values.sizes.size() == 4 &&
          keys.buffer.dtype() == values.buffer.dtype() &&
-         std::equal(keys.sizes.begin(), keys.sizes.begin() + 3, values.sizes.begin()) &&
+         std::equal(keys.sizes.begin(), keys.sizes.begin() + (keys.is_prefix ? 3 : 2),
+                    values.sizes.begin()) &&
          keys.is_prefix == values.is_prefix;
 }
 
