@@ -6,6 +6,7 @@ std::vector<std::span<const GpuKernels>> AllFamilies() {
   // clang-format off
   return {
       AttentionKernels(),
+      CacheKernels(),
       ConvolutionKernels(),
       CopyKernels(),
       ElementwiseKernels(),

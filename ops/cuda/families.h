@@ -11,6 +11,7 @@
 namespace weir::cuda {
 
 std::span<const GpuKernels> AttentionKernels();
+std::span<const GpuKernels> CacheKernels();
 std::span<const GpuKernels> ConvolutionKernels();
 std::span<const GpuKernels> CopyKernels();
 std::span<const GpuKernels> ElementwiseKernels();

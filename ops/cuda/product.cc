@@ -4,6 +4,7 @@
 
 #include "weir/ops/cuda/families.h"
 #include "weir/ops/cuda/gemm.h"
+#include "weir/ops/cuda/nibbles.h"
 #include "weir/ops/cuda/vendor/offers.h"
 #include "weir/ops/geometry/product.h"
 
@@ -41,6 +42,8 @@ Candidates OfferProduct(const Problem& problem, const GpuContext& context) {
     for (Matrices* each : {&product.input, &product.filter, &product.result})
       each->group_strides = {};
   }
+  if (std::optional<Candidate> own = OfferNibbles(problem, context.gpu, product))
+    return {*std::move(own)};
   return OfferPlainProduct(problem, context, product);
 }
 

@@ -6,6 +6,7 @@
 #include "weir/ops/gather.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"

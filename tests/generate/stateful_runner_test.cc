@@ -238,11 +238,14 @@ TEST_F(AnyState, TheCallerSharesNoMemoryWithIt) {
   for (const auto& [input, state] : {std::pair(x, past), {frame, fixed}}) {
     StatefulRunner runner = Must(StatefulRunner::Create(Session(graph), {{input}, {state}},
                                                         {.carried = {{{input, state}}}}));
-    float value = 1;
+    float value = 0;
     const Tensor borrowed =
         Tensor::Borrow(&value, input.shape().rank() == 1 ? Shape{1} : Shape{1, 1});
     std::vector<Tensor> earlier;
-    for (; value < 5; value += 1) earlier.push_back(Must(runner.Run({borrowed}))[0]);
+    for (int i = 1; i < 5; ++i) {
+      value = static_cast<float>(i);
+      earlier.push_back(Must(runner.Run({borrowed}))[0]);
+    }
     for (int i = 1; i < 4; ++i) EXPECT_THAT(Elements(earlier[i]), ElementsAre(i));
   }
 }

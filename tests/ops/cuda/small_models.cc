@@ -7,7 +7,7 @@
 namespace weir {
 namespace {
 
-constexpr int64_t kWidth = 64, kHeads = 2, kHeadSize = kWidth / kHeads, kVocabulary = 40;
+constexpr int64_t kWidth = 64, kHeads = 2, kHeadSize = kWidth / kHeads, kKnownWords = 40;
 
 // To [batch, heads, time, size].
 Output Heads(const Output& x) {
@@ -124,7 +124,7 @@ std::vector<Output> SmallModels::VisionTransformer() {
 std::vector<Output> SmallModels::Bert() {
   const Shape tokens = {2, 16};
   const Output words =
-      Gather(Const(graph, Random({2 * kVocabulary, kWidth}, -1, 1)), Tokens(tokens, kVocabulary));
+      Gather(Const(graph, Random({2 * kKnownWords, kWidth}, -1, 1)), Tokens(tokens, kKnownWords));
   const Output seen = Cast(Minimum(Tokens({2, 1, 1, 16}, 4), 1), dtype_);
   const Output mask = (1 - seen) * (dtype_ == kFloat16 ? -65504 : -3e38);
   Output x = Norm(words + Const(graph, Random({16, kWidth}, -1, 1)));
@@ -136,8 +136,8 @@ std::vector<Output> SmallModels::Bert() {
 // With RMS norm, rotary positions, heads that share keys, a cache and a gated layer.
 std::vector<Output> SmallModels::Decoder() {
   constexpr int64_t kPast = 8, kNew = 24;
-  const Output table = Const(graph, Random({2 * kVocabulary, kWidth}, -0.2, 0.2));
-  Output x = Gather(table, Tokens({1, kNew}, kVocabulary));
+  const Output table = Const(graph, Random({2 * kKnownWords, kWidth}, -0.2, 0.2));
+  Output x = Gather(table, Tokens({1, kNew}, kKnownWords));
   const Output positions =
       Fed(Tensor::Scalar<int32_t>(kPast)) + Range(Const(graph, Tensor::Scalar<int32_t>(0)), kNew);
   const Output rates = Cast(Const(graph, Random({kHeadSize / 2}, 0, 1)), kFloat32);
