@@ -4,6 +4,7 @@
 
 #include "weir/built_in.h"
 #include "weir/formats/load.h"
+#include "weir/formats/save.h"
 #include "weir/graph/add_by_name.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/simd/roofline.h"
@@ -28,7 +29,7 @@ constexpr Rewrite kRewrites[] = {
     MoveChannelsLast, MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
     FoldPadding,      FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
     HoistEpilogue,    DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
-    DecideSelect};
+    DecideSelect,     DropUnreadSlopes};
 
 constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,
@@ -49,6 +50,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
   const std::span<const CpuKernels> none;
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
+      cpu::AttentionGradientKernels(),
       cpu::AttentionKernels(),
       cpu::AveragePoolKernels(),
       cpu::BatchNormKernels(),
@@ -57,6 +59,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       cpu::ByteImageKernels(),
       cpu::CacheKernels(),
       cpu::CheckKernels(),
+      cpu::ClassifierLossKernels(),
       cpu::CombineRowsKernels(),
       cpu::CopyKernels(),
       cpu::ElementwiseKernels(),
@@ -195,6 +198,14 @@ Result<Graph> Load(const std::filesystem::path& path) { return Load(path, {}); }
 
 Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options) {
   return LoadModel(path, options, BuiltInOps(), BuiltInBackend());
+}
+
+Status Save(const Graph& graph, const std::filesystem::path& path) {
+  return SaveModel(graph, path, BuiltInBackend());
+}
+
+Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
+  return SerializeModel(graph, format, BuiltInBackend());
 }
 
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format) {

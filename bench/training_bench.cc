@@ -1,10 +1,7 @@
 // Times a whole training step, and prints a JSON object. It first saves its batches and its initial
 // weights in FOLDER, from which time_training.py trains the same network on other engines.
 
-#include <sys/resource.h>
 
-#include <algorithm>
-#include <chrono>
 #include <filesystem>
 #include <iostream>
 #include <random>
@@ -13,7 +10,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "weir/bench/training_networks.h"
 
@@ -22,7 +18,6 @@ namespace {
 
 constexpr int kBatches = 8;
 constexpr int kCheckedSteps = 10;  // They warm up too.
-constexpr std::chrono::seconds kTimed(2);
 
 void Train(const Network& network, const std::filesystem::path& folder, int threads) {
   const Graph graph;
@@ -52,22 +47,7 @@ void Train(const Network& network, const std::filesystem::path& folder, int thre
   const auto step = [&] {
     return *Must(Must(plan.Run(batches[steps++ % kBatches]))[0].view<float>()).begin();
   };
-  std::vector<float> losses(kCheckedSteps);
-  std::ranges::generate(losses, step);
-
-  using Clock = std::chrono::steady_clock;
-  std::vector<double> times;
-  for (const Clock::time_point end = Clock::now() + kTimed; Clock::now() < end;) {
-    const Clock::time_point start = Clock::now();
-    step();
-    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
-  }
-  std::ranges::sort(times);
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::cout << R"({"median_ms": )" << times[times.size() / 2] << R"(, "peak_rss_mb": )"
-            << static_cast<double>(usage.ru_maxrss) / 1024 << R"(, "losses": [)"
-            << absl::StrJoin(losses, ", ") << "]}\n";
+  TimeSteps(step, kCheckedSteps);
 }
 
 int Main(std::span<char* const> args) {

@@ -3,8 +3,11 @@
 #include <cstdlib>
 #include <iostream>
 #include <string>
+#include <sys/resource.h>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 
 namespace weir {
 namespace {
@@ -62,6 +65,27 @@ std::vector<Tensor> RandomBatch(const Shape& shape, std::mt19937& engine) {
     }
   }
   return {Tensor::Of(images, shape), Tensor::Of(labels, {shape[0]})};
+}
+
+void TimeSteps(const std::function<float()>& step, int checked) {
+  constexpr std::chrono::seconds kTimed(2);
+  constexpr size_t kFewestTimed = 5;
+  std::vector<float> losses(checked);
+  std::ranges::generate(losses, step);
+
+  using Clock = std::chrono::steady_clock;
+  std::vector<double> times;
+  for (const Clock::time_point end = Clock::now() + kTimed; Clock::now() < end || times.size() < kFewestTimed;) {
+    const Clock::time_point start = Clock::now();
+    step();
+    times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+  }
+  std::ranges::sort(times);
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  std::cout << R"({"median_ms": )" << times[times.size() / 2] << R"(, "peak_rss_mb": )"
+            << static_cast<double>(usage.ru_maxrss) / 1024 << R"(, "losses": [)"
+            << absl::StrJoin(losses, ", ") << "]}\n";
 }
 
 void Check(const Status& status) {

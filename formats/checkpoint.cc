@@ -7,6 +7,7 @@
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/names.h"
 #include "weir/graph/variable.h"
 #include "weir/session/run/initialize.h"
 
@@ -31,7 +32,7 @@ Result<Wanted> WantedBy(const Runtime& runtime, const TensorRefs& variables) {
 // Whether the name is "<optimizer>/<variable>/<state>", for a variable that is not trainable.
 bool IsStateOfFrozen(std::string_view name, const absl::flat_hash_set<std::string>& frozen) {
   const auto consume = [&](std::string_view state) { return absl::ConsumeSuffix(&name, state); };
-  if (!consume("/m") && !consume("/v") && !consume("/velocity")) return false;
+  if (!consume("/m") && !consume("/v") && !consume("/velocity") && !consume("/sum")) return false;
   for (size_t slash = name.find('/'); slash != name.npos; slash = name.find('/', slash + 1)) {
     if (frozen.contains(name.substr(slash + 1))) return true;
   }
@@ -45,7 +46,7 @@ Status WantTheRest(const TensorFile& file, const Graph& graph, const StoreState&
   absl::flat_hash_set<std::string> frozen;
   for (const Output& variable : Variables(graph)) {
     const VariableInfo info = InfoOf(*GraphAccess::ValueOf(variable).node);
-    if (!info.trainable) frozen.insert(info.name);
+    if (!info.trainable) frozen.insert(LegalName(info.name));
   }
   for (const auto& [name, tensor] : file.tensors) {
     if (name.starts_with(kStreamPrefix)) {

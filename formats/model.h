@@ -1,4 +1,4 @@
-// Loading models, and saving graphs in TensorFlow's GraphDef format.
+// Loading models, and saving graphs as TensorFlow's GraphDef or as ONNX.
 
 #ifndef WEIR_FORMATS_MODEL_H_
 #define WEIR_FORMATS_MODEL_H_
@@ -16,7 +16,7 @@ namespace [[gnu::visibility("default")]] weir {
 enum class GraphFormat : uint8_t {
   kBinary,  // .pb
   kText,    // .pbtxt
-  kOnnx,    // .onnx, which can be loaded but not saved.
+  kOnnx,    // .onnx
 };
 
 struct LoadOptions {
@@ -37,7 +37,8 @@ Result<Graph> Load(const std::filesystem::path& path, const LoadOptions& options
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format = GraphFormat::kBinary);
 Result<Graph> LoadFromBytes(std::string_view bytes, GraphFormat format, const Limits& limits);
 
-// A graph on which a builder has failed is not saved.
+// A graph on which a builder has failed is not saved. As ONNX it must have no variables, and only
+// what leads to its outputs() is written. Weights that near 2 GiB then go to "<path>.data".
 Status Save(const Graph& graph, const std::filesystem::path& path);
 Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format = GraphFormat::kBinary);
 

@@ -6,6 +6,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/generate/state_layout.h"
+#include "weir/graph/names.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/scan.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "weir/core/errors.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/names.h"
 #include "weir/ops/geometry/axes.h"
 
 namespace weir {
@@ -200,11 +201,6 @@ class LayoutMaker {
 
 bool HasNode(const Graph& graph, std::string_view name) {
   return GraphAccess::State(graph)->Find(name) != nullptr;
-}
-
-Value Unnamed(Value value) {
-  while (value.node->Is("Identity") || value.node->Is("EnsureShape")) value = value.node->inputs[0];
-  return value;
 }
 
 std::optional<Growth> GrowthOf(Value fetch, Value feed) {

@@ -23,9 +23,6 @@ std::optional<Growth> GrowthOf(Value fetch, Value feed);
 // Graph::Find takes long to fail, as it looks for like names.
 bool HasNode(const Graph& graph, std::string_view name);
 
-// What `value` is, but for the nodes that only name it or check its shape.
-Value Unnamed(Value value);
-
 // The output that an input is paired with by the usual names, or else Output().
 Output UsualFetchFor(const Graph& graph, const Output& input);
 

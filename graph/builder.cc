@@ -7,6 +7,7 @@
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/core/os/float_mode.h"
+#include "weir/graph/names.h"
 #include "weir/graph/node.h"
 #include "weir/graph/numbers.h"
 
@@ -20,10 +21,7 @@ std::string OriginOf(const std::source_location& here) {
 
 // TensorFlow's rule, so that a saved graph loads there.
 Status CheckName(std::string_view name) {
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("._-/>").find(c) != std::string_view::npos;
-  };
-  if ((absl::ascii_isalnum(name[0]) || name[0] == '.') && std::ranges::all_of(name, allowed)) {
+  if ((absl::ascii_isalnum(name[0]) || name[0] == '.') && name == LegalName(name)) {
     return {};
   }
   return InvalidArgument("a name starts with a letter, a digit or '.', and goes on with those or ",

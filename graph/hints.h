@@ -23,6 +23,19 @@ inline constexpr std::string_view kMasterHint = "_weir_master";
 // open size in the middle of the graph is fed or replaced.
 inline constexpr std::string_view kShortcutHint = "_weir_shortcut";
 
+// Likewise, but its second input skips values that its first is computed from, so it serves only
+// if nothing in the middle of the graph is fed, replaced or differentiated by.
+inline constexpr std::string_view kFusedHint = "_weir_fused";
+
+// Likewise, but its second input is for a frozen graph.
+inline constexpr std::string_view kMergedHint = "_weir_merged";
+
+// On a node that follows from variables and constants: a frozen graph has only its value.
+inline constexpr std::string_view kFoldHint = "_weir_fold";
+
+// On an adapter's variable: the name of the constant or the variable that it adapts.
+inline constexpr std::string_view kAdaptsHint = "_weir_adapts";
+
 // On a node that is being compiled: a later op decides by its exact value, so no rule or kernel may
 // round where the node itself would not.
 inline constexpr std::string_view kKeepsTiesHint = "_weir_keeps_ties";

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
 #include "weir/graph/control_ops.h"
+#include "weir/graph/editor.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
@@ -50,11 +51,12 @@ class Replacer {
     return {};
   }
 
-  Result<Graph> Copy() const {
-    const Order order = PostOrder(Roots(), [&](const Node& node, std::vector<const Node*>& needed) {
-      needed.insert(needed.end(), node.controls.begin(), node.controls.end());
-      for (const Value& input : node.inputs) needed.push_back(Read(node, input).node);
-    });
+  Result<Graph> Copy(std::vector<const Node*> ends) const {
+    const Order order =
+        PostOrder(Roots(std::move(ends)), [&](const Node& node, std::vector<const Node*>& needed) {
+          needed.insert(needed.end(), node.controls.begin(), node.controls.end());
+          for (const Value& input : node.inputs) needed.push_back(Read(node, input).node);
+        });
     if (!order.cycle.empty() && PostOrder(graph_.nodes()).cycle.empty()) {
       return InvalidArgument("'", order.cycle[0]->name, "' would need itself");
     }
@@ -74,6 +76,7 @@ class Replacer {
         input.node = copies.at(input.node);
       }
       if (!keeps_sizes_) copy.attrs.erase(std::string(kShortcutHint));
+      if (!targets_.empty()) copy.attrs.erase(std::string(kFusedHint));
       if (const Value initial = InitialValueOf(*node); initial.node != nullptr) {
         copy.attrs[std::string(kInitialValueHint)] = initial.name();
         WEIR_RETURN_IF_ERROR(ParseAttrs(copy));
@@ -109,17 +112,12 @@ class Replacer {
     return Read(node, {graph_.Find(name), index});
   }
 
-  // What is there for its own sake: the nodes that nothing read, and those that a hint names.
-  std::vector<const Node*> Roots() const {
-    std::vector<const Node*> roots = graph_.nodes(), read, named;
-    for (const Node* node : roots) {
-      InputsAndControls(*node, read);
-      if (node->attrs.contains(kOutputHint)) named.push_back(node);
-      if (const Value initial = InitialValueOf(*node); initial.node) named.push_back(initial.node);
+  // What is there for its own sake: the ends, and the nodes that a hint names.
+  std::vector<const Node*> Roots(std::vector<const Node*> roots) const {
+    for (const Node* node : graph_.nodes()) {
+      if (node->attrs.contains(kOutputHint)) roots.push_back(node);
+      if (const Value initial = InitialValueOf(*node); initial.node) roots.push_back(initial.node);
     }
-    const absl::flat_hash_set<const Node*> inner(read.begin(), read.end());
-    std::erase_if(roots, [&](const Node* node) { return inner.contains(node); });
-    roots.insert(roots.end(), named.begin(), named.end());
     return roots;
   }
 
@@ -129,6 +127,18 @@ class Replacer {
 };
 
 }  // namespace
+
+std::vector<const Node*> EndsOf(const GraphState& graph) {
+  std::vector<const Node*> ends = graph.nodes(), read;
+  for (const Node* node : ends) InputsAndControls(*node, read);
+  const absl::flat_hash_set<const Node*> inner(read.begin(), read.end());
+  std::erase_if(ends, [&](const Node* node) { return inner.contains(node); });
+  return ends;
+}
+
+Result<Graph> CopyUpTo(const GraphState& graph, std::vector<const Node*> ends) {
+  return Replacer(graph).Copy(std::move(ends));
+}
 
 Result<Graph> ReplaceOutputs(const Graph& graph, const std::vector<Replacement>& replacements) {
   const GraphState& state = *GraphAccess::State(graph);
@@ -140,7 +150,7 @@ Result<Graph> ReplaceOutputs(const Graph& graph, const std::vector<Replacement>&
                             GraphAccess::ValueOf(replacement.to));
     WEIR_RETURN_IF_ERROR(status.WithContext("ReplaceOutputs"));
   }
-  Result<Graph> copy = replacer.Copy();
+  Result<Graph> copy = replacer.Copy(EndsOf(state));
   return copy.ok() ? copy : copy.status().WithContext("ReplaceOutputs");
 }
 

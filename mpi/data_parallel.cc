@@ -223,14 +223,16 @@ Output Minimize(const Session& session, const Output& loss, const std::vector<Ou
                 const nn::Optimizer& optimizer, const nn::StepOptions& step,
                 const DataParallelOptions& options) {
   if (!loss.ok()) return Output(loss.status());
-  return ApplyGradients(session, Gradients({loss}, variables, {.phase = Phase::kTraining}),
-                        variables, optimizer, step, options);
+  return ApplyGradients(
+      session,
+      Gradients({loss}, variables, {.phase = Phase::kTraining, .recompute = step.recompute}),
+      variables, optimizer, step, options);
 }
 
 Output Minimize(const Session& session, const Output& loss, const nn::Optimizer& optimizer,
                 const nn::StepOptions& step, const DataParallelOptions& options) {
   if (!loss.ok()) return Output(loss.status());
-  const auto [gradients, variables] = nn::GradientsOfTrainable(loss);
+  const auto [gradients, variables] = nn::GradientsOfTrainable(loss, step.recompute);
   return ApplyGradients(session, gradients, variables, optimizer, step, options);
 }
 

@@ -13,7 +13,18 @@ namespace [[gnu::visibility("default")]] nn {
 struct AttentionOptions {
   bool causal = false;  // Whether position i attends only to positions up to i.
   double dropout = 0;   // Of the attention weights.
+  // For grouped-query attention: the heads that keys and values have, each of which serves some
+  // neighbouring heads of queries. By default there are as many.
+  std::optional<int64_t> key_value_heads;
+  std::optional<double>
+      rotary_base;   // If set, queries and keys get a RotaryEmbedding by their times.
+  bool bias = true;  // Of the four dense layers.
 };
+
+// Turns each pair of a head's elements, i and i + size / 2, by the angle position / base^(2i /
+// size). `heads` is [batch, time, heads, size], and `positions` has integers for [time] or [batch,
+// time].
+Output RotaryEmbedding(const Output& heads, const Output& positions, double base = 10'000);
 
 // Multi-head scaled dot-product attention, with the dense layers "query", "key", "value" and
 // "output". Each has `size` units, which the heads divide among them.
@@ -31,12 +42,11 @@ class Attention : public Layer {
                     const std::optional<Output>& mask = std::nullopt);
 
  private:
-  Output SplitHeads(const Output& x) const;
+  Output HeadsOf(const Output& x, bool turned) const;
 
   int64_t size_;
   int64_t heads_;
-  bool causal_;
-  bool drops_;
+  AttentionOptions options_;
   Dense query_, key_, value_, output_;
   Dropout dropout_;
 };

@@ -115,14 +115,18 @@ Output BatchNorm::operator()(const Output& x) {
     }
     const DType dtype = kHalves.contains(x.dtype()) ? kFloat32 : x.dtype();
     const Shape channels{LastSize(x)};
-    Output scale = Weight("scale", dtype, channels, Filled(1));
+    Output scale = Weight("scale", dtype, channels, Filled(1), {!options_.frozen});
     if (!scale.ok()) return scale;
-    const Output offset = Weight("offset", dtype, channels, Filled(0));
+    const Output offset = Weight("offset", dtype, channels, Filled(0), {!options_.frozen});
     const Output mean = Weight("mean", dtype, channels, Filled(0), {.trainable = false});
     const Output variance = Weight("variance", dtype, channels, Filled(1), {.trainable = false});
 
     const Output images = x.shape().rank() == 4 ? x : Reshape(x, {-1, 1, 1, channels[0]});
     const weir::BatchNormOptions options{options_.epsilon};
+    const auto in_inference = [&] {
+      return weir::BatchNorm(images, scale, offset, mean, variance, options);
+    };
+    if (options_.frozen) return Unflattened(in_inference(), x);
     const BatchStatistics batch = BatchNormTraining(images, scale, offset, options);
     // An empty batch has no statistics, and must not spoil the moving ones.
     const Output any = Greater(NumElementsOf(x, kInt64), 0);
@@ -138,8 +142,7 @@ Output BatchNorm::operator()(const Output& x) {
                                {follow(mean, batch.mean), follow(variance, batch.variance)});
       in_training = Identity(batch.normalized);
     }
-    const Output in_inference = weir::BatchNorm(images, scale, offset, mean, variance, options);
-    return Unflattened(IfTraining(in_training, in_inference), x);
+    return Unflattened(IfTraining(in_training, in_inference()), x);
   });
 }
 
@@ -148,6 +151,13 @@ Output LayerNorm::operator()(const Output& x) {
     const Output scale = Weight("scale", x.dtype(), {LastSize(x)}, Filled(1));
     const Output offset = Weight("offset", x.dtype(), {LastSize(x)}, Filled(0));
     return weir::LayerNorm({x, scale, offset}, {options_.epsilon});
+  });
+}
+
+Output RmsNorm::operator()(const Output& x) {
+  return Scoped(x, [&] {
+    return weir::LayerNorm({x, Weight("scale", x.dtype(), {LastSize(x)}, Filled(1))},
+                           {options_.epsilon, /*centred=*/false});
   });
 }
 

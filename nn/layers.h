@@ -84,6 +84,7 @@ Output Flatten(const Output& x);
 struct BatchNormOptions {
   double momentum = 0.9;  // The share that the moving statistics keep at each step.
   float epsilon = 1e-5F;
+  bool frozen = false;  // Whether it is the same in training as in inference, and trains nothing.
 };
 
 // Normalises each position of the last axis. In training it uses the batch's statistics and updates
@@ -107,6 +108,18 @@ struct LayerNormOptions {
 class LayerNorm : public Layer {
  public:
   explicit LayerNorm(std::string_view name, const LayerNormOptions& options = {})
+      : Layer(name), options_(options) {}
+
+  Output operator()(const Output& x);
+
+ private:
+  LayerNormOptions options_;
+};
+
+// Divides by the root mean square of the last axis, and multiplies by the variable "scale".
+class RmsNorm : public Layer {
+ public:
+  explicit RmsNorm(std::string_view name, const LayerNormOptions& options = {})
       : Layer(name), options_(options) {}
 
   Output operator()(const Output& x);

@@ -3,14 +3,28 @@
 #ifndef WEIR_NN_LOSSES_H_
 #define WEIR_NN_LOSSES_H_
 
+#include <cstdint>
+#include <optional>
+
 #include "weir/graph/output.h"
 
 namespace weir {
 namespace [[gnu::visibility("default")]] nn {
 
+struct CrossEntropyOptions {
+  // Rows with this integer label, such as padding, do not count. If none does, the loss is zero.
+  std::optional<int64_t> ignored_label;
+  double smoothing =
+      0;  // The share of each label's probability that is spread over all the classes.
+};
+
 // The classes are the last axis of `logits`. `labels` has one integer for each row, or the logits'
 // dtype and shape for probabilities.
-Output SoftmaxCrossEntropy(const Output& logits, const Output& labels);
+//
+// If the logits are those of a product with many classes, and the labels are integers, a run
+// computes them a block at a time together with the loss and its gradients.
+Output SoftmaxCrossEntropy(const Output& logits, const Output& labels,
+                           const CrossEntropyOptions& options = {});
 
 // The share of the rows whose greatest logit is that of their label, as a float32.
 Output Accuracy(const Output& logits, const Output& labels);

@@ -2,6 +2,7 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/names.h"
 #include "weir/graph/variable.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/nn/initializers.h"
@@ -16,13 +17,14 @@ Output FindOrAddMaster(const Output& weight) {
   const Graph graph = GraphOf(weight);
   GraphState& state = *GraphAccess::State(graph);
   const std::string name =
-      absl::StrCat("master_weights/", InfoOf(*GraphAccess::ValueOf(weight).node).name);
+      absl::StrCat("master_weights/", LegalName(InfoOf(*GraphAccess::ValueOf(weight).node).name));
   if (const Node* found = state.Find(name); found && found->attrs.contains(kMasterHint)) {
     return Value{found}.output();
   }
   const NameScope outermost(graph, "");
   state.scopes.back().prefix.clear();
   state.scopes.back().controls.clear();  // The zeros wait for nothing.
+  state.scopes.back().body = 0;
   Output zeros;
   {
     const NameScope scope(graph, name);

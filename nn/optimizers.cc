@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "weir/core/errors.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/names.h"
 #include "weir/graph/variable.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/nn/consensus.h"
@@ -10,9 +11,11 @@
 #include "weir/nn/master_weights.h"
 #include "weir/nn/shapes.h"
 #include "weir/nn/weight_gradient.h"
+#include "weir/ops/control.h"
 #include "weir/ops/descent.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
 #include "weir/ops/math.h"
 #include "weir/ops/update.h"
 
@@ -37,7 +40,9 @@ Status CheckSettings(const auto& adam) {
 
 Status Check(const std::vector<Output>& gradients, const std::vector<Output>& variables,
              const Optimizer& optimizer, const StepOptions& options) {
-  if (variables.empty()) return InvalidArgument("there is no variable to train");
+  if (variables.empty())
+    return InvalidArgument(
+        "there is no variable to train. For a loaded model, see MakeTrainable and AddLora.");
   if (gradients.size() != variables.size()) {
     return InvalidArgument("it has ", Counted(gradients.size(), "gradient"), " for ",
                            Counted(variables.size(), "variable"));
@@ -55,6 +60,8 @@ Status Check(const std::vector<Output>& gradients, const std::vector<Output>& va
   if (!(options.clip_value.value_or(1) > 0 && options.clip_norm.value_or(1) > 0)) {
     return InvalidArgument("a limit for clipping must be above 0");
   }
+  if (options.accumulate < 1)
+    return InvalidArgument("it must accumulate at least 1 run, not ", options.accumulate);
   if (options.name.empty()) return InvalidArgument("it needs a name");
   return std::visit([](const auto& settings) { return CheckSettings(settings); }, optimizer);
 }
@@ -68,7 +75,7 @@ bool IsLinear(const Optimizer& optimizer) {
 WeightGradient ForUpdate(const Output& weight, const Output& gradient, const Optimizer& optimizer,
                          const StepOptions& options) {
   const bool linear = IsLinear(optimizer);
-  if (!linear && !NodeOf(weight).attrs.contains(kSparseUpdatesHint)) {
+  if (options.accumulate > 1 || (!linear && !NodeOf(weight).attrs.contains(kSparseUpdatesHint))) {
     return {weight, Widened(gradient)};
   }
   WeightGradient sparse = WeightGradient::Of(weight, gradient);
@@ -90,12 +97,21 @@ void Clip(std::span<WeightGradient> gradients, const StepOptions& options,
   }
 }
 
+Output StateOf(const WeightGradient& gradient, std::string_view name) {
+  const Graph graph = GraphOf(gradient.weight);
+  const NameScope scope(graph, LegalName(InfoOf(NodeOf(gradient.weight)).name));
+  // The zeros wait for nothing, and are in no branch.
+  GraphAccess::State(graph)->scopes.back().controls.clear();
+  GraphAccess::State(graph)->scopes.back().body = 0;
+  const Output zeros = Filled(0)(graph, name, gradient.values.dtype(), gradient.weight.shape());
+  return Variable(graph, name, zeros, {.trainable = false});
+}
+
 // Adds the updates of one step. For rows, which no fused op takes, they spell out its formula.
 class StepBuilder {
  public:
   explicit StepBuilder(const Graph& graph)
-      : graph_(graph),
-        count_(Variable(graph, "step", Tensor::Scalar<int64_t>(0), {.trainable = false})),
+      : count_(Variable(graph, "step", Tensor::Scalar<int64_t>(0), {.trainable = false})),
         step_(Cast(count_, kFloat64)),
         updates_{AssignAdd(count_, 1)} {}
 
@@ -165,18 +181,29 @@ class StepBuilder {
     return decay == 0 ? gradient.values : gradient.PartOf(master) * decay + gradient.values;
   }
 
-  Output StateOf(const WeightGradient& gradient, std::string_view name) const {
-    const NameScope scope(graph_, InfoOf(NodeOf(gradient.weight)).name);
-    GraphAccess::State(graph_)->scopes.back().controls.clear();  // The zeros wait for nothing.
-    const Output zeros = Filled(0)(graph_, name, gradient.values.dtype(), gradient.weight.shape());
-    return Variable(graph_, name, zeros, {.trainable = false});
-  }
-
-  Graph graph_;
   Output count_;
   Output step_;
   std::vector<Output> updates_;
 };
+
+// Adds up the gradients of `runs` runs, and calls `update` with their means in the last of those.
+std::vector<Output> Accumulated(
+    std::vector<WeightGradient> gradients, int64_t runs,
+    const std::function<std::vector<Output>(std::span<WeightGradient>)>& update) {
+  const Graph graph = GraphOf(gradients[0].weight);
+  const Output count = Variable(graph, "runs", Tensor::Scalar<int64_t>(0), {.trainable = false}),
+               turn = FloorMod(count, runs);
+  std::vector<Output> writes = {AssignAdd(count, 1)};
+  for (WeightGradient& gradient : gradients) {
+    const Output sum = StateOf(gradient, "sum");
+    gradient.values = Select(Equal(turn, 0), 0, sum) + gradient.values / runs;
+    writes.push_back(Assign(sum, gradient.values));
+  }
+  const auto last = [&] { return std::vector{Group(graph, update(gradients))}; };
+  writes.push_back(
+      If(Equal(turn, runs - 1), last, [&] { return std::vector{Group(graph, {})}; })[0]);
+  return writes;
+}
 
 Output Failed(const StepOptions& options, const Status& error) {
   return Output(error.WithContext(absl::StrCat("the step '", options.name, "'")));
@@ -200,10 +227,14 @@ Output ApplyGradientsWith(const Consensus& consensus, const std::vector<Output>&
       if (!gradient.ok()) return Failed(options, gradient.status());
       all.push_back(ForUpdate(variables[i], gradient, optimizer, options));
     }
-    Clip(all, options, consensus);
-    StepBuilder step(graph);
-    std::visit([&](const auto& settings) { step.Add(settings, all, consensus); }, optimizer);
-    updates = step.updates();
+    const auto update = [&](std::span<WeightGradient> whole) {
+      Clip(whole, options, consensus);
+      StepBuilder step(graph);
+      std::visit([&](const auto& settings) { step.Add(settings, whole, consensus); }, optimizer);
+      return step.updates();
+    };
+    updates = options.accumulate == 1 ? update(all)
+                                      : Accumulated(std::move(all), options.accumulate, update);
   }
   return TrainingStep(graph, updates, options.name);
 }
@@ -216,13 +247,14 @@ Output ApplyGradients(const std::vector<Output>& gradients, const std::vector<Ou
 Output Minimize(const Output& loss, const std::vector<Output>& variables,
                 const Optimizer& optimizer, const StepOptions& options) {
   if (!loss.ok()) return Output(loss.status());
-  return ApplyGradients(Gradients({loss}, variables, {.phase = Phase::kTraining}), variables,
-                        optimizer, options);
+  return ApplyGradients(
+      Gradients({loss}, variables, {.phase = Phase::kTraining, .recompute = options.recompute}),
+      variables, optimizer, options);
 }
 
 Output Minimize(const Output& loss, const Optimizer& optimizer, const StepOptions& options) {
   if (!loss.ok()) return Output(loss.status());
-  const auto [gradients, variables] = GradientsOfTrainable(loss);
+  const auto [gradients, variables] = GradientsOfTrainable(loss, options.recompute);
   return ApplyGradients(gradients, variables, optimizer, options);
 }
 

@@ -6,6 +6,7 @@
 #ifndef WEIR_NN_OPTIMIZERS_H_
 #define WEIR_NN_OPTIMIZERS_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <variant>
@@ -49,6 +50,9 @@ struct StepOptions {
   std::optional<double> clip_norm;
   // Of the step's node. The state is in "name/step", "name/<variable>/m" and so on.
   std::string name = "optimizer";
+  // Only one run in this many updates the weights, with the mean of those runs' gradients.
+  int64_t accumulate = 1;
+  std::vector<std::string> recompute;  // For Minimize. See GradientOptions.
 };
 
 // A TrainingStep that updates the trainable variables on which `loss` depends. Run it as a target.

@@ -59,9 +59,11 @@ Output WeightGradient::Subtract(const Output& variable, const Output& part) cons
   return rows ? ScatterSub(variable, *rows, part) : AssignSub(variable, part);
 }
 
-GradientsAndVariables GradientsOfTrainable(const Output& loss) {
+GradientsAndVariables GradientsOfTrainable(const Output& loss,
+                                           const std::vector<std::string>& recompute) {
   const std::vector<Output> trainable = TrainableVariables(GraphOf(loss));
-  const std::vector<Output> all = Gradients({loss}, trainable, {.phase = Phase::kTraining});
+  const std::vector<Output> all =
+      Gradients({loss}, trainable, {.phase = Phase::kTraining, .recompute = recompute});
   GradientsAndVariables found;
   for (size_t i = 0; i < all.size(); ++i) {
     if (all[i].status().code() == StatusCode::kNotFound) continue;  // The loss does not need it.

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -36,7 +37,8 @@ struct GradientsAndVariables {
 };
 
 // For each trainable variable on which `loss` depends.
-GradientsAndVariables GradientsOfTrainable(const Output& loss);
+GradientsAndVariables GradientsOfTrainable(const Output& loss,
+                                           const std::vector<std::string>& recompute);
 
 // The float64 factor that brings the joint norm of coalesced gradients within `limit`.
 Output ClippingFactor(std::span<const WeightGradient> gradients, double limit);

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <source_location>
+#include <string>
 #include <vector>
 
 #include "weir/graph/output.h"
@@ -21,6 +22,9 @@ struct GradientOptions {
   // Whether an x that no gradient reaches gets zeros, rather than an error. None passes through
   // integers, StopGradient or steps such as Floor.
   bool zeros_if_unreached = false;
+  // Patterns of names, such as "block*". The values within each scope that one matches are not kept
+  // for the gradients, but computed again.
+  std::vector<std::string> recompute;
 };
 
 // The gradient of the sum of all the elements of `ys` with respect to each of `xs`, with that x's

@@ -9,6 +9,7 @@
 #include "weir/ops/geometry/product.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
+#include "weir/ops/reshape.h"
 
 namespace weir {
 namespace {
@@ -73,7 +74,16 @@ std::vector<Output> ProductGradient(const Backward& op) {
                        : multiply(a, dy, {!transpose_a, false});
   };
   if (!op.node().Is("BatchMatMulV2")) return EachWanted(op, gradient);
-  return EachWanted(op, [&](int i) { return Unbroadcast(op, i, gradient(i), /*own_axes=*/2); });
+  return EachWanted(op, [&](int i) {
+    if (i == 0 || transpose_a || a.shape().rank() <= 2 || b.shape().rank() != 2 ||
+        b.shape().num_elements() < 1)
+      return Unbroadcast(op, i, gradient(i), /*own_axes=*/2);
+    // A matrix that the batch shares gets one product over all the rows.
+    const Output rows = Reshape(a, {-1, b.shape()[transpose_b]}),
+                 slopes = Reshape(dy, {-1, b.shape()[!transpose_b]});
+    return transpose_b ? MatMul(slopes, rows, {.transpose_a = true})
+                       : MatMul(rows, slopes, {.transpose_a = true});
+  });
 }
 
 std::optional<Size> ProductSize(Sizes& sizes, const Node& node, int axis) {

@@ -10,6 +10,7 @@
 #include "weir/core/memory.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
+#include "weir/session/compile/simplify.h"
 #include "weir/session/run/initialize.h"
 #include "weir/session/run/transaction.h"
 
@@ -58,6 +59,22 @@ Status LowerReadersOfHandles(std::span<const Node* const> nodes) {
     node.op_name = kIdentityOp.name;
     node.attrs = {{"T", lowered.dtype()}};
     node.inputs = {GraphAccess::ValueOf(lowered)};
+  }
+  return {};
+}
+
+Status FoldMergedWeights(const WorkingGraph& working, Runtime& runtime) {
+  WorkingGraph merged = {.graph = working.graph};
+  for (const Node* node : working.Order()) {
+    if (node->attrs.contains(kFoldHint)) merged.fetches.push_back({node});
+  }
+  const std::vector<Value> sums = merged.fetches;
+  WEIR_RETURN_IF_ERROR(Simplify(merged, runtime));
+  for (size_t i = 0; i < sums.size(); ++i) {
+    const ConstantPtr value = merged.fetches[i].constant();
+    if (value == nullptr) continue;  // It follows from an input.
+    GraphAccess::State(working.graph)->node(sums[i].node->id).inputs.clear();
+    WEIR_RETURN_IF_ERROR(ReplaceByConstant(sums[i], value));
   }
   return {};
 }
@@ -129,7 +146,10 @@ Result<Graph> Publish(const WorkingGraph& working, const FreezeSpec& spec) {
     const Value feed = working.feeds[i];
     const Output input = Placeholder(graph, spec.inputs[i].name, feed.dtype(), feed.shape());
     WEIR_RETURN_IF_ERROR(input.status());
-    copies[feed.node] = GraphAccess::ValueOf(input).node;
+    const Node* copy = copies[feed.node] = GraphAccess::ValueOf(input).node;
+    const Attrs& given = feed.node->source->attrs;
+    if (const auto names = given.find(kSizeNamesHint); names != given.end())
+      state.node(copy->id).attrs.insert(*names);
   }
   absl::flat_hash_set<std::string_view> reserved;
   for (const NamedTensor& output : spec.outputs) reserved.insert(output.name);
@@ -156,7 +176,7 @@ Result<Graph> Publish(const WorkingGraph& working, const FreezeSpec& spec) {
 
 Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec& spec) {
   if (spec.outputs.empty()) return InvalidArgument("a frozen graph needs an output");
-  Request request;
+  Request request = {.freezes = true};
   for (const NamedTensor& input : spec.inputs) {
     WEIR_ASSIGN_OR_RETURN(request.feeds.emplace_back(), runtime->Resolve(input.tensor));
   }
@@ -167,6 +187,7 @@ Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec
   WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
   WEIR_RETURN_IF_ERROR(ReplaceVariables(working, StoreState::Of(runtime->store())));
   WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(working.Order()));
+  WEIR_RETURN_IF_ERROR(FoldMergedWeights(working, *runtime));
   // Keras has its outputs wait for every weight, which would keep one that nothing else reads.
   std::erase_if(working.kept, [](Value value) {
     while (value.node->Is("Identity")) value = value.node->inputs[0];

@@ -39,6 +39,7 @@ Status Execute(const CommandLine& line, std::ostream& out) {
   const auto start = std::chrono::steady_clock::now();
   const LoadOptions options{line.signature, line.session.limits, /*lazy_weights=*/true};
   WEIR_ASSIGN_OR_RETURN(const Graph graph, Load(line.model, options));
+  if (line.command == Command::kConvert) return Convert(line, graph, out);
   if (line.command == Command::kGenerate) return Generate(line, graph, start, out);
   if (line.command == Command::kInspect) return Inspect(line, graph, out);
   if (line.command == Command::kQuantize) return QuantizeModel(line, graph, out);

@@ -238,7 +238,7 @@ void AddCommands(CLI::App& app, CommandLine& line) {
   const auto keep = [&line](auto& layer) {
     return !line.quantize.keep_float.emplace_back(layer).empty();
   };
-  Add(quantize, "OUT", "", Text(line.out), "The .pb or .pbtxt file to write.")->required();
+  Add(quantize, "OUT", "", Text(line.out), "The .pb, .pbtxt or .onnx file to write.")->required();
   Add(quantize, "--weights", "int8|int4",
       OneOf("int8 or int4", line.quantize.weights,
             {{"int8", kInt8Weights}, {"int4", kInt4Weights}}),
@@ -248,6 +248,12 @@ void AddCommands(CLI::App& app, CommandLine& line) {
   Add(quantize, "--calibrate", "FOLDER", Text(line.calibration),
       "Quantise the activations too, in the ranges that these samples give.");
   Add(quantize, "--keep", "LAYER", {"a layer's name", keep}, "Leave a layer in float32.");
+
+  CLI::App* convert =
+      add(Command::kConvert, "convert", "Freeze a model, and write it as ONNX or as a GraphDef.",
+          "  weir convert saved_model model.onnx");
+  convert->usage("Usage: weir convert MODEL OUT [OPTION]...");
+  Add(convert, "OUT", "", Text(line.out), "The .onnx, .pb or .pbtxt file to write.")->required();
 
   AddGenerateOptions(
       add(Command::kGenerate, "generate", "Continue a list of token ids with a language model.",

@@ -23,6 +23,7 @@ enum class Command : uint8_t {
   kInspect,
   kTune,
   kQuantize,
+  kConvert,
   kGenerate
 };
 

@@ -14,6 +14,7 @@ void PrintVersion(std::ostream& out);
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out);
+Status Convert(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status QuantizeModel(const CommandLine& line, const Graph& graph, std::ostream& out);
 
 // `start` is when the model began to load.

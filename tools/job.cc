@@ -7,6 +7,7 @@
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
 #include "weir/formats/npy.h"
+#include "weir/graph/names.h"
 #include "weir/tools/inputs.h"
 
 namespace weir::cli {
@@ -69,6 +70,14 @@ Status Job::FeedTheRest(const CommandLine& line, const Graph& graph) {
     inputs.push_back(*std::move(tensor));
   }
   return {};
+}
+
+FreezeSpec Job::Spec() const {
+  FreezeSpec spec;
+  for (const Output& feed : feeds) spec.inputs.push_back({LegalName(feed.name()), feed});
+  for (const NamedFile& fetch : fetches)
+    spec.outputs.push_back({LegalName(fetch.name), fetch.name});
+  return spec;
 }
 
 std::vector<Shape> Job::InputShapes() const {

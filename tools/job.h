@@ -28,6 +28,9 @@ struct Job {
   // Runs the --init nodes, and compiles the fetches.
   Result<Plan> Start(const CommandLine& line, const Session& session) const;
 
+  // For a frozen graph with these feeds and fetches.
+  FreezeSpec Spec() const;
+
   // The different problems in one run that are worth tuning.
   Result<std::vector<std::unique_ptr<tune::Subject>>> TunableLayers(const CommandLine& line,
                                                                     const Graph& graph) const;

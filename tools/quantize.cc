@@ -107,11 +107,7 @@ Status QuantizeModel(const CommandLine& line, const Graph& graph, std::ostream& 
   QuantizeOptions options = line.quantize;
   options.calibrate = !line.calibration.empty();
   WEIR_ASSIGN_OR_RETURN(options.samples, SamplesFor(line, graph, job));
-  const auto plain = [](std::string name) { return std::ranges::replace(name, ':', '_'), name; };
-  FreezeSpec spec;
-  for (const Output& feed : job.feeds) spec.inputs.push_back({plain(feed.name()), feed});
-  for (const NamedFile& fetch : job.fetches)
-    spec.outputs.push_back({plain(fetch.name), fetch.name});
+  const FreezeSpec spec = job.Spec();
 
   const Session session(graph, line.session);
   if (!line.inits.empty()) {

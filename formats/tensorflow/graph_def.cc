@@ -24,11 +24,6 @@ using google::protobuf::TextFormat;
 // Before this producer version, a placeholder whose shape has no axes may have any shape.
 constexpr int kScalarPlaceholdersVersion = 22;
 
-GraphFormat FormatOf(const std::filesystem::path& path) {
-  if (HasExtension(path, ".onnx")) return GraphFormat::kOnnx;
-  return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
-}
-
 constexpr std::string_view kBinaryGraph = "a binary GraphDef";
 
 Status NotBinaryGraph() { return DamagedOrNot(kBinaryGraph); }
@@ -107,22 +102,12 @@ Result<proto::GraphDef> Encode(const Graph& graph) {
   return message;
 }
 
-Result<std::string> Serialize(const Graph& graph, GraphFormat format) {
-  WEIR_ASSIGN_OR_RETURN(const proto::GraphDef message, Encode(graph));
-  std::string bytes;
-  if (format == GraphFormat::kText) {
-    if (!TextFormat::PrintToString(message, &bytes)) return Internal("printing the graph failed");
-  } else {
-    bytes.resize(message.ByteSizeLong());
-    io::ArrayOutputStream array(bytes.data(), static_cast<int>(bytes.size()));
-    io::CodedOutputStream output(&array);
-    output.SetSerializationDeterministic(true);  // Otherwise attributes come in any order.
-    message.SerializeWithCachedSizes(&output);
-  }
-  return bytes;
-}
-
 }  // namespace
+
+GraphFormat FormatOf(const std::filesystem::path& path) {
+  if (HasExtension(path, ".onnx")) return GraphFormat::kOnnx;
+  return HasExtension(path, ".pbtxt") ? GraphFormat::kText : GraphFormat::kBinary;
+}
 
 Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
                            const OpTable& ops) {
@@ -143,14 +128,19 @@ Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const Op
   return Parse(bytes, GraphFormat::kText, ops, "");
 }
 
-Result<std::string> SaveToBytes(const Graph& graph, GraphFormat format) {
-  if (format == GraphFormat::kOnnx) return Unimplemented("Weir reads ONNX but does not write it");
-  return UnlessOutOfMemory([&] { return Serialize(graph, format); });
-}
-
-Status Save(const Graph& graph, const std::filesystem::path& path) {
-  const Result<std::string> bytes = SaveToBytes(graph, FormatOf(path));
-  return (bytes.ok() ? WriteFile(path, {{*bytes}}) : bytes.status()).WithContext(path.native());
+Result<std::string> SerializeGraphDef(const Graph& graph, GraphFormat format) {
+  WEIR_ASSIGN_OR_RETURN(const proto::GraphDef message, Encode(graph));
+  std::string bytes;
+  if (format == GraphFormat::kText) {
+    if (!TextFormat::PrintToString(message, &bytes)) return Internal("printing the graph failed");
+  } else {
+    bytes.resize(message.ByteSizeLong());
+    io::ArrayOutputStream array(bytes.data(), static_cast<int>(bytes.size()));
+    io::CodedOutputStream output(&array);
+    output.SetSerializationDeterministic(true);  // Otherwise attributes come in any order.
+    message.SerializeWithCachedSizes(&output);
+  }
+  return bytes;
 }
 
 }  // namespace weir

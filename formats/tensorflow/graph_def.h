@@ -17,6 +17,11 @@ Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, WeightR
                            const OpTable& ops);
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops);
 
+Result<std::string> SerializeGraphDef(const Graph& graph, GraphFormat format);
+
+// By its extension.
+GraphFormat FormatOf(const std::filesystem::path& path);
+
 }  // namespace weir
 
 #endif  // WEIR_FORMATS_TENSORFLOW_GRAPH_DEF_H_

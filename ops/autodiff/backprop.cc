@@ -7,6 +7,7 @@
 #include "weir/graph/backward.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/names.h"
 #include "weir/graph/order.h"
 #include "weir/graph/variable_ops.h"
 #include "weir/ops/autodiff/custom_gradient.h"
@@ -21,7 +22,7 @@ class ScopeOf : public NameScope {
  public:
   ScopeOf(const Node& forward, bool named)
       : NameScope(GraphAccess::GraphOf(forward),
-                  named ? absl::StrCat(kGradientScope, forward.name) : "") {
+                  named ? absl::StrCat(kGradientScope, LegalName(forward.name)) : "") {
     if (!forward.device.empty()) graph_->scopes.back().device = forward.device;
   }
 };
@@ -109,7 +110,8 @@ bool Backprop::DependsOnPhase() const {
 std::vector<Output> Backprop::Run(std::span<const Output> dys) && {
   if (!options_.within_rule) FindWrites(dys);
   for (size_t i = 0; i < ys_.size(); ++i) Receive(ys_[i], dys[i]);
-  for (const Node* node : std::views::reverse(between_)) PassBack(*node);
+  Recomputation recomputation(options_.recompute, between_, written_);
+  for (const Node* node : std::views::reverse(between_)) PassBack(*node, recomputation);
   std::vector<Output> dxs(xs_.size());
   std::ranges::transform(xs_, dxs.begin(), [&](Value x) { return Total(x); });
   return dxs;
@@ -119,16 +121,24 @@ Output Backprop::ZerosLike(const Output& x) const { return OrZeros({}, x); }
 
 std::vector<Output> Backprop::Differentiate(std::span<const Output> ys, std::span<const Output> dys,
                                             std::span<const Output> xs) const {
-  return InBothPhases(ys, dys, xs, sizes_, /*within_rule=*/true);
+  return InBothPhases(ys, dys, xs, sizes_, {.within_rule = true});
 }
 
 bool Backprop::Follows(const Node& node, int input) const {
   if (node.op == &kTapOp) return true;  // Whichever output it reads, it depends on the whole call.
   if (!kDifferentiable.contains(node.inputs[input].dtype())) return false;
+  if (const std::optional<int> way = WayThrough(node)) return input == *way;
   if (node.op != &kIfTrainingOp || !options_.phase) return true;
   // Both sides may be one value, which must be followed only once.
   const auto chosen = std::ranges::find(node.inputs, InputInPhase(node, *options_.phase));
   return chosen - node.inputs.begin() == input;
+}
+
+std::optional<int> Backprop::WayThrough(const Node& node) const {
+  if (node.op != &kIdentityNOp || node.inputs.size() != 2) return std::nullopt;
+  if (node.attrs.contains(kMergedHint)) return 0;
+  if (!node.attrs.contains(kFusedHint)) return std::nullopt;
+  return std::ranges::all_of(xs_, [](Value x) { return x.node->inputs.empty(); }) ? 1 : 0;
 }
 
 void Backprop::FindWrites(std::span<const Output> dys) {
@@ -186,17 +196,23 @@ Output Backprop::Total(Value value) {
   return terms[0];
 }
 
-void Backprop::PassBack(const Node& node) {
+void Backprop::PassBack(const Node& node, Recomputation& recomputation) {
   std::vector<Output> dys(node.outputs.size());
   for (int i = 0; i < std::ssize(dys); ++i) dys[i] = Total({&node, i});
   if (std::ranges::all_of(dys, GraphAccess::IsUnset)) return;
+  if (const std::optional<int> way = WayThrough(node)) {
+    for (const Output& dy : dys) Receive(node.inputs[*way], dy);
+    return;
+  }
 
   std::vector<bool> wanted(node.inputs.size());
   for (int i = 0; i < std::ssize(wanted); ++i) {
     wanted[i] = Follows(node, i) && varying_.contains(node.inputs[i]);
   }
+  const auto arrived = std::ranges::find_if(dys, &Output::ok);
+  const Node& forward = arrived == dys.end() ? node : recomputation.StandInFor(node, *arrived);
   const ScopeOf scope(node, !options_.within_rule);
-  const Backward op(node, dys, wanted, *this);
+  const Backward op(forward, dys, wanted, *this);
   const auto error = std::ranges::find_if(dys, Failed);
   const std::vector<Output> dxs =
       error == dys.end() ? ApplyRuleAsRead(op) : std::vector(node.inputs.size(), *error);
@@ -206,15 +222,17 @@ void Backprop::PassBack(const Node& node) {
 }
 
 std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
-                                 std::span<const Output> xs, Sizes& sizes, bool within_rule) {
-  if (Backprop either(ys, xs, sizes, {.within_rule = within_rule}); !either.DependsOnPhase()) {
+                                 std::span<const Output> xs, Sizes& sizes,
+                                 Backprop::Options options) {
+  if (Backprop either(ys, xs, sizes, options); !either.DependsOnPhase()) {
     return std::move(either).Run(dys);
   }
-  std::vector<Output> dxs = Backprop(ys, xs, sizes, {Phase::kTraining, within_rule}).Run(dys);
-  const std::vector<Output> in_inference =
-      Backprop(ys, xs, sizes, {Phase::kInference, within_rule}).Run(dys);
+  options.phase = Phase::kTraining;
+  std::vector<Output> dxs = Backprop(ys, xs, sizes, options).Run(dys);
+  options.phase = Phase::kInference;
+  const std::vector<Output> in_inference = Backprop(ys, xs, sizes, options).Run(dys);
   const NameScope scope(GraphAccess::GraphOf(*GraphAccess::ValueOf(ys[0]).node),
-                        within_rule ? "" : "gradients");
+                        options.within_rule ? "" : "gradients");
   for (size_t i = 0; i < xs.size(); ++i) {
     if (GraphAccess::IsUnset(dxs[i]) && GraphAccess::IsUnset(in_inference[i])) continue;
     dxs[i] = IfTraining(OrZeros(dxs[i], xs[i]), OrZeros(in_inference[i], xs[i]));

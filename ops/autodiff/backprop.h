@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "weir/graph/backward.h"
+#include "weir/ops/autodiff/recompute.h"
 
 namespace weir {
 
@@ -21,6 +22,7 @@ class Backprop final : private Differentiator {
     // For a rule that differentiates nodes of its own making, which it added just after the xs. The
     // sweep looks at no older ones, and adds its own in the rule's scope.
     bool within_rule = false;
+    std::span<const std::string> recompute;  // See GradientOptions.
   };
 
   // Finds the nodes that lie between the xs and the ys, which are inferred values of one graph.
@@ -41,12 +43,15 @@ class Backprop final : private Differentiator {
   // Whether an input is differentiable, and counts in this phase.
   bool Follows(const Node& node, int input) const;
 
+  // For an IdentityN of two ways to one value: the one to follow.
+  std::optional<int> WayThrough(const Node& node) const;
+
   void FindWrites(std::span<const Output> dys);
   std::vector<Output> ApplyRuleAsRead(const Backward& op) const;
 
   void Receive(Value value, Output gradient);
   Output Total(Value value);
-  void PassBack(const Node& node);
+  void PassBack(const Node& node, Recomputation& recomputation);
 
   Sizes& sizes_;
   Options options_;
@@ -62,7 +67,7 @@ class Backprop final : private Differentiator {
 // either.
 std::vector<Output> InBothPhases(std::span<const Output> ys, std::span<const Output> dys,
                                  std::span<const Output> xs, Sizes& sizes,
-                                 bool within_rule = false);
+                                 Backprop::Options options = {});
 
 }  // namespace weir
 

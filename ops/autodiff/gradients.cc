@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
+#include "weir/graph/names.h"
 #include "weir/graph/order.h"
 #include "weir/ops/autodiff/backprop.h"
 #include "weir/ops/gradient_rules.h"
@@ -44,6 +45,18 @@ Status CheckArguments(const std::vector<Output>& ys, const std::vector<Output>& 
   return {};
 }
 
+Status CheckPatterns(const Graph& graph, std::span<const std::string> patterns) {
+  for (const std::string& pattern : patterns) {
+    const auto matches = [&](const Node* node) {
+      return MatchedScope({&pattern, 1}, node->name).has_value();
+    };
+    if (std::ranges::none_of(GraphAccess::State(graph)->nodes(), matches))
+      return InvalidArgument("Gradients: the pattern '", pattern,
+                             "' matches no layer to recompute");
+  }
+  return {};
+}
+
 Result<std::vector<Output>> SeedsFor(const std::vector<Output>& ys, std::vector<Output> seeds) {
   const NameScope scope(GraphOf(ys[0]), "gradients");
   for (size_t i = 0; i < ys.size(); ++i) {
@@ -58,13 +71,15 @@ Result<std::vector<Output>> SeedsFor(const std::vector<Output>& ys, std::vector<
 
 std::vector<Output> Gradients(const std::vector<Output>& ys, const std::vector<Output>& xs,
                               const GradientOptions& options) {
-  const Status status = CheckArguments(ys, xs, options.seeds);
+  Status status = CheckArguments(ys, xs, options.seeds);
+  if (status.ok()) status = CheckPatterns(GraphOf(ys[0]), options.recompute);
   const Result<std::vector<Output>> dys = status.ok() ? SeedsFor(ys, options.seeds) : status;
   if (!dys.ok()) return std::vector(xs.size(), Output(dys.status()));
 
   Sizes sizes;
-  std::vector<Output> dxs = options.phase ? Backprop(ys, xs, sizes, {options.phase}).Run(*dys)
-                                          : InBothPhases(ys, *dys, xs, sizes);
+  const Backprop::Options sweep = {.phase = options.phase, .recompute = options.recompute};
+  std::vector<Output> dxs = options.phase ? Backprop(ys, xs, sizes, sweep).Run(*dys)
+                                          : InBothPhases(ys, *dys, xs, sizes, sweep);
   const NameScope scope(GraphOf(ys[0]), "gradients");
   for (size_t i = 0; i < xs.size(); ++i) {
     if (!GraphAccess::IsUnset(dxs[i])) continue;

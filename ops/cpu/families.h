@@ -9,6 +9,7 @@
 
 namespace weir::cpu {
 
+std::span<const CpuKernels> AttentionGradientKernels();
 std::span<const CpuKernels> AttentionKernels();
 std::span<const CpuKernels> AveragePoolKernels();
 std::span<const CpuKernels> BatchNormKernels();
@@ -17,6 +18,7 @@ std::span<const CpuKernels> ByteConversionKernels();
 std::span<const CpuKernels> ByteImageKernels();
 std::span<const CpuKernels> CacheKernels();
 std::span<const CpuKernels> CheckKernels();
+std::span<const CpuKernels> ClassifierLossKernels();
 std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();

@@ -40,6 +40,16 @@ void Offer(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
                         }});
 }
 
+// Likewise for a kernel that has a Prepare, which may fail.
+template <typename K>
+void OfferPrepared(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  candidates.push_back({std::string(K::kName), [&]() -> Result<std::unique_ptr<Kernel>> {
+                          auto kernel = std::make_unique<K>(problem, pool);
+                          if (Status status = kernel->Prepare(problem); !status.ok()) return status;
+                          return kernel;
+                        }});
+}
+
 // Offers K<T>, where T is the storage of the output's dtype.
 template <template <typename> class K>
 void OfferByStorage(const Problem& problem, ThreadPool& pool, Candidates& candidates) {

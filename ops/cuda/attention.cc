@@ -177,9 +177,13 @@ Candidates OfferAttention(const Problem& problem, const GpuContext& context) {
   return candidates;
 }
 
-// The products write only matrices whose columns are adjacent.
+// The products write only matrices whose columns are adjacent, and add up no batch.
 bool WritesRowsOfHeads(const Problem& problem) {
-  const auto& [q, k, v] = problem.params<AttentionParams>().factors;
+  const auto& params = problem.params<AttentionParams>();
+  const auto selects = [](const ScoreStep& step) { return step.kind == ScoreStep::kSelect; };
+  if (params.broadcasts || !std::all_of(params.steps.begin(), params.steps.end() - 1, selects))
+    return false;
+  const auto& [q, k, v] = params.factors;
   const int64_t last = std::ssize(q.axes) - 1;
   return GivesSingles(problem) && q.axes.back() == last && k.axes.end()[-2] == last &&
          v.axes.back() == last;

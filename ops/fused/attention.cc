@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
 #include "weir/core/errors.h"
@@ -192,10 +193,15 @@ std::vector<Output> DecomposeAttentionGradient(const Node& node) {
   for (int i = 4; i < std::ssize(node.inputs); ++i) {
     if (node.inputs[i].dtype() == kBool) d_scores = Select(node.input(i), d_scores, 0);
   }
+  if (params.broadcasts)
+    d_scores = SumToShapeOf(d_scores, BatchMatMul(FactorOf(node, 0), FactorOf(node, 1)));
   std::vector<Output> slopes = {BatchMatMul(d_scores, FactorOf(node, 1), {.transpose_b = true}),
                                 BatchMatMul(FactorOf(node, 0), d_scores, {.transpose_a = true}),
                                 BatchMatMul(weights, dy, {.transpose_a = true})};
-  for (int i = 0; i < 3; ++i) slopes[i] = Untransposed(slopes[i], params.factors[i].axes);
+  for (int i = 0; i < 3; ++i) {
+    if (params.broadcasts) slopes[i] = SumToShapeOf(slopes[i], FactorOf(node, i), /*own_axes=*/2);
+    slopes[i] = Untransposed(slopes[i], params.factors[i].axes);
+  }
   return slopes;
 }
 
@@ -207,17 +213,29 @@ constexpr OpDef kAttentionGradOp = {
     .decompose = DecomposeAttentionGradient,
     .gradient = ThroughDecomposition};
 
+std::vector<Output> WithoutPicks(const Node& node) {
+  AttentionParams params = node.params.as<AttentionParams>();
+  std::vector<Input> inputs;
+  for (int i = 0; i < std::ssize(node.inputs); ++i) {
+    const bool picks = i < 3 && params.factors[i].pick;
+    inputs.emplace_back(picks ? FactorOf(node, i) : node.input(i));
+    if (!picks) continue;
+    params.factors[i].pick.reset();
+    std::iota(params.factors[i].axes.begin(), params.factors[i].axes.end(), 0);
+  }
+  return {Attention(inputs, params)};
+}
+
 // The weights are computed again, so that the forward pass need not keep them.
 std::vector<Output> AttentionGradient(const Backward& op) {
   const auto& params = op.params<AttentionParams>();
-  const auto is_selection = [](const ScoreStep& step) { return step.kind == ScoreStep::kSelect; };
+  const auto is_wanted = [&](int input) { return op.wanted(input); };
+  if (!params.MasksOnly() || std::ranges::any_of(std::views::iota(3, op.num_inputs()), is_wanted))
+    return ThroughDecomposition(op);
   const auto has_pick = [](const AttentionParams::Factor& factor) {
     return factor.pick.has_value();
   };
-  if (params.broadcasts || std::ranges::any_of(params.factors, has_pick) ||
-      !std::all_of(params.steps.begin(), params.steps.end() - 1, is_selection)) {
-    return ThroughDecomposition(op);
-  }
+  if (std::ranges::any_of(params.factors, has_pick)) return Through(op, WithoutPicks);
   std::vector<Input> inputs = {op.x(0), op.x(1), op.x(2), op.dy()};
   for (int i = 3; i < op.num_inputs(); ++i) inputs.emplace_back(op.x(i));
   return AllOutputs(AddNode(kAttentionGradOp, inputs, AttrsOf(params)), 3);

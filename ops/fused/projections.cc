@@ -3,6 +3,7 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/sizes.h"
+#include "weir/ops/geometry/axes.h"
 
 namespace weir {
 namespace {

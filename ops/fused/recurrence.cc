@@ -7,7 +7,12 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/fused/families.h"
+#include "weir/ops/fused/recurrence_loop.h"
+#include "weir/ops/gradient_rules.h"
+#include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -19,21 +24,38 @@ using enum RecurrenceInputs::Position;
 #define WEIR_FORMULA(formula) \
   [](double x, [[maybe_unused]] double a, [[maybe_unused]] double b) -> double { return formula; }
 
+// The same from ops.
+#define WEIR_OPS(formula) \
+  [](const Output& x, [[maybe_unused]] double a, [[maybe_unused]] double b) { return formula; }
+
 constexpr GateFunction kFunctions[] = {
-    {"Affine", WEIR_FORMULA(a* x + b), 1, 0},
-    {"Elu", WEIR_FORMULA(x < 0 ? a * std::expm1(x) : x), 1},
-    {"HardSigmoid", WEIR_FORMULA(std::clamp(a* x + b, 0.0, 1.0)), 0.2F, 0.5F},
-    {"LeakyRelu", WEIR_FORMULA(x < 0 ? a * x : x), 0.01F, {}, true},
-    {"Relu", WEIR_FORMULA(x < 0 ? 0 : x), {}, {}, true},
-    {"ScaledTanh", WEIR_FORMULA(a* std::tanh(b* x)), 1, 1},
-    {"Sigmoid", WEIR_FORMULA(1 / (1 + std::exp(-x))), {}, {}, true},
-    {"Softplus", WEIR_FORMULA(std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)))), {}, {}, true},
-    {"Softsign", WEIR_FORMULA(x / (1 + std::abs(x)))},
-    {"Tanh", WEIR_FORMULA(std::tanh(x)), {}, {}, true},
-    {"ThresholdedRelu", WEIR_FORMULA(x <= a ? 0 : x), 1},
+    {"Affine", WEIR_FORMULA(a* x + b), WEIR_OPS(x* a + b), 1, 0},
+    {"Elu", WEIR_FORMULA(x < 0 ? a * std::expm1(x) : x),
+     WEIR_OPS(Select(Less(x, 0), Elu(x) * a, x)), 1},
+    {"HardSigmoid", WEIR_FORMULA(std::clamp(a* x + b, 0.0, 1.0)),
+     WEIR_OPS(ClipByValue(x* a + b, 0, 1)), 0.2F, 0.5F},
+    {"LeakyRelu",
+     WEIR_FORMULA(x < 0 ? a * x : x),
+     WEIR_OPS(Select(Less(x, 0), x* a, x)),
+     0.01F,
+     {},
+     true},
+    {"Relu", WEIR_FORMULA(x < 0 ? 0 : x), WEIR_OPS(Relu(x)), {}, {}, true},
+    {"ScaledTanh", WEIR_FORMULA(a* std::tanh(b* x)), WEIR_OPS(Tanh(x* b) * a), 1, 1},
+    {"Sigmoid", WEIR_FORMULA(1 / (1 + std::exp(-x))), WEIR_OPS(Sigmoid(x)), {}, {}, true},
+    {"Softplus",
+     WEIR_FORMULA(std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)))),
+     WEIR_OPS(Softplus(x)),
+     {},
+     {},
+     true},
+    {"Softsign", WEIR_FORMULA(x / (1 + std::abs(x))), WEIR_OPS(Softsign(x))},
+    {"Tanh", WEIR_FORMULA(std::tanh(x)), WEIR_OPS(Tanh(x)), {}, {}, true},
+    {"ThresholdedRelu", WEIR_FORMULA(x <= a ? 0 : x), WEIR_OPS(Select(LessEqual(x, a), 0, x)), 1},
 };
 
 #undef WEIR_FORMULA
+#undef WEIR_OPS
 
 template <Cell kCell>
 Params Parse(AttrReader& attrs) {
@@ -105,7 +127,7 @@ constexpr OpDef RecurrenceOp(std::string_view name, std::string_view schema) {
           .schema = {schema, kFloats},
           .parse = Parse<kCell>,
           .infer = InferRecurrence,
-          .no_gradient = "it keeps no gates; nn/recurrent.h has layers that train"};
+          .gradient = [](const Backward& op) { return Through(op, RecurrenceAsLoop); }};
 }
 
 // In the order of Cell.

@@ -24,6 +24,7 @@ struct GateActivation {
 struct GateFunction {
   std::string_view name;
   double (*apply)(double x, double alpha, double beta);
+  Output (*compose)(const Output& x, double alpha, double beta);
   std::optional<float> alpha;  // The defaults, for the numbers that it takes.
   std::optional<float> beta;
   bool is_op = false;  // Whether the op of this name computes it.

@@ -16,7 +16,7 @@ namespace weir {
 namespace {
 
 Result<Shape> RotatedShape(const Inference& node) {
-  WEIR_ASSIGN_OR_RETURN(const Shape x, Merge(node.shape(0), Shape::UnknownSizes(4)));
+  WEIR_ASSIGN_OR_RETURN(Shape x, Merge(node.shape(0), Shape::UnknownSizes(4)));
   WEIR_ASSIGN_OR_RETURN(Shape tables, Merge(node.shape(1), node.shape(2)));
   WEIR_ASSIGN_OR_RETURN(tables, Merge(tables, Shape::UnknownSizes(4)));
   for (int axis = 0; axis < 4; ++axis) {
@@ -28,21 +28,43 @@ Result<Shape> RotatedShape(const Inference& node) {
   return x;
 }
 
+// For each element of a row of `x`: whether it is turned, whether it is the first of its pair, and
+// the other of the pair.
+struct Pairing {
+  Pairing(const Node& node, const Output& x)
+      : width(SizeAlong(node.input(1), 3)),
+        places(Range(0, SizeAlong(x, 3))),
+        turns(Less(places, width)) {
+    const Output apart =
+        node.params.as<bool>() ? Const(GraphOf(x), 1) : Maximum(FloorDiv(width, 2), 1);
+    first = Equal(FloorMod(FloorDiv(places, apart), 2), 0);
+    partners = Gather(x, Select(turns, Select(first, places + apart, places - apart), places),
+                      {.axis = 3});
+  }
+
+  Output width;
+  Output places;
+  Output turns;
+  Output first;
+  Output partners;
+};
+
 // Each element gathers its partner, so that no slice is needed.
 std::vector<Output> DecomposeRotary(const Node& node) {
-  const Output x = node.input(0), width = SizeAlong(node.input(1), 3),
-               places = Range(0, SizeAlong(x, 3));
-  const Output apart =
-      node.params.as<bool>() ? Const(GraphOf(x), 1) : Maximum(FloorDiv(width, 2), 1);
-  const Output first = Equal(FloorMod(FloorDiv(places, apart), 2), 0), turns = Less(places, width);
-  const Output partners =
-      Gather(x, Select(turns, Select(first, places + apart, places - apart), places), {.axis = 3});
+  const Output x = node.input(0);
+  const Pairing pairs(node, x);
   const auto table = [&](int input) {
-    return Gather(node.input(input), Minimum(places, width - 1), {.axis = 3});
+    return Gather(node.input(input), Minimum(pairs.places, pairs.width - 1), {.axis = 3});
   };
-  return {
-      EnsureShape(Select(turns, x * table(1) + Select(first, -partners, partners) * table(2), x),
-                  node.outputs[0].shape)};
+  const Output turned =
+      x * table(1) + Select(pairs.first, -pairs.partners, pairs.partners) * table(2);
+  return {EnsureShape(Select(pairs.turns, turned, x), node.outputs[0].shape)};
+}
+
+// The gradient is turned back.
+std::vector<Output> RotaryGradient(const Backward& op) {
+  if (op.wanted(1) || op.wanted(2)) return ThroughDecomposition(op);
+  return {Rotary(op.dy(), op.x(1), -Pairing(op.node(), op.x(2)).partners, op.params<bool>())};
 }
 
 constexpr OpDef kRotaryOp = {
@@ -52,7 +74,7 @@ constexpr OpDef kRotaryOp = {
     .infer = InferWithShape<RotatedShape>,
     .size_of = SizeOfFirstInput,
     .decompose = DecomposeRotary,
-    .gradient = ThroughDecomposition};
+    .gradient = RotaryGradient};
 
 }  // namespace
 

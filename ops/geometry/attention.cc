@@ -6,6 +6,16 @@
 
 namespace weir {
 
+bool AttentionParams::MasksOnly() const {
+  const auto softmax = std::ranges::find(steps, ScoreStep::kSoftmax, &ScoreStep::kind);
+  const auto masks = [](const ScoreStep& step) {
+    return step.kind == ScoreStep::kAdd || step.kind == ScoreStep::kSelect;
+  };
+  const auto zeroes = [](const ScoreStep& step) { return step.kind == ScoreStep::kZeroNan; };
+  return std::all_of(steps.begin(), softmax, masks) &&
+         std::all_of(softmax + 1, steps.end(), zeroes);
+}
+
 AttentionGeometry::AttentionGeometry(const Problem& problem) {
   const auto& params = problem.params<AttentionParams>();
   const bool forward = problem.op() == "_Attention";

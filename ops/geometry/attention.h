@@ -32,9 +32,8 @@ struct ScoreStep {
 // _Attention is steps(q k * scale) v, where the products are BatchMatMul's and one of the steps is
 // a softmax. Its inputs are q, k and v, and then those of the steps.
 //
-// _AttentionGrad has the same params, with no picks, no broadcasting of batches, and only
-// selections before a last softmax. It takes the result's gradient after v, and gives those of q, k
-// and v.
+// _AttentionGrad has the same params, with no picks, and only steps that MasksOnly. It takes the
+// result's gradient after v, and gives those of q, k and v.
 struct AttentionParams {
   using Axes = std::vector<int64_t>;
 
@@ -49,6 +48,9 @@ struct AttentionParams {
     Axes axes;
     std::optional<Pick> pick;
   };
+
+  // Whether the steps only add and select before the softmax, and only zero NaN after it.
+  bool MasksOnly() const;
 
   float scale = 1;
   std::array<Factor, 3> factors;

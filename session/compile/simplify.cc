@@ -92,6 +92,8 @@ class Sweep final : public Uses {
     return !forwards_.empty();
   }
 
+  const absl::flat_hash_map<Value, Value>& forwards() const { return forwards_; }
+
  private:
   Value Current(Value value) const {
     for (auto next = forwards_.find(value); next != forwards_.end(); next = forwards_.find(value)) {
@@ -250,15 +252,25 @@ class Sweep final : public Uses {
   absl::flat_hash_map<std::string, const Node*> seen_;
 };
 
-Status SweepUntilSettled(WorkingGraph& working, Runtime& runtime, Stage stage, Folds& folds) {
+Status SweepUntilSettled(WorkingGraph& working, Runtime& runtime, Stage stage, Folds& folds,
+                         absl::flat_hash_map<Value, Value>* forwards = nullptr) {
   bool changed = true;
   for (int i = 0; changed && i < kMostSweeps; ++i) {
-    WEIR_ASSIGN_OR_RETURN(changed, Sweep(working, runtime, stage, folds).Run());
+    Sweep sweep(working, runtime, stage, folds);
+    WEIR_ASSIGN_OR_RETURN(changed, sweep.Run());
+    if (forwards != nullptr) forwards->insert(sweep.forwards().begin(), sweep.forwards().end());
   }
   return {};
 }
 
 }  // namespace
+
+Result<absl::flat_hash_map<Value, Value>> Recognise(WorkingGraph& working, Runtime& runtime) {
+  Folds folds;
+  absl::flat_hash_map<Value, Value> forwards;
+  WEIR_RETURN_IF_ERROR(SweepUntilSettled(working, runtime, Stage::kRecognise, folds, &forwards));
+  return forwards;
+}
 
 Status Simplify(WorkingGraph& working, Runtime& runtime) {
   if (const auto find_ties = runtime.backend().find_ties) {

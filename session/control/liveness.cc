@@ -28,12 +28,18 @@ bool Liveness::Trains() const {
 std::unique_ptr<Liveness> Liveness::InPhase(const Request& request, Phase phase) {
   std::unique_ptr<Liveness> liveness(new Liveness(phase));
   liveness->fed_ = Fed(request);
-  liveness->takes_shortcuts_ = std::ranges::all_of(request.feeds, [](Value feed) {
+  const bool keeps_sizes = std::ranges::all_of(request.feeds, [](Value feed) {
     const Node& node = *feed.node;
     if (kIndices.contains(feed.dtype())) return node.op == &kPlaceholderOp;  // It may be a shape.
     return node.inputs.empty() || node.op == &kPlaceholderWithDefaultOp || !node.inferred ||
            feed.shape().known();
   });
+  if (keeps_sizes) liveness->shortcuts_.push_back(kShortcutHint);
+  const auto is_source = [](Value feed) {
+    return feed.node->inputs.empty() || feed.node->op == &kPlaceholderWithDefaultOp;
+  };
+  if (std::ranges::all_of(request.feeds, is_source)) liveness->shortcuts_.push_back(kFusedHint);
+  if (request.freezes) liveness->shortcuts_.push_back(kMergedHint);
   Agenda agenda;
   for (const Node* target : request.targets) liveness->AddRoot(target, Need::kWhole, agenda);
   for (const Value& fetch : request.fetches) liveness->AddRoot(fetch.node, fetch.index, agenda);
@@ -48,8 +54,11 @@ std::unique_ptr<Liveness> Liveness::InPhase(const Request& request, Phase phase)
 std::optional<Value> Liveness::ChoiceOf(const Node& node) const {
   if (node.inputs.size() != 2) return std::nullopt;
   if (node.op == &kIfTrainingOp) return InputInPhase(node, phase_);
-  if (node.op != &kIdentityNOp || !node.attrs.contains(kShortcutHint)) return std::nullopt;
-  return node.inputs[takes_shortcuts_ ? 1 : 0];
+  if (node.op != &kIdentityNOp) return std::nullopt;
+  for (const std::string_view hint : {kShortcutHint, kFusedHint, kMergedHint}) {
+    if (node.attrs.contains(hint)) return node.inputs[std::ranges::count(shortcuts_, hint)];
+  }
+  return std::nullopt;
 }
 
 const Liveness::Call* Liveness::CallOf(const Node& node) const {
@@ -132,7 +141,7 @@ void Liveness::OpenCall(const Node& node, const Control& control, Agenda& agenda
     const Function& function = *control.functions[i];
     call.functions[i].reset(new Liveness(phase_));
     Liveness& inner = *call.functions[i];
-    inner.takes_shortcuts_ = takes_shortcuts_;
+    inner.shortcuts_ = shortcuts_;
     inner.outer_ = this;
     inner.owner_ = &node;
     for (int position = 0; const Value& parameter : function.parameters) {

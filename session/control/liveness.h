@@ -78,7 +78,8 @@ class Liveness {
 
   const Phase phase_;
   Fed fed_;
-  bool takes_shortcuts_ = true;  // See kShortcutHint.
+  std::vector<std::string_view>
+      shortcuts_;  // The hints that make an IdentityN give its second input.
 
   // For a function: where it is called from.
   Liveness* outer_ = nullptr;

@@ -20,6 +20,7 @@ struct Request {
   std::vector<const Tensor*> changing;  // The cells of variables that must not be folded.
   // If set, it changes the compiler's copy before any rule does. It may append feeds and fetches.
   std::function<Status(WorkingGraph&)> edit;
+  bool freezes = false;  // Whether the variables are going to be constants.
 };
 
 // The dtype and the shape that a feed of `value` must have.

@@ -102,8 +102,7 @@ class CompactWeights::Packer {
   Result<Tensor> Pack(ThreadPool& pool) const {
     const CompactPanels& panels = header_.panels;
     const int64_t count = Ceiling(panels.columns, panel_width_), size = count * panels.panel_bytes;
-    WEIR_ASSIGN_OR_RETURN(Tensor packed,
-                          Allocate(PackedMemory(), kUInt8, {size + int64_t{sizeof(Header)}}));
+    WEIR_ASSIGN_OR_RETURN(Tensor packed, AllocatePacked(size + int64_t{sizeof(Header)}, pool));
     auto* to = static_cast<uint8_t*>(packed.mutable_data());
     const WorkSplit split = SplitByBytes(pool, count, 16 * panels.panel_bytes);
     std::vector<Status> outcomes(split.parts());

@@ -137,10 +137,14 @@ Result<bool> Gemm::Pack(const Constant& b) {
   if (!batch_.ShouldPack(b)) return false;
   const ProductGeometry& geometry = batch_.geometry;
   if (b.encoding() != nullptr && geometry.a_strides[1] == 1 && slices_.parts == 1) {
-    WEIR_ASSIGN_OR_RETURN(
-        compact_,
-        CompactWeights::Pack(
-            b, b.shape()[0] == geometry.depth && geometry.b_strides[1] == 1 ? 0 : 1, pool_));
+    const int depth_axis = b.shape()[0] == geometry.depth && geometry.b_strides[1] == 1 ? 0 : 1;
+    WEIR_ASSIGN_OR_RETURN(compact_, CompactWeights::Pack(b, depth_axis, pool_));
+    if (!compact_ && geometry.rows > kThinRows) {
+      WEIR_ASSIGN_OR_RETURN(compact_, CompactWeights::Pack(b, 1 - depth_axis, pool_));
+      across_ = compact_.has_value();
+      if (across_) block_depth_ = RoundedUp(block_depth_, loops_.panel_width);
+      Share(grid_);
+    }
     if (compact_) {
       schedule_.blocking.columns = kWidenedColumns;
       // Threads that divide the rows would each widen every weight.
@@ -173,7 +177,8 @@ bool Gemm::PacksB() const {
 
 int64_t Gemm::ScratchForB() const {
   const int64_t columns = std::min(schedule_.blocking.columns, grid_.columns.longest());
-  return PacksB() ? loops_.PackedSize(block_depth_, columns) : 0;
+  return (PacksB() ? loops_.PackedSize(block_depth_, columns) : 0) +
+         (across_ ? kWidenedColumns * loops_.panel_width : 0);
 }
 
 int64_t Gemm::ScratchFloats() const {
@@ -233,6 +238,7 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
     }
     return panels;
   }
+  if (across_) return WidenAcross(depth, columns, scratch);
   if (compact_) {
     Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
     compact_->loops().widen(compact_->PanelsOf(columns), depth, panels);
@@ -248,6 +254,26 @@ Panels Gemm::BlockOfB(const GemmOperands& operands, Stretch depth, Stretch colum
   const Panels panels = loops_.PanelsAt(scratch, depth.size(), columns.size());
   loops_.pack(b, depth.size(), panels);
   return panels;
+}
+
+// A panel at a time is widened after the block, and transposed into it.
+Panels Gemm::WidenAcross(Stretch depth, Stretch columns, float* scratch) const {
+  const int64_t width = loops_.panel_width;
+  const Panels block = loops_.PanelsAt(scratch, depth.size(), columns.size());
+  float* const spare = scratch + loops_.PackedSize(depth.size(), columns.size());
+  Panels part = block;
+  for (int64_t first = depth.begin; first < depth.end;
+       first += width, part.data += width * part.row_stride) {
+    const Stretch rows = {first, std::min(first + width, depth.end)};
+    compact_->loops().widen(compact_->PanelsOf(rows), columns,
+                            loops_.PanelsAt(spare, columns.size(), rows.size()));
+    loops_.pack({spare, 1, width}, rows.size(), part);
+  }
+  return block;
+}
+
+Cut Gemm::PartsOf(Stretch depth) const {
+  return Cut::AtMost(block_depth_, depth.size(), across_ ? loops_.panel_width : 1);
 }
 
 Strided<const float> Gemm::MatrixOfB(const GemmOperands& operands) const {
@@ -307,7 +333,7 @@ void Gemm::RunInPlace(const GemmOperands& operands, const Task& task, float* scr
 void Gemm::RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const {
   const Blocking& blocking = schedule_.blocking;
   const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
-  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
+  const Cut parts = PartsOf(task.depth);
   for (int64_t left = task.columns.begin; left < task.columns.end; left += blocking.columns) {
     const Stretch block{left, std::min(left + blocking.columns, task.columns.end)};
     for (int64_t k = 0; k < parts.parts; ++k) {
@@ -326,7 +352,7 @@ void Gemm::RunByColumns(const GemmOperands& operands, const Task& task, float* s
 void Gemm::RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const {
   const Blocking& blocking = schedule_.blocking;
   const Cut bands = Cut::AtMost(blocking.rows, task.rows.size(), kTileRows);
-  const Cut parts = Cut::AtMost(block_depth_, task.depth.size(), 1);
+  const Cut parts = PartsOf(task.depth);
   for (int64_t i = 0; i < bands.parts; ++i) {
     const Stretch band = bands[i] + task.rows.begin;
     for (int64_t k = 0; k < parts.parts; ++k) {

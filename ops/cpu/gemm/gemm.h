@@ -110,7 +110,7 @@ class Gemm {
   bool ByDots() const { return packed_ == nullptr && !compact_ && batch_.IsThin(); }
   // Whether compact weights are multiplied as they are, or else widened a block at a time.
   bool InPlace() const {
-    return compact_ && (compact_->rounds() || grid_.rows.length <= kThinRows);
+    return compact_ && !across_ && (compact_->rounds() || grid_.rows.length <= kThinRows);
   }
   bool CopiesA() const;
   bool PacksB() const;
@@ -121,6 +121,8 @@ class Gemm {
   Indexed BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth, float* scratch) const;
   Panels BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
                   float* scratch) const;
+  Panels WidenAcross(Stretch depth, Stretch columns, float* scratch) const;
+  Cut PartsOf(Stretch depth) const;
   Strided<const float> MatrixOfB(const GemmOperands& operands) const;
   void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
                 const Sink& sink) const;
@@ -137,6 +139,8 @@ class Gemm {
   const TileLoops loops_ = FindTileLoops();
   std::shared_ptr<const Tensor> packed_;
   std::optional<CompactWeights> compact_;
+  // Whether those were packed for the transpose, as for the layer whose gradient this product is.
+  bool across_ = false;
 
   Grid grid_;   // Of each matrix.
   Cut slices_;  // Of the depth, among the threads.

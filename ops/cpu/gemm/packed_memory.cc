@@ -1,15 +1,20 @@
 #include "weir/ops/cpu/gemm/packed_memory.h"
 
+#include <sys/mman.h>
+#include <algorithm>
 #include <mutex>
 #include <new>
+#include <span>
 #include <utility>
 
+#include "weir/core/errors.h"
 #include "weir/core/os/fork_safety.h"
 #include "weir/ops/cpu/simd/cut.h"
 
 namespace weir::cpu {
 namespace {
 
+constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kSlabBytes = 16 << 20;     // The system supplies only the part that is touched.
 constexpr int64_t kLargestShared = 2 << 20;  // More has huge pages of its own.
 constexpr int64_t kFewBytes =
@@ -37,9 +42,20 @@ class Slabs final : public Memory {
     return block + kCacheLine;
   }
 
+  // The pages that `data` needs and a few more, unless that has been asked before.
+  std::span<std::byte> PagesToSupply(void* data, int64_t together) {
+    const auto [slab, size] = HeadOf(data);
+    auto* const start = reinterpret_cast<std::byte*>(slab);
+    const int64_t end = static_cast<std::byte*>(data) - kCacheLine + size - start;
+    const std::scoped_lock lock(mutex_);
+    if (slab != open_ || end <= slab->supplied) return {};
+    const int64_t first =
+        std::exchange(slab->supplied, std::min(RoundedUp(end, together * kHugePage), kSlabBytes));
+    return {start + first, start + slab->supplied};
+  }
+
   void Free(void* data) override {
-    const auto [slab, size] =
-        *std::launder(reinterpret_cast<Head*>(static_cast<std::byte*>(data) - kCacheLine));
+    const auto [slab, size] = HeadOf(data);
     const std::scoped_lock lock(mutex_);
     in_use_ -= size;
     if (--slab->blocks != 0) return;
@@ -59,11 +75,16 @@ class Slabs final : public Memory {
   struct Slab {
     int64_t used = kCacheLine;
     int64_t blocks = 0;
+    int64_t supplied = 0;
   };
   struct Head {
     Slab* slab;
     int64_t size;
   };
+
+  static Head HeadOf(void* data) {
+    return *std::launder(reinterpret_cast<Head*>(static_cast<std::byte*>(data) - kCacheLine));
+  }
 
   static Slab* NewSlab(int64_t bytes) {
     void* data = HostMemory()->Allocate(bytes);
@@ -77,9 +98,16 @@ class Slabs final : public Memory {
 
 }  // namespace
 
-const std::shared_ptr<Memory>& PackedMemory() {
-  static const auto* const memory = new std::shared_ptr<Memory>(std::make_shared<Slabs>());
-  return *memory;
+Result<Tensor> AllocatePacked(int64_t bytes, ThreadPool& pool) {
+  static const auto* const slabs = new std::shared_ptr<Slabs>(std::make_shared<Slabs>());
+  WEIR_ASSIGN_OR_RETURN(Tensor packed, Allocate(*slabs, kUInt8, {bytes}));
+  // Clearing a page takes longer than filling it, and would keep all threads but one waiting.
+  constexpr int kPopulateWrite = 23;  // Old C libraries lack its name, and old kernels refuse it.
+  const std::span<std::byte> pages =
+      (*slabs)->PagesToSupply(packed.mutable_data(), std::min(pool.threads(), 4));
+  pool.ParallelFor(static_cast<int>(pages.size() / kHugePage),
+                   [&](int i) { madvise(&pages[i * kHugePage], kHugePage, kPopulateWrite); });
+  return packed;
 }
 
 }  // namespace weir::cpu

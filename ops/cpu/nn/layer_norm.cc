@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/simd/layer_norm_loops.h"
+#include "weir/ops/cpu/simd/slope_loops.h"
 #include "weir/ops/fused/transformer.h"
 
 namespace weir::cpu {
@@ -40,7 +41,25 @@ class LayerNormKernel final : public Kernel {
   WorkSplit split_;
 };
 
+std::unique_ptr<Kernel> MakeLayerNormGradient(const Problem& problem, ThreadPool& pool) {
+  const LayerNormParams params = problem.params<LayerNormParams>();
+  const Shape& shape = problem.input(0).shape;
+  const int64_t columns = shape.sizes().back();
+  const WorkSplit split =
+      SplitByBytes(pool, shape.num_elements() / columns, 5 * columns * sizeof(float));
+  return KernelOf([=, &pool, loop = FindSlopeLoops().layer_norm](const KernelArgs& args) {
+    split.Run(pool, [&](int, int64_t begin, int64_t end) {
+      for (int64_t first = begin * columns; first < end * columns; first += columns) {
+        loop(args.input<float>(0) + first, args.input<float>(1) + first,
+             args.output<float>(0) + first, columns, params.epsilon, params.centred);
+      }
+    });
+    return Status();
+  });
+}
+
 constexpr CpuKernels kLayerNormRows[] = {
+    {"_LayerNormGrad", OfferMade<MakeLayerNormGradient>, false, {kFloat32}},
     {"WeirLayerNorm", Offer<LayerNormKernel>, false, {kFloat32}}};
 
 }  // namespace

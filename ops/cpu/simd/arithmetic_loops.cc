@@ -112,6 +112,15 @@ HWY_INLINE V Gelu(D d, V x) {
   return x * hn::IfNegativeThenElse(x, tail, hn::Set(d, 1) - tail);
 }
 
+template <typename V>
+HWY_INLINE V GeluSlope(V x) {
+  const hn::DFromV<V> d;
+  constexpr float kPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  const V tail = NormalTail(d, x),
+          density = ExpMinus(d, x * x * hn::Set(d, 0.5F)) * hn::Set(d, kPeak);
+  return hn::MulAdd(x, density, hn::IfNegativeThenElse(x, tail, hn::Set(d, 1) - tail));
+}
+
 // (1 + tanh(u)) / 2 is the sigmoid of 2u.
 template <typename D, typename V>
 HWY_INLINE V GeluTanh(D d, V x) {
@@ -168,6 +177,7 @@ constexpr LoopRow<BinaryLoops> kBinaryRows[] = {
     {"SigmoidGrad", WEIR_BINARY(kFloats, hn::Mul(hn::Mul(b, a), hn::Sub(Like(a, 1), a)))},
     {"Sub", WEIR_BINARY(kNumbers, hn::Sub(a, b))},
     {"TanhGrad", WEIR_BINARY(kFloats, hn::Mul(b, hn::NegMulAdd(a, a, Like(a, 1))))},
+    {"_GeluGrad", WEIR_BINARY(kSingles, hn::Mul(a, GeluSlope(b)))},
 };
 
 #undef WEIR_UNARY

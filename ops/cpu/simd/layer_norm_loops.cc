@@ -16,10 +16,7 @@ namespace {
 
 template <typename Term>
 HWY_INLINE float MeanOver(size_t count, const Term& term) {
-  const float sum = SumInBlocks(count, [&](size_t first, size_t size) HWY_ATTR {
-    return SumOver<float>(size, [&](auto d, size_t i) HWY_ATTR { return term(d, first + i); });
-  });
-  return sum / static_cast<float>(count);
+  return RowSum(count, term) / static_cast<float>(count);
 }
 
 HWY_FLATTEN void NormaliseRow(const float* x, const float* scale, const float* offset, float* y,

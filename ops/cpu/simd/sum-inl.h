@@ -9,6 +9,7 @@
 
 #include <cstddef>
 
+#include "weir/ops/cpu/simd/reduce_loops.h"
 #include "weir/ops/cpu/simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -37,6 +38,14 @@ HWY_INLINE T SumOver(size_t count, const Term& term) {
 template <typename V>
 HWY_INLINE V ClampKeepingNan(V x, V low, V high) {
   return hn::Min(high, hn::Max(low, x));
+}
+
+// Both together, in float32.
+template <typename Term>
+HWY_INLINE float RowSum(size_t count, const Term& term) {
+  return SumInBlocks(count, [&](size_t first, size_t size) HWY_ATTR {
+    return SumOver<float>(size, [&](auto d, size_t i) HWY_ATTR { return term(d, first + i); });
+  });
 }
 
 }  // namespace weir::cpu::HWY_NAMESPACE

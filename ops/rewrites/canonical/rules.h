@@ -32,6 +32,9 @@ Edit DropRoundTrip(const Node& node, const Uses& uses);
 // positions so, and bfloat16 cannot tell 256 from 257.
 Edit ExpandOuterProduct(const Node& node, const Uses& uses);
 
+// A _ClassifierLoss need not compute the gradients that nothing reads.
+Edit DropUnreadSlopes(const Node& node, const Uses& uses);
+
 // x[:, 0:size] => x. Exporters crop what they have padded, even by nothing.
 Edit DropWholeSlice(const Node& node, const Uses& uses);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/names.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/rewrites/match.h"
@@ -15,10 +16,10 @@ using Order = AttentionParams::Axes;
 
 // What `heads` is, but for a cast from float16.
 Value Narrow(Value heads) {
-  for (heads = Unchecked(heads); heads.node->Is("Cast");) {
+  for (heads = Unnamed(heads); heads.node->Is("Cast");) {
     const Value input = heads.node->inputs[0];
     if (input.dtype() != kFloat16 || heads.dtype() != kFloat32) break;
-    heads = Unchecked(input);
+    heads = Unnamed(input);
   }
   return heads;
 }

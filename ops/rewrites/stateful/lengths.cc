@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/graph/builder.h"
+#include "weir/graph/names.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/gather.h"
 #include "weir/ops/gradient_rules.h"
@@ -34,11 +35,6 @@ std::vector<Size> AllSizes(Value tensor, Sizes& sizes) {
 
 Value Viewed(Value value) {
   while (value.node->op->traits.view) value = value.node->inputs[value.index];
-  return value;
-}
-
-Value Unchecked(Value value) {
-  while (value.node->Is("EnsureShape") || value.node->Is("Identity")) value = value.node->inputs[0];
   return value;
 }
 
@@ -79,7 +75,7 @@ Edit ShiftRange(const Node& node, const Uses& uses) {
 
 Edit SumWholeBuffer(const Node& node, const Uses& /*uses*/) {
   if (!node.Is("Sum") || !kIntegers.contains(node.inputs[0].dtype())) return {};
-  const Node& prefix = *Unchecked(node.inputs[0]).node;
+  const Node& prefix = *Unnamed(node.inputs[0]).node;
   const std::optional<std::vector<int64_t>> axes = IntegersOf(node.inputs[1]);
   const int last = node.inputs[0].shape().rank() - 1;
   if (!prefix.Is("_Prefix") || prefix.params.as<int>() != last || !axes ||

@@ -15,8 +15,6 @@ std::vector<Size> AllSizes(Value tensor, Sizes& sizes);
 
 // What `value` is a view of, and what it is but for the views that change no size.
 Value Viewed(Value value);
-Value Unchecked(Value value);
-
 }  // namespace weir
 
 #endif  // WEIR_OPS_REWRITES_STATEFUL_LENGTHS_H_

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "weir/graph/names.h"
 #include "weir/ops/fused/transformer.h"
 #include "weir/ops/own_sizes.h"
 #include "weir/ops/rewrites/match.h"
@@ -12,8 +13,8 @@ namespace {
 
 // Whether `part` is that half of each row of `x`.
 bool IsHalfOf(Value part, Value x, int64_t half, Sizes& sizes) {
-  const Node& slice = *Unchecked(part).node;
-  if (!slice.Is("StridedSlice") || Unchecked(slice.inputs[0]) != Unchecked(x)) return false;
+  const Node& slice = *Unnamed(part).node;
+  if (!slice.Is("StridedSlice") || Unnamed(slice.inputs[0]) != Unnamed(x)) return false;
   const int64_t width = x.shape()[3];
   const auto begin = IntegersOf(slice.inputs[1]), strides = IntegersOf(slice.inputs[3]);
   return KeepsAxisWhole(sizes, slice, 0) && KeepsAxisWhole(sizes, slice, 1) &&
@@ -24,7 +25,7 @@ bool IsHalfOf(Value part, Value x, int64_t half, Sizes& sizes) {
 }
 
 bool IsTurned(Value turned, Value x, Sizes& sizes) {
-  const Node& concat = *Unchecked(turned).node;
+  const Node& concat = *Unnamed(turned).node;
   if (!concat.Is("ConcatV2") || concat.inputs.size() != 3 || x.shape().rank() != 4) return false;
   const std::optional<Size> axis = sizes.ValueOf(concat.inputs[2]);
   const Node& negation = *concat.inputs[0].node;

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "weir/core/memory.h"
+#include "weir/graph/names.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/fused/cache.h"
 #include "weir/ops/gradient_rules.h"
@@ -84,7 +85,7 @@ void Sight::WriteInto(GroupedOperands& operands) const {
 // What `mask` is, but for repeats and for first axes of size 1.
 Value Sight::Unrepeated(Value mask) const {
   for (;; mask = mask.node->inputs[0]) {
-    mask = Unchecked(mask);
+    mask = Unnamed(mask);
     const Node& node = *mask.node;
     if (node.Is("BroadcastTo")) continue;
     if (!node.Is("ExpandDims")) return mask;
@@ -158,13 +159,13 @@ bool Sight::ReadKeyMask(Value mask) {
 // Whether `indices` is places + keys * [0, 1, ..., batch - 1], the latter along the first of 4
 // axes.
 bool Sight::CountsThrough(Value indices, int64_t batch) const {
-  const Node* sum = Unchecked(indices).node;
+  const Node* sum = Unnamed(indices).node;
   if (sum->Is("SelectV2")) {  // For those below zero, of which there are none.
     const Node& test = *sum->inputs[0].node;
     if (!test.Is("Less") || test.inputs[0] != sum->inputs[2] ||
         sizes_.ValueOf(test.inputs[1]) != Size{0})
       return false;
-    sum = Unchecked(sum->inputs[2]).node;
+    sum = Unnamed(sum->inputs[2]).node;
   }
   if (!sum->Is("AddV2")) return false;
   const int side = IsPlaces(sum->inputs[0]) ? 0 : 1;
@@ -202,7 +203,7 @@ bool Sight::IsPlaces(Value value) const {
 
 std::optional<Output> Sight::OffsetFromPlaces(Value value) const {
   if (IsPlaces(value)) return Const(graph_, Tensor::Zeros(value.dtype(), {}));
-  const Node& node = *Unchecked(value).node;
+  const Node& node = *Unnamed(value).node;
   if (!node.Is("AddV2") && !node.Is("Sub")) return std::nullopt;
   for (int side = 0; side < (node.Is("Sub") ? 1 : 2); ++side) {
     if (IsPlaces(node.inputs[side]) && IsColumn(node.inputs[1 - side]))
