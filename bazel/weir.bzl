@@ -14,7 +14,8 @@ _COPTS = [
 # The public headers say what is not hidden.
 _HIDDEN = ["-fvisibility=hidden", "-fvisibility-inlines-hidden"]
 
-# For code that defines another library's functions. Its types may still hold hidden ones.
+# For code that defines another library's functions, or a flag of Abseil's that is a bool, which
+# Abseil knows by a symbol's address. Its types may still hold hidden ones.
 VISIBLE = ["-fvisibility=default", "-Wno-attributes"]
 
 # The ways to compile. Each has a precompiled header in //bazel.

@@ -14,7 +14,7 @@
 namespace weir::nn {
 namespace {
 
-constexpr char kBaseKey[] = "weir.adapted_weights";
+constexpr char kBaseKey[] = "adapted_weights_crc32c";
 
 const Graph& GraphIn(const Session& session) { return SessionAccess::RuntimeOf(session)->graph(); }
 

@@ -65,7 +65,7 @@ bool IsProduct(const Node& node) { return RoleOfInput(node, 1) == Role::kKernel;
 // several names.
 bool IsNamedCopy(const Node& node) {
   return node.Is("Identity") && node.origin.starts_with("Identity '") &&
-         node.outputs[0].constant != nullptr && node.outputs[0].shape.rank() == 1;
+         Unnamed({&node}).node->op == &kConstOp && node.outputs[0].shape.rank() == 1;
 }
 
 class WeightFinder {

@@ -87,7 +87,7 @@ class Adaptation {
                            ? base
                            : absl::StrCat(base.empty() ? "layer" : base, "_", earlier)};
     const Graph& graph = editor_.graph();
-    if (graph.Find(adapter.name + "/lora_a").ok())
+    if (GraphAccess::State(graph)->Find(adapter.name + "/lora_a") != nullptr)
       return InvalidArgument("the layer '", LayerNameOf(*use.layer), "' has an adapter already");
     const NameScope scope(graph, adapter.name);
     const DType dtype = RowOf(use.operand().dtype()).computed_in;

@@ -18,8 +18,8 @@
 namespace weir::nn {
 namespace {
 
-constexpr std::string_view kWholeLayers[] = {"WeirGelu", "WeirGeluTanh", "WeirLayerNorm",
-                                             "_Attention", "_Rotary"};
+constexpr std::string_view kWholeLayers[] = {"WeirGelu",   "WeirGeluTanh", "WeirLayerNorm",
+                                             "_Attention", "_Rotary",      "_Swish"};
 constexpr Rewrite kOwnRules[] = {RecogniseRotary};
 
 // The others become placeholders: weights, lest a rule fold them, and what each plan decides anew.

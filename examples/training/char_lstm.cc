@@ -1,10 +1,8 @@
 // Trains an LSTM to predict the next byte of a text, and then lets it write.
 
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 #include <random>
-#include <sstream>
 
 #include "absl/flags/flag.h"
 #include "absl/strings/str_cat.h"
@@ -98,9 +96,7 @@ void Write(uint8_t byte, const SessionOptions& options) {
 }
 
 void Main(const std::string& path) {
-  const std::ifstream file(path, std::ios::binary);
-  if (!file) Quit("Cannot open " + path);
-  const std::string text = (std::ostringstream() << file.rdbuf()).str();
+  const std::string text = ReadText(path);
   if (std::ssize(text) <= kSteps)
     Quit(absl::StrCat(path, " must be a file of over ", kSteps, " bytes"));
   if (!(absl::GetFlag(FLAGS_temperature) > 0)) Quit("The temperature must be above 0");

@@ -4,7 +4,9 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
+#include <sstream>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
@@ -42,6 +44,12 @@ weir::SessionOptions OptionsFromFlags() {
 void Quit(std::string_view message) {
   std::cerr << message << '\n';
   std::exit(1);
+}
+
+std::string ReadText(const std::filesystem::path& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) Quit("Cannot open " + path.string());
+  return (std::ostringstream() << file.rdbuf()).str();
 }
 
 void Must(const weir::Status& status) {

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +29,8 @@ T Must(weir::Result<T> result) {
   Must(result.status());
   return *std::move(result);
 }
+
+std::string ReadText(const std::filesystem::path& path);
 
 inline float FloatOf(const weir::Tensor& scalar) { return Must(scalar.view<float>())[0]; }
 

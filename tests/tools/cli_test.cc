@@ -114,6 +114,13 @@ TEST_F(CliQuantize, ReportsTheSizeTheSpeedAndTheError) {
   EXPECT_EQ(Weir({"quantize", "dense.pb"}), 2);
 }
 
+TEST_F(CliQuantize, ConvertAndQuantizeWriteOnnx) {
+  ASSERT_EQ(Weir({"convert", "dense.pb", "dense.onnx"}), 0) << err_;
+  ASSERT_EQ(Weir({"quantize", "dense.onnx", "small.onnx"}), 0) << err_;
+  EXPECT_THAT(out_, ContainsRegex("% in 'y', at a cosine of 0.9999"));
+  EXPECT_EQ(Weir({"convert", "dense.pb", "./dense.pb"}), 1);
+}
+
 TEST_F(CliQuantize, CalibratesOnAFolderInAnyOfItsForms) {
   for (const char* file : {"stacked/x.npy", "nested/first/x.npy", "loose/any.npy"}) {
     fs::create_directories(fs::path(file).parent_path());

@@ -87,10 +87,13 @@ Lowered LowerAttention(Call& call) {
   const Output bias = ScoreBiasOf(call, query, keys);
   const Output biased = GraphAccess::IsUnset(bias) ? capped : capped + bias;
   call.Ignore("softmax_precision");  // It is never below float32.
-  Output shares = Softmax(biased);
-  // A query that may see no key gives zeros.
+  Output shares;
+  // A query that may see no key gives zeros. A softmax of NaN would spoil the gradient.
   if (call.has(3) || call.has(6) || call.Int("left_window_size", -1) >= 0) {
-    shares = Select(Equal(Max(bias, -1, kKeepDims), kMasked), 0, shares);
+    const Output blind = Equal(Max(bias, -1, kKeepDims), kMasked);
+    shares = Select(blind, 0, Softmax(capped + Select(blind, 0, bias)));
+  } else {
+    shares = Softmax(biased);
   }
 
   const Output stages[] = {scores, capped, biased, shares};

@@ -54,7 +54,7 @@ Output Saturated(const Output& x) { return Minimum(Maximum(x, 0), 1); }
 
 Output CeluOf(Call& call, const Output& x) {
   const float alpha = call.Float("alpha", 1);
-  return Maximum(x, 0) + Minimum(Expm1(x / alpha) * alpha, 0);
+  return Select(Less(x, 0), Expm1(Minimum(x, 0) / alpha) * alpha, x);
 }
 
 Output ScaledElu(const Output& x, float alpha) {

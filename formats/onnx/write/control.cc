@@ -7,8 +7,8 @@
 #include "weir/graph/control_ops.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/logic.h"
+#include "weir/ops/math.h"
 #include "weir/ops/rearrange.h"
-#include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 
 namespace weir::onnx::write {
@@ -102,18 +102,21 @@ Written WriteLoop(Writer& writer, const Node& node) {
   return results;
 }
 
-std::string Unstacked(Writer& writer, const Output& x) {
-  return writer.Add("SplitToSequence", {writer.Of(x)}, {{"keepdims", 0}});
+std::string Unstacked(Writer& writer, const std::string& x) {
+  return writer.Add("SplitToSequence", {x}, {{"axis", 0}, {"keepdims", 0}});
 }
 
-// Items whose shape is not known start as scalars.
+// An item starts with no elements if its shape is not known. Compress hides that shape from ONNX's
+// inference, which would take it for that of all later items.
 Written WriteReserve(Writer& writer, const Node& node) {
-  const Ints sizes = KnownInts(node.inputs[0]).value_or(Ints{-1});
-  const Output count = Reshape(Cast(node.input(1), kInt64), {1});
-  const bool known = std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; });
-  return {Unstacked(writer,
-                    Fill(known ? Concat({count, Tensor::Of(sizes, {std::ssize(sizes)})}, 0) : count,
-                         Tensor::Zeros(AttrOf<DType>(node, "element_dtype"), {})))};
+  Output sizes = Reshape(Cast(node.input(1), kInt64), {1});
+  if (node.inputs[0].shape().rank() == 1)
+    sizes = Concat({sizes, Maximum(Cast(node.input(0), kInt64), 0)}, 0);
+  const std::string hidden =
+      writer.Add("Compress", {writer.Of(sizes), writer.Of(GreaterEqual(sizes, 0))});
+  const Output zero =
+      Const(GraphAccess::GraphOf(node), Tensor::Zeros(AttrOf<DType>(node, "element_dtype"), {}));
+  return {Unstacked(writer, writer.Add("Expand", {writer.Of(zero), hidden}))};
 }
 
 Written WriteSetItem(Writer& writer, const Node& node) {
@@ -141,7 +144,9 @@ constexpr WriteRow kControlWriteRows[] = {
     {"StatelessIf", WriteBranches},
     {"StatelessWhile", WriteLoop},
     {"TensorListFromTensor",
-     [](Writer& writer, const Node& node) { return Written{Unstacked(writer, node.input(0))}; }},
+     [](Writer& writer, const Node& node) {
+       return Written{Unstacked(writer, writer.Of(node.input(0)))};
+     }},
     {"TensorListGetItem",
      [](Writer& writer, const Node& node) { return OfFirstTwo(writer, node, "SequenceAt"); }},
     {"TensorListLength",

@@ -10,9 +10,11 @@
 #include "weir/ops/math.h"
 #include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/scatter.h"
+#include "weir/ops/search.h"
 #include "weir/ops/slice.h"
 
 namespace weir::onnx::write {
@@ -110,9 +112,7 @@ Written WriteGather(Writer& writer, const Node& node) {
   if (batch == 0)
     return {writer.Add("Gather", {writer.Of(node.input(0)), writer.Of(node.input(1))},
                        {{"axis", axis->front()}})};
-  if (batch < 0 ||
-      (axis->front() != batch && axis->front() + node.inputs[0].shape().rank() != batch))
-    return {};
+  if (batch < 0 || axis->front() != batch) return {};
   return {writer.Add("GatherND",
                      {writer.Of(node.input(0)), writer.Of(ExpandDims(Wide(node, 1), -1))},
                      {{"batch_dims", batch}})};
@@ -158,19 +158,60 @@ std::vector<Output> ComposeBandPart(const Node& node) {
   return {Select(LogicalAnd(within(below, 1), within(-below, 2)), x, Tensor::Zeros(x.dtype(), {}))};
 }
 
+std::vector<Output> ComposePartition(const Node& node) {
+  std::vector<Output> parts(node.outputs.size());
+  const Output x = ExpandDims(node.input(0), 0), numbers = ExpandDims(node.input(1), 0);
+  for (int i = 0; i < std::ssize(parts); ++i) parts[i] = GatherNd(x, Where(Equal(numbers, i)));
+  return parts;
+}
+
+std::vector<Output> ComposeStitch(const Node& node) {
+  const int count = static_cast<int>(node.inputs.size()) / 2;
+  std::vector<Input> all = {Tensor::Of({-1}, {1})};
+  for (int i = 0; i < count; ++i) all.emplace_back(Reshape(node.input(i), {-1}));
+  const Output rest = Slice(ShapeOf(node.input(count)), Reshape(RankOf(node.input(0)), {1}), {-1});
+  Output merged = Fill(Concat({Max(Concat(all, 0), 0, {.keep_dims = true}) + 1, rest}, 0),
+                       Tensor::Zeros(node.outputs[0].dtype, {}));
+  for (int i = 0; i < count; ++i)
+    merged = TensorScatterUpdate(merged, ExpandDims(node.input(i), -1), node.input(count + i));
+  return {EnsureShape(merged, node.outputs[0].shape)};
+}
+
+Written WriteSuppression(Writer& writer, const Node& node) {
+  const Names inputs = {writer.Of(ExpandDims(Cast(node.input(0), kFloat32), 0)),
+                        writer.Of(Reshape(Cast(node.input(1), kFloat32), {1, 1, -1})),
+                        writer.Int64s(node.input(2)), writer.Of(Cast(node.input(3), kFloat32)),
+                        writer.Of(Cast(node.input(4), kFloat32))};
+  const std::string last = writer.Of(Const(GraphAccess::GraphOf(node), 2));
+  return {AsIndices(
+      writer, writer.Add("Gather", {writer.Add("NonMaxSuppression", inputs), last}, {{"axis", 1}}),
+      kInt32)};
+}
+
+Written WriteReverseSequence(Writer& writer, const Node& node) {
+  const auto time = AttrOf<int64_t>(node, "seq_dim"), batch = AttrOf<int64_t>(node, "batch_dim");
+  if (time * batch != 0 || time + batch != 1) return {};
+  return {writer.Add("ReverseSequence", {writer.Of(node.input(0)), writer.Int64s(node.input(1))},
+                     {{"time_axis", time}, {"batch_axis", batch}})};
+}
+
 constexpr WriteRow kIndexingWriteRows[] = {
+    {"DynamicPartition", nullptr, ComposePartition},
+    {"DynamicStitch", nullptr, ComposeStitch},
     {"GatherNd",
      [](Writer& writer, const Node& node) {
        return Written{writer.Add("GatherND", {writer.Of(node.input(0)), writer.Of(Wide(node, 1))})};
      }},
     {"GatherV2", WriteGather},
     {"MatrixBandPart", nullptr, ComposeBandPart},
+    {"NonMaxSuppressionV3", WriteSuppression},
     {"OneHot", nullptr, ComposeOneHot},
     {"Range",
      [](Writer& writer, const Node& node) {
        return Written{writer.Add("Range", {writer.Of(node.input(0)), writer.Of(node.input(1)),
                                            writer.Of(node.input(2))})};
      }},
+    {"ReverseSequence", WriteReverseSequence},
     {"ReverseV2", WriteReverse},
     {"Roll", nullptr, ComposeRoll},
     {"ScatterNd", nullptr,

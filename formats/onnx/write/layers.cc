@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/formats/onnx/write/writer.h"
+#include "weir/graph/sizes.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/fused/recurrence.h"
 #include "weir/ops/fused/recurrence_loop.h"
@@ -13,7 +14,9 @@
 #include "weir/ops/image_format.h"
 #include "weir/ops/math.h"
 #include "weir/ops/matmul.h"
+#include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
+#include "weir/ops/reduce.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 
@@ -66,6 +69,7 @@ Written WriteConv(Writer& writer, const Node& node) {
   const int64_t inputs = taps[window.num_axes()], channels = image[window.channel_axis()];
   if (!attributes || !taps.known() || inputs == 0) return {};
   const bool depthwise = node.Is("DepthwiseConv2dNative");
+  // If an image of unknown channels has more, the file fails to run.
   (*attributes)["group"] = depthwise ? inputs : channels == kAny ? 1 : channels / inputs;
   const Output filter = depthwise
                             ? Reshape(node.input(1), Ints{taps[0], taps[1], 1, inputs * taps[3]})
@@ -81,8 +85,11 @@ Written WriteConv(Writer& writer, const Node& node) {
 Written WriteConvTranspose(Writer& writer, const Node& node) {
   const auto& window = node.params.as<Window>();
   const Shape& taps = node.inputs[1].shape();
-  if (!taps.known() || taps.num_elements() == 0) return {};
-  const int64_t channels = node.outputs[0].shape[window.channel_axis()];
+  const auto listed = Sizes(writer.shared().cpu).Elements(node.input(0));
+  const int64_t channels = listed && std::ssize(*listed) == window.rank()
+                               ? (*listed)[window.channel_axis()].value.value_or(kAny)
+                               : kAny;
+  if (!taps.known() || taps.num_elements() == 0 || channels == kAny) return {};
   const Output sizes = Cast(node.input(0), kInt64), given = ShapeOf(node.input(2), kInt64);
   Ints strides, dilations;
   std::vector<Input> before(2, Tensor::Scalar<int64_t>(0)), after = before;
@@ -98,10 +105,9 @@ Written WriteConvTranspose(Writer& writer, const Node& node) {
     before.emplace_back(-first);
     after.emplace_back(first - excess);
   }
-  const Attributes attributes = {
-      {"strides", strides},
-      {"dilations", dilations},
-      {"group", channels == kAny ? 1 : channels / taps[window.num_axes()]}};
+  const Attributes attributes = {{"strides", strides},
+                                 {"dilations", dilations},
+                                 {"group", channels / taps[window.num_axes()]}};
   const std::string whole = writer.Add(
       "ConvTranspose",
       {writer.Of(node.input(2), ImageOrder(window)), writer.Of(node.input(1), FilterOrder(window))},
@@ -114,7 +120,7 @@ Written WritePool(Writer& writer, const Node& node) {
   const auto& window = node.params.as<Window>();
   const std::optional<Attributes> attributes =
       WindowAttributes(window, node.inputs[0].shape(), window.sizes());
-  if (!attributes) return {};
+  if (!attributes || !kFloats.contains(node.inputs[0].dtype())) return {};
   return {{writer.Add(node.op_name.starts_with("Max") ? "MaxPool" : "AveragePool",
                       {writer.Of(node.input(0), ImageOrder(window))}, *attributes),
            ImageOrder(window)}};
@@ -132,10 +138,11 @@ Written WriteResize(Writer& writer, const Node& node) {
                                                    : "asymmetric"},
       {"nearest_mode", corners || centres ? "round_prefer_ceil" : "floor"}};
   const Order order = NhwcToNchw(4);
-  return {{writer.Add("Resize",
-                      {writer.Of(images, order), "", "",
-                       writer.Int64s(Concat({Gather(sizes, Ints{0, 3}), node.input(1)}, 0))},
-                      attributes),
+  return {{writer.Add(
+               "Resize",
+               {writer.Of(images, order), "", "",
+                writer.Int64s(Concat({Gather(sizes, Ints{0, 3}), Reshape(node.input(1), {2})}, 0))},
+               attributes),
            order}};
 }
 
@@ -163,6 +170,11 @@ Written WriteBatchNorm(Writer& writer, const Node& node) {
        order}};
   for (size_t i = 1; i < node.outputs.size(); ++i) outputs.emplace_back(inputs[i % 2 == 1 ? 3 : 4]);
   return outputs;
+}
+
+std::vector<Output> ComposeMoments(const Node& node) {
+  const Output x = node.input(0), axes = Range(0, NumAxesOf(x) - 1), mean = Mean(x, axes);
+  return {mean, Mean(Square(x - mean), axes)};
 }
 
 Written WriteLayerNorm(Writer& writer, const Node& node) {
@@ -264,6 +276,7 @@ constexpr WriteRow kLayerWriteRows[] = {
     {"WeirLstm", WriteRecurrence, RecurrenceAsLoop},
     {"WeirRnn", WriteRecurrence, RecurrenceAsLoop},
     {"_DynamicQuantize", WriteDynamicQuantize},
+    {"_Moments", nullptr, ComposeMoments},
 };
 
 }  // namespace

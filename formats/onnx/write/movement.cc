@@ -99,6 +99,7 @@ std::vector<Output> ComposeUnpack(const Node& node) {
 Written WritePad(Writer& writer, const Node& node) {
   const bool mirrors = node.Is("MirrorPad");
   if (mirrors && AttrOf<std::string>(node, "mode") != "REFLECT") return {};
+  if (node.inputs[1].shape().num_elements() == 0) return {writer.Of(node.input(0))};
   const Order order = writer.OrderOf(node.inputs[0]);
   const Output margins = order.empty() ? node.input(1) : Gather(node.input(1), order);
   Names inputs = {writer.Of(node.input(0), order), writer.Int64s(Transpose(margins, {1, 0}))};
@@ -143,6 +144,27 @@ std::vector<Output> ComposeBatchToSpace(const Node& node) {
   const Output begin = Pad(Gather(crops, 0, {.axis = 1}), {{1, rank - count - 1}});
   return {EnsureShape(Slice(Reshape(woven, Concat({batch, grown, rest}, 0)), begin,
                             Concat({batch, grown - Sum(crops, 1), rest}, 0)),
+                      node.outputs[0].shape)};
+}
+
+std::vector<Output> ComposeSpaceToBatch(const Node& node) {
+  const std::optional<Ints> block = KnownInts(node.inputs[1]);
+  const int rank = node.inputs[0].shape().rank();
+  if (!block || rank == kAny) return {};
+  const int count = static_cast<int>(block->size());
+  const Output x = Pad(node.input(0), Pad(node.input(2), {{1, rank - count - 1}, {0, 0}})),
+               sizes = SizesOf(x), blocks = Cast(node.input(1), kInt32);
+  const Output batch = Slice(sizes, {0}, {1}),
+               shrunk = FloorDiv(Slice(sizes, {1}, {count}), blocks),
+               rest = Slice(sizes, {count + 1}, {rank - count - 1});
+  Ints axes;
+  for (int i = 0; i < count; ++i) axes.push_back(2 * i + 2);
+  axes.push_back(0);
+  for (int i = 0; i < count; ++i) axes.push_back(2 * i + 1);
+  for (int i = 2 * count + 1; i < rank + count; ++i) axes.push_back(i);
+  const Output apart = Transpose(
+      Reshape(x, Concat({batch, Reshape(Stack({shrunk, blocks}, 1), {-1}), rest}, 0)), axes);
+  return {EnsureShape(Reshape(apart, Concat({batch * Prod(blocks, 0), shrunk, rest}, 0)),
                       node.outputs[0].shape)};
 }
 
@@ -197,6 +219,7 @@ constexpr WriteRow kMovementWriteRows[] = {
     {"Tile", [](Writer& writer, const Node& node) { return WithList<0>(writer, node, "Tile"); }},
     {"Transpose", WriteTranspose},
     {"Unpack", nullptr, ComposeUnpack},
+    {"_SpaceToBatch", nullptr, ComposeSpaceToBatch},
 };
 
 }  // namespace

@@ -4,7 +4,9 @@
 #include <numeric>
 #include <ranges>
 
+#include "absl/strings/ascii.h"
 #include "weir/formats/onnx/write/writer.h"
+#include "weir/graph/builder.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/matmul.h"
@@ -14,6 +16,7 @@ namespace weir::onnx::write {
 namespace {
 
 Written WriteReduction(Writer& writer, const Node& node) {
+  if (!kFloats.contains(node.inputs[0].dtype()) && SizeOf(node.inputs[0].dtype()) < 4) return {};
   const bool keeps = AttrOf<bool>(node, "keep_dims");
   std::optional<Ints> axes = KnownInts(node.inputs[1]);
   const Order before = axes ? writer.OrderOf(node.inputs[0]) : Order();
@@ -83,12 +86,38 @@ Written WriteProduct(Writer& writer, const Node& node) {
   return {writer.Add("MatMul", factors)};
 }
 
+// ONNX has only the small letters.
+Written WriteEinsum(Writer& writer, const Node& node) {
+  const auto equation = AttrOf<std::string>(node, "equation");
+  if (std::ranges::any_of(equation, absl::ascii_isupper)) return {};
+  Names inputs;
+  for (const Value& input : node.inputs) inputs.push_back(writer.Of(input.output()));
+  return {writer.Add("Einsum", inputs, {{"equation", equation}})};
+}
+
+// ONNX's reductions take no integers of 8 or 16 bits.
+std::vector<Output> ReduceWidened(const Node& node) {
+  return {Cast(AddNodeLike(node, {Cast(node.input(0), kInt32), node.input(1)}, node.attrs),
+               node.outputs[0].dtype)};
+}
+
 constexpr WriteRow kReductionWriteRows[] = {
-    {"All", nullptr, CountBools}, {"Any", nullptr, CountBools},  {"ArgMax", WriteArgExtreme},
-    {"ArgMin", WriteArgExtreme},  {"BatchMatMul", WriteProduct}, {"BatchMatMulV2", WriteProduct},
-    {"Cumsum", WriteCumsum},      {"LogSoftmax", WriteSoftmax},  {"MatMul", WriteProduct},
-    {"Max", WriteReduction},      {"Mean", WriteReduction},      {"Min", WriteReduction},
-    {"Prod", WriteReduction},     {"Softmax", WriteSoftmax},     {"Sum", WriteReduction},
+    {"All", nullptr, CountBools},
+    {"Any", nullptr, CountBools},
+    {"ArgMax", WriteArgExtreme},
+    {"ArgMin", WriteArgExtreme},
+    {"BatchMatMul", WriteProduct},
+    {"BatchMatMulV2", WriteProduct},
+    {"Cumsum", WriteCumsum},
+    {"Einsum", WriteEinsum},
+    {"LogSoftmax", WriteSoftmax},
+    {"MatMul", WriteProduct},
+    {"Max", WriteReduction, ReduceWidened},
+    {"Mean", WriteReduction, ReduceWidened},
+    {"Min", WriteReduction, ReduceWidened},
+    {"Prod", WriteReduction, ReduceWidened},
+    {"Softmax", WriteSoftmax},
+    {"Sum", WriteReduction, ReduceWidened},
     {"TopKV2", WriteTopK},
 };
 

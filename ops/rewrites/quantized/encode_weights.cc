@@ -9,7 +9,8 @@ namespace weir {
 
 Edit EncodeWeights(const Node& node, const Uses& uses) {
   const bool gathers = node.Is("GatherV2");
-  if (!gathers && !node.Is("MatMul") && !node.Is("BatchMatMulV2")) return {};
+  if (!gathers && !node.Is("MatMul") && !node.Is("BatchMatMulV2") && !node.Is("_ClassifierLoss"))
+    return {};
   const int position = gathers ? 0 : 1;
   const ConstantPtr& weights = node.inputs[position].constant();
   if (weights == nullptr || weights->held() != nullptr || weights->encoding() != nullptr ||
@@ -22,7 +23,7 @@ Edit EncodeWeights(const Node& node, const Uses& uses) {
   inputs[position] =
       Encoded(node.input(position), parts->values, parts->scales, parts->zeros,
               parts->may_round || node.attrs.contains(kMayRoundHint), parts->nibbles);
-  return {AddNodeLike(node, inputs, node.attrs)};
+  return AllOutputs(AddNodeLike(node, inputs, node.attrs), static_cast<int>(node.outputs.size()));
 }
 
 }  // namespace weir

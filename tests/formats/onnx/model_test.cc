@@ -43,7 +43,6 @@ TEST(OnnxModel, ValuesKeepTheirNamesAndTheirOrder) {
     EXPECT_THAT(Elements(Must(session.Run({{"z:0", Pair()}, {"w", zeros}}, {"t"}))[0]),
                 ElementsAre(0, 0));
   }
-  EXPECT_THAT(SaveToBytes(loaded, GraphFormat::kOnnx), FailsWith("does not write"));
 }
 
 TEST(OnnxModel, FreezesWithNamesThatTensorFlowAllows) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "google/protobuf/text_format.h"
+#include "weir/core/dtype_table.h"
 #include "weir/proto/onnx.pb.h"
 
 namespace weir::onnx_text {
@@ -16,18 +17,7 @@ namespace {
 
 using absl::StrCat;
 
-int NumberOf(DType dtype) {
-  // clang-format off
-  switch (dtype) {
-    case kFloat32: return 1;
-    case kUInt8:   return 2;
-    case kInt32:   return 6;
-    case kInt64:   return 7;
-    case kBool:    return 9;
-    default:       throw std::invalid_argument("no test needs this dtype");
-  }
-  // clang-format on
-}
+int NumberOf(DType dtype) { return RowOf(dtype).onnx; }
 
 std::vector<std::string_view> Words(std::string_view text) {
   return absl::StrSplit(text, ' ', absl::SkipEmpty());
