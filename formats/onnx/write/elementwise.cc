@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 #include <numbers>
+#include <tuple>
 
 #include "weir/core/dtype_table.h"
 #include "weir/formats/onnx/write/writer.h"
@@ -9,6 +11,7 @@
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
+#include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 
 namespace weir::onnx::write {
@@ -51,6 +54,72 @@ Written Rescale(Writer& writer, const Node& node) {
   return Map(writer, node, node.op_name.substr(1), {},
              {Number(writer, node, scale, kFloat32),
               Number(writer, node, zero, rounds ? node.outputs[0].dtype : node.inputs[0].dtype())});
+}
+
+// (Cast(bytes) - zeros) * scales, for weights with a scale for each channel. Runtimes multiply in
+// integers only if they find a DequantizeLinear, and would otherwise round the weights anew.
+Written WriteMul(Writer& writer, const Node& node) {
+  const Node &first = *node.inputs[0].node, &cast = first.Is("Sub") ? *first.inputs[0].node : first;
+  const Value scales = node.inputs[1];
+  const Shape& shape = node.outputs[0].shape;
+  const auto is_small = [&](Value value) {
+    return value.constant() && value.constant()->held() && value.dtype() == kFloat32 &&
+           value.shape().rank() <= shape.rank();
+  };
+  if (!cast.Is("Cast") || !cast.inputs[0].constant() ||
+      !kByteIntegers.contains(cast.inputs[0].dtype()) || cast.inputs[0].shape() != shape ||
+      !is_small(scales)) {
+    return Map(writer, node, "Mul");
+  }
+  const DType dtype = cast.inputs[0].dtype();
+  const Shape& own = scales.shape();
+  const auto axis = std::ranges::find(own, own.num_elements());
+  Output zeros = Const(GraphAccess::GraphOf(node), 0.0);
+  if (first.Is("Sub")) {
+    const Value given = first.inputs[1];
+    const auto is_byte = [&](float zero) {
+      return zero == std::floor(zero) && 0 <= zero + (dtype == kInt8 ? 128 : 0) &&
+             zero + (dtype == kInt8 ? 128 : 0) < 256;
+    };
+    const bool fits = is_small(given) && (given.shape() == own || given.shape().rank() == 0) &&
+                      std::ranges::all_of(*given.constant()->held()->view<float>(), is_byte);
+    zeros = fits ? given.output() : Output();
+  }
+  if (!zeros.ok() || (own.rank() > 0 && axis == own.end())) return Map(writer, node, "Mul");
+  const Ints list(own.num_elements() > 1 ? 1 : 0, own.num_elements());
+  const Output flat = Reshape(scales.output(), list),
+               points =
+                   Cast(zeros.shape().rank() == 0 ? BroadcastTo(zeros, list) : Reshape(zeros, list),
+                        dtype);
+  return {writer.Add("DequantizeLinear",
+                     {writer.Of(cast.input(0)), writer.Of(flat), writer.Of(points)},
+                     {{"axis", list.empty() ? 0 : axis - own.end()}})};
+}
+
+// A bias goes into the Conv that has just been written. The one without it is pruned.
+Written WriteAdd(Writer& writer, const Node& node) {
+  const auto [image, bias] = std::tie(node.inputs[0], node.inputs[1]);
+  const Order order = writer.OrderOf(image);
+  const std::vector<Step>& steps = writer.steps().steps;
+  const int rank = image.shape().rank(),
+            channel_axis = order.empty() ? 1 : static_cast<int>(order[1]),
+            own_axis = channel_axis - rank + bias.shape().rank();
+  const bool by_channel = bias.constant() && rank >= 3 && bias.shape().rank() <= rank &&
+                          own_axis >= 0 && bias.shape()[own_axis] == bias.shape().num_elements() &&
+                          bias.shape()[own_axis] == image.shape()[channel_axis];
+  if (!by_channel || steps.empty() || steps.back().op != "Conv" ||
+      steps.back().inputs.size() != 2 || image.constant())
+    return Map(writer, node, "Add");
+  Step conv = steps.back();
+  if (conv.outputs[0] != writer.Of(image.output(), order)) return Map(writer, node, "Add");
+  conv.inputs.push_back(writer.Of(Reshape(bias.output(), {-1})));
+  return {{writer.Add("Conv", std::move(conv.inputs), std::move(conv.attributes)), order}};
+}
+
+// The numbers are the runtime's own.
+Written WriteRandom(Writer& writer, const Node& node) {
+  const std::string like = writer.Of(Fill(node.input(0), Tensor::Zeros(node.outputs[0].dtype, {})));
+  return {writer.Add(node.Is("RandomUniform") ? "RandomUniformLike" : "RandomNormalLike", {like})};
 }
 
 Output FloorModOf(const Output& a, const Output& b) {
@@ -138,7 +207,7 @@ constexpr WriteRow kElementwiseWriteRows[] = {
     {"Greater", SameName},
     {"Less", SameName},
     {"Log", SameName},
-    {"Mul", SameName},
+    {"Mul", WriteMul},
     {"Neg", SameName},
     {"Pow", SameName},
     {"Round", SameName},
@@ -154,7 +223,7 @@ constexpr WriteRow kElementwiseWriteRows[] = {
     {"Tan", SameName},
     {"Tanh", SameName},
     {"AddN", nullptr, ComposeAddN},
-    {"AddV2", WEIR_AS("Add")},
+    {"AddV2", WriteAdd},
     {"Atan2", nullptr, WEIR_FROM(Atan2Of(x, y))},
     {"BiasAdd", nullptr, ComposeBiasAdd},
     {"Cast",
@@ -177,6 +246,8 @@ constexpr WriteRow kElementwiseWriteRows[] = {
     {"Minimum", WEIR_AS("Min")},
     {"MulNoNan", nullptr, WEIR_FROM(Select(Equal(y, 0), 0, x* y))},
     {"NotEqual", nullptr, WEIR_FROM(LogicalNot(Equal(x, y)))},
+    {"RandomStandardNormal", WriteRandom},
+    {"RandomUniform", WriteRandom},
     {"RealDiv", WEIR_AS("Div")},
     {"Relu", WEIR_IF(TakesFloats(node), "Relu"), WEIR_FROM(Maximum(x, 0))},
     {"Relu6", WEIR_AS("Clip", {},

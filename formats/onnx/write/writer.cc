@@ -14,8 +14,6 @@
 namespace weir::onnx::write {
 namespace {
 
-constexpr double kMostGrowth = 1024;  // In bytes, by folding one node.
-
 const WriteRow* FindWriteRow(std::string_view op) {
   for (const std::span<const WriteRow> rows : {ControlRows(), ElementwiseRows(), IndexingRows(),
                                                LayerRows(), MovementRows(), ReductionRows()}) {
@@ -191,7 +189,9 @@ std::vector<Output> Writer::Folded(const Node& node) {
   const bool runs =
       node.op->traits.view || shared_.cpu->Supports(Problem::Of(node.op->name, node.params,
                                                                 std::move(inputs), node.outputs));
-  if (!runs || growth > kMostGrowth) return {};
+  const bool widens_weights = node.Is("Cast") && kByteIntegers.contains(node.inputs[0].dtype()) &&
+                              node.inputs[0].shape().rank() >= 2;
+  if (!runs || widens_weights || growth > Constant::kSmallBytes) return {};
   const Graph graph = GraphAccess::GraphOf(node);
   std::vector<Output> constants;
   // A node that fails is written as it is, as it may be in a branch that is never taken.

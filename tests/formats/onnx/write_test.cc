@@ -90,7 +90,9 @@ TEST_F(OnnxWriting, ANetworkInNhwcHasOneTranspose) {
                 Abs(Const(graph, RandomFloats({8}))));
   Softmax(
       MatMul(Mean(ResizeBilinear(x, {3, 5}), {1, 2}), RandomFloats({5, 8}), {.transpose_b = true}));
-  EXPECT_EQ(Count(ExpectRoundTrip(), "Transpose"), 1);
+  const std::string bytes = ExpectRoundTrip();
+  EXPECT_EQ(Count(bytes, "Transpose"), 1);
+  EXPECT_EQ(Count(bytes, "Add"), 1) << "the bias is the Conv's";
 }
 
 TEST_F(OnnxWriting, TensorFlowsOwnWaysOfIndexing) {
@@ -107,6 +109,18 @@ TEST_F(OnnxWriting, TensorFlowsOwnWaysOfIndexing) {
   const std::vector<Output> parts = DynamicPartition(x, odd, 2);
   DynamicStitch(DynamicPartition(Range(0, NumElementsOf(odd)), odd, 2), {parts[0], -parts[1]});
   ExpectRoundTrip();
+}
+
+TEST_F(OnnxWriting, QuantisedWeightsAreThoseThatRuntimesKnow) {
+  std::vector<int8_t> bytes(size_t{40} * 30);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<int8_t>(i * 7);
+  const Output wide = Cast(Const(graph, Tensor::Of(bytes, {40, 30})), kFloat32),
+               x = Floats({2, 40});
+  const auto scales = [&](const Shape& shape) { return Exp(Const(graph, RandomFloats(shape))); };
+  for (const Output& weights : {wide * scales({30}), (wide - 3) * scales({40, 1}), wide * 0.25,
+                                (wide - 0.5) * scales({30}), wide * scales({40, 30})})
+    MatMul(x, weights);
+  EXPECT_EQ(Count(ExpectRoundTrip(), "DequantizeLinear"), 3);
 }
 
 TEST_F(OnnxWriting, BranchesLoopsAndLists) {
