@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <functional>
-#include <iostream>
 #include <random>
 #include <string>
 #include <vector>
@@ -127,13 +126,6 @@ void Main() {
   TimeSteps(
       [&] { return *Must(Must(plan.Run(batches[steps++ % kBatches]))[0].view<float>()).begin(); },
       absl::GetFlag(FLAGS_checked_steps));
-  if (std::getenv("PLAN")) {
-    std::vector<Shape> s;
-    for (auto& t : batches[0]) s.push_back(t.shape());
-    std::cerr << Must(plan.Describe(s));
-  }  // TEMP
-  if (std::getenv("PROFILE"))
-    std::cerr << Must(plan.Profile(batches[0], 3)).ToString(MeasureLimits(2));  // TEMP
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
@@ -57,7 +58,7 @@ class NodeBuilder {
       // The names of Weir's own ops start with '_', which a node's name must not.
       node_.name =
           absl::StrCat(scope_.prefix, name.empty() ? absl::StripPrefix(op.name, "_") : name);
-      if (name.empty()) node_.name = graph.UniqueName(node_.name);
+      unnamed_ = name.empty();
       node_.device = scope_.device;
       node_.controls = scope_.controls;
     }
@@ -68,17 +69,48 @@ class NodeBuilder {
     const StandardFloatMode float_mode;  // For numbers that are converted, and for shape rules.
     node_.attrs = std::move(attrs);
     node_.params = std::move(params);
+    if (const Node* equal = ShareConstant()) return Value{equal}.output();
+    if (std::exchange(unnamed_, false)) node_.name = graph_.UniqueName(node_.name);
     if (const Status status = Complete(inputs); !status.ok()) return Fail(status);
     return Value{&graph_.Add(std::move(node_))}.output();
   }
 
-  Output Fail(const Status& cause) const {
+  Output Fail(const Status& cause) {
+    if (unnamed_) node_.name = graph_.UniqueName(node_.name);
     const Status error = node_.Blame(cause);
     graph_.NoteError(error);
     return Output(error);
   }
 
  private:
+  // An importer asks for the same few axes and sizes in every layer, and they would be two fifths
+  // of its nodes. So each is named after its value, and is added once.
+  const Node* ShareConstant() {
+    constexpr int64_t kMostElements = 4;
+    if (node_.op != &kConstOp || !unnamed_ || scope_.origin.empty() || scope_.body != 0 ||
+        !scope_.controls.empty())
+      return nullptr;
+    const ConstantPtr value = AttrReader(node_.attrs).Optional<ConstantPtr>("value", nullptr);
+    if (value == nullptr || !kIndices.contains(value->dtype()) || value->shape().rank() > 1 ||
+        value->shape().num_elements() > kMostElements)
+      return nullptr;
+    const std::vector<int64_t> elements = ToIntegers(*value->held());
+    std::string name =
+        absl::StrCat("weir>", value->dtype(), value->shape().rank() == 0 ? "/" : "s/",
+                     absl::StrJoin(elements, "_"));
+    const Node* other = graph_.Find(name);
+    if (other == nullptr) {
+      node_.name = std::move(name);
+      unnamed_ = false;
+      return nullptr;
+    }
+    const ConstantPtr& theirs = Value{other}.constant();
+    const bool equal = other->op == &kConstOp && theirs != nullptr &&
+                       theirs->dtype() == value->dtype() && theirs->shape() == value->shape() &&
+                       ToIntegers(*theirs->held()) == elements;
+    return equal ? other : nullptr;
+  }
+
   Status Complete(std::span<const Input> inputs) {
     if (scope_.replacing == nullptr) {
       // A file has its own rules for names.
@@ -120,6 +152,7 @@ class NodeBuilder {
   GraphState& graph_;
   const ScopeSettings& scope_;
   Node node_;
+  bool unnamed_ = false;  // Whether its name has yet to be made unique.
 };
 
 }  // namespace

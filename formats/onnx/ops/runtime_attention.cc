@@ -185,9 +185,10 @@ Lowered LowerGroupQueryAttention(Call& call) {
     const Output positions = call.has(kPositions)
                                  ? Select(is_prompt, places + At(Reshape(given, {-1}), 0), given)
                                  : places;
+    const Output cos = Gather(call.input(kCos), positions),
+                 sin = Gather(call.input(kSin), positions);
     for (const int i : {kQueries, kKeys})
-      heads[i] = Rotated(call, heads[i], 2, Gather(call.input(kCos), positions),
-                         Gather(call.input(kSin), positions), interleaved);
+      heads[i] = Rotated(call, heads[i], 2, cos, sin, interleaved);
   }
   for (const int i : {kKeys, kValues}) {
     const Output rows = CastTo(SwapHeads(heads[i]), dtype);
