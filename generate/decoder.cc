@@ -66,17 +66,20 @@ Result<Decoder> Decoder::Of(const Graph& graph) {
   decoder.most_tokens_ = ids.shape()[1] == 1        ? 1
                          : decoder.carried_.empty() ? std::numeric_limits<int64_t>::max()
                                                     : kPromptPiece;
-  const Output last = logits.shape().rank() == 2 ? logits
-                                                 : StridedSlice(logits, {0, -1}, {0, 0}, {1, 1},
-                                                                {.begin_mask = 1, .end_mask = 3});
-  decoder.logits_ = Reshape(Cast(last, kFloat32), {-1});
-  decoder.likeliest_ = ArgMax(decoder.logits_, 0);
-  WEIR_RETURN_IF_ERROR(decoder.likeliest_.status());
+  decoder.logits_ = logits;
   return decoder;
 }
 
+std::array<Output, 2> Decoder::Choices(const Output& logits) {
+  const Output last = logits.shape().rank() == 2 ? logits
+                                                 : StridedSlice(logits, {0, -1}, {0, 0}, {1, 1},
+                                                                {.begin_mask = 1, .end_mask = 3});
+  const Output row = Reshape(Cast(last, kFloat32), {-1});
+  return {row, ArgMax(row, 0)};
+}
+
 PlanSpec Decoder::Spec() const {
-  PlanSpec spec = {.fetches = {logits_, likeliest_}};
+  PlanSpec spec = {.fetches = {logits_, logits_}};
   for (const Feed& feed : feeds_) spec.feeds.push_back(feed.input);
   return spec;
 }

@@ -1,6 +1,7 @@
 #ifndef WEIR_GENERATE_DECODER_H_
 #define WEIR_GENERATE_DECODER_H_
 
+#include <array>
 #include <map>
 #include <optional>
 #include <span>
@@ -17,12 +18,14 @@ class Decoder {
  public:
   using Context = std::map<std::string, Tensor>;
 
-  // It adds nodes to the graph.
   static Result<Decoder> Of(const Graph& graph);
 
   const Graph& graph() const { return graph_; }
 
-  // It fetches the last position's logits in float32, and then the likeliest token.
+  // From all the logits, the last position's in float32, and then the likeliest token.
+  static std::array<Output, 2> Choices(const Output& logits);
+
+  // It fetches the logits twice. Their Choices are to take those places.
   PlanSpec Spec() const;
   StateOptions State(const GeneratorOptions& options) const;
 
@@ -52,7 +55,6 @@ class Decoder {
   std::vector<Feed> feeds_;
   std::vector<Carry> carried_;
   Output logits_;
-  Output likeliest_;
   int64_t most_tokens_ = 0;
 };
 

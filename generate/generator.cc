@@ -10,7 +10,7 @@
 #include "weir/generate/sampler.h"
 #include "weir/generate/state_layout.h"
 #include "weir/generate/take_branch.h"
-#include "weir/graph/replace.h"
+#include "weir/session/compile/working_graph.h"
 
 namespace weir {
 namespace {
@@ -33,7 +33,7 @@ struct Opening {
 Result<Opening> OpeningOf(const Graph& model, const Decoder& later, const SessionOptions& options) {
   WEIR_ASSIGN_OR_RETURN(const Graph graph, TakeBranch(model, kBranchInput, false));
   WEIR_ASSIGN_OR_RETURN(Decoder decoder, Decoder::Of(graph));
-  PlanSpec spec = decoder.Spec();
+  PlanSpec spec = {decoder.Spec().feeds, Decoder::Choices(graph.Find("logits"))};
   std::vector<std::string> made;
   for (const Output& input : later.graph().inputs()) {
     const Output fetch = UsualFetchFor(graph, input);
@@ -43,6 +43,16 @@ Result<Opening> OpeningOf(const Graph& model, const Decoder& later, const Sessio
   }
   WEIR_ASSIGN_OR_RETURN(const Plan plan, Session(graph, options).Compile(spec));
   return Opening{std::move(decoder), plan, std::move(made)};
+}
+
+// The model's own graph stays as it is.
+Status FetchChoices(WorkingGraph& working) {
+  GraphAccess::State(working.graph)->scopes.back().replacing = working.fetches[0].node;
+  for (int i = 0; const Output& choice : Decoder::Choices(working.fetches[0].output())) {
+    WEIR_RETURN_IF_ERROR(choice.status());
+    working.fetches[i++] = GraphAccess::ValueOf(choice);
+  }
+  return {};
 }
 
 std::vector<Shape> ShapesOf(std::span<const Tensor> tensors) {
@@ -196,12 +206,12 @@ struct [[gnu::visibility("hidden")]] Generator::State {
 Result<Generator> Generator::Create(const Graph& model, const GeneratorOptions& options) {
   return UnlessOutOfMemory([&]() -> Result<Generator> {
     const bool merged = HasNode(model, kBranchInput);
-    WEIR_ASSIGN_OR_RETURN(const Graph graph, merged ? TakeBranch(model, kBranchInput, true)
-                                                    : ReplaceOutputs(model, {}));
+    WEIR_ASSIGN_OR_RETURN(const Graph graph,
+                          merged ? TakeBranch(model, kBranchInput, true) : Result<Graph>(model));
     WEIR_ASSIGN_OR_RETURN(Decoder decoder, Decoder::Of(graph));
     WEIR_ASSIGN_OR_RETURN(StatefulRunner runner,
                           StatefulRunner::Create(Session(graph, options.session), decoder.Spec(),
-                                                 decoder.State(options)));
+                                                 decoder.State(options), FetchChoices));
     auto state = std::make_unique<State>(options, std::move(decoder), std::move(runner));
     if (merged) {
       WEIR_ASSIGN_OR_RETURN(state->opening, OpeningOf(model, state->decoder, options.session));

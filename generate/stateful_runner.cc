@@ -209,12 +209,21 @@ struct [[gnu::visibility("hidden")]] StatefulRunner::State {
 
 Result<StatefulRunner> StatefulRunner::Create(const Session& session, const PlanSpec& spec,
                                               const StateOptions& options) {
+  return StatefulRunner::Create(session, spec, options, [](WorkingGraph&) { return Status(); });
+}
+
+Result<StatefulRunner> StatefulRunner::Create(const Session& session, const PlanSpec& spec,
+                                              const StateOptions& options,
+                                              Status (*edit)(WorkingGraph&)) {
   const std::shared_ptr<Runtime>& runtime = SessionAccess::RuntimeOf(session);
   return Within(runtime->budget(), [&]() -> Result<StatefulRunner> {
     WEIR_ASSIGN_OR_RETURN(StateLayout made, StateLayout::Of(runtime->graph(), spec, options));
     const auto layout = std::make_shared<const StateLayout>(std::move(made));
     Request request = layout->request;
-    request.edit = [layout](WorkingGraph& working) { return GrowInPlace(*layout, working); };
+    request.edit = [layout, edit](WorkingGraph& working) {
+      WEIR_RETURN_IF_ERROR(edit(working));
+      return GrowInPlace(*layout, working);
+    };
     WEIR_ASSIGN_OR_RETURN(std::shared_ptr<Plan::State> plan,
                           Plan::State::Compile(runtime, std::move(request)));
     auto state = std::make_unique<State>(layout, std::move(plan));

@@ -11,6 +11,10 @@
 
 #include "weir/session/session.h"
 
+namespace weir {
+struct WorkingGraph;
+}  // namespace weir
+
 namespace [[gnu::visibility("default")]] weir {
 
 // What a run fetches, the next run is fed.
@@ -80,7 +84,12 @@ class StatefulRunner {
   Status SetState(std::span<const Tensor> values);
 
  private:
+  friend class Generator;
   struct State;
+
+  // `edit` is applied first to the compiler's copy of the graph.
+  static Result<StatefulRunner> Create(const Session& session, const PlanSpec& spec,
+                                       const StateOptions& options, Status (*edit)(WorkingGraph&));
 
   explicit StatefulRunner(std::unique_ptr<State> state);
 

@@ -3,11 +3,18 @@
 #include <algorithm>
 
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/lists/list_items.h"
 #include "weir/ops/lists/list_steps.h"
+#include "weir/ops/logic.h"
+#include "weir/ops/positional.h"
 #include "weir/ops/rearrange.h"
+#include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
+#include "weir/ops/search.h"
 #include "weir/ops/slice.h"
 
 namespace weir {
@@ -119,6 +126,34 @@ std::vector<Output> SetItemGradient(const Backward& op) {
       AddListOp("TensorListGetItem", {op.dy(), op.x(1), ShapeOfItem(op.x(2))}, op.x(2).dtype())};
 }
 
+std::vector<Output> ListGatherGradient(const Backward& op) {
+  const UniqueResult unique = Unique(op.x(1));
+  const Output sums = UnsortedSegmentSum(op.dy(), unique.indices, NumElementsOf(unique.values));
+  return {AddListOp("TensorListScatterIntoExistingList", {UnsetLike(op.x()), sums, unique.values})};
+}
+
+// Of the rows that go to one item, only the last counts.
+Output ScatteredRowsGradient(const Output& dy, const Output& rows, const Output& indices) {
+  const Output order = Range(0, NumElementsOf(indices)),
+               last = Gather(UnsortedSegmentMax(order, indices, TensorListLength(dy)), indices);
+  const Output items =
+      AddListOp("TensorListGather", {dy, indices, Slice(SizesOf(rows), {1}, {-1})}, rows.dtype());
+  return GatherOrZeros(items, Select(Equal(last, order), order, -1));
+}
+
+std::vector<Output> ListScatterGradient(const Backward& op) {
+  return {ScatteredRowsGradient(op.dy(), op.x(0), op.x(1))};
+}
+
+std::vector<Output> ScatterIntoGradient(const Backward& op) {
+  return EachWanted(op, [&](int i) {
+    if (i == 1) return ScatteredRowsGradient(op.dy(), op.x(1), op.x(2));
+    const Output others =
+        AddListOp("TensorListScatterIntoExistingList", {op.dy(), ZerosLike(op.x(1)), op.x(2)});
+    return AddListOp("TensorListResize", {others, TensorListLength(op.x())});
+  });
+}
+
 constexpr OpDef ListRow(std::string_view name, const Schema& schema, Apply apply,
                         GradientRule gradient = nullptr,
                         Status (*infer)(Inference&) = InferScalars<kVariant>) {
@@ -157,12 +192,12 @@ constexpr OpDef kListOps[] = {
         {"tensor: element_dtype, indices: int32, element_shape: shape_type, num_elements: int32 -> "
          "output_handle: variant",
          kAllDTypes},
-        lists::Scatter),
+        lists::Scatter, ListScatterGradient),
     ListRow(
         "TensorListScatterIntoExistingList",
         {"input_handle: variant, tensor: element_dtype, indices: int32 -> output_handle: variant",
          kAllDTypes},
-        lists::ScatterInto),
+        lists::ScatterInto, ScatterIntoGradient),
     ListRow("TensorListPushBack",
             {"input_handle: variant, tensor: element_dtype -> output_handle: variant", kAllValues},
             lists::PushBack, PushBackGradient),
@@ -187,7 +222,7 @@ constexpr OpDef kListOps[] = {
         lists::Stack, StackGradient, InferStack),
     ListRow("TensorListGather",
             "input_handle: variant, indices: int32, element_shape: int32 -> values: element_dtype",
-            lists::Gather, nullptr, InferStack),
+            lists::Gather, ListGatherGradient, InferStack),
     ListRow("TensorListConcatV2",
             "input_handle: variant, element_shape: shape_type, leading_dims: int64 -> tensor: "
             "element_dtype, lengths: int64",

@@ -38,9 +38,10 @@ TEST(FinetuningManual, ItsCodeRuns) {
   const std::filesystem::path path = testing::TempDir() + "/manual.safetensors";
   std::ostringstream out;
   for (const nn::WeightInfo& weight : nn::Weights(model)) {
-    out << weight.name << ' ' << weight.value.shape() << ' ' << weight.layers[0] << '\n';
+    out << weight.name << ' ' << weight.value.shape() << '\n';
+    for (const std::string& layer : weight.layers) out << "  " << layer << '\n';
   }
-  EXPECT_THAT(out.str(), testing::HasSubstr(" [64,64] /layer.0/query/MatMul\n"));
+  EXPECT_THAT(out.str(), testing::HasSubstr(" [64,64]\n  /layer.0/query/MatMul\n"));
 
   Result<Graph> all = nn::MakeTrainable(model);
   Result<Graph> top = nn::MakeTrainable(model, {{"*/layer.[1-5]"}, {"*.bias"}});

@@ -87,6 +87,14 @@ Output SplitAndJoined(const Outputs& x) {
   return Sin(TensorListConcat(Apply("TensorListResize", {list, 2})[0], {kFloat64}));
 }
 
+// Some items are written twice, and some are read twice.
+Output ScatteredAndGathered(const Outputs& x) {
+  Output list = Apply("TensorListScatterV2", {x[0], Ints({2, 0, 2}), -1, 3})[0];
+  list = Apply("TensorListScatterIntoExistingList", {list, x[1], Ints({1, 0, 1})})[0];
+  return Sin(
+      Apply("TensorListGather", {list, Ints({0, 2, 1, 2}), -1}, {{"element_dtype", kFloat64}})[0]);
+}
+
 }  // namespace
 
 std::vector<Case> ControlCases() {
@@ -94,6 +102,29 @@ std::vector<Case> ControlCases() {
     return std::vector{Reals({2}), Reals({2}), Tensor::Scalar(start)};
   };
   return {
+      {"TensorListGather",
+       {Reals({3, 2}), Reals({3, 2})},
+       WEIR_FUNCTION(ScatteredAndGathered(x)),
+       kFirstOrder},
+      {"TensorListScatterIntoExistingList",
+       {Reals({3, 2}), Reals({3, 2})},
+       WEIR_FUNCTION(ScatteredAndGathered(x)),
+       kFirstOrder},
+      {"TensorListScatterV2",
+       {Reals({3, 2}), Reals({3, 2})},
+       WEIR_FUNCTION(ScatteredAndGathered(x)),
+       kFirstOrder},
+      Applying(
+          "WeirGru",
+          {Reals({3, 2, 6}), Reals({4, 2}), Reals({2, 2}), Reals({2}), Ints({3, 1}), Reals({2, 2})},
+          {{"reverse", false}}, kFirstOrder),
+      Applying(
+          "WeirLstm",
+          {Reals({3, 2, 8}), Reals({8, 2}), Reals({2, 2}), Reals({6}), Ints({3, 1}), Reals({2, 2})},
+          {{"reverse", true}}, kFirstOrder),
+      Applying("WeirRnn",
+               {Reals({3, 2, 2}), Reals({2, 2}), Reals({2, 2}), Reals({0}), Ints({3, 1})},
+               {{"reverse", false}}, kFirstOrder),
       {"If", pair(0), WEIR_FUNCTION(Branches(x, 10)), kFirstOrder},
       {"StatelessIf", pair(0), WEIR_FUNCTION(Stateless(Branches(x, -10))), kFirstOrder},
       {"Case", pair(0), ByCase, kFirstOrder},

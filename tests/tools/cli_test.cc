@@ -117,7 +117,7 @@ TEST_F(CliQuantize, ReportsTheSizeTheSpeedAndTheError) {
 TEST_F(CliQuantize, ConvertAndQuantizeWriteOnnx) {
   ASSERT_EQ(Weir({"convert", "dense.pb", "dense.onnx"}), 0) << err_;
   ASSERT_EQ(Weir({"quantize", "dense.onnx", "small.onnx"}), 0) << err_;
-  EXPECT_THAT(out_, ContainsRegex("% in 'y', at a cosine of 0.9999"));
+  EXPECT_THAT(out_, ContainsRegex("error +0.[0-4].% in 'y'"));
   EXPECT_EQ(Weir({"convert", "dense.pb", "./dense.pb"}), 1);
 }
 

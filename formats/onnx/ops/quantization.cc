@@ -177,12 +177,18 @@ Result<std::optional<float>> BadScale(const Constant& scales, bool of_blocks) {
   WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> loaded, scales.Load());
   return VisitDType<kNumbers>(
       scales.dtype(), [&]<typename T>(std::type_identity<T>) -> std::optional<float> {
-        for (const T& element :
-             std::span(static_cast<const T*>(loaded->data()), loaded->num_elements())) {
-          const auto scale = static_cast<float>(element);
-          if (!std::isfinite(scale) || (!of_blocks && scale <= 0)) return scale;
-        }
-        return std::nullopt;
+        const T* const all = static_cast<const T*>(loaded->data());
+        const int64_t count = loaded->num_elements();
+        const float floor = of_blocks ? -INFINITY : 0;
+        const auto is_bad = [=](T scale) {
+          return !((static_cast<float>(scale) > floor) & (static_cast<float>(scale) < INFINITY));
+        };
+        int bad = 0;  // A model has millions.
+#pragma omp simd reduction(| : bad)
+        for (int64_t i = 0; i < count; ++i) bad |= is_bad(all[i]);
+        return bad == 0
+                   ? std::nullopt
+                   : std::optional(static_cast<float>(*std::find_if(all, all + count, is_bad)));
       });
 }
 

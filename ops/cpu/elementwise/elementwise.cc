@@ -173,7 +173,14 @@ std::vector<CpuKernels> Rows() {
     };
     rows.push_back({op, Offer<UnaryKernel>, false, DTypeSet::Where(has_loop)});
   }
-  for (const std::string_view op : BinaryLoopOps()) rows.push_back({op, OfferBinary});
+  for (const std::string_view op : BinaryLoopOps()) {
+    rows.push_back({op, OfferBinary});
+    const auto has_loop = [&](DType dtype) {
+      return FindBinaryLoop(op, dtype, Repeated::kNeither) != nullptr;
+    };
+    if (has_loop(kFloat32) && !has_loop(kFloat64))
+      rows.back().dtypes = {kFloat32};  // It decomposes.
+  }
   for (size_t i = 0, count = rows.size(); i < count; ++i)
     rows.push_back({rows[i].op, OfferFused, true, rows[i].dtypes});
   for (const std::string_view op : kByteOps) rows.push_back({op, OfferBlocked, true});

@@ -127,7 +127,8 @@ TEST(Cudnn, PlansAttentionForwardAndBack) {
     AttentionParams params = {.scale = 0.125,
                               .factors = {{{{0, 2, 1, 3}}, {{0, 2, 3, 1}}, {{0, 2, 1, 3}}}},
                               .steps = {{ScoreStep::kSoftmax}},
-                              .output_axes = {0, 2, 1, 3}};
+                              .output_axes = {0, 2, 1, 3},
+                              .broadcasts = false};
     if (masked) params.steps.insert(params.steps.begin(), {ScoreStep::kSelect, -1e30F});
     const Operand heads = {dtype, {32, length, 12, 64}};
     for (const bool backward : {false, true}) {
