@@ -20,4 +20,9 @@ dependencies:
   - cli11=2.7.2
   - dlpack=1.3
   - zlib=1.3.2
+  - re2=2025.11.05
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libutf8proc=2.11.3
+  - eigen=5.0.1
   - patchelf=0.17.2

@@ -45,8 +45,18 @@ cc_library(
         ("cli11", ["CLI/**"], [], [], []),
         ("dlpack", ["dlpack/**"], [], [], []),
         ("zlib", ["zconf.h", "zlib.h"], ["-l:libz.a"], [], []),
+        ("png", ["png*.h"], ["-l:libpng16.a"], [], [":zlib"]),
+        ("re2", ["re2/**"], ["-lre2"], [], [":absl"]),
+        ("turbojpeg", ["turbojpeg.h"], ["-lturbojpeg"], [], []),
+        ("utf8proc", ["utf8proc.h"], ["-lutf8proc"], [], []),
     ]
 ]
+
+cc_library(
+    name = "eigen",
+    hdrs = glob(["include/eigen3/**"]),
+    includes = ["include/eigen3"],
+)
 
 filegroup(name = "empty")
 

@@ -41,7 +41,9 @@ def race(name: str, args: argparse.Namespace) -> list[str]:
     error = max(abs(a - b) for a, b in zip(ours[0]["losses"], theirs[0]["losses"], strict=True))
     if not error <= LARGEST_ERROR:
         sys.exit(f"The losses are {ours[0]['losses']} on Weir and {theirs[0]['losses']} on PyTorch")
-    lead = statistics.median(b["median_ms"] / a["median_ms"] for a, b in zip(ours, theirs, strict=True))
+    lead = statistics.median(
+        b["median_ms"] / a["median_ms"] for a, b in zip(ours, theirs, strict=True)
+    )
 
     def cells(key: str) -> list[str]:
         return [f"{statistics.median(turn[key] for turn in turns):.0f}" for turns in (ours, theirs)]

@@ -49,7 +49,9 @@ class Network:
         return y + functional.linear(functional.linear(x, a) * LORA_SCALE, b)
 
     def norm(self, x: Tensor, scale: str, offset: str, epsilon: float) -> Tensor:
-        return functional.layer_norm(x, x.shape[-1:], self.weights[scale], self.weights[offset], epsilon)
+        return functional.layer_norm(
+            x, x.shape[-1:], self.weights[scale], self.weights[offset], epsilon
+        )
 
 
 def attend(factors: list[Tensor], heads: int, **masking: Any) -> Tensor:

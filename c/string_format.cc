@@ -76,10 +76,11 @@ Result<std::vector<Tensor>> StringFormat(const Attrs& attrs, std::span<const Ten
       return InvalidArgument("StringFormat: input ", i, " has over ", kHighestRank, " axes");
     }
     const int64_t count = inputs[i].num_elements();
-    WEIR_RETURN_IF_ERROR(VisitDType(inputs[i].dtype(), [&]<typename T>(std::type_identity<T>) {
-      AppendBlock(static_cast<const T*>(inputs[i].data()), shape.sizes(), 0,
-                  ends < 0 ? count : std::min(ends, count), text);
-    }));
+    WEIR_RETURN_IF_ERROR(
+        VisitDType<kOrdered>(inputs[i].dtype(), [&]<typename T>(std::type_identity<T>) {
+          AppendBlock(static_cast<const T*>(inputs[i].data()), shape.sizes(), 0,
+                      ends < 0 ? count : std::min(ends, count), text);
+        }));
     text += parts[i + 1];
   }
   return std::vector{Tensor::Scalar(text)};

@@ -1,6 +1,7 @@
 #ifndef WEIR_CORE_DTYPE_H_
 #define WEIR_CORE_DTYPE_H_
 
+#include <complex>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,7 @@ enum class DType : uint8_t {
   kInt16 = 5,
   kInt8 = 6,
   kString = 7,
+  kComplex64 = 8,
   kInt64 = 9,
   kBool = 10,
   kBFloat16 = 14,
@@ -40,12 +42,15 @@ std::string_view NameOf(DType dtype);
 // The bytes in one element. A string element is a std::string.
 size_t SizeOf(DType dtype);
 
+using Complex64 = std::complex<float>;
+
 // The dtype whose elements are Ts, or kUnknownDType.
 template <typename T>
 inline constexpr DType kDTypeOf = std::same_as<T, float>         ? kFloat32
                                   : std::same_as<T, double>      ? kFloat64
                                   : std::same_as<T, Float16>     ? kFloat16
                                   : std::same_as<T, BFloat16>    ? kBFloat16
+                                  : std::same_as<T, Complex64>   ? kComplex64
                                   : std::same_as<T, int8_t>      ? kInt8
                                   : std::same_as<T, int16_t>     ? kInt16
                                   : std::same_as<T, int32_t>     ? kInt32

@@ -15,7 +15,7 @@
 
 namespace weir {
 
-enum class DTypeKind : uint8_t { kFloat, kSigned, kUnsigned, kBool, kText, kOpaque };
+enum class DTypeKind : uint8_t { kFloat, kComplex, kSigned, kUnsigned, kBool, kText, kOpaque };
 
 struct DTypeRow {
   DType dtype;
@@ -37,6 +37,7 @@ inline constexpr DTypeRow kDTypeTable[] = {
     {kBFloat16, "bfloat16", 16,          DTypeKind::kFloat,    kFloat32,  16, "V2", "BF16"},
     {kFloat32,  "float32",  32,          DTypeKind::kFloat,    kFloat32,  1,  "f4", "F32"},
     {kFloat64,  "float64",  64,          DTypeKind::kFloat,    kFloat64,  11, "f8", "F64"},
+    {kComplex64,"complex64",64,          DTypeKind::kComplex,  kComplex64,14, "c8", "C64"},
     {kInt8,     "int8",     8,           DTypeKind::kSigned,   kInt8,     3,  "i1", "I8"},
     {kInt16,    "int16",    16,          DTypeKind::kSigned,   kInt16,    5,  "i2", "I16"},
     {kInt32,    "int32",    32,          DTypeKind::kSigned,   kInt32,    6,  "i4", "I32"},
@@ -104,7 +105,9 @@ inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
 inline constexpr DTypeSet kSignedNumbers = kFloats | kSignedIntegers;
 inline constexpr DTypeSet kNumbersAndBool = kNumbers | DTypeSet{kBool};
 inline constexpr DTypeSet kArithmetic = kNumbersAndBool - kHalves;  // C++ computes in these.
-inline constexpr DTypeSet kAllDTypes = kNumbersAndBool | DTypeSet{kString};
+inline constexpr DTypeSet kComplex = DTypeSet::Of(DTypeKind::kComplex);
+inline constexpr DTypeSet kOrdered = kNumbersAndBool | DTypeSet{kString};
+inline constexpr DTypeSet kAllDTypes = kOrdered | kComplex;
 inline constexpr DTypeSet kAllValues = kAllDTypes | DTypeSet{kVariant};  // Lists as well.
 
 template <typename T>
@@ -140,7 +143,8 @@ auto VisitAmong(DType dtype, Visitor& visitor) {
 template <DTypeSet kSet = kAllDTypes, typename Visitor>
 auto VisitDType(DType dtype, Visitor&& visitor) {
   return VisitAmong<kSet, Visitor, float, int32_t, int64_t, double, bool, Float16, BFloat16, int8_t,
-                    int16_t, uint8_t, uint16_t, uint32_t, uint64_t, std::string>(dtype, visitor);
+                    int16_t, uint8_t, uint16_t, uint32_t, uint64_t, Complex64, std::string>(
+      dtype, visitor);
 }
 
 }  // namespace weir

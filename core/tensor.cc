@@ -24,7 +24,9 @@ Status CheckBorrowable(DType dtype, const void* data, const Shape& shape, Device
   if (data == nullptr && bytes != 0) {
     return InvalidArgument("cannot borrow a null pointer as ", dtype, shape);
   }
-  const size_t alignment = dtype == kString ? alignof(std::string) : SizeOf(dtype);
+  const size_t alignment = dtype == kString      ? alignof(std::string)
+                           : dtype == kComplex64 ? alignof(Complex64)
+                                                 : SizeOf(dtype);
   if ((reinterpret_cast<uintptr_t>(data) & (alignment - 1)) != 0) {
     return InvalidArgument("borrowed ", dtype, " memory must be aligned to ", alignment, " bytes");
   }

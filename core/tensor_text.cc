@@ -1,6 +1,7 @@
 // Tensors as text, laid out as NumPy does it.
 
 #include <charconv>
+#include <cmath>
 #include <ostream>
 #include <string>
 
@@ -21,6 +22,9 @@ std::string Format(const T& value) {
     return absl::StrCat("\"", absl::Utf8SafeCHexEscape(value), "\"");
   } else if constexpr (std::same_as<T, bool>) {
     return value ? "true" : "false";
+  } else if constexpr (std::same_as<T, Complex64>) {
+    return absl::StrCat(Format(value.real()), std::signbit(value.imag()) ? "" : "+",
+                        Format(value.imag()), "j");
   } else if constexpr (std::is_arithmetic_v<T>) {
     char text[32];  // The shortest text that reads back as the same value.
     return {text, std::to_chars(text, std::end(text), value).ptr};

@@ -11,6 +11,7 @@
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/core/resource.h"
 
 namespace weir {
 
@@ -37,6 +38,22 @@ Result<T*> Unbox(const Tensor& box) {
 // Whether no other tensor shares the elements, or the object, so that they may be overwritten.
 inline bool IsSoleOwner(const Tensor& tensor) {
   return tensor.writable() && TensorAccess::Exclusive(tensor);
+}
+
+// A store's resource, on its way through a run.
+struct ResourceHandle final : Buffer {
+  static constexpr std::string_view kName = "a resource's handle";
+
+  explicit ResourceHandle(std::shared_ptr<Resource> held) : resource(std::move(held)) {}
+
+  std::shared_ptr<Resource> resource;
+};
+
+template <std::derived_from<Resource> T>
+Result<T*> ResourceIn(const Tensor& handle) {
+  const Result<ResourceHandle*> box = Unbox<ResourceHandle>(handle);
+  if (T* resource = box.ok() ? dynamic_cast<T*>((*box)->resource.get()) : nullptr) return resource;
+  return InvalidArgument("it needs a ", T::kKind, " but was given another kind of value");
 }
 
 // A list, an optional, or what a loop has recorded. It changes only while it has a sole owner.

@@ -21,6 +21,7 @@ std::optional<DLDataType> TypeOf(const DTypeRow& row) {
   // clang-format off
   switch (row.kind) {
     case DTypeKind::kFloat:    return type(row.dtype == kBFloat16 ? kDLBfloat : kDLFloat);
+    case DTypeKind::kComplex:  return type(kDLComplex);
     case DTypeKind::kSigned:   return type(kDLInt);
     case DTypeKind::kUnsigned: return type(kDLUInt);
     case DTypeKind::kBool:     return type(kDLBool);

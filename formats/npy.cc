@@ -40,7 +40,8 @@ Result<Item> ParseItem(std::string_view descr) {
   const bool big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   if (const DTypeRow* row = FindDType(&DTypeRow::npy, code)) {
-    return Item{row->dtype, 1, row->bits / 8, big_endian};
+    const int words = row->kind == DTypeKind::kComplex ? 2 : 1;
+    return Item{row->dtype, words, row->bits / 8 / words, big_endian};
   }
   int32_t length = 0;
   if (code.find_first_of("SU") == 0 && absl::SimpleAtoi(code.substr(1), &length) && length > 0) {

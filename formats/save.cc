@@ -1,5 +1,6 @@
 #include "weir/formats/save.h"
 
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/formats/io/file.h"
 #include "weir/formats/onnx/write/save.h"

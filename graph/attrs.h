@@ -22,10 +22,10 @@ struct Function;
 struct OpDef;
 using FunctionPtr = std::shared_ptr<const Function>;
 
-// An attribute that Weir cannot use, such as a complex dtype, kept so that it can be saved again.
+// An attribute that Weir cannot use, such as a quantised dtype, kept so that it can be saved again.
 struct OpaqueAttr {
   std::string bytes;   // In the encoding of the file format.
-  std::string reason;  // "complex64 is not a dtype that Weir has", for example.
+  std::string reason;  // "qint8 is not a dtype that Weir has", for example.
 };
 
 // A list with no items has no type in a file. Here it is an empty list of integers.

@@ -48,7 +48,7 @@ Status CheckIndex(DType dtype, const Shape& shape) {
 
 Result<bool> IsTrue(const Tensor& condition) {
   if (condition.shape().rank() != 0) return condition.num_elements() != 0;
-  return VisitDType(condition.dtype(), [&]<typename T>(std::type_identity<T>) {
+  return VisitDType<kOrdered>(condition.dtype(), [&]<typename T>(std::type_identity<T>) {
     const T& value = *static_cast<const T*>(condition.data());
     if constexpr (std::same_as<T, std::string>) {
       return !value.empty();

@@ -43,6 +43,14 @@ inline constexpr std::string_view kKeepsTiesHint = "_weir_keeps_ties";
 // On a matrix product with quantised weights: it may round its first factor to 8 bits.
 inline constexpr std::string_view kMayRoundHint = "_weir_may_round";
 
+// On a lookup table: the two tensors that it holds before anything is written to it.
+inline constexpr std::string_view kTableKeysHint = "_weir_keys";
+inline constexpr std::string_view kTableValuesHint = "_weir_values";
+
+// On a node that uses a file, if it was loaded: the model's own path, beside which that file must
+// lie, or "" if it may use none. Only a loader sets it, and it is never saved.
+inline constexpr std::string_view kModelPathHint = "_weir_model_path";
+
 // On a TrainingStep.
 inline constexpr std::string_view kTrainsHint = "_weir_trains";
 

@@ -129,10 +129,12 @@ struct OpDef {
   Status (*apply)(const Params& params, std::span<Tensor> inputs,
                   std::span<Tensor> outputs) = nullptr;
 
-  // The CPU's kernel, for an op from outside the library, of which no device has heard.
+  // The CPU's kernel as a plain function, for an op of which no device has heard: one from outside
+  // the library, or one whose work is too irregular to gain from a Kernel.
   HostFunction compute = nullptr;
 
-  // What a stateful op's kernel keeps in the store. Without a name, it takes the node's.
+  // What a stateful op keeps in the store. Without a name, it takes the node's shared_name, or else
+  // the node's own. `apply` finds it after the inputs: see ResourceIn.
   ResourceId resource;
 };
 

@@ -1,5 +1,7 @@
 #include "weir/graph/schema.h"
 
+#include <utility>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
@@ -14,6 +16,16 @@ std::vector<ArgumentSchema> ArgumentsIn(std::string_view list) {
 }
 
 }  // namespace
+
+std::optional<int64_t> ArgumentSchema::LengthIn(const Attrs& attrs) const {
+  if (!is_list()) return 1;
+  AttrReader reader(attrs);
+  const int64_t given = count == Count::kByLength
+                            ? reader.Get<int64_t>(length)
+                            : std::ssize(reader.Get<std::vector<DType>>(type));
+  return reader.status().ok() && given >= 0 && std::in_range<int32_t>(given) ? std::optional(given)
+                                                                             : std::nullopt;
+}
 
 std::optional<Attr> AttrSchema::Default() const {
   if (default_text.empty()) return std::nullopt;

@@ -10,6 +10,7 @@
 //   T&           A variable of that dtype, as TensorFlow 1 passes one.
 //   resource<T>  Likewise, as a handle. Without <T> it is a handle of something else.
 //   T*N          As many as the attribute N says, and at least one.
+//   T*N?         Likewise, but perhaps none.
 //   T...         One for each dtype in the attribute T, which is a list.
 //
 // An attribute is an int, float, bool, string, type, shape, tensor or func, or a list such as
@@ -60,7 +61,8 @@ struct ArgumentSchema {
     reference = text.starts_with('&');
     text.remove_prefix(reference);
     count = text.empty() ? Count::kOne : text == "..." ? Count::kByTypes : Count::kByLength;
-    if (count == Count::kByLength) length = text.substr(1);
+    may_be_empty = count == Count::kByTypes || text.ends_with('?');
+    if (count == Count::kByLength) length = text.substr(1, text.size() - 1 - may_be_empty);
     handle = type.starts_with("resource");
     if (handle) type = type == "resource" ? "variant" : type.substr(9, type.size() - 10);
     if (const DTypeRow* row = FindDType(&DTypeRow::name, type)) dtype = row->dtype;
@@ -68,11 +70,15 @@ struct ArgumentSchema {
 
   constexpr bool is_list() const { return count != Count::kOne; }
 
+  // How many tensors it stands for in a node with these attributes. Nothing if they do not say.
+  std::optional<int64_t> LengthIn(const Attrs& attrs) const;
+
   std::string_view name;
   std::string_view type;        // The name of a dtype or of an attribute.
   DType dtype = kUnknownDType;  // If it is the former.
   Count count = Count::kOne;
   std::string_view length;  // The attribute, for kByLength.
+  bool may_be_empty = false;
   bool reference = false;
   bool handle = false;
 };
@@ -136,7 +142,7 @@ class Schema {
       const ArgumentSchema input(TakeUntil(list, ", "));
       Slot& slot = inputs_.at(num_inputs_++);
       num_lists_ += slot.is_list = input.is_list();
-      arity_.least += input.count != kByTypes;
+      arity_.least += !input.may_be_empty;
       arity_.most = num_lists_ != 0 ? Arity::kUnlimited : num_inputs_;
       if (!checked || input.count == kByTypes) continue;
 

@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
@@ -118,6 +119,7 @@ class Adaptation {
         !status.ok())
       return Output(status);
     std::vector<Input> inputs;
+    inputs.reserve(use.layer->inputs.size());
     for (int i = 0; i < std::ssize(use.layer->inputs); ++i)
       inputs.emplace_back(i == use.input ? sum : use.layer->input(i));
     Attrs attrs = use.layer->attrs;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/core/budget.h"
 #include "weir/core/errors.h"
 #include "weir/graph/names.h"
 #include "weir/graph/variable.h"

@@ -26,6 +26,7 @@ const auto& ListOf(const proto::TensorProto& message) {
   else if constexpr (std::same_as<T, uint64_t>) return message.uint64_val();
   else if constexpr (std::same_as<T, bool>) return message.bool_val();
   else if constexpr (std::same_as<T, std::string>) return message.string_val();
+  else if constexpr (std::same_as<T, Complex64>) return message.scomplex_val();
   else if constexpr (std::integral<T>) return message.int_val();
   else return message.half_val();
   // clang-format on
@@ -34,10 +35,13 @@ const auto& ListOf(const proto::TensorProto& message) {
 template <typename T>
 void FillFromList(const proto::TensorProto& message, std::span<T> elements) {
   const auto& list = ListOf<T>(message);
-  const size_t given = std::min<size_t>(list.size(), elements.size());
+  const size_t given =
+      std::min<size_t>(list.size() / (std::same_as<T, Complex64> ? 2 : 1), elements.size());
   for (size_t i = 0; i < given; ++i) {
     if constexpr (kHalves.contains(kDTypeOf<T>)) {
       elements[i] = std::bit_cast<T>(static_cast<uint16_t>(list[i]));
+    } else if constexpr (std::same_as<T, Complex64>) {
+      elements[i] = {list[2 * i], list[2 * i + 1]};
     } else {
       elements[i] = static_cast<T>(list[i]);
     }

@@ -20,7 +20,7 @@ struct CpuKernels {
   // Whether `offer` is shown fused groups too.
   bool fuses = false;
   // Those that its operands may have.
-  DTypeSet dtypes = kAllDTypes - kHalves;
+  DTypeSet dtypes = kOrdered - kHalves;
 };
 
 // The row of kernels that need no arithmetic of their own on 16-bit floats, and so take those too.

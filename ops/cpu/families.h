@@ -23,6 +23,7 @@ std::span<const CpuKernels> CombineRowsKernels();
 std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> EncodedGatherKernels();
+std::span<const CpuKernels> FindKeysKernels();
 std::span<const CpuKernels> GatherKernels();
 std::span<const CpuKernels> GroupedAttentionKernels();
 std::span<const CpuKernels> HostFunctionKernels();
@@ -52,6 +53,7 @@ std::span<const CpuKernels> ShapeKernels();
 std::span<const CpuKernels> SoftmaxKernels();
 std::span<const CpuKernels> StitchKernels();
 std::span<const CpuKernels> TiledConvolutionKernels();
+std::span<const CpuKernels> TreeKernels();
 std::span<const CpuKernels> UpdateKernels();
 std::span<const CpuKernels> WinogradKernels();
 

@@ -56,7 +56,9 @@ bool Runs(Runtime& runtime, DeviceType device, const Node& node) {
   std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
   Problem problem = Problem::Of(node.op->name, node.params, std::move(inputs), node.outputs);
   problem.compute = node.op->compute;
-  const bool on_host = std::ranges::count(problem.operands, kString, &Operand::dtype) != 0;
+  const bool on_host = std::ranges::any_of(problem.operands, [](const Operand& operand) {
+    return operand.dtype == kString || operand.dtype == kComplex64;
+  });
   return (device == kCpu || !on_host) && runtime.device(device)->Supports(problem);
 }
 

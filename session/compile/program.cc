@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
+#include "weir/core/variant.h"
 #include "weir/session/compile/commit_point.h"
 #include "weir/session/compile/schedule.h"
 #include "weir/session/compile/simplify.h"
@@ -150,6 +151,20 @@ class ProgramWriter {
     incoming[entry->second].read |= read_at_bind;
   }
 
+  std::shared_ptr<Resource> ResourceOf(const Node& node) const {
+    ResourceId id = node.op->resource;
+    if (id.make == nullptr) return nullptr;
+    AttrReader attrs(node.attrs);
+    const auto shared = attrs.Optional<std::string>("shared_name", ""),
+               container = attrs.Optional<std::string>("container", "");
+    if (id.name.empty()) {
+      id.name = shared.empty() ? node.source->name : shared;
+      id.container = container;
+    }
+    const std::scoped_lock lock(store().mutex);
+    return store().Locked(id);
+  }
+
   void AddInstruction(const Node& node, const NodeGroup& group, int group_end) {
     const OpDef& op = *node.op;
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
@@ -158,11 +173,7 @@ class ProgramWriter {
     if (const auto found = storage_.factors.find(&node); found != storage_.factors.end()) {
       instruction.factors = found->second;
     }
-    if (ResourceId id = op.resource; id.make != nullptr) {
-      if (id.name.empty()) id.name = node.source->name;
-      const std::scoped_lock lock(store().mutex);
-      instruction.resource = store().Locked(id);
-    }
+    instruction.resource = ResourceOf(node);
     if (group.at_bind) {
       std::string identity = node.op_name + "(";
       AppendIdentity(node.attrs, identity);
@@ -215,6 +226,10 @@ class ProgramWriter {
       RootOf(input.value).read_on_gpu |= read_on_gpu[i];
       last_segment_[input.value] = segment();
       takers_[input.value] = {static_cast<int>(host_steps.size()), i};
+    }
+    if (std::shared_ptr<Resource> resource = ResourceOf(node)) {
+      host_step.inputs.emplace_back().constant = std::make_shared<const Tensor>(
+          Box(std::make_shared<ResourceHandle>(std::move(resource))));
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       RootOf(host_step.outputs.emplace_back(Number({&node, i}))).handed = true;

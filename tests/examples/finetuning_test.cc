@@ -68,7 +68,8 @@ TEST_F(FinetuningExample, ClassifyLearnsItsTopics) {
   Put("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\nbread\njudge\nand\n");
   for (const std::string word : {"bread", "judge"}) {
     std::string texts;
-    for (int i = 0; i < 100; ++i) texts += word + (i % 2 == 0 ? " and " + word : "") + "\n%\n";
+    for (int i = 0; i < 100; ++i)
+      texts.append(word).append(i % 2 == 0 ? " and " + word : "").append("\n%\n");
     Put(word, texts);
   }
   EXPECT_THAT(

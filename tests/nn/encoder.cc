@@ -41,14 +41,15 @@ class EncoderWriter {
           Add("Reshape",
               {Add("Transpose", {Add("MatMul", {weights, v})}, ListAttr("perm", {0, 2, 1, 3})),
                List({0, 0, kHidden})});
-      x = Norm(layer + "/norm", Add("Add", {joined, x}));
-      const std::string wide = Dense(layer + "/up", x, kHidden, 96);
+      const std::string normed = Norm(layer + "/norm", Add("Add", {joined, x}));
+      const std::string wide = Dense(layer + "/up", normed, kHidden, 96);
       const std::string bent = Add(
           "Mul",
           {Add("Mul",
                {wide, Add("Add", {Add("Erf", {Add("Div", {wide, Real(1.4142135F)})}), Real(1)})}),
            Real(0.5F)});
-      x = Add("Add", {Dense(layer + "/down", bent, 96, kHidden), x});
+      const std::string narrow = Dense(layer + "/down", bent, 96, kHidden);
+      x = Add("Add", {narrow, normed});
     }
     text_ += Op("last_hidden_state", "Identity", x) + Out("last_hidden_state");
   }

@@ -37,6 +37,7 @@ class Training : public testing::Test {
 
   PlanView StepsOf(const std::vector<Output>& fetches) const {
     std::vector<Shape> shapes;
+    shapes.reserve(feeds.size());
     for (const Feed& feed : feeds) shapes.push_back(feed.value.shape());
     return ViewOf(Must(Session(graph).Compile({graph.inputs(), fetches})), shapes);
   }

@@ -22,7 +22,7 @@ using testing::AssertionResult;
 using testing::AssertionSuccess;
 
 double Get(const Tensor& tensor, int64_t position) {
-  return *VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) -> double {
+  return *VisitDType<kOrdered>(tensor.dtype(), [&]<typename T>(std::type_identity<T>) -> double {
     const T& element = static_cast<const T*>(tensor.data())[position];
     if constexpr (std::same_as<T, std::string>) {
       return element.empty() ? 0 : std::stod(element);
@@ -33,7 +33,7 @@ double Get(const Tensor& tensor, int64_t position) {
 }
 
 void Set(Tensor& tensor, int64_t position, double value) {
-  std::ignore = VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
+  std::ignore = VisitDType<kOrdered>(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
     T& element = static_cast<T*>(tensor.mutable_data())[position];
     if constexpr (std::same_as<T, std::string>) {
       element = value == 0 ? "" : std::to_string(value);

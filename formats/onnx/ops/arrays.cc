@@ -17,16 +17,17 @@ namespace {
 Tensor Int64s(const Ints& numbers) { return Tensor::Of(numbers, {std::ssize(numbers)}); }
 
 Tensor Extreme(DType dtype, bool highest) {
-  const Result<Tensor> extreme = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
-    if constexpr (std::integral<T>) {
-      return Tensor::Scalar(highest ? std::numeric_limits<T>::max()
-                                    : std::numeric_limits<T>::min());
-    } else if constexpr (std::same_as<T, std::string>) {
-      return Tensor::Scalar(T());
-    } else {
-      return Tensor::Scalar(T((highest ? 1 : -1) * std::numeric_limits<float>::infinity()));
-    }
-  });
+  const Result<Tensor> extreme =
+      VisitDType<kOrdered>(dtype, [&]<typename T>(std::type_identity<T>) {
+        if constexpr (std::integral<T>) {
+          return Tensor::Scalar(highest ? std::numeric_limits<T>::max()
+                                        : std::numeric_limits<T>::min());
+        } else if constexpr (std::same_as<T, std::string>) {
+          return Tensor::Scalar(T());
+        } else {
+          return Tensor::Scalar(T((highest ? 1 : -1) * std::numeric_limits<float>::infinity()));
+        }
+      });
   return extreme.ok() ? *extreme : Tensor();
 }
 

@@ -17,7 +17,9 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              ConvolutionRows(),
              DetectionRows(),
              ElementwiseRows(),
+             FeatureRows(),
              IndexingRows(),
+             LinearModelRows(),
              MovementRows(),
              NormalizationRows(),
              PatchRows(),
@@ -35,6 +37,8 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              SequenceRows(),
              ShapeRows(),
              SignalRows(),
+             TextRows(),
+             TreeRows(),
          }) {
       for (const OpRow& row : family) by_op->emplace(row.op, &row);
     }

@@ -27,7 +27,9 @@ std::span<const OpRow> ControlRows();
 std::span<const OpRow> ConvolutionRows();
 std::span<const OpRow> DetectionRows();
 std::span<const OpRow> ElementwiseRows();
+std::span<const OpRow> FeatureRows();
 std::span<const OpRow> IndexingRows();
+std::span<const OpRow> LinearModelRows();
 std::span<const OpRow> MovementRows();
 std::span<const OpRow> NormalizationRows();
 std::span<const OpRow> PatchRows();
@@ -45,6 +47,8 @@ std::span<const OpRow> SamplingRows();
 std::span<const OpRow> SequenceRows();
 std::span<const OpRow> ShapeRows();
 std::span<const OpRow> SignalRows();
+std::span<const OpRow> TextRows();
+std::span<const OpRow> TreeRows();
 
 // The row for an op that RegisterOp has supplied, or null.
 const OpRow* RegisteredRow(std::string_view op, bool built_in);

@@ -181,7 +181,8 @@ Result<std::optional<float>> BadScale(const Constant& scales, bool of_blocks) {
         const int64_t count = loaded->num_elements();
         const float floor = of_blocks ? -INFINITY : 0;
         const auto is_bad = [=](T scale) {
-          return !((static_cast<float>(scale) > floor) & (static_cast<float>(scale) < INFINITY));
+          const auto value = static_cast<float>(scale);
+          return int{!(value > floor)} | int{!(value < INFINITY)};
         };
         int bad = 0;  // A model has millions.
 #pragma omp simd reduction(| : bad)

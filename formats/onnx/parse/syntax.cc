@@ -105,7 +105,7 @@ const auto& ListOf(const pb::TensorProto& message) {
 
 Result<ConstantPtr> ConstantOfList(const pb::TensorProto& message, DType dtype,
                                    const Shape& shape) {
-  return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) -> Result<ConstantPtr> {
+  return VisitDType<kOrdered>(dtype, [&]<typename T>(std::type_identity<T>) -> Result<ConstantPtr> {
     const auto& list = ListOf<T>(message);
     if (list.size() != shape.num_elements()) {
       return InvalidArgument("it is ", dtype, shape, " but has ", Counted(list.size(), "element"));

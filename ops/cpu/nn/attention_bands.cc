@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "weir/core/errors.h"
+#include "weir/ops/geometry/loop_nest.h"
 
 namespace weir::cpu {
 namespace {

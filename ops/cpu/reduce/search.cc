@@ -36,7 +36,7 @@ uint64_t KeyOf(const T& x) {
 
 std::span<Entry> WriteEntries(DType dtype, const void* x, void* entries, int64_t count) {
   const std::span all(static_cast<Entry*>(entries), count);
-  std::ignore = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
+  std::ignore = VisitDType<kOrdered>(dtype, [&]<typename T>(std::type_identity<T>) {
     for (int64_t i = 0; i < count; ++i) all[i] = {KeyOf(static_cast<const T*>(x)[i]), i};
   });
   return all;
