@@ -11,6 +11,13 @@
 #include "weir/ops/families.h"
 #include "weir/ops/fused/families.h"
 #include "weir/ops/fused/flops.h"
+#include "weir/ops/host/images/families.h"
+#include "weir/ops/host/numeric/families.h"
+#include "weir/ops/host/records/families.h"
+#include "weir/ops/host/signals/families.h"
+#include "weir/ops/host/sparse/families.h"
+#include "weir/ops/host/tables/families.h"
+#include "weir/ops/host/text/families.h"
 #include "weir/ops/list_rows.h"
 #include "weir/ops/rewrites/canonical/rules.h"
 #include "weir/ops/rewrites/find_ties.h"
@@ -26,10 +33,10 @@ namespace weir {
 namespace {
 
 constexpr Rewrite kRewrites[] = {
-    MoveChannelsLast, MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
-    FoldPadding,      FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
-    HoistEpilogue,    DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
-    DecideSelect,     DropUnreadSlopes};
+    SplitComplex,   SpellOutStrings,         MoveChannelsLast, MergeTransposes, SinkTranspose,
+    IndexByGather,  DropUnitFactor,          FoldPadding,      FoldAffine,      ExpandPower,
+    InlineOwnSizes, RecogniseChannelShuffle, HoistEpilogue,    DropWholeSlice,  DropTrueMask,
+    FoldKnownSizes, DropRoundTrip,           DecideSelect,     DropUnreadSlopes};
 
 constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,
@@ -65,6 +72,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       cpu::ElementwiseKernels(),
       cpu::EncodedGatherKernels(),
       cpu::FindKeysKernels(),
+      cpu::FourierKernels(),
       cpu::GatherKernels(),
       cpu::GroupedAttentionKernels(),
       cpu::HostFunctionKernels(),
@@ -117,6 +125,7 @@ const OpTable& BuiltInOps() {
       ConvOps(),
       EinsumOps(),
       ElementwiseOps(),
+      FourierOps(),
       GatherOps(),
       HandleUpdateOps(),
       ImageOps(),
@@ -144,6 +153,40 @@ const OpTable& BuiltInOps() {
       SplitOps(),
       TensorArrayOps(),
       UpdateOps(),
+      host::BucketOps(),
+      host::JoiningOps(),
+      host::NumeralOps(),
+      host::PatternOps(),
+      host::PrintingOps(),
+      host::SplittingOps(),
+      host::StringOps(),
+      host::UnicodeOps(),
+      host::CsvOps(),
+      host::ExampleOps(),
+      host::RawOps(),
+      host::FileOps(),
+      host::LookupOps(),
+      host::CountingOps(),
+      host::CrossOps(),
+      host::RaggedOps(),
+      host::SparseOps(),
+      host::SparseSumOps(),
+      host::UnraggingOps(),
+      host::ColourOps(),
+      host::DecodingOps(),
+      host::MaximaOps(),
+      host::ResizingOps(),
+      host::SuppressionOps(),
+      host::WarpingOps(),
+      host::ComplexOps(),
+      host::SpeechOps(),
+      host::TranscriptionOps(),
+      host::TransformOps(),
+      host::WavOps(),
+      host::BlockLstmOps(),
+      host::DiagonalOps(),
+      host::SolverOps(),
+      host::StepOps(),
   }, FindUserOp);
   // clang-format on
   return *ops;

@@ -14,7 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "weir/core/disk_cache.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/ops/tune/database.h"
 #include "weir/tools/job.h"
 #include "weir/tools/tuning/assessment.h"

@@ -9,6 +9,7 @@
 #include "weir/c/buffer.h"
 #include "weir/c/graph.h"
 #include "weir/c/tensor.h"
+#include "weir/formats/tensorflow/node_proto.h"
 #include "weir/formats/tensorflow/tensor_proto.h"
 #include "weir/graph/control_ops.h"
 
@@ -136,6 +137,7 @@ Result<TF_Operation*> Finish(TF_OperationDescription& description) {
   nodes.push_back(std::move(*node));
   WEIR_ASSIGN_OR_RETURN(Operations prepared, graph.Prepare(std::move(nodes)));
   TF_Operation* operation = prepared[0].get();
+  AllowAnyFile(operation->record);
   WEIR_RETURN_IF_ERROR(operation->Blame(InferShapes(*operation)));
   WEIR_RETURN_IF_ERROR(graph.Add(std::move(prepared)));
   return operation;

@@ -4,7 +4,6 @@
 
 #include "weir/built_in.h"
 #include "weir/c/graph.h"
-#include "weir/c/string_format.h"
 #include "weir/formats/tensorflow/node_proto.h"
 
 namespace weir::c_api {
@@ -35,9 +34,12 @@ Result<NodeRecord> Checked(const TFE_Op& op, int room) {
                           [](int type) { return IsOpaque(type) || type != BaseType(type); })) {
     return Unimplemented("variables and lists exist only in graphs");
   }
-  if (std::ssize(results) <= room) return DecodeNode(std::move(node));
-  return InvalidArgument("it has ", Counted(results.size(), "result"), ", and there is room for ",
-                         room);
+  if (std::ssize(results) > room)
+    return InvalidArgument("it has ", Counted(results.size(), "result"), ", and there is room for ",
+                           room);
+  NodeRecord record = DecodeNode(std::move(node));
+  AllowAnyFile(record);
+  return record;
 }
 
 Result<int> Execute(TFE_Op& op, std::span<TFE_TensorHandle*> results) {
@@ -47,9 +49,7 @@ Result<int> Execute(TFE_Op& op, std::span<TFE_TensorHandle*> results) {
   for (const TFE_TensorHandle& input : op.inputs) {
     WEIR_ASSIGN_OR_RETURN(inputs.emplace_back(), ToEngine(&input.tensor));
   }
-  WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, node->op == "StringFormat"
-                                                         ? StringFormat(node->attrs, inputs)
-                                                         : op.context->Run(*node, inputs));
+  WEIR_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.context->Run(*node, inputs));
   if (outputs.size() > results.size())
     return Internal(node->op, " has more results than it declares");
   std::vector<std::unique_ptr<TFE_TensorHandle>> handles;

@@ -29,16 +29,13 @@ constexpr int kLongestList = 1 << 20;
 constexpr std::string_view kKindNames[] = {"string", "int",    "float",       "bool", "type",
                                            "shape",  "tensor", "placeholder", "func"};
 
-// Calls, which are inlined, an op that only the eager API has, and those around a saver.
+// Calls, which are inlined, and the ops around a saver.
 constexpr std::string_view kCall =
     "args: Tin... -> output: Tout...; f: func, config: string = '', config_proto: string = '', "
     "executor_type: string = ''";
 constexpr std::pair<std::string_view, std::string_view> kOtherOps[] = {
     {"PartitionedCall", kCall},
     {"StatefulPartitionedCall", kCall},
-    {"StringFormat",
-     "inputs: T... -> output: string; template: string = '%s', placeholder: string = '%s', "
-     "summarize: int = 3"},
     {"MergeV2Checkpoints",
      "checkpoint_prefixes: string, destination_prefix: string ->; delete_old_dirs: bool = true, "
      "allow_missing_files: bool = false"},
@@ -47,8 +44,6 @@ constexpr std::pair<std::string_view, std::string_view> kOtherOps[] = {
     {"SaveV2",
      "prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes... ->"},
     {"ShardedFilename", "basename: string, shard: int32, num_shards: int32 -> filename: string"},
-    {"StaticRegexFullMatch", "input: string -> output: bool; pattern: string"},
-    {"StringJoin", "inputs: string*N -> output: string; separator: string = ''"},
 };
 
 // A file may hold these, but no attribute has their dtypes.

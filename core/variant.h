@@ -67,6 +67,14 @@ struct TensorList final : Buffer {
   int depth = 1;  // More than that of any list among the items.
 };
 
+// A vector of variants is a list of them that shows its length as its shape.
+inline Tensor BoxBatch(std::shared_ptr<TensorList> batch) {
+  const int64_t length = std::ssize(batch->items);
+  Tensor box = Box(std::move(batch));
+  TensorAccess::SetShape(box, {length});
+  return box;
+}
+
 }  // namespace weir
 
 #endif  // WEIR_CORE_VARIANT_H_

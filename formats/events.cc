@@ -13,8 +13,8 @@
 #include "utf8_validity.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
+#include "weir/core/files/file.h"
 #include "weir/core/os/fork_safety.h"
-#include "weir/formats/io/file.h"
 #include "weir/formats/io/masked_crc.h"
 #include "weir/proto/event.pb.h"
 

@@ -3,7 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/io/load_budget.h"
 #include "weir/formats/onnx/load.h"
 #include "weir/formats/tensorflow/graph_def.h"

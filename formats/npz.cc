@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 
 namespace weir {
 namespace {

@@ -5,8 +5,8 @@
 #include "absl/crc/crc32c.h"
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
+#include "weir/core/files/file.h"
 #include "weir/core/memory.h"
-#include "weir/formats/io/file.h"
 #include "weir/formats/safetensors_header.h"
 
 namespace weir {

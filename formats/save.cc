@@ -2,7 +2,7 @@
 
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/onnx/write/save.h"
 #include "weir/formats/tensorflow/graph_def.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/io/json.h"
 
 namespace weir {

@@ -38,18 +38,29 @@ Status Complete(const Schema& schema, std::span<const Input> inputs, Attrs& attr
                            "', only: ", absl::StrJoin(declared, ", ", format));
   }
   const int count = static_cast<int>(inputs.size());
-  if (count < schema.arity().least) return {};  // AddNode reports that.
-  for (const ArgumentSchema& argument : schema.Inputs()) {
-    const int length = argument.is_list() ? schema.ListLength(count) : 1;
+  if (count < schema.arity().least || count > schema.arity().most)
+    return {};  // AddNode reports that.
+  // The lists whose lengths the attributes do not give share the other inputs evenly.
+  const std::vector<ArgumentSchema> arguments = schema.Inputs();
+  int64_t spare = count, open = 0;
+  for (const ArgumentSchema& argument : arguments) {
+    spare -= argument.LengthIn(attrs).value_or(0);
+    open += !argument.LengthIn(attrs);
+  }
+  if (spare < 0 || (open == 0 ? spare : spare % open) != 0)
+    return InvalidArgument("its attributes must say how its ", Counted(count, "input"),
+                           " make up its lists");
+  for (const Attrs given = attrs; const ArgumentSchema& argument : arguments) {
+    const int64_t length = argument.LengthIn(given).value_or(spare / std::max<int64_t>(open, 1));
     std::vector<DType> dtypes(length);
     std::ranges::transform(inputs.first(length), dtypes.begin(), DTypeOf);
     inputs = inputs.subspan(length);
     if (argument.count == ArgumentSchema::Count::kByTypes) {
       attrs[std::string(argument.type)] = dtypes;
-    } else if (argument.dtype == kUnknownDType && schema.types().empty()) {
+    } else if (argument.dtype == kUnknownDType && schema.types().empty() && length != 0) {
       attrs[std::string(argument.type)] = dtypes[0];
     }
-    if (!argument.length.empty()) attrs[std::string(argument.length)] = int64_t{length};
+    if (!argument.length.empty()) attrs[std::string(argument.length)] = length;
   }
   return {};
 }
@@ -57,13 +68,9 @@ Status Complete(const Schema& schema, std::span<const Input> inputs, Attrs& attr
 // A node after a loaded one that is unsupported has no outputs yet, so its schema must tell.
 int CountOutputs(const Node& node) {
   if (node.inferred) return static_cast<int>(node.outputs.size());
-  AttrReader attrs(node.attrs);
   int64_t count = 0;
-  for (const ArgumentSchema& output : node.op->schema.Outputs()) {
-    count += !output.is_list()       ? 1
-             : output.length.empty() ? std::ssize(attrs.Get<std::vector<DType>>(output.type))
-                                     : attrs.Get<int64_t>(output.length);
-  }
+  for (const ArgumentSchema& output : node.op->schema.Outputs())
+    count += output.LengthIn(node.attrs).value_or(0);
   return static_cast<int>(count);
 }
 

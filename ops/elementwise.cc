@@ -73,7 +73,7 @@ std::vector<Output> BiasAddGradient(const Backward& op) {
 }
 
 Params ParseCast(AttrReader& attrs) {
-  return Params::Of(CastParams{.dtype = ParseDType(attrs, "DstT", kNumbersAndBool),
+  return Params::Of(CastParams{.dtype = ParseDType(attrs, "DstT", kNumbersAndBool | kComplex),
                                .truncate = attrs.Get<bool>("Truncate")});
 }
 
@@ -82,7 +82,9 @@ Status InferCast(Inference& node) {
   return {};
 }
 
-Params ParseBitcast(AttrReader& attrs) { return Params::Of(ParseDType(attrs, "type", kNumbers)); }
+Params ParseBitcast(AttrReader& attrs) {
+  return Params::Of(ParseDType(attrs, "type", kNumbers | kComplex));
+}
 
 // The bytes of a wide element are the last axis of the narrow ones.
 Status InferBitcast(Inference& node) {
@@ -152,8 +154,8 @@ constexpr OpDef Rectifier(std::string_view name, DTypeSet dtypes, GradientRule g
 constexpr OpDef kElementwiseOps[] = {
     Unary("Abs", kSignedNumbers, WEIR_GRADIENT(Sign(x) * dy)),
     Rectifier("Elu", kFloats, WEIR_GRADIENT(EluGrad(dy, y))),
-    Unary("Exp", kFloats, WEIR_GRADIENT(y* dy)),
-    Unary("Neg", kSignedNumbers, WEIR_GRADIENT(-dy)),
+    Unary("Exp", kFloats | kComplex, WEIR_GRADIENT(y* dy)),
+    Unary("Neg", kSignedNumbers | kComplex, WEIR_GRADIENT(-dy)),
     Rectifier("Relu", kNumbers, WEIR_GRADIENT(ReluGrad(dy, y))),
     Rectifier("Relu6", kNumbers, WEIR_GRADIENT(Relu6Grad(dy, y))),
     Unary("Rsqrt", kFloats, WEIR_GRADIENT(RsqrtGrad(y, dy))),
@@ -162,15 +164,15 @@ constexpr OpDef kElementwiseOps[] = {
     Rectifier("Softplus", kFloats, WEIR_GRADIENT(SoftplusGrad(dy, x))),
     Rectifier("Softsign", kFloats, WEIR_GRADIENT(SoftsignGrad(dy, x)), From<SoftsignOf>),
     Unary("Sqrt", kFloats, WEIR_GRADIENT(SqrtGrad(y, dy))),
-    Unary("Square", kNumbers, WEIR_GRADIENT(2 * x * dy)),
+    Unary("Square", kNumbers | kComplex, WEIR_GRADIENT(2 * x * dy)),
     Unary("Tanh", kFloats, WEIR_GRADIENT(TanhGrad(y, dy))),
-    Binary("Add", kNumbers, ThroughLowering, From<Add>),
-    Binary("AddV2", kNumbers, WEIR_GRADIENTS(dy, dy)),
+    Binary("Add", kAllDTypes - DTypeSet{kBool}, ThroughLowering, From<Add>),
+    Binary("AddV2", kAllDTypes - DTypeSet{kBool}, WEIR_GRADIENTS(dy, dy)),
     Binary("Maximum", kNumbers, WinnerGradient<GreaterEqual>),
     Binary("Minimum", kNumbers, WinnerGradient<LessEqual>),
-    Binary("Mul", kNumbers, WEIR_GRADIENTS(dy* b, dy* a)),
-    Binary("RealDiv", kFloats, WEIR_GRADIENTS(dy / b, -(dy* y / b))),
-    Binary("Sub", kNumbers, WEIR_GRADIENTS(dy, -dy)),
+    Binary("Mul", kNumbers | kComplex, WEIR_GRADIENTS(dy* b, dy* a)),
+    Binary("RealDiv", kFloats | kComplex, WEIR_GRADIENTS(dy / b, -(dy* y / b))),
+    Binary("Sub", kNumbers | kComplex, WEIR_GRADIENTS(dy, -dy)),
     Binary("SquaredDifference", kNumbers, ThroughLowering, From<SquareOfDifference>),
     Elementwise("AddN", {"inputs: T*N -> sum: T", kNumbers | DTypeSet{kVariant}},
                 InferWithShape<CommonShape>, AddNGradient, LowerSumOfLists),
@@ -191,12 +193,12 @@ constexpr OpDef kElementwiseOps[] = {
      .traits = {.elementwise = true},
      .gradient = LeakyReluGradient},
     {.name = "Bitcast",
-     .schema = {"input: T -> output: type", kNumbers},
+     .schema = {"input: T -> output: type", kNumbers | kComplex},
      .parse = ParseBitcast,
      .infer = InferBitcast,
      .no_gradient = "it reads bits and not numbers"},
     {.name = "Cast",
-     .schema = {"x: SrcT -> y: DstT; Truncate: bool = false", kNumbersAndBool},
+     .schema = {"x: SrcT -> y: DstT; Truncate: bool = false", kNumbersAndBool | kComplex},
      .parse = ParseCast,
      .infer = InferCast,
      .traits = {.elementwise = true},

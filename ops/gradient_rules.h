@@ -15,7 +15,7 @@
 
 namespace weir {
 
-inline constexpr DTypeSet kDifferentiable = kFloats | DTypeSet{kVariant};
+inline constexpr DTypeSet kDifferentiable = kFloats | kComplex | DTypeSet{kVariant};
 
 // Whole rules.
 
@@ -113,6 +113,9 @@ Output BroadcastAxes(const Output& sizes, const Output& other_sizes);
 // Cuts `x` into parts as long along `axis` as `parts` are.
 std::vector<Output> SplitLike(const Output& x, const std::vector<Output>& parts,
                               const Output& axis);
+
+// `indices`, once a run has seen that each names a row of a tensor with these int64 sizes.
+Output CheckedRows(const Output& indices, const Output& sizes);
 
 // The gradient of the logits, given their softmax and its gradient.
 Output SoftmaxGrad(const Output& y, const Output& dy);

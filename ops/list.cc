@@ -50,8 +50,8 @@ Status InferStack(Inference& node) {
   const auto& params = node.params<ListParams>();
   WEIR_ASSIGN_OR_RETURN(const Shape item, ItemShapeFrom(node, node.num_inputs() - 1));
   const int64_t length = node.num_inputs() == 2 ? params.length : node.shape(1).num_elements();
-  node.AddOutput(params.dtype, Joined({length}, item));
-  return params.dtype == kVariant ? InvalidArgument("lists cannot be stacked") : Status();
+  node.AddOutput(params.dtype, params.dtype == kVariant ? Shape{length} : Joined({length}, item));
+  return {};
 }
 
 Status InferConcat(Inference& node) {
@@ -180,7 +180,7 @@ constexpr OpDef kListOps[] = {
         lists::Reserve),
     ListRow(
         "TensorListFromTensor",
-        {"tensor: element_dtype, element_shape: shape_type -> output_handle: variant", kAllDTypes},
+        {"tensor: element_dtype, element_shape: shape_type -> output_handle: variant", kAllValues},
         lists::FromTensor, FromTensorGradient),
     ListRow("TensorListSplit",
             {"tensor: element_dtype, element_shape: shape_type, lengths: int64 -> output_handle: "

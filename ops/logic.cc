@@ -57,7 +57,7 @@ Output EqualToFalse(const Output& x) { return Equal(x, false); }
 
 constexpr OpDef Equality(std::string_view name) {
   return {.name = name,
-          .schema = {"x: T, y: T -> z: bool; incompatible_shape_error: bool = true", kAllDTypes},
+          .schema = {"x: T, y: T -> z: bool; incompatible_shape_error: bool = true", kOrdered},
           .parse = ParseEquality,
           .infer = InferEquality,
           .no_gradient = kGivesBools};
@@ -85,7 +85,7 @@ std::vector<Output> ChoiceGradient(const Backward& op) {
 
 constexpr OpDef Choice(std::string_view name, Status (*infer)(Inference&), bool broadcasts) {
   return {.name = name,
-          .schema = {"condition: bool, t: T, e: T -> output: T", kNumbersAndBool},
+          .schema = {"condition: bool, t: T, e: T -> output: T", kAllDTypes},
           .infer = infer,
           .traits = {.elementwise = broadcasts},
           .gradient = ChoiceGradient};

@@ -99,7 +99,7 @@ std::optional<Size> ProductSize(Sizes& sizes, const Node& node, int axis) {
 constexpr OpDef ProductOp(std::string_view name, std::string_view schema,
                           Status (*infer)(Inference&)) {
   return {.name = name,
-          .schema = {schema, kMultiplied},
+          .schema = {schema, kMultiplied | kComplex},
           .parse = ParseMatMul,
           .infer = infer,
           .size_of = ProductSize,

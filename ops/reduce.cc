@@ -102,9 +102,10 @@ std::optional<Size> KeptSize(Sizes& sizes, const Node& node, int axis) {
              : std::nullopt;
 }
 
-constexpr Schema kOfNumbers = {
-    "input: T, reduction_indices: Tidx -> output: T; keep_dims: bool = false, Tidx: type = int32",
-    kNumbers};
+constexpr std::string_view kReduces =
+    "input: T, reduction_indices: Tidx -> output: T; keep_dims: bool = false, Tidx: type = int32";
+constexpr Schema kOfNumbers = {kReduces, kNumbers};
+constexpr Schema kOfSummands = {kReduces, kNumbers | kComplex};
 constexpr Schema kOfBools =
     "input: bool, reduction_indices: Tidx -> output: bool; keep_dims: bool = false, Tidx: type = "
     "int32";
@@ -136,7 +137,7 @@ constexpr OpDef kReduceOps[] = {
     Reduction("Mean", MeanGradient, kOfNumbers, LowerMean),
     Reduction("Min", ExtremeGradient),
     Reduction("Prod", ProdGradient),
-    Reduction("Sum", SumGradient),
+    Reduction("Sum", SumGradient, kOfSummands),
     OverClasses("LogSoftmax", "logits: T -> logsoftmax: T", LogSoftmaxGradient),
     OverClasses("Softmax", "logits: T -> softmax: T", SoftmaxGradient),
 };

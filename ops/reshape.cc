@@ -305,7 +305,7 @@ constexpr OpDef kReshapeOps[] = {
      .lower = LowerToInput,
      .no_gradient = "it is there to prevent one"},
     {.name = "Shape",
-     .schema = {"input: T -> output: out_type; out_type: type = int32", kAllDTypes},
+     .schema = {"input: T -> output: out_type; out_type: type = int32", kAllValues},
      .parse = ParseOutType,
      .infer = InferShapes,
      .traits = {.shape_only = true},

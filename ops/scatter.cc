@@ -4,11 +4,13 @@
 #include "weir/graph/node.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gather.h"
 #include "weir/ops/geometry/indexing.h"
 #include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/repeat.h"
+#include "weir/ops/reshape.h"
 
 namespace weir {
 namespace {
@@ -53,7 +55,10 @@ Result<Shape> SortedShape(const Inference& node) {
 Result<Shape> SparseShape(const Inference& node) {
   WEIR_ASSIGN_OR_RETURN(const Shape indices, Merge(node.shape(1), {kAny}));
   WEIR_RETURN_IF_ERROR(Merge(indices, node.shape(2)).status());
-  return Segments(kAny, node.shape(0), {kAny});
+  WEIR_ASSIGN_OR_RETURN(const int64_t count, node.num_inputs() == 4
+                                                 ? SizeFrom(node, 3, "the number of segments")
+                                                 : kAny);
+  return Segments(count, node.shape(0), {kAny});
 }
 
 std::vector<Output> ScatterNdGradient(const Backward& op) {
@@ -181,6 +186,27 @@ constexpr OpDef Sparse(std::string_view name, DTypeSet dtypes, GradientRule grad
           .gradient = gradient};
 }
 
+std::vector<Output> LowerCounted(const Node& node) {
+  const Output rows = Gather(node.input(0), node.input(1)), count = node.input(3);
+  const Output ids = CheckedRows(node.input(2), Reshape(Cast(count, kInt64), {1})),
+               sums = UnsortedSegmentSum(rows, ids, count);
+  if (node.Is("SparseSegmentSumWithNumSegments")) return {sums};
+  const Output counts = Maximum(UnsortedSegmentSum(OnesLike(rows), ids, count), 1);
+  return {sums / (node.Is("SparseSegmentSqrtNWithNumSegments") ? Sqrt(counts) : counts)};
+}
+
+constexpr OpDef WithCount(std::string_view name, DTypeSet dtypes, GradientRule gradient) {
+  return {.name = name,
+          .schema = {"data: T, indices: Tidx, segment_ids: Tsegmentids, num_segments: Tnumsegments "
+                     "-> output: T; Tidx: type = int32, Tnumsegments: type = int32, Tsegmentids: "
+                     "type = int32, sparse_gradient: bool = false",
+                     dtypes},
+          .infer = InferWithShape<SparseShape>,
+          .shape_inputs = {3, 3},
+          .lower = LowerCounted,
+          .gradient = gradient};
+}
+
 constexpr OpDef kScatterOps[] = {
     {.name = "ScatterNd",
      .schema = {"indices: Tindices, updates: T, shape: Tindices -> output: T; bad_indices_policy: "
@@ -207,6 +233,11 @@ constexpr OpDef kScatterOps[] = {
     Sparse("SparseSegmentMean", kFloats, SparseGradient<SegmentMeanGradient<false>>),
     Sparse("SparseSegmentSqrtN", kFloats, SparseGradient<SegmentMeanGradient<true>>),
     Sparse("SparseSegmentSum", kNumbers, SparseGradient<SegmentSumGradient>),
+    WithCount("SparseSegmentMeanWithNumSegments", kFloats,
+              SparseGradient<SegmentMeanGradient<false>>),
+    WithCount("SparseSegmentSqrtNWithNumSegments", kFloats,
+              SparseGradient<SegmentMeanGradient<true>>),
+    WithCount("SparseSegmentSumWithNumSegments", kNumbers, SparseGradient<SegmentSumGradient>),
 };
 
 consteval const OpDef& ScatterOp(std::string_view name) { return OpNamed(kScatterOps, name); }

@@ -86,16 +86,6 @@ Status InferWhere(Inference& node) {
   return {};
 }
 
-Status InferSuppression(Inference& node) {
-  WEIR_ASSIGN_OR_RETURN(const Shape boxes, Merge(node.shape(0), {kAny, 4}));
-  WEIR_RETURN_IF_ERROR(Merge(node.shape(1), {boxes[0]}).status());
-  WEIR_RETURN_IF_ERROR(CheckIndexable(kInt32, boxes[0]));
-  WEIR_RETURN_IF_ERROR(CheckOneElement("the limit", node.shape(2)));
-  for (const int i : {3, 4}) WEIR_RETURN_IF_ERROR(CheckOneElement("a threshold", node.shape(i)));
-  node.AddOutput(kInt32, {kAny});
-  return {};
-}
-
 constexpr std::string_view kShapeJumps = "its result's shape jumps where two elements are equal";
 
 constexpr OpDef UniqueOp(std::string_view name, std::string_view schema,
@@ -107,8 +97,6 @@ constexpr OpDef UniqueOp(std::string_view name, std::string_view schema,
           .traits = {.dynamic = true},
           .no_gradient = kShapeJumps};
 }
-
-constexpr DTypeSet kBoxDTypes = {kFloat16, kFloat32};
 
 constexpr OpDef kSearchOps[] = {
     {.name = "InTopKV2",
@@ -122,14 +110,6 @@ constexpr OpDef kSearchOps[] = {
      .traits = {.dynamic = true},
      .lower = LowerListDiff,
      .no_gradient = kShapeJumps},
-    {.name = "NonMaxSuppressionV3",
-     .schema = {"boxes: T, scores: T, max_output_size: int32, iou_threshold: T_threshold, "
-                "score_threshold: T_threshold -> selected_indices: int32; T: type = float32, "
-                "T_threshold: type = float32",
-                kBoxDTypes, kBoxDTypes},
-     .infer = InferSuppression,
-     .traits = {.dynamic = true},
-     .no_gradient = kGivesIntegers},
     {.name = "TopKV2",
      .schema = {"input: T, k: Tk -> values: T, indices: index_type; sorted: bool = true, Tk: type "
                 "= int32, index_type: type = int32",
@@ -169,11 +149,5 @@ UniqueResult Unique(const Input& x, DType index_dtype) {
 }
 
 Output Where(const Input& condition) { return AddNode(OpNamed(kSearchOps, "Where"), {condition}); }
-
-Output NonMaxSuppression(const Input& boxes, const Input& scores, const Input& limit,
-                         const Input& iou_threshold, const Input& score_threshold) {
-  return AddNode(OpNamed(kSearchOps, "NonMaxSuppressionV3"),
-                 {boxes, scores, limit, iou_threshold, score_threshold});
-}
 
 }  // namespace weir

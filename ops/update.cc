@@ -9,11 +9,13 @@
 #include "weir/ops/descent.h"
 #include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
+#include "weir/ops/scatter.h"
 #include "weir/ops/slice.h"
 
 namespace weir {
@@ -65,7 +67,7 @@ std::vector<Output> LowerScatter(const Node& node) {
   if (!node.attrs.contains(kChecked)) {
     Attrs attrs = node.attrs;
     attrs.emplace(kChecked, true);
-    const Output checked = AddNode(kCheckRowsOp, {indices, ShapeOf(variable, kInt64)});
+    const Output checked = CheckedRows(indices, ShapeOf(variable, kInt64));
     return {AddNodeLike(node, {variable, checked, rows}, std::move(attrs))};
   }
   if (rows.shape().rank() != 0 || RowsFor(variable.shape(), indices.shape()).rank() == 0) return {};
@@ -189,7 +191,52 @@ constexpr OpDef ForHandles(std::string_view name, std::string_view schema, OpDef
   return twin;
 }
 
+// An update of some elements, as the op that gives a tensor with them changed.
+constexpr OpDef Patch(std::string_view name, const Schema& schema, Lowering lower) {
+  return {.name = name,
+          .schema = schema,
+          .infer = InferLikeInput,
+          .traits = {.writes = 1},
+          .lower = lower,
+          .no_gradient = kNoGradient};
+}
+
+template <auto kScatter>
+constexpr OpDef ScatterNdInto(std::string_view name, DTypeSet dtypes) {
+  return Patch(name,
+               {"ref: resource<T>, indices: Tindices, updates: T ->; use_locking: bool = true, "
+                "bad_indices_policy: string = ''",
+                dtypes},
+               [](const Node& node) {
+                 return std::vector{kScatter(node.input(0), node.input(1), node.input(2))};
+               });
+}
+
+std::vector<Output> LowerSliceAssign(const Node& node) {
+  AttrReader attrs(node.attrs, node.op);
+  const auto mask = [&](std::string_view name) {
+    return attrs.Get<int64_t>(absl::StrCat(name, "_mask"));
+  };
+  const Output sizes = SizesOf(node.input(0));
+  const Output places = StridedSlice(
+      PositionsIn(sizes), node.input(1), node.input(2), node.input(3),
+      {mask("begin"), mask("end"), mask("ellipsis"), mask("new_axis"), mask("shrink_axis")});
+  if (!attrs.status().ok()) return {Output(node.Blame(attrs.status()))};
+  return {Reshape(TensorScatterUpdate(Reshape(node.input(0), {-1}), ExpandDims(places, -1),
+                                      BroadcastTo(node.input(4), SizesOf(places))),
+                  sizes)};
+}
+
 constexpr OpDef kHandleOps[] = {
+    ScatterNdInto<TensorScatterAdd>("ResourceScatterNdAdd", kNumbers),
+    ScatterNdInto<TensorScatterSub>("ResourceScatterNdSub", kNumbers),
+    ScatterNdInto<TensorScatterUpdate>("ResourceScatterNdUpdate", kAllDTypes),
+    Patch("ResourceStridedSliceAssign",
+          {"ref: resource<T>, begin: Index, end: Index, strides: Index, value: T ->; begin_mask: "
+           "int = 0, end_mask: int = 0, ellipsis_mask: int = 0, new_axis_mask: int = 0, "
+           "shrink_axis_mask: int = 0",
+           kAllDTypes},
+          LowerSliceAssign),
     ForHandles("AssignVariableOp",
                "resource: resource<dtype>, value: dtype ->; validate_shape: bool = false",
                UpdateOp("Assign")),
@@ -224,6 +271,10 @@ constexpr OpDef kHandleOps[] = {
 
 std::span<const OpDef> UpdateOps() { return kUpdateOps; }
 std::span<const OpDef> HandleUpdateOps() { return kHandleOps; }
+
+Output CheckedRows(const Output& indices, const Output& sizes) {
+  return AddNode(kCheckRowsOp, {indices, sizes});
+}
 
 Output Assign(const Input& variable, const Input& value) {
   return AddNode(UpdateOp("Assign"), {variable, value});

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 
 namespace weir {
 

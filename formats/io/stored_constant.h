@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "weir/core/constant.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/io/snapshot.h"
 
 namespace weir {

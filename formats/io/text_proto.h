@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "google/protobuf/message.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 
 namespace weir {
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 
 namespace weir {
 

@@ -109,15 +109,12 @@ class Inliner {
   }
 
   // The position of the first tensor of the output that has this name.
-  int PositionOf(const NodeRecord& node, std::string_view output) const {
-    std::vector<std::string_view> names = OutputNames(library_.ops.Find(node.op));
-    if (const Definition* callee = library_.Find(node.op)) {
-      names.clear();
-      for (const auto& result : callee->message->signature().output_arg())
-        names.push_back(result.name());
-    }
-    const auto found = std::ranges::find(names, output);
-    return found == names.end() ? 0 : static_cast<int>(found - names.begin());
+  int64_t PositionOf(const NodeRecord& node, std::string_view output) const {
+    const Definition* callee = library_.Find(node.op);
+    if (callee == nullptr) return FirstOutputNamed(output, library_.ops.Find(node.op), node.attrs);
+    const auto& results = callee->message->signature().output_arg();
+    const auto found = std::ranges::find(results, output, &proto::OpDef::ArgDef::name);
+    return found == results.end() ? 0 : found - results.begin();
   }
 
   // A name that stands for nothing comes out as one that no node has.
@@ -272,7 +269,7 @@ class Inliner {
       part.attrs.erase("_class");  // It names nodes as the function does.
       for (auto& [name, attr] : part.attrs) {
         const auto given = call.attrs.find(Undecoded(attr).placeholder());
-        if (given != call.attrs.end()) attr = given->second;
+        if (given != call.attrs.end() && !given->first.empty()) attr = given->second;
       }
       WEIR_RETURN_IF_ERROR(Add(std::move(part)));
     }

@@ -35,7 +35,8 @@ bool IsScalarPlaceholder(const NodeRecord& node) {
 
 // Adds the nodes of `message` to `nodes`, and keeps the rest of it for saving.
 Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, const OpTable& ops,
-                       std::string_view origin) {
+                       const std::filesystem::path& path) {
+  const std::string origin = path.filename();
   WEIR_RETURN_IF_ERROR(CheckNodes(message.node_size()));
   for (proto::NodeDef& node : *message.mutable_node()) nodes.push_back(DecodeNode(std::move(node)));
   message.clear_node();
@@ -46,11 +47,12 @@ Result<Graph> Assemble(std::vector<NodeRecord> nodes, proto::GraphDef message, c
   }
   WEIR_ASSIGN_OR_RETURN(nodes, InlineCalls(std::move(nodes), message.library(), ops, origin));
   SeparateContainers(nodes);
+  if (!path.empty()) AllowAssets(nodes, path);
   return Import({std::move(nodes), message.SerializeAsString()}, ops, origin);
 }
 
 Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& ops,
-                    std::string_view origin) {
+                    const std::filesystem::path& path) {
   WEIR_RETURN_IF_ERROR(CheckGraphDefSize(bytes.size()));
   proto::GraphDef message;
   if (format == GraphFormat::kText) {
@@ -58,12 +60,12 @@ Result<Graph> Parse(std::string_view bytes, GraphFormat format, const OpTable& o
   } else if (!message.ParseFromString(bytes)) {
     return NotBinaryGraph();
   }
-  return Assemble({}, std::move(message), ops, origin);
+  return Assemble({}, std::move(message), ops, path);
 }
 
 // Parses one node at a time, so that the weights are never all in memory.
 Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
-                         const OpTable& ops, std::string_view origin) {
+                         const OpTable& ops) {
   std::vector<NodeRecord> nodes;
   proto::GraphDef rest;
   for (size_t offset = 0; offset < file->size();) {
@@ -81,7 +83,7 @@ Result<Graph> ReadBinary(const std::shared_ptr<const InputFile>& file, WeightRea
     }
     offset += bytes.size();
   }
-  return Assemble(std::move(nodes), std::move(rest), ops, origin);
+  return Assemble(std::move(nodes), std::move(rest), ops, file->path());
 }
 
 Result<proto::GraphDef> Encode(const Graph& graph) {
@@ -112,14 +114,13 @@ GraphFormat FormatOf(const std::filesystem::path& path) {
 Result<Graph> LoadGraphDef(const std::shared_ptr<const InputFile>& file, WeightReader& weights,
                            const OpTable& ops) {
   WEIR_RETURN_IF_ERROR(CheckGraphDefSize(file->size()));
-  const std::string origin = file->path().filename();
   if (FormatOf(file->path()) == GraphFormat::kBinary) {
-    Result<Graph> graph = ReadBinary(file, weights, ops, origin);
+    Result<Graph> graph = ReadBinary(file, weights, ops);
     // tf.io.write_graph writes text by default, whatever the file is called.
     if (graph.ok() || !IsText(*file)) return graph;
   }
   WEIR_ASSIGN_OR_RETURN(const std::string text, file->Read(0, file->size()));
-  return Parse(text, GraphFormat::kText, ops, origin);
+  return Parse(text, GraphFormat::kText, ops, file->path());
 }
 
 Result<Graph> ParseGraphDef(std::string_view bytes, GraphFormat format, const OpTable& ops) {

@@ -38,7 +38,7 @@ class Names {
   std::string Of(Value value) const {
     if (IsParameter(value.node)) return value.node->name;
     const OpDef* saved = IsSavedInPieces(*value.node) ? &kIdentityOp : value.node->op;
-    return NameInFunction(Of(value.node), saved, value.index);
+    return NameInFunction(Of(value.node), saved, value.index, value.node->attrs);
   }
 
  private:
@@ -100,13 +100,16 @@ Status LibraryWriter::EncodeBody(const Function& function, proto::FunctionDef& m
   for (const Value& parameter : function.parameters) {
     Declare(parameter.node->name, parameter.dtype(), *signature.add_input_arg());
   }
+  const auto spell = [](const std::string& node, const OpDef* op, int index) {
+    return NameInFunction(node, op, index);
+  };
   for (const Node* node : nodes) {
     if (names.IsParameter(node)) continue;
     NodeRecord record{names.Of(node), node->op_name, {}, node->device, node->attrs};
     for (const Value& input : node->inputs) record.inputs.push_back(names.Of(input));
     for (const Node* control : node->controls) record.inputs.push_back("^" + names.Of(control));
     WEIR_ASSIGN_OR_RETURN(std::vector<NodeRecord> plain,
-                          InPlainOps(*node, std::move(record), NameInFunction));
+                          InPlainOps(*node, std::move(record), spell));
     for (NodeRecord& piece : plain)
       WEIR_RETURN_IF_ERROR(Encode(std::move(piece), *message.add_node_def()));
   }

@@ -4,11 +4,14 @@
 
 #include "weir/core/errors.h"
 #include "weir/graph/function.h"
+#include "weir/graph/hints.h"
 
 namespace weir {
 namespace {
 
 using proto::AttrValue;
+
+constexpr std::string_view kVocabularyOp = "InitializeTableFromTextFileV2";
 
 template <typename T>
 Result<Attr> ToAttr(const Result<T>& value) {
@@ -105,8 +108,21 @@ NodeRecord DecodeNode(proto::NodeDef message, const FileExcerpt& source) {
                                        : OpaqueAttr{value.SerializeAsString(),
                                                     std::string(attr.status().message())});
   }
+  if (node.op == "ReadFile" || node.op == "WriteFile" || node.op == kVocabularyOp)
+    node.attrs[std::string(kModelPathHint)] = std::string();
   return node;
 }
+
+void AllowAssets(std::span<NodeRecord> nodes, const std::filesystem::path& model) {
+  std::error_code error;  // The path is then empty, which allows nothing.
+  for (NodeRecord& node : nodes) {
+    if (node.op == kVocabularyOp)
+      node.attrs[std::string(kModelPathHint)] =
+          std::filesystem::absolute(model, error).lexically_normal().native();
+  }
+}
+
+void AllowAnyFile(NodeRecord& node) { node.attrs.erase(std::string(kModelPathHint)); }
 
 Status EncodeNode(const NodeRecord& node, proto::NodeDef& message) {
   message.set_name(node.name);
@@ -114,6 +130,7 @@ Status EncodeNode(const NodeRecord& node, proto::NodeDef& message) {
   message.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
   message.set_device(node.device);
   for (const auto& [name, attr] : node.attrs) {
+    if (name == kModelPathHint) continue;
     AttrEncoder encoder{(*message.mutable_attr())[name]};
     std::visit(encoder, attr);
     WEIR_RETURN_IF_ERROR(encoder.status);

@@ -1,21 +1,23 @@
+// Inside one of TensorFlow's functions an output is "node:name:index", where a name may stand for a
+// list. An op that Weir lacks is null, and has one list with the usual name.
+
 #ifndef WEIR_FORMATS_TENSORFLOW_OUTPUT_NAMES_H_
 #define WEIR_FORMATS_TENSORFLOW_OUTPUT_NAMES_H_
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "weir/graph/op_def.h"
 
 namespace weir {
 
-// Inside one of TensorFlow's functions an output is "node:name:index". These are an op's names, in
-// order. With several, each is one tensor, and a sole name may stand for a list. An op that Weir
-// lacks is null, and has the usual name.
-std::vector<std::string_view> OutputNames(const OpDef* op);
+// The position among a node's outputs of the first that has this name.
+int64_t FirstOutputNamed(std::string_view name, const OpDef* op, const Attrs& attrs);
 
-// How the nodes of a function write output `index` of a node, as in "split:output:1".
-std::string NameInFunction(std::string_view node, const OpDef* op, int index);
+// How the nodes of a function write output `index` of a node, as in "split:output:1". Only an op
+// with a list before its last output needs the attributes.
+std::string NameInFunction(std::string_view node, const OpDef* op, int index,
+                           const Attrs& attrs = {});
 
 }  // namespace weir
 

@@ -154,6 +154,7 @@ Result<std::vector<NodeRecord>> RestoreVariables(std::vector<NodeRecord> nodes,
   WeightReader weights;
   SavedVariables variables(meta, SavedModelFileIn(folder), weights);
   variables.Declare(nodes);
+  AllowAssets(nodes, SavedModelFileIn(folder));
   std::vector<std::string> all, usable, reads;
   for (const NodeRecord& node : nodes) {
     all.push_back(node.name);

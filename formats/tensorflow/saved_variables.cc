@@ -6,6 +6,8 @@
 
 #include "weir/core/budget.h"
 #include "weir/core/errors.h"
+#include "weir/formats/tensorflow/node_proto.h"
+#include "weir/formats/tensorflow/saved_tables.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/control_ops.h"
 #include "weir/graph/hints.h"
@@ -154,17 +156,23 @@ std::string AddConstant(NodeList& nodes, std::string name, const ConstantPtr& va
   return name;
 }
 
-// An init op may need an op that Weir lacks, as for a table, or a placeholder for an asset's path.
-// Such an obstacle matters only to the variables whose writes depend on it.
+// An init op may need an op that Weir lacks, or a placeholder. Such an obstacle matters only to
+// the variables and the tables whose writes depend on it.
 struct Runnable {
   std::vector<Output> targets;
-  std::map<std::string, std::string> obstacles;  // From those variables' names to the nodes'.
+  std::map<std::string, std::string> obstacles;        // From those variables' names to the nodes'.
+  std::map<std::string, std::string> table_obstacles;  // From those tables' nodes.
 };
 
-Runnable RunnablePartOf(const Graph& graph, const std::string& init_op) {
+Runnable RunnablePartOf(const Graph& graph, const std::vector<std::string>& names) {
   Runnable runnable;
+  std::vector<const Node*> roots;
+  for (const std::string& name : names) {
+    if (const Node* root = GraphAccess::State(graph)->Find(SplitOutputName(name).first))
+      roots.push_back(root);
+  }
   absl::flat_hash_map<const Node*, const Node*> obstacles, variables;
-  for (const Node* node : PostOrder(GraphAccess::State(graph)->nodes()).nodes) {
+  for (const Node* node : PostOrder(roots).nodes) {
     std::vector<const Node*> needed;
     InputsAndControls(*node, needed);
     const bool unsupported =
@@ -180,9 +188,12 @@ Runnable RunnablePartOf(const Graph& graph, const std::string& init_op) {
     const Node* variable = passes_on ? variables[node->inputs[0].node] : nullptr;
     variables[node] = IsVariable(*node) && node->inferred ? node : variable;
     if (obstacle == nullptr) {
-      if (writes != 0 || node->name == init_op) runnable.targets.push_back(Value{node}.output());
+      if (writes != 0 || WritesTable(node->op_name) || std::ranges::count(roots, node) != 0)
+        runnable.targets.push_back(Value{node}.output());
       continue;
     }
+    if (WritesTable(node->op_name) && !node->inputs.empty())
+      runnable.table_obstacles[node->inputs[0].node->name] = obstacle->name;
     for (const Value& input : node->inputs | std::views::take(writes)) {
       const Node* blocked = variables[input.node];
       if (blocked != nullptr) runnable.obstacles[InfoOf(*blocked).name] = obstacle->name;
@@ -208,6 +219,7 @@ void SavedVariables::Declare(std::span<NodeRecord> nodes) const {
     node.attrs["shared_name"] = name == kAnonymous ? node.name : name;
   }
   SeparateContainers(nodes);
+  BindAssets(meta_, nodes);
 }
 
 void SavedVariables::FollowRestoreOp(NodeList& nodes) const {
@@ -224,7 +236,8 @@ Result<std::map<int, std::string>> SavedVariables::NodesOfObjects(NodeList& node
 }
 
 Status SavedVariables::FollowInitOp(NodeList& nodes, const OpTable& ops, const Backend& backend) {
-  if (!OnlyAssigns(nodes, init_op_)) {
+  const auto is_table = [](const NodeRecord& node) { return NamesTable(node.op); };
+  if (!OnlyAssigns(nodes, init_op_) || std::ranges::any_of(nodes.all(), is_table)) {
     return RunInitOp(nodes, ops, backend).WithContext(absl::StrCat("its init op '", init_op_, "'"));
   }
   FollowAssignments(nodes, init_op_);
@@ -232,18 +245,26 @@ Status SavedVariables::FollowInitOp(NodeList& nodes, const OpTable& ops, const B
 }
 
 Status SavedVariables::RunInitOp(NodeList& nodes, const OpTable& ops, const Backend& backend) {
-  WEIR_RETURN_IF_ERROR(Read(nodes, {init_op_}));
+  const std::vector<std::string> restorers = TableWritersOf(nodes, restore_op());
+  std::vector<std::string> roots = restorers;
+  roots.push_back(init_op_);
+  WEIR_RETURN_IF_ERROR(Read(nodes, roots));
   GraphRecord record;
-  for (const std::string& name : nodes.NeededBy({init_op_}))
-    record.nodes.push_back(*nodes.Find(name));
+  for (const std::string& name : nodes.NeededBy(roots)) record.nodes.push_back(*nodes.Find(name));
+  AllowAssets(record.nodes, model_);
   WEIR_ASSIGN_OR_RETURN(const Graph graph,
                         Import(std::move(record), ops, model_.filename().native()));
   const Session session = MakeSession(graph, {.threads = 1, .limits = CurrentLimits()}, backend);
-  const Runnable runnable = RunnablePartOf(graph, init_op_);
-  WEIR_RETURN_IF_ERROR(session.Run({}, {}, runnable.targets).status());
-
-  // A run that needs a blocked variable tries to compute its obstacle, and reports that.
-  std::map<std::string, std::string> values = runnable.obstacles;
+  // A run that needs a blocked variable or table tries to compute its obstacle, and reports that.
+  std::map<std::string, std::string> values;
+  for (const std::vector<std::string>& step : {restorers, {init_op_}}) {
+    Runnable runnable = RunnablePartOf(graph, step);
+    WEIR_RETURN_IF_ERROR(session.Run({}, {}, runnable.targets).status());
+    values.merge(runnable.obstacles);
+    for (const auto& [table, obstacle] : runnable.table_obstacles)
+      nodes.Find(table)->inputs.push_back("^" + obstacle);
+  }
+  WEIR_RETURN_IF_ERROR(KeepTables(graph, session, ops, nodes));
   for (const std::string& name : session.store().names()) {
     if (values.contains(name)) continue;
     WEIR_ASSIGN_OR_RETURN(Tensor value, session.store().Get(name));

@@ -1,5 +1,5 @@
 // A SavedModel restores and initialises its variables by running ops that write to them. Here each
-// variable instead gets the outcome as its initial value, and so no op reads a file.
+// variable instead gets the outcome as its initial value, and so no run reads a file.
 
 #ifndef WEIR_FORMATS_TENSORFLOW_SAVED_VARIABLES_H_
 #define WEIR_FORMATS_TENSORFLOW_SAVED_VARIABLES_H_
@@ -31,6 +31,7 @@ class SavedVariables {
   // any that include those two ops, with calls inlined.
 
   // Gives the variables their names in the store, and what the collections say of them.
+  // It also binds the assets.
   void Declare(std::span<NodeRecord> nodes) const;
 
   // Makes each variable's initial value what the restore op assigns to it.
@@ -39,7 +40,8 @@ class SavedVariables {
   // The variable for each position in the object graph that is one.
   Result<std::map<int, std::string>> NodesOfObjects(NodeList& nodes);
 
-  // An init op that only assigns is followed in the same way. Any other is run.
+  // An init op that only assigns is followed in the same way. Any other is run, and so is
+  // whatever fills a table.
   Status FollowInitOp(NodeList& nodes, const OpTable& ops, const Backend& backend);
 
   // Reads the saved values that `roots` need, which become constants.

@@ -6,7 +6,7 @@
 
 #include "google/protobuf/io/coded_stream.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/io/masked_crc.h"
 
 namespace weir {

@@ -24,6 +24,7 @@ std::span<const CpuKernels> CopyKernels();
 std::span<const CpuKernels> ElementwiseKernels();
 std::span<const CpuKernels> EncodedGatherKernels();
 std::span<const CpuKernels> FindKeysKernels();
+std::span<const CpuKernels> FourierKernels();
 std::span<const CpuKernels> GatherKernels();
 std::span<const CpuKernels> GroupedAttentionKernels();
 std::span<const CpuKernels> HostFunctionKernels();

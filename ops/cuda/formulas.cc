@@ -38,6 +38,7 @@ constexpr Formula kFormulas[] = {
     {"Equal", "$0 == $1"},
     {"Erf", "erf($0)"},
     {"Erfc", "erfc($0)"},
+    {"Lgamma", "lgamma($0)"},
     {"Exp", "exp($0)"},
     {"Expm1", "expm1($0)"},
     {"Floor", "floor($0)"},

@@ -12,6 +12,7 @@ namespace weir {
 std::span<const OpDef> ActivationOps();
 std::span<const OpDef> AttentionOps();
 std::span<const OpDef> ClassicalOps();
+std::span<const OpDef> FourierOps();
 std::span<const OpDef> LayerNormOps();
 std::span<const OpDef> RecurrenceOps();
 

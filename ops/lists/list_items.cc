@@ -144,6 +144,14 @@ Result<Tensor> GetItem(const TensorList& list, int64_t index, DType dtype, const
 
 Result<Tensor> StackItems(const TensorList& list, std::span<const int64_t> indices, DType dtype,
                           const Shape& shape) {
+  if (dtype == kVariant) {
+    auto batch = std::make_shared<TensorList>();
+    batch->depth = list.depth;
+    for (const int64_t index : indices) {
+      WEIR_ASSIGN_OR_RETURN(batch->items.emplace_back(), GetItem(list, index, dtype, {}));
+    }
+    return BoxBatch(std::move(batch));
+  }
   Shape sizes = shape;
   for (const int64_t index : indices) {
     WEIR_RETURN_IF_ERROR(CheckIndex(list, index));
@@ -197,6 +205,10 @@ Status ConcatItems(const TensorList& list, DType dtype, Shape shape,
 
 Result<std::vector<Tensor>> Unstacked(const Tensor& x) {
   if (x.shape().rank() == 0) return InvalidArgument("a scalar cannot be cut into items");
+  if (x.dtype() == kVariant) {
+    WEIR_ASSIGN_OR_RETURN(const TensorList* batch, Unbox<TensorList>(x));
+    return std::vector(batch->items.begin(), batch->items.end());
+  }
   TensorList list;
   WEIR_RETURN_IF_ERROR(Resize(list, x.shape()[0]));
   const Shape shape = AxesFrom(x.shape(), 1);

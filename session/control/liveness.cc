@@ -4,8 +4,36 @@
 
 #include "weir/graph/dataflow_ops.h"
 #include "weir/graph/hints.h"
+#include "weir/graph/order.h"
 
 namespace weir {
+namespace {
+
+// A caller who feeds the result of a model's preprocessing leaves its input out. The checks and the
+// lookups that read that input then cannot run, though control edges ask for them.
+absl::flat_hash_set<const Node*> FindBypassed(const Request& request, const Fed& fed) {
+  std::vector<const Node*> roots;
+  for (const Value& feed : request.feeds) {
+    if (!feed.node->inputs.empty()) roots.push_back(feed.node);
+  }
+  absl::flat_hash_set<const Node*> bypassed;
+  for (const Node* node : PostOrder(roots).nodes) {
+    if (node->op == &kPlaceholderOp && !fed.Has({node})) bypassed.insert(node);
+  }
+  if (bypassed.empty()) return bypassed;
+  const auto is_lacking = [&](Value input) {
+    return !fed.Has(input) && bypassed.contains(input.node);
+  };
+  for (const Node* node : PostOrder(roots[0]->graph->nodes()).nodes) {
+    if (std::ranges::any_of(node->inputs, is_lacking)) bypassed.insert(node);
+  }
+  absl::erase_if(bypassed, [](const Node* node) {
+    return node->op != nullptr && node->op->traits.writes != 0;
+  });
+  return bypassed;
+}
+
+}  // namespace
 
 Value Tapped(const Control& control, const Tap::Step& step) {
   if (step.function < 0 || step.function >= std::ssize(control.functions)) return {};
@@ -28,6 +56,7 @@ bool Liveness::Trains() const {
 std::unique_ptr<Liveness> Liveness::InPhase(const Request& request, Phase phase) {
   std::unique_ptr<Liveness> liveness(new Liveness(phase));
   liveness->fed_ = Fed(request);
+  liveness->bypassed_ = FindBypassed(request, liveness->fed_);
   const bool keeps_sizes = std::ranges::all_of(request.feeds, [](Value feed) {
     const Node& node = *feed.node;
     if (kIndices.contains(feed.dtype())) return node.op == &kPlaceholderOp;  // It may be a shape.
@@ -71,7 +100,9 @@ void Liveness::ForEachNeed(const Node& node, const Visit& visit) const {
   const auto need = [&](const Node* other, int output) {
     if (!IsFed(other, output)) visit(other, output);
   };
-  for (const Node* control : node.controls) need(control, Need::kWhole);
+  for (const Node* control : node.controls) {
+    if (!bypassed_.contains(control)) need(control, Need::kWhole);
+  }
   const Call* call = CallOf(node);
   const int first_argument = call ? node.params.as<Control>().first_argument() : 0;
   const std::optional<Value> choice = ChoiceOf(node);

@@ -78,6 +78,7 @@ class Liveness {
 
   const Phase phase_;
   Fed fed_;
+  absl::flat_hash_set<const Node*> bypassed_;  // No control edge makes one of these needed.
   std::vector<std::string_view>
       shortcuts_;  // The hints that make an IdentityN give its second input.
 

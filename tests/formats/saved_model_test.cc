@@ -2,7 +2,7 @@
 #include <numeric>
 #include <thread>
 
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/io/masked_crc.h"
 #include "weir/formats/tensorflow/sorted_table.h"
 #include "weir/formats/tensorflow/tensor_slice.h"

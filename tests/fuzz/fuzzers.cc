@@ -12,7 +12,7 @@
 #include "weir/core/budget.h"
 #include "weir/core/disk_cache.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/onnx/ops/op_table.h"
 #include "weir/formats/tensorflow/bundle.h"
 #include "weir/ops/tune/timing_harness.h"

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/ops/tune/database.h"
 #include "weir/tools/tuning/assessment.h"
 #include "weir/tools/tuning/fit.h"

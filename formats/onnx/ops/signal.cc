@@ -4,8 +4,8 @@
 
 #include "weir/formats/onnx/ops/arrays.h"
 #include "weir/formats/onnx/ops/op_table.h"
+#include "weir/ops/fused/fourier.h"
 #include "weir/ops/gather.h"
-#include "weir/ops/matmul.h"
 
 namespace weir::onnx {
 namespace {
@@ -26,31 +26,18 @@ Lowered LowerHammingWindow(Call& call) {
   return CosineWindow(call, call.Float("alpha", 0.54F), call.Float("beta", 0.46F), 0);
 }
 
-// The first `count` frequencies of the transform of length `length` along the last axis but one, as
-// a product with a matrix. That takes quadratic time, which suits the short frames of audio.
-Output Transform(const Call& call, const Output& x, const Output& length, const Output& count,
-                 bool inverse) {
-  const Output samples = Minimum(Dim(x, -2), length), parts = Dim(x, -1);
-  const Output steps = FloorMod(ExpandDims(Iota(call, samples), 1) * Iota(call, count), length);
-  const Output angles = Cast(steps, kFloat64) * (inverse ? kTurn : -kTurn) / Cast(length, kFloat64);
-  const Output cos = Cos(angles), sin = Sin(angles);
-  // [samples, parts, frequencies, 2]
-  Output matrix = Stack({Stack({cos, sin}, -1), Stack({-sin, cos}, -1)}, 1);
-  matrix = SliceAlong(call, inverse ? matrix / Cast(length, kFloat64) : matrix, 1, call.Scalar(0),
-                      parts);
-  const Output signal = SliceAlong(call, x, x.shape().rank() - 2, call.Scalar(0), samples);
-  const Output product =
-      MatMul(Reshaped(call, signal, Stack({Prod(Dims(x, 0, -2), 0), samples * parts})),
-             Reshaped(call, CastTo(matrix, x.dtype()), Stack({samples * parts, count * 2})));
-  return Reshaped(call, product, Join({Dims(x, 0, -2), count, call.Scalar(2)}));
+// Along the last axis but one. An inverse one that is one-sided gives real numbers.
+Output Transform(const Output& x, const Output& length, const FourierOptions& options) {
+  const Output size = Cast(length, kInt32);
+  if (!options.inverse) return Fourier(WithLength(x, -2, size), options);
+  const Output sums = options.one_sided ? ExpandDims(RealFromSpectrum(x, size), -1)
+                                        : Fourier(WithLength(x, -2, size), options);
+  return sums / Cast(length, x.dtype());
 }
-
-Output OneSide(const Output& length) { return FloorDiv(length, 2) + 1; }
 
 Lowered LowerDft(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(call.input(0), 2));
   const bool inverse = call.Flag("inverse"), one_sided = call.Flag("onesided");
-  if (inverse && one_sided) return Unimplemented("that is inverse and one-sided");
   const std::optional<Ints> given = call.has(2)
                                         ? call.Integers(AsScalar(call.input(2)))
                                         : Ints{call.Int("axis", call.opset() < 20 ? 1 : -2)};
@@ -59,8 +46,10 @@ Lowered LowerDft(Call& call) {
   if (axis == rank - 1) return InvalidArgument("its axis is that of the real and imaginary parts");
   const Output x = MoveAxis(Widened(call.input(0)), axis, rank - 2);
   WEIR_RETURN_IF_ERROR(x.status());
-  const Output length = call.has(1) ? CastTo(AsScalar(call.input(1)), kInt64) : Dim(x, -2);
-  const Output y = Transform(call, x, length, one_sided ? OneSide(length) : length, inverse);
+  const Output length = call.has(1)            ? CastTo(AsScalar(call.input(1)), kInt64)
+                        : inverse && one_sided ? (Dim(x, -2) - 1) * 2
+                                               : Dim(x, -2);
+  const Output y = Transform(x, length, {inverse, one_sided});
   return CastTo(MoveAxis(y, rank - 2, axis), call.input(0).dtype());
 }
 
@@ -77,8 +66,7 @@ Lowered LowerStft(Call& call) {
       Gather(Knowing(x, Shape::UnknownSizes(3)), ExpandDims(starts, 1) + Iota(call, length), {1});
   if (call.has(2)) frames = frames * AlongAxis(Widened(call.input(2)), 0, 2);
   WEIR_RETURN_IF_ERROR(frames.status());
-  const Output count = call.Flag("onesided", true) ? OneSide(length) : length;
-  return CastTo(Transform(call, frames, length, count, /*inverse=*/false), call.input(0).dtype());
+  return CastTo(Fourier(frames, {.one_sided = call.Flag("onesided", true)}), call.input(0).dtype());
 }
 
 constexpr OpRow kSignalRows[] = {

@@ -8,12 +8,14 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/fused/classical.h"
 #include "weir/ops/gather.h"
+#include "weir/ops/host/text/families.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
 #include "weir/ops/rearrange.h"
 #include "weir/ops/repeat.h"
 #include "weir/ops/reshape.h"
 #include "weir/ops/scatter.h"
+#include "weir/ops/search.h"
 
 namespace weir::onnx {
 namespace {
@@ -117,7 +119,37 @@ Lowered LowerTfIdfVectorizer(Call& call) {
   return counts * Tensor::Of(weights, {width});
 }
 
-constexpr OpRow kTextRows[] = {{"TfIdfVectorizer", 1, LowerTfIdfVectorizer}};
+// The input is [words] or [1, words]. If every word is dropped, one empty string is left.
+Lowered LowerStringNormalizer(Call& call) {
+  call.Ignore("locale");
+  const std::string action = call.String("case_change_action", "NONE");
+  if (action != "NONE" && action != "LOWER" && action != "UPPER")
+    return InvalidArgument("case_change_action is '", action, "'");
+  WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(call.input(0), 1));
+  Output words = Knowing(rank == 1 ? call.input(0) : Squeeze(call.input(0), {0}), {kAny});
+  const bool exact = call.Flag("is_case_sensitive");
+  if (const auto listed = call.Optional<std::vector<std::string>>("stopwords", {});
+      !listed.empty()) {
+    const Output stops = Const(call.graph(), Tensor::Of(listed, {std::ssize(listed)}));
+    words =
+        GatherNd(words, Where(Less(exact ? FindKeys(words, stops)
+                                         : FindKeys(host::LowerCase(words), host::LowerCase(stops)),
+                                   0)));
+  }
+  if (action != "NONE") words = action == "LOWER" ? host::LowerCase(words) : host::UpperCase(words);
+  words = Concat({words, Fill(Maximum(1 - ShapeOf(words), 0), Tensor::Scalar(std::string()))}, 0);
+  return rank == 1 ? words : ExpandDims(words, 0);
+}
+
+constexpr OpRow kTextRows[] = {
+    {"RegexFullMatch", 1,
+     [](Call& call) -> Lowered {
+       return host::FullyMatches(call.input(0), call.String("pattern", ""));
+     }},
+    {"StringConcat", 2, [](Call& call) -> Lowered { return call.input(0) + call.input(1); }},
+    {"StringNormalizer", 1, LowerStringNormalizer},
+    {"TfIdfVectorizer", 1, LowerTfIdfVectorizer},
+};
 
 }  // namespace
 

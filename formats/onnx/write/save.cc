@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/errors.h"
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 #include "weir/formats/onnx/write/translate.h"
 #include "weir/proto/onnx.pb.h"
 

@@ -193,70 +193,10 @@ class WhereKernel final : public Kernel {
   Operand input_;
 };
 
-// Measure does the work, and leaves the kept boxes at the front of the scratch.
-class SuppressionKernel final : public Kernel {
- public:
-  static constexpr std::string_view kName = "weir:suppress";
-
-  SuppressionKernel(const Problem& problem, ThreadPool& /*pool*/)
-      : count_(problem.input(1).shape[0]) {
-    needs_.scratch_bytes = (count_ + 1) * sizeof(Entry);
-  }
-
-  Status Measure(const KernelArgs& args, std::span<Shape> shapes) const override {
-    const auto* boxes = args.input<float>(0);
-    const auto* scores = args.input<float>(1);
-    const int64_t limit = *args.input<int32_t>(2);
-    const float most_overlap = *args.input<float>(3);
-    if (limit < 0) return InvalidArgument("the limit is ", limit, " but cannot be negative");
-    if (!(0 <= most_overlap && most_overlap <= 1)) {
-      return InvalidArgument("the threshold of overlap is ", most_overlap, ", not in [0, 1]");
-    }
-    const std::span entries = WriteEntries(kFloat32, scores, args.scratch, count_);
-    std::ranges::sort(entries);
-    int64_t kept = 0;
-    for (const Entry entry : entries) {
-      const auto hides = [&](const Entry& other) {
-        return Overlap(boxes + 4 * other.index, boxes + 4 * entry.index) > most_overlap;
-      };
-      if (kept < limit && scores[entry.index] > *args.input<float>(4) &&
-          std::ranges::none_of(entries.first(kept), hides)) {
-        entries[kept++] = entry;
-      }
-    }
-    entries.data()[kept].index = -1;
-    shapes[0] = {kept};
-    return {};
-  }
-
-  Status Run(const KernelArgs& args) const override {
-    const auto* entries = static_cast<const Entry*>(args.scratch);
-    for (int64_t i = 0; entries[i].index >= 0; ++i)
-      StoreIndex(args.outputs[0], kInt32, i, entries[i].index);
-    return {};
-  }
-
- private:
-  // Intersection over union. A box's corners may come in either order.
-  static float Overlap(const float* a, const float* b) {
-    float area_a = 1, area_b = 1, shared = 1;
-    for (const int axis : {0, 1}) {
-      const auto [a_low, a_high] = std::minmax(a[axis], a[axis + 2]);
-      const auto [b_low, b_high] = std::minmax(b[axis], b[axis + 2]);
-      area_a *= a_high - a_low;
-      area_b *= b_high - b_low;
-      shared *= std::max(std::min(a_high, b_high) - std::max(a_low, b_low), 0.0F);
-    }
-    return area_a > 0 && area_b > 0 ? shared / (area_a + area_b - shared) : 0;
-  }
-
-  int64_t count_;
-};
-
 constexpr CpuKernels kSearchRows[] = {
-    {"InTopKV2", OfferMade<MakeInTopK>},       {"NonMaxSuppressionV3", Offer<SuppressionKernel>},
-    {"TopKV2", OfferMade<MakeTopK>},           {"Unique", Offer<UniqueKernel>},
-    {"UniqueWithCounts", Offer<UniqueKernel>}, {"Where", Offer<WhereKernel>},
+    {"InTopKV2", OfferMade<MakeInTopK>}, {"TopKV2", OfferMade<MakeTopK>},
+    {"Unique", Offer<UniqueKernel>},     {"UniqueWithCounts", Offer<UniqueKernel>},
+    {"Where", Offer<WhereKernel>},
 };
 
 }  // namespace

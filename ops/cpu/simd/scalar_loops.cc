@@ -41,6 +41,13 @@ T TruncateMod(T a, T b) {
   }
 }
 
+// std::lgamma writes the sign to a global.
+template <typename T>
+T LogGamma(T x) {
+  int sign = 0;
+  return static_cast<T>(lgamma_r(x, &sign));
+}
+
 // Whether truncating the quotient rounded it up.
 template <typename T>
 bool RoundedUp(T remainder, T b) {
@@ -137,6 +144,7 @@ constexpr LoopRow<UnaryLoop> kUnaryRows[] = {
     {"Cosh", WEIR_UNARY(kFloats, std::cosh(x))},
     {"Erf", WEIR_UNARY(kFloats, std::erf(x))},
     {"Erfc", WEIR_UNARY(kFloats, std::erfc(x))},
+    {"Lgamma", WEIR_UNARY(kFloats, LogGamma(x))},
     {"Expm1", WEIR_UNARY(kFloats, std::expm1(x))},
     {"Log1p", WEIR_UNARY(kFloats, std::log1p(x))},
     {"Sign", WEIR_UNARY(kSignedNumbers, x > 0   ? 1

@@ -7,6 +7,12 @@
 
 namespace weir {
 
+// Arithmetic on complex numbers => that on their parts.
+Edit SplitComplex(const Node& node, const Uses& uses);
+
+// Adding strings => joining them, and choosing between strings or complex numbers => a gather.
+Edit SpellOutStrings(const Node& node, const Uses& uses);
+
 // Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
 Edit FoldPadding(const Node& node, const Uses& uses);
 

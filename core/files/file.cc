@@ -1,4 +1,4 @@
-#include "weir/formats/io/file.h"
+#include "weir/core/files/file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

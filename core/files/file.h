@@ -1,7 +1,7 @@
 // Reading and writing files. Errors give the system's reason, and leave the path to the caller.
 
-#ifndef WEIR_FORMATS_IO_FILE_H_
-#define WEIR_FORMATS_IO_FILE_H_
+#ifndef WEIR_CORE_FILES_FILE_H_
+#define WEIR_CORE_FILES_FILE_H_
 
 #include <concepts>
 #include <cstddef>
@@ -88,4 +88,4 @@ Status WriteFile(const std::filesystem::path& path, std::span<const std::string_
 
 }  // namespace weir
 
-#endif  // WEIR_FORMATS_IO_FILE_H_
+#endif  // WEIR_CORE_FILES_FILE_H_

@@ -1,0 +1,81 @@
+#ifndef WEIR_OPS_HOST_TABLES_TABLE_H_
+#define WEIR_OPS_HOST_TABLES_TABLE_H_
+
+#include <shared_mutex>
+#include <string_view>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "weir/core/budget.h"
+#include "weir/core/constant.h"
+#include "weir/core/os/fork_safety.h"
+#include "weir/core/resource.h"
+#include "weir/core/tensor.h"
+
+namespace weir::host {
+
+// A map from strings or integers to tensors of one shape. Each call is all or nothing, and any
+// number of threads may find keys at once.
+class Table final : public Resource {
+ public:
+  static constexpr std::string_view kKind = "lookup table";
+
+  struct Type {
+    DType key = kUnknownDType;
+    DType value = kUnknownDType;
+    Shape value_shape;
+    bool is_mutable = false;
+
+    bool operator==(const Type&) const = default;
+  };
+
+  // The first call sets the type. The constants, unless they are null, are what it holds at first.
+  Status Open(const Type& type, const ConstantPtr& first_keys, const ConstantPtr& first_values);
+
+  // These need an open table.
+  const Type& type() const { return type_; }
+
+  // `fallback` is one value, or one for each key. `found` has its dtype, and room for all.
+  Status Find(const Tensor& keys, const Tensor& fallback, Tensor& found) const;
+  int64_t size() const;
+  Status Export(Tensor& keys, Tensor& values) const;
+
+  // Takes the place of all that it holds. The tensors must never change again. A table that is not
+  // mutable accepts only what it has already.
+  Status Import(const Tensor& keys, const Tensor& values);
+  Status Insert(const Tensor& keys, const Tensor& values);
+  Status Remove(const Tensor& keys);
+
+ private:
+  template <typename Key>
+  using Rows = absl::flat_hash_map<Key, int64_t>;
+
+  // The first `used` rows of the two tensors. A row whose key is not in the index is dead.
+  struct Entries {
+    Tensor keys;
+    Tensor values;
+    int64_t used = 0;
+    std::variant<Rows<int64_t>, Rows<std::string_view>> rows;
+    Charge charge;
+  };
+
+  Status CheckKeys(const Tensor& keys) const;
+  Status CheckPairs(const Tensor& keys, const Tensor& values) const;
+  Status CheckMutable() const;
+  Status CheckFilled() const;
+  int64_t Count() const;
+  bool SameValue(const Tensor& a, int64_t row_a, const Tensor& b, int64_t row_b) const;
+  Result<Entries> Indexed(Tensor keys, Tensor values, int64_t used) const;
+  Status CopyLiveRows(int64_t capacity, Tensor& keys, Tensor& values) const;
+  Status Fill(const Tensor& keys, const Tensor& values);
+
+  mutable ForkSafe<std::shared_mutex> mutex_;
+  Type type_;
+  int64_t width_ = 1;  // The elements of a value.
+  bool filled_ = false;
+  Entries entries_;
+};
+
+}  // namespace weir::host
+
+#endif  // WEIR_OPS_HOST_TABLES_TABLE_H_
