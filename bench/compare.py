@@ -72,7 +72,7 @@ def output_of(*command: object, **environment: str) -> str:
 
 def install_python_peers() -> Path:
     folder = Path(output_of(ROOT / "tools/env.sh")).parent / "peers"
-    packages = ["tensorflow-cpu", "onnxruntime", "onnxruntime-genai", "openvino", "numpy"]
+    packages = ["tensorflow-cpu", "onnxruntime", "onnxruntime-genai", "openvino", "onnx", "numpy"]
     installed = folder / ".".join(["", *packages])
     if not installed.exists():
         print(f"Installing {', '.join(packages)} in {folder} (once)", file=sys.stderr)

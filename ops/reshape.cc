@@ -7,10 +7,12 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/graph/sizes.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/families.h"
 #include "weir/ops/geometry/axes.h"
 #include "weir/ops/geometry/broadcast.h"
 #include "weir/ops/gradient_rules.h"
+#include "weir/ops/list.h"
 #include "weir/ops/op_rows.h"
 #include "weir/ops/own_sizes.h"
 
@@ -197,6 +199,12 @@ std::vector<Output> LowerShapeN(const Node& node) {
   return shapes;
 }
 
+// A vector of variants is a list, which no kernel is shown.
+std::vector<Output> LowerShapeOfVariants(const Node& node) {
+  if (node.inputs[0].dtype() != kVariant || node.inputs[0].shape().rank() != 1) return {};
+  return {Cast(ExpandDims(TensorListLength(node.input(0)), 0), node.params.as<DType>())};
+}
+
 Status InferSize(Inference& node) {
   node.AddOutput(node.params<DType>(), {});
   return CheckFits(node.params<DType>(), node.shape(0).num_elements());
@@ -309,6 +317,7 @@ constexpr OpDef kReshapeOps[] = {
      .parse = ParseOutType,
      .infer = InferShapes,
      .traits = {.shape_only = true},
+     .lower = LowerShapeOfVariants,
      .no_gradient = kGivesIntegers},
     {.name = "ShapeN",
      .schema = {"input: T*N -> output: out_type*N; out_type: type = int32", kAllDTypes},

@@ -320,7 +320,7 @@ class Importer {
                      const std::vector<Output>& inputs, std::vector<Output>& causes) {
     const OpRow* row = FindRow(statement.op);
     if (row == nullptr) return Unimplemented("");
-    if (frame.opset < 1 && !row->op.empty() && !row->op.starts_with("ai.onnx.ml."))
+    if (frame.opset < 1 && !row->op.empty() && !row->op.starts_with("ai.onnx."))
       return InvalidArgument("the model does not import the standard ops");
     absl::flat_hash_set<const Body*> visited;
     const auto inliner = [&](const Body& body, const std::vector<Output>& arguments) -> Lowered {

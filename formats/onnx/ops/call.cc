@@ -134,6 +134,10 @@ std::optional<Output> Call::Setting(std::string_view name, int position, int64_t
   return has(position) ? std::optional(Fold(input(position))) : std::nullopt;
 }
 
+Output Call::Add(std::string_view op, const std::vector<Input>& inputs, Attrs attrs) const {
+  return AddNode(*context_.ops.Find(op), inputs, std::move(attrs));
+}
+
 Output Call::Scalar(int64_t number) const { return Const(graph(), Tensor::Scalar(number)); }
 
 Output Call::Vector(const Ints& numbers) const {

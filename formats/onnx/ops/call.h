@@ -130,6 +130,9 @@ class Call {
   // `position`. It is folded.
   std::optional<Output> Setting(std::string_view name, int position, int64_t since);
 
+  // A node of one of the engine's ops that has no builder.
+  Output Add(std::string_view op, const std::vector<Input>& inputs, Attrs attrs = {}) const;
+
   // Constants of int64.
   Output Scalar(int64_t number) const;
   Output Vector(const Ints& numbers) const;

@@ -1,4 +1,4 @@
-// NonMaxSuppression, for each class of each image in turn.
+// The two ends of a detector: decoding an image, and choosing among boxes.
 
 #include <limits>
 
@@ -18,6 +18,7 @@ Output Corners(const Output& boxes) {
   return Concat({parts[0] - parts[1] / 2, parts[0] + parts[1] / 2}, -1);
 }
 
+// For each class of each image in turn.
 Lowered LowerNonMaxSuppression(Call& call) {
   const Output boxes = call.Flag("center_point_box") ? Corners(call.input(0)) : call.input(0);
   const Output scores = call.input(1), classes = Dim(scores, 1);
@@ -40,7 +41,22 @@ Lowered LowerNonMaxSuppression(Call& call) {
   return TensorListConcat(lists[0], {kInt64, {kAny, 3}});
 }
 
-constexpr OpRow kDetectionRows[] = {{"NonMaxSuppression", {2, 5}, LowerNonMaxSuppression}};
+Lowered LowerImageDecoder(Call& call) {
+  const std::string format = call.String("pixel_format", "RGB");
+  const Output rgb = call.Add("WeirDecodeImage", {call.input(0)});
+  if (format == "RGB") return rgb;
+  if (format == "BGR") return Reverse(rgb, {2});
+  if (format != "Grayscale") return InvalidArgument("pixel_format is '", format, "'");
+  // The weights of ITU-R BT.601, in 16 bits.
+  return Cast(
+      RightShift(
+          Sum(Cast(rgb, kInt32) * Tensor::Of({19595, 38470, 7471}, {3}), 2, kKeepDims) + (1 << 15),
+          16),
+      kUInt8);
+}
+
+constexpr OpRow kDetectionRows[] = {{"ImageDecoder", 1, LowerImageDecoder},
+                                    {"NonMaxSuppression", {2, 5}, LowerNonMaxSuppression}};
 
 }  // namespace
 

@@ -22,6 +22,7 @@ const std::map<std::string_view, const OpRow*>& Rows() {
              LinearModelRows(),
              MovementRows(),
              NormalizationRows(),
+             OptimiserRows(),
              PatchRows(),
              PoolingRows(),
              ProductRows(),

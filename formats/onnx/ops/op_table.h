@@ -32,6 +32,7 @@ std::span<const OpRow> IndexingRows();
 std::span<const OpRow> LinearModelRows();
 std::span<const OpRow> MovementRows();
 std::span<const OpRow> NormalizationRows();
+std::span<const OpRow> OptimiserRows();
 std::span<const OpRow> PatchRows();
 std::span<const OpRow> PoolingRows();
 std::span<const OpRow> ProductRows();

@@ -134,6 +134,11 @@ Lowered LowerEinsum(Call& call) {
 }
 
 constexpr OpRow kProductsRows[] = {
+    {"Det", 1,
+     [](Call& call) -> Lowered {
+       return CastTo(call.Add("MatrixDeterminant", {Widened(call.input(0))}),
+                     call.input(0).dtype());
+     }},
     {"Einsum", {1, kMany}, LowerEinsum},
     {"Gemm", {2, 3}, LowerGemm},
     {"MatMul", 2, LowerMatMul},

@@ -38,19 +38,23 @@ Output Transform(const Output& x, const Output& length, const FourierOptions& op
 Lowered LowerDft(Call& call) {
   WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(call.input(0), 2));
   const bool inverse = call.Flag("inverse"), one_sided = call.Flag("onesided");
-  const std::optional<Ints> given = call.has(2)
-                                        ? call.Integers(AsScalar(call.input(2)))
-                                        : Ints{call.Int("axis", call.opset() < 20 ? 1 : -2)};
-  if (!given) return Unimplemented("along an axis that is not a constant");
-  WEIR_ASSIGN_OR_RETURN(const int axis, ResolveAxis(given->front(), rank));
-  if (axis == rank - 1) return InvalidArgument("its axis is that of the real and imaginary parts");
-  const Output x = MoveAxis(Widened(call.input(0)), axis, rank - 2);
+  const Output given = call.has(2) ? CastTo(AsScalar(call.input(2)), kInt64)
+                                   : call.Scalar(call.Int("axis", call.opset() < 20 ? 1 : -2));
+  const Output axis = FromFront(call, given, call.Scalar(rank)),
+               axes = call.Vector(Consecutive(0, rank));
+  if (call.Integers(axis) == Ints{rank - 1})
+    return InvalidArgument("its axis is that of the real and imaginary parts");
+  const Output last = call.Scalar(rank - 2),
+               swapped = WithEntries(
+                   call, axes, Stack({Gather(call.Vector(Consecutive(0, rank - 1)), axis), last}),
+                   Stack({last, axis}));
+  const Output x = Transpose(Widened(call.input(0)), swapped);
   WEIR_RETURN_IF_ERROR(x.status());
   const Output length = call.has(1)            ? CastTo(AsScalar(call.input(1)), kInt64)
                         : inverse && one_sided ? (Dim(x, -2) - 1) * 2
                                                : Dim(x, -2);
   const Output y = Transform(x, length, {inverse, one_sided});
-  return CastTo(MoveAxis(y, rank - 2, axis), call.input(0).dtype());
+  return CastTo(Transpose(y, swapped), call.input(0).dtype());
 }
 
 Lowered LowerStft(Call& call) {
@@ -69,11 +73,31 @@ Lowered LowerStft(Call& call) {
   return CastTo(Fourier(frames, {.one_sided = call.Flag("onesided", true)}), call.input(0).dtype());
 }
 
+// Triangles between frequencies that are evenly spaced in mels, and then rounded down to bins.
+Lowered LowerMelWeightMatrix(Call& call) {
+  WEIR_ASSIGN_OR_RETURN(const DType dtype, call.Type("output_datatype", kFloat32));
+  const auto real = [&](int input) { return CastTo(AsScalar(call.input(input)), kFloat64); };
+  const auto mel = [&](int input) { return Log1p(real(input) / 700); };
+  const Output bands = CastTo(AsScalar(call.input(0)), kInt64),
+               length = CastTo(AsScalar(call.input(1)), kInt64);
+  const auto edges = [&](int shift) {
+    const Output mels =
+        mel(3) + Cast(Iota(call, bands) + shift, kFloat64) * (mel(4) - mel(3)) / (real(0) + 2);
+    return Floor(Expm1(mels) * 700 * (real(1) + 1) / real(2));
+  };
+  const Output low = edges(0), peak = edges(1), high = edges(2),
+               bins = ExpandDims(Cast(Iota(call, FloorDiv(length, 2) + 1), kFloat64), 1);
+  const Output slopes = Select(Less(bins, peak), DivNoNan(bins - low, peak - low),
+                               DivNoNan(high - bins, high - peak));
+  return CastTo(Select(Equal(bins, peak), 1, Relu(slopes)), dtype);
+}
+
 constexpr OpRow kSignalRows[] = {
     {"BlackmanWindow", 1, [](Call& call) { return CosineWindow(call, 0.42, 0.5, 0.08); }},
     {"DFT", {1, 3}, LowerDft},
     {"HammingWindow", 1, LowerHammingWindow},
     {"HannWindow", 1, [](Call& call) { return CosineWindow(call, 0.5, 0.5, 0); }},
+    {"MelWeightMatrix", 5, LowerMelWeightMatrix},
     {"STFT", {2, 4}, LowerStft},
 };
 

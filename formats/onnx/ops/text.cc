@@ -8,7 +8,6 @@
 #include "weir/ops/elementwise.h"
 #include "weir/ops/fused/classical.h"
 #include "weir/ops/gather.h"
-#include "weir/ops/host/text/families.h"
 #include "weir/ops/logic.h"
 #include "weir/ops/math.h"
 #include "weir/ops/rearrange.h"
@@ -127,16 +126,20 @@ Lowered LowerStringNormalizer(Call& call) {
     return InvalidArgument("case_change_action is '", action, "'");
   WEIR_ASSIGN_OR_RETURN(const int rank, KnownRank(call.input(0), 1));
   Output words = Knowing(rank == 1 ? call.input(0) : Squeeze(call.input(0), {0}), {kAny});
+  const auto recased = [&](std::string_view op, const Output& x) {
+    return call.Add(op, {x}, {{"encoding", std::string("utf-8")}});
+  };
   const bool exact = call.Flag("is_case_sensitive");
   if (const auto listed = call.Optional<std::vector<std::string>>("stopwords", {});
       !listed.empty()) {
     const Output stops = Const(call.graph(), Tensor::Of(listed, {std::ssize(listed)}));
-    words =
-        GatherNd(words, Where(Less(exact ? FindKeys(words, stops)
-                                         : FindKeys(host::LowerCase(words), host::LowerCase(stops)),
-                                   0)));
+    words = GatherNd(
+        words,
+        Where(Less(exact ? FindKeys(words, stops)
+                         : FindKeys(recased("StringLower", words), recased("StringLower", stops)),
+                   0)));
   }
-  if (action != "NONE") words = action == "LOWER" ? host::LowerCase(words) : host::UpperCase(words);
+  if (action != "NONE") words = recased(action == "LOWER" ? "StringLower" : "StringUpper", words);
   words = Concat({words, Fill(Maximum(1 - ShapeOf(words), 0), Tensor::Scalar(std::string()))}, 0);
   return rank == 1 ? words : ExpandDims(words, 0);
 }
@@ -144,7 +147,8 @@ Lowered LowerStringNormalizer(Call& call) {
 constexpr OpRow kTextRows[] = {
     {"RegexFullMatch", 1,
      [](Call& call) -> Lowered {
-       return host::FullyMatches(call.input(0), call.String("pattern", ""));
+       return call.Add("StaticRegexFullMatch", {call.input(0)},
+                       {{"pattern", call.String("pattern", "")}});
      }},
     {"StringConcat", 2, [](Call& call) -> Lowered { return call.input(0) + call.input(1); }},
     {"StringNormalizer", 1, LowerStringNormalizer},

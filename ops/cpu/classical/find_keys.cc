@@ -14,9 +14,7 @@ int64_t KeyFor(int64_t integer) { return integer; }
 int64_t KeyFor(double number) {
   return std::isnan(number) ? Forest::kLeast : Forest::KeyOf(number);
 }
-const std::string& KeyFor(const std::string& text) {
-  return text;
-}  // NOLINT(bugprone-return-const-ref-from-parameter)
+std::string_view KeyFor(std::string_view text) { return text; }
 
 template <typename T>
 class FindKeysKernel final : public Kernel {

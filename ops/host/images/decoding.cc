@@ -41,6 +41,13 @@ Status InferDecoded(Inference& node) {
 Result<Tensor> DecodeAnyImage(std::string_view bytes, const DecodeOptions& options) {
   if (bytes.starts_with("\xFF\xD8\xFF")) return DecodeJpeg(bytes, options);
   if (bytes.starts_with("\x89PNG")) return DecodePng(bytes, options);
+  constexpr std::pair<std::string_view, std::string_view> kOthers[] = {
+      {"GIF8", "GIF"},        {"BM", "BMP"}, {"RIFF", "WebP"}, {"II*", "TIFF"},
+      {{"MM\0*", 4}, "TIFF"}, {"P5", "PNM"}, {"P6", "PNM"},    {{"\0\0\0\fjP", 6}, "JPEG 2000"}};
+  for (const auto& [start, format] : kOthers) {
+    if (bytes.starts_with(start))
+      return Unimplemented("decoding ", format, " is not implemented. Send a JPEG or a PNG.");
+  }
   return InvalidArgument("the image is neither a JPEG nor a PNG: it starts with ",
                          Quoted(bytes.substr(0, 16)));
 }
@@ -66,7 +73,21 @@ Status DecodeImage(const HostCall& call) {
       });
 }
 
+// ONNX has the file as a vector of bytes.
+Status InferRgb(Inference& node) {
+  node.AddOutput(kUInt8, {kAny, kAny, 3});
+  return Expect(node, 0, "the file", {kAny}).status();
+}
+
+Status DecodeRgb(const HostCall& call) {
+  const std::span bytes = call.in<char>(0);
+  WEIR_ASSIGN_OR_RETURN(call.output(0), DecodeAnyImage({bytes.data(), bytes.size()},
+                                                       {.channels = 3, .accurate = true}));
+  return {};
+}
+
 constexpr OpDef kDecodingOps[] = {
+    Measured<InferRgb, DecodeRgb>("WeirDecodeImage", "file: uint8 -> image: uint8"),
     Measured<InferDecoded, DecodeImage>("DecodeImage",
                                         "contents: string -> image: dtype; channels: int = 0, "
                                         "dtype: type = uint8, expand_animations: bool = true",

@@ -4,7 +4,6 @@
 #define WEIR_OPS_HOST_TEXT_FAMILIES_H_
 
 #include <span>
-#include <string>
 
 #include "weir/graph/op_def.h"
 
@@ -21,11 +20,6 @@ std::span<const OpDef> UnicodeOps();
 
 // The two have one shape.
 Output JoinStrings(const Output& a, const Output& b);
-
-// These take UTF-8.
-Output UpperCase(const Output& x);
-Output LowerCase(const Output& x);
-Output FullyMatches(const Output& x, const std::string& pattern);
 
 }  // namespace weir::host
 

@@ -163,8 +163,4 @@ constexpr OpDef kPatternOps[] = {
 
 std::span<const OpDef> PatternOps() { return kPatternOps; }
 
-Output FullyMatches(const Output& x, const std::string& pattern) {
-  return AddNode(kStaticMatch, {x}, {{"pattern", pattern}});
-}
-
 }  // namespace weir::host

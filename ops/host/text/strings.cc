@@ -137,11 +137,4 @@ constexpr OpDef kStringOps[] = {
 
 std::span<const OpDef> StringOps() { return kStringOps; }
 
-Output UpperCase(const Output& x) {
-  return AddNode(OpNamed(kStringOps, "StringUpper"), {x}, {{"encoding", std::string("utf-8")}});
-}
-Output LowerCase(const Output& x) {
-  return AddNode(OpNamed(kStringOps, "StringLower"), {x}, {{"encoding", std::string("utf-8")}});
-}
-
 }  // namespace weir::host
