@@ -20,7 +20,7 @@ namespace {
 // Whether the engine has the type, with the same bytes for an element.
 bool IsPlain(TF_DataType type) {
   return type > 0 && type <= TF_UINT64 &&
-         (kNumbers | DTypeSet{kBool}).contains(static_cast<DType>(type));
+         (kAllDTypes - DTypeSet{kString}).contains(static_cast<DType>(type));
 }
 
 size_t ElementSize(TF_DataType type) {
@@ -128,7 +128,15 @@ Result<Tensor> ToEngine(const TF_Tensor* tensor) {
   const auto* from = static_cast<const TF_TString*>(tensor->memory.data());
   auto* to = static_cast<std::string*>(copy.mutable_data());
   for (int64_t i = 0; i < copy.num_elements(); ++i) {
-    to[i].assign(TF_TString_GetDataPointer(&from[i]), TF_TString_GetSize(&from[i]));
+    // Either kind of string holds this much in itself, and a copy of a fixed size needs no call.
+    constexpr size_t kShort = 15;
+    const size_t size = TF_TString_GetSize(&from[i]);
+    if (size <= kShort && TF_TString_GetType(&from[i]) == TF_TSTR_SMALL) {
+      std::destroy_at(&to[i]);
+      std::construct_at(&to[i], TF_TString_GetDataPointer(&from[i]), kShort)->erase(size);
+    } else {
+      to[i].append(TF_TString_GetDataPointer(&from[i]), size);
+    }
   }
   return copy;
 }

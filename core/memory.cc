@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -22,10 +23,12 @@ void Add(std::atomic<int64_t>& counter, size_t amount) {
   counter.fetch_add(static_cast<int64_t>(amount), std::memory_order_relaxed);
 }
 
+constexpr size_t kHostAlignment = 64;  // A cache line, and an AVX-512 vector.
+
 class Host final : public Memory {
  public:
   DeviceType type() const override { return kCpu; }
-  size_t alignment() const override { return 64; }  // A cache line, and an AVX-512 vector.
+  size_t alignment() const override { return kHostAlignment; }
 
   void* Allocate(size_t bytes) override {
     // Large weights and arenas are streamed through, and small pages would cost a TLB miss every
@@ -82,6 +85,32 @@ class AllocatedBuffer final : public Buffer {
   Charge charge_;
 };
 
+// The elements of a small host tensor lie in its owner, which halves the time to make and free it.
+template <size_t kMostBytes>
+class SmallBuffer final : public Buffer {
+ public:
+  SmallBuffer(size_t bytes, Charge charge) : charge_(std::move(charge)) {
+    Poison(data() + bytes, storage_.data() + storage_.size() - data() - bytes);
+  }
+
+  Memory* memory() const override { return HostMemory().get(); }
+  std::byte* data() {
+    return storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % kHostAlignment;
+  }
+
+ private:
+  Charge charge_;
+  std::array<std::byte, kMostBytes + kHostAlignment> storage_;
+};
+
+template <size_t kMostBytes>
+Tensor AllocateSmall(DType dtype, const Shape& shape, size_t bytes, Charge charge) {
+  auto buffer = std::make_shared<SmallBuffer<kMostBytes>>(bytes, std::move(charge));
+  void* data = buffer->data();
+  CountAllocation(bytes);
+  return TensorAccess::Wrap(std::move(buffer), data, kCpu, dtype, shape);
+}
+
 }  // namespace
 
 const std::shared_ptr<Memory>& HostMemory() {
@@ -104,6 +133,11 @@ Result<size_t> ByteSize(DType dtype, const Shape& shape) {
 Result<Tensor> Allocate(const std::shared_ptr<Memory>& memory, DType dtype, const Shape& shape) {
   WEIR_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(dtype, shape));
   WEIR_ASSIGN_OR_RETURN(Charge charge, Charge::ForTensor(bytes, memory->type()));
+  if (memory == HostMemory() && dtype != kString && bytes <= 512) {
+    return (bytes <= 32    ? AllocateSmall<32>
+            : bytes <= 256 ? AllocateSmall<256>
+                           : AllocateSmall<512>)(dtype, shape, bytes, std::move(charge));
+  }
   auto buffer = std::make_shared<AllocatedBuffer>(memory, bytes, dtype, std::move(charge));
   void* data = buffer->data();
   if (data == nullptr) {

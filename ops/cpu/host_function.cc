@@ -7,7 +7,7 @@ namespace {
 
 class HostFunctionKernel final : public Kernel {
  public:
-  static constexpr std::string_view kName = "user";
+  static constexpr std::string_view kName = "function";
 
   HostFunctionKernel(const Problem& problem, ThreadPool& /*pool*/) : problem_(problem) {}
 

@@ -33,8 +33,14 @@ Status HostCall::GiveIntegers(int output, std::span<const int64_t> numbers,
 
 Status HostCall::GiveStrings(int output, std::span<const std::string_view> strings) const {
   WEIR_RETURN_IF_ERROR(Make(output, {std::ssize(strings)}));
-  std::ranges::copy(strings, out<std::string>(output).begin());
+  FillStrings(outputs_[output], strings);
   return {};
+}
+
+void FillStrings(Tensor& to, std::span<const std::string_view> strings) {
+  for (std::string* next = ElementsToWrite<std::string>(to).data();
+       const std::string_view text : strings)
+    next++->append(text);
 }
 
 void CopyRun(Tensor& to, int64_t at, const Tensor& from, int64_t first, int64_t count) {

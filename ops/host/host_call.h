@@ -91,6 +91,10 @@ class HostCall {
   std::span<const Operand> declared_;
 };
 
+// For strings that are still empty. Appending takes half the time of assigning, which allows for
+// overlap.
+void FillStrings(Tensor& to, std::span<const std::string_view> strings);
+
 // Between host tensors of one dtype, strings included.
 void CopyRun(Tensor& to, int64_t at, const Tensor& from, int64_t first, int64_t count);
 

@@ -17,6 +17,11 @@ namespace {
 
 constexpr size_t kFramesPerSegment = 8;
 
+// A segment of a few steps on a request's tokens has a shape for each number of them, and making
+// its frame would take longer than running it.
+constexpr size_t kSmallFramesPerSegment = 64;
+constexpr size_t kSmallFrameBytes = 8 << 10;
+
 // Whether the caller gave an output that the result is not in yet, and that it fits.
 bool AwaitsCopy(const Tensor& output, const Tensor& result) {
   return output.ok() && result.ok() && output.data() != result.data() &&
@@ -382,7 +387,9 @@ Result<std::unique_ptr<Frame>> Execution::MakeFrame(int segment) {
 void Execution::DropSpareFrames(int segment) {
   std::vector<KeyedFrame>& frames = frames_[segment];
   const size_t room = program_.runtime->cache().capacity();
-  while (frames.size() > kFramesPerSegment || (frames.size() > 2 && spare_bytes_ > room)) {
+  const size_t most = frames.front().frame->bytes() <= kSmallFrameBytes ? kSmallFramesPerSegment
+                                                                        : kFramesPerSegment;
+  while (frames.size() > most || (frames.size() > 2 && spare_bytes_ > room)) {
     spare_bytes_ -= frames.back().frame->bytes();
     frames.pop_back();
   }

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/indices.h"
 #include "weir/ops/cpu/own_kernel.h"
@@ -55,13 +57,20 @@ class GatherKernel final : public Kernel {
  private:
   // The processor cannot foresee shuffled reads, so both ways ask for their data ahead of time.
   void Pick(const T* block, Indices indices, int64_t first, int64_t count, T* to) const {
+    if (std::is_trivial_v<T> && sizes_.rank() == 1 && width_ % kPerChunk == 0 &&
+        width_ <= 4 * kPerLine) {
+      return indices.dtype == kInt32
+                 ? PickShortRows(block, static_cast<const int32_t*>(indices.data) + first, count,
+                                 to)
+                 : PickShortRows(block, static_cast<const int64_t*>(indices.data) + first, count,
+                                 to);
+    }
     if (width_ == 1 && sizes_.rank() == 1) {
       return indices.dtype == kInt32
                  ? PickElements(block, static_cast<const int32_t*>(indices.data) + first, count, to)
                  : PickElements(block, static_cast<const int64_t*>(indices.data) + first, count,
                                 to);
     }
-    constexpr int64_t kRowsAhead = 16;
     const auto row = [&](int64_t i) {
       return block + PositionOf(indices, first + i, sizes_) * width_;
     };
@@ -86,7 +95,22 @@ class GatherKernel final : public Kernel {
     for (; i < count; ++i) to[i] = block[indices[i]];
   }
 
+  // Such as small embeddings, for which a call to copy each would take longer than the copy.
+  template <typename Index>
+  void PickShortRows(const T* block, const Index* indices, int64_t count, T* to) const {
+    const int64_t width = width_;
+    for (int64_t i = 0; i < count; ++i) {
+      __builtin_prefetch(block + indices[std::min(i + kRowsAhead, count - 1)] * width);
+      for (const T *from = block + indices[i] * width, *end = from + width; from != end;
+           from += kPerChunk, to += kPerChunk) {
+        std::memcpy(static_cast<void*>(to), from, kPerChunk * sizeof(T));
+      }
+    }
+  }
+
+  static constexpr int64_t kRowsAhead = 16;
   static constexpr int64_t kPerLine = 64 / sizeof(T);
+  static constexpr int64_t kPerChunk = kPerLine / 2;
 
   ThreadPool& pool_;
   DType index_dtype_;

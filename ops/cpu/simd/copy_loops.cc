@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "hwy/cache_control.h"
 #include "weir/ops/cpu/simd/targets.h"
@@ -36,6 +37,14 @@ void CopyRows(const void* from, void* to, const Loop& outer, const Loop& inner) 
   for (int64_t row = 0; row < outer.size; ++row) {
     std::copy_n(static_cast<const T*>(from) + row * outer.strides[0], inner.size,
                 static_cast<T*>(to) + row * outer.strides[1]);
+  }
+}
+
+template <typename T, int kSize>
+void CopyShortRows(const void* from, void* to, const Loop& outer, const Loop& /*inner*/) {
+  for (int64_t row = 0; row < outer.size; ++row) {
+    std::memcpy(static_cast<void*>(static_cast<T*>(to) + row * outer.strides[1]),
+                static_cast<const T*>(from) + row * outer.strides[0], kSize * sizeof(T));
   }
 }
 
@@ -207,6 +216,10 @@ CopyLoop Choose(const Loop& outer, const Loop& inner) {
   if (inner.size == 1 && outer.strides == kDense) return &CopyRun<T>;
   if (inner.size == 1 && outer.strides == kFill) return &FillRun<T>;
   if (inner.size > kShortRow && inner.strides == kDense) return &CopyRows<T>;
+  if constexpr (std::is_same_v<T, Word>) {
+    if (inner.size == 4 && inner.strides == kDense) return &CopyShortRows<T, 4>;
+    if (inner.size == 8 && inner.strides == kDense) return &CopyShortRows<T, 8>;
+  }
   if (inner.size > kShortRow && inner.strides == kFill) return &FillRows<T>;
   if (std::is_same_v<T, Word> && inner.size == 3) {
     if (outer.strides == Offsets{3, 1} && inner.strides[0] == 1) return &TransposePixels<true>;

@@ -1,57 +1,54 @@
 #include "weir/ops/host/records/example_reader.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
-#include <utility>
 
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/wire_format_lite.h"
 #include "weir/core/dtype_table.h"
 #include "weir/core/memory.h"
 
 namespace weir::host {
 namespace {
 
-using google::protobuf::internal::WireFormatLite;
-using google::protobuf::io::CodedInputStream;
+// Protobuf's streams cost more to make than a feature's few bytes do to read.
+enum WireType : uint8_t { kVarint = 0, kEightBytes = 1, kDelimited = 2, kFourBytes = 5 };
 
 struct WireField {
-  int number;
-  WireFormatLite::WireType type;
+  uint64_t number;
+  uint64_t type;
   uint64_t integer = 0;
   std::string_view bytes;
 
-  bool IsMessage(int wanted) const {
-    return number == wanted && type == WireFormatLite::WIRETYPE_LENGTH_DELIMITED;
-  }
+  bool IsMessage(uint64_t wanted) const { return number == wanted && type == kDelimited; }
 };
 
-CodedInputStream StreamOf(std::string_view bytes) {
-  return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                          static_cast<int>(bytes.size()));
+[[gnu::always_inline]] inline bool TakeVarint(std::string_view& bytes, uint64_t& value) {
+  value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes[0]);
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) [[likely]]
+      return true;
+  }
+  return false;
 }
 
 // False if the message is malformed, or `visit` gives false.
-bool ForEachField(std::string_view message, const auto& visit) {
-  if (!std::in_range<int>(message.size())) return false;
-  for (CodedInputStream input = StreamOf(message); input.CurrentPosition() < std::ssize(message);) {
-    const uint32_t tag = input.ReadTag();
-    WireField field = {WireFormatLite::GetTagFieldNumber(tag), WireFormatLite::GetTagWireType(tag)};
-    int size = 0;
-    uint32_t bits = 0;
-    if (field.number == 0) return false;
-    if (field.type == WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
-      if (!input.ReadVarintSizeAsInt(&size) || !input.Skip(size)) return false;
-      field.bytes = message.substr(input.CurrentPosition() - size, size);
-    } else if (field.type == WireFormatLite::WIRETYPE_FIXED32) {
-      if (!input.ReadLittleEndian32(&bits)) return false;
-      field.integer = bits;
-    } else if (field.type == WireFormatLite::WIRETYPE_VARINT
-                   ? !input.ReadVarint64(&field.integer)
-                   : !WireFormatLite::SkipField(&input, tag)) {
+[[gnu::always_inline]] inline bool ForEachField(std::string_view message, const auto& visit) {
+  for (uint64_t tag = 0; !message.empty();) {
+    if (!TakeVarint(message, tag) || tag < 8) return false;
+    WireField field = {tag / 8, tag % 8};
+    const bool has_varint = field.type == kDelimited || field.type == kVarint;
+    if (has_varint ? !TakeVarint(message, field.integer)
+                   : field.type != kFourBytes && field.type != kEightBytes)
       return false;
-    }
+    const uint64_t size = field.type == kDelimited   ? field.integer
+                          : has_varint               ? 0
+                          : field.type == kFourBytes ? 4
+                                                     : 8;
+    if (size > message.size()) return false;
+    field.bytes = {message.data(), size};
+    message.remove_prefix(size);
     if (!visit(field)) return false;
   }
   return true;
@@ -64,25 +61,21 @@ bool AppendValues(const WireField& field, std::vector<std::string_view>& values)
 }
 
 bool AppendValues(const WireField& field, std::vector<float>& values) {
-  if (!field.IsMessage(1)) {
-    values.push_back(std::bit_cast<float>(static_cast<uint32_t>(field.integer)));
-    return field.type == WireFormatLite::WIRETYPE_FIXED32;
-  }
   for (size_t at = 0; at + sizeof(float) <= field.bytes.size(); at += sizeof(float))
     std::memcpy(&values.emplace_back(), &field.bytes[at], sizeof(float));
-  return field.bytes.size() % sizeof(float) == 0;
+  return (field.type == kDelimited || field.type == kFourBytes) &&
+         field.bytes.size() % sizeof(float) == 0;
 }
 
 bool AppendValues(const WireField& field, Ints& values) {
-  if (!field.IsMessage(1)) {
+  if (field.type != kDelimited) {
     values.push_back(static_cast<int64_t>(field.integer));
-    return field.type == WireFormatLite::WIRETYPE_VARINT;
+    return field.type == kVarint;
   }
-  for (CodedInputStream input = StreamOf(field.bytes);
-       input.CurrentPosition() < std::ssize(field.bytes);) {
-    uint64_t value = 0;
-    if (!input.ReadVarint64(&value)) return false;
-    values.push_back(static_cast<int64_t>(value));
+  uint64_t value = 0;
+  for (std::string_view packed = field.bytes; !packed.empty();
+       values.push_back(static_cast<int64_t>(value))) {
+    if (!TakeVarint(packed, value)) return false;
   }
   return true;
 }
@@ -96,7 +89,7 @@ Status ReadColumnOf(std::span<const Found> features, FeatureColumn& column) {
   for (const Found& feature : features) {
     DType given = kDTypeOf<T>;
     const bool whole = ForEachField(feature.value_or(""), [&](const WireField& list) {
-      if (list.number >= std::ssize(kByField) || !list.IsMessage(list.number)) return true;
+      if (list.number >= std::size(kByField) || !list.IsMessage(list.number)) return true;
       given = kByField[list.number];
       return given == kDTypeOf<T> && ForEachField(list.bytes, [&](const WireField& field) {
                return field.number != 1 || AppendValues(field, values);
@@ -107,7 +100,11 @@ Status ReadColumnOf(std::span<const Found> features, FeatureColumn& column) {
     column.splits.push_back(std::ssize(values));
   }
   WEIR_ASSIGN_OR_RETURN(column.values, Allocate(HostMemory(), kDTypeOf<T>, {std::ssize(values)}));
-  std::ranges::copy(values, ElementsToWrite<T>(column.values).begin());
+  if constexpr (std::same_as<T, std::string>) {
+    FillStrings(column.values, values);
+  } else {
+    std::ranges::copy(values, ElementsToWrite<T>(column.values).begin());
+  }
   return {};
 }
 
@@ -120,7 +117,16 @@ Result<FeatureIndex> FeatureIndex::Of(std::span<const std::string> records, Part
   index.columns_.reserve(keys.size());
   for (const std::string_view key : keys) index.columns_.emplace(key, index.columns_.size());
   index.found_.resize(index.columns_.size() * records.size());
+  const auto column_of = [&](std::string_view key) {
+    const auto column = index.columns_.find(key);
+    return column == index.columns_.end() ? nullptr
+                                          : &index.found_[column->second * records.size()];
+  };
+  // One program has written them all, so a record's keys mostly come as the last one's did.
+  std::vector<std::pair<std::string_view, Found*>> last_keys;
+  last_keys.reserve(2 * keys.size());
   for (size_t row = 0; row < records.size(); ++row) {
+    size_t place = 0;
     // As in any map, the last entry with a key is the one that counts.
     const auto note = [&](const WireField& entry) {
       if (!entry.IsMessage(1)) return true;
@@ -130,8 +136,10 @@ Result<FeatureIndex> FeatureIndex::Of(std::span<const std::string> records, Part
         if (field.IsMessage(2)) value = field.bytes;
         return true;
       });
-      if (const auto column = index.columns_.find(key); column != index.columns_.end())
-        index.found_[column->second * records.size() + row] = value;
+      if (place == last_keys.size()) last_keys.emplace_back(key, column_of(key));
+      auto& [last, column] = last_keys[place++];
+      if (key != last) column = column_of(last = key);
+      if (column != nullptr) column[row] = value;
       return whole;
     };
     if (!ForEachField(records[row], [&](const WireField& map) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/core/memory.h"
 #include "weir/ops/host/host_rows.h"
 #include "weir/ops/host/records/example_reader.h"
 
@@ -80,20 +81,26 @@ Status WrongCount(int64_t count, const Shape& shape) {
   return InvalidArgument("it has ", Counted(count, "value"), ", but its shape is ", shape);
 }
 
-Status GiveDense(const BatchFeature& feature, const Shape& shape, const Tensor& fallback,
+Status GiveDense(BatchFeature& feature, const Shape& shape, const Tensor& fallback,
                  const HostCall& call, int output) {
-  const FeatureColumn& column = feature.column;
+  FeatureColumn& column = feature.column;
   const int64_t width = shape.num_elements();
+  const auto is_missing = [&](int64_t row) { return feature.found[row].value_or("").empty(); };
   for (int64_t row = 0; row < std::ssize(feature.found); ++row) {
-    if (feature.found[row].value_or("").empty()) {
-      if (fallback.num_elements() != width)
-        return feature.Blame(InvalidArgument("it is missing, and has no default"), row);
-      CopyRun(call.output(output), row * width, fallback, 0, width);
-    } else {
-      if (column.count(row) != width)
-        return feature.Blame(WrongCount(column.count(row), shape), row);
-      CopyRun(call.output(output), row * width, column.values, column.splits[row], width);
-    }
+    if (column.count(row) == width) continue;
+    if (!is_missing(row)) return feature.Blame(WrongCount(column.count(row), shape), row);
+    if (fallback.num_elements() != width)
+      return feature.Blame(InvalidArgument("it is missing, and has no default"), row);
+  }
+  Tensor& dense = call.output(output);
+  if (column.values.num_elements() == dense.num_elements()) {
+    TensorAccess::SetShape(column.values, dense.shape());
+    dense = std::move(column.values);
+    return {};
+  }
+  for (int64_t row = 0; row < std::ssize(feature.found); ++row) {
+    is_missing(row) ? CopyRun(dense, row * width, fallback, 0, width)
+                    : CopyRun(dense, row * width, column.values, column.splits[row], width);
   }
   return {};
 }
@@ -232,11 +239,12 @@ Status CheckDefaults(const Features& features, const Inference& node) {
 
 Status GiveFeatures(const Features& features, std::span<const std::string_view> keys,
                     const HostCall& call) {
-  return GiveAll(features, keys, call, 0, [&](const BatchFeature& feature, int i, int output) {
+  return GiveAll(features, keys, call, 0, [&](BatchFeature& feature, int i, int output) {
     const Shape& shape = features.dense_shapes[i];
     const Tensor& fallback =
         call.input(call.num_inputs() - static_cast<int>(features.dense.size()) + i);
-    return (IsPadded(shape) ? GiveOpenDense : GiveDense)(feature, shape, fallback, call, output);
+    return IsPadded(shape) ? GiveOpenDense(feature, shape, fallback, call, output)
+                           : GiveDense(feature, shape, fallback, call, output);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "weir/ops/host/tables/table.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
 
@@ -11,20 +12,10 @@
 namespace weir::host {
 namespace {
 
-// An index takes about this much for each key.
-constexpr size_t kIndexBytes = 48;
-
-template <typename Rows>
-auto KeysFor(const Rows& /*rows*/, const Tensor& keys) {
-  if constexpr (std::same_as<typename Rows::key_type, int64_t>) {
-    return Integers(keys);
-  } else {
-    return ElementsOf<std::string>(keys);
-  }
+std::string Shown(const Tensor& keys, int64_t i) {
+  return keys.dtype() == kString ? Quoted(ElementsOf<std::string>(keys)[i])
+                                 : absl::StrCat(Integers(keys)[i]);
 }
-
-std::string Shown(std::string_view key) { return Quoted(key); }
-std::string Shown(int64_t key) { return absl::StrCat(key); }
 
 }  // namespace
 
@@ -36,7 +27,6 @@ Status Table::Open(const Type& type, const ConstantPtr& first_keys,
   if (type_.key == kUnknownDType) {
     type_ = type;
     width_ = type.value_shape.num_elements();
-    if (type.key == kString) entries_.rows = Rows<std::string_view>();
   }
   if (type_ != type)
     return InvalidArgument("it shares its name with another kind of table, from ", type_.key,
@@ -44,7 +34,7 @@ Status Table::Open(const Type& type, const ConstantPtr& first_keys,
   if (filled_ || first_keys == nullptr) return {};
   WEIR_ASSIGN_OR_RETURN(const auto keys, first_keys->Load());
   WEIR_ASSIGN_OR_RETURN(const auto values, first_values->Load());
-  return Fill(*keys, *values);
+  return Fill(*keys, TensorAccess::ReadOnly(*values));
 }
 
 Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) const {
@@ -58,20 +48,21 @@ Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) co
   const std::shared_lock lock(mutex_);
   WEIR_RETURN_IF_ERROR(CheckFilled());
   const bool gives_ids = type_.value == kInt64 && width_ == 1;
-  const auto find = [&](const auto& rows) {
-    const auto wanted = KeysFor(rows, keys);
-    for (int64_t i = 0; i < keys.num_elements(); ++i) {
-      const auto entry = rows.find(wanted[i]);
-      const Tensor& from = entry != rows.end() ? entries_.values : fallback;
-      const int64_t row = entry != rows.end() ? entry->second : is_shared ? 0 : i;
+  std::array<int64_t, 256> block;
+  for (int64_t first = 0; first < keys.num_elements(); first += std::ssize(block)) {
+    const std::span rows =
+        std::span(block).first(std::min(std::ssize(block), keys.num_elements() - first));
+    entries_.index.Find(keys, first, rows);
+    for (int64_t i = first; const int64_t given : rows) {
+      const Tensor& from = given != KeyIndex::kNoRow ? entries_.values : fallback;
+      const int64_t row = given != KeyIndex::kNoRow ? given : is_shared ? 0 : i;
       if (gives_ids) {
-        ElementsToWrite<int64_t>(found)[i] = ElementsOf<int64_t>(from)[row];
+        ElementsToWrite<int64_t>(found)[i++] = ElementsOf<int64_t>(from)[row];
       } else {
-        CopyRun(found, i * width_, from, row * width_, width_);
+        CopyRun(found, i++ * width_, from, row * width_, width_);
       }
     }
-  };
-  std::visit(find, entries_.rows);
+  }
   return {};
 }
 
@@ -94,18 +85,14 @@ Status Table::Import(const Tensor& keys, const Tensor& values) {
   if (type_.is_mutable || !filled_) return Fill(keys, values);
   WEIR_RETURN_IF_ERROR(CheckPairs(keys, values));
   WEIR_ASSIGN_OR_RETURN(const Entries again, Indexed(keys, values, keys.num_elements()));
-  const auto is_same = [&]<typename Map>(const Map& rows) {
-    const Map& others = std::get<Map>(again.rows);
-    return rows.size() == others.size() && std::ranges::all_of(rows, [&](const auto& entry) {
-             const auto other = others.find(entry.first);
-             return other != others.end() &&
-                    SameValue(entries_.values, entry.second, values, other->second);
-           });
+  Ints rows(keys.num_elements());
+  entries_.index.Find(keys, 0, rows);
+  const auto is_kept = [&](const int64_t& row) {
+    return row != KeyIndex::kNoRow && SameValue(entries_.values, row, values, &row - rows.data());
   };
-  return std::visit(is_same, entries_.rows)
-             ? Status()
-             : Error(StatusCode::kFailedPrecondition,
-                     "the table has been initialised, with other entries");
+  if (again.index.size() == Count() && std::ranges::all_of(rows, is_kept)) return {};
+  return Error(StatusCode::kFailedPrecondition,
+               "the table has been initialised, with other entries");
 }
 
 Status Table::Insert(const Tensor& keys, const Tensor& values) {
@@ -119,28 +106,19 @@ Status Table::Insert(const Tensor& keys, const Tensor& values) {
     WEIR_RETURN_IF_ERROR(CopyLiveRows(2 * (Count() + count), more_keys, more_values));
     WEIR_ASSIGN_OR_RETURN(entries_, Indexed(std::move(more_keys), std::move(more_values), Count()));
   }
-  const auto insert = [&](auto& rows) {
-    for (int64_t i = 0; i < count; ++i) {
-      CopyRun(entries_.keys, entries_.used, keys, i, 1);
-      const auto [entry, added] =
-          rows.emplace(KeysFor(rows, entries_.keys)[entries_.used], entries_.used);
-      entries_.used += added;
-      CopyRun(entries_.values, entry->second * width_, values, i * width_, width_);
-    }
-  };
-  std::visit(insert, entries_.rows);
   filled_ = true;
-  return {};
+  if (count == 0) return {};
+  CopyRun(entries_.keys, entries_.used, keys, 0, count);
+  CopyRun(entries_.values, entries_.used * width_, values, 0, count * width_);
+  entries_.used += count;
+  return IndexRows(entries_, entries_.used - count);
 }
 
 Status Table::Remove(const Tensor& keys) {
   WEIR_RETURN_IF_ERROR(CheckMutable());
   WEIR_RETURN_IF_ERROR(CheckKeys(keys));
   const std::scoped_lock lock(mutex_);
-  const auto remove = [&](auto& rows) {
-    for (int64_t i = 0; i < keys.num_elements(); ++i) rows.erase(KeysFor(rows, keys)[i]);
-  };
-  std::visit(remove, entries_.rows);
+  entries_.index.Remove(keys);
   return {};
 }
 
@@ -167,10 +145,6 @@ Status Table::CheckFilled() const {
                "the table is empty, as its initialiser has not been run");
 }
 
-int64_t Table::Count() const {
-  return std::visit([](const auto& rows) { return std::ssize(rows); }, entries_.rows);
-}
-
 // Only for a table that is not mutable, whose values are scalars.
 bool Table::SameValue(const Tensor& a, int64_t row_a, const Tensor& b, int64_t row_b) const {
   if (type_.value == kString)
@@ -182,25 +156,24 @@ bool Table::SameValue(const Tensor& a, int64_t row_a, const Tensor& b, int64_t r
 
 Result<Table::Entries> Table::Indexed(Tensor keys, Tensor values, int64_t used) const {
   Entries entries = {std::move(keys), std::move(values), used};
-  WEIR_ASSIGN_OR_RETURN(entries.charge, Charge::For(entries.keys.num_elements() * kIndexBytes));
-  if (type_.key == kString) entries.rows = Rows<std::string_view>();
-  const auto index = [&](auto& rows) -> Status {
-    constexpr int64_t kAhead = 8;  // A large index is in no cache.
-    rows.reserve(entries.keys.num_elements());
-    const auto all = KeysFor(rows, entries.keys);
-    for (int64_t i = 0; i < used; ++i) {
-      if (i + kAhead < used) rows.prefetch(all[i + kAhead]);
-      int64_t& row = rows.emplace(all[i], i).first->second;
-      if (row != i && !type_.is_mutable && !SameValue(entries.values, row, entries.values, i)) {
-        return InvalidArgument("the key ", Shown(all[i]), " has different values in entries ", row,
-                               " and ", i);
-      }
-      row = i;
-    }
-    return {};
-  };
-  WEIR_RETURN_IF_ERROR(std::visit(index, entries.rows));
+  WEIR_ASSIGN_OR_RETURN(entries.index, KeyIndex::WithRoomFor(entries.keys.num_elements()));
+  WEIR_RETURN_IF_ERROR(IndexRows(entries, 0));
   return entries;
+}
+
+// In a mutable table the last of a key's values counts.
+Status Table::IndexRows(Entries& entries, int64_t first) const {
+  return entries.index.Add(entries.keys, first, entries.used, [&](int64_t row, int64_t again) {
+    if (type_.is_mutable) {
+      if (!entries.values.writable()) entries.values = entries.values.CopyToHost();
+      if (entries.values.ok())
+        CopyRun(entries.values, row * width_, entries.values, again * width_, width_);
+      return entries.values.status();
+    }
+    if (SameValue(entries.values, row, entries.values, again)) return Status();
+    return InvalidArgument("the key ", Shown(entries.keys, row),
+                           " has different values in entries ", row, " and ", again);
+  });
 }
 
 // In the order in which they came.
@@ -208,13 +181,7 @@ Status Table::CopyLiveRows(int64_t capacity, Tensor& keys, Tensor& values) const
   WEIR_ASSIGN_OR_RETURN(keys, Allocate(HostMemory(), type_.key, {capacity}));
   WEIR_ASSIGN_OR_RETURN(values,
                         Allocate(HostMemory(), type_.value, Joined({capacity}, type_.value_shape)));
-  Ints live;
-  live.reserve(Count());
-  const auto list = [&](const auto& rows) {
-    for (const auto& [key, row] : rows) live.push_back(row);
-  };
-  std::visit(list, entries_.rows);
-  std::ranges::sort(live);
+  const Ints live = entries_.index.Rows();
   for (int64_t i = 0; i < std::ssize(live); ++i) {
     CopyRun(keys, i, entries_.keys, live[i], 1);
     CopyRun(values, i * width_, entries_.values, live[i] * width_, width_);

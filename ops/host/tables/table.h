@@ -3,14 +3,12 @@
 
 #include <shared_mutex>
 #include <string_view>
-#include <variant>
 
-#include "absl/container/flat_hash_map.h"
-#include "weir/core/budget.h"
 #include "weir/core/constant.h"
 #include "weir/core/os/fork_safety.h"
 #include "weir/core/resource.h"
 #include "weir/core/tensor.h"
+#include "weir/ops/host/tables/key_index.h"
 
 namespace weir::host {
 
@@ -40,32 +38,29 @@ class Table final : public Resource {
   int64_t size() const;
   Status Export(Tensor& keys, Tensor& values) const;
 
-  // Takes the place of all that it holds. The tensors must never change again. A table that is not
+  // Takes the place of all that it holds. Nobody else may change the tensors. A table that is not
   // mutable accepts only what it has already.
   Status Import(const Tensor& keys, const Tensor& values);
   Status Insert(const Tensor& keys, const Tensor& values);
   Status Remove(const Tensor& keys);
 
  private:
-  template <typename Key>
-  using Rows = absl::flat_hash_map<Key, int64_t>;
-
   // The first `used` rows of the two tensors. A row whose key is not in the index is dead.
   struct Entries {
     Tensor keys;
     Tensor values;
     int64_t used = 0;
-    std::variant<Rows<int64_t>, Rows<std::string_view>> rows;
-    Charge charge;
+    KeyIndex index;
   };
 
   Status CheckKeys(const Tensor& keys) const;
   Status CheckPairs(const Tensor& keys, const Tensor& values) const;
   Status CheckMutable() const;
   Status CheckFilled() const;
-  int64_t Count() const;
+  int64_t Count() const { return entries_.index.size(); }
   bool SameValue(const Tensor& a, int64_t row_a, const Tensor& b, int64_t row_b) const;
   Result<Entries> Indexed(Tensor keys, Tensor values, int64_t used) const;
+  Status IndexRows(Entries& entries, int64_t first) const;
   Status CopyLiveRows(int64_t capacity, Tensor& keys, Tensor& values) const;
   Status Fill(const Tensor& keys, const Tensor& values);
 

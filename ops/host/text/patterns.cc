@@ -26,7 +26,7 @@ class Pattern {
       return InvalidArgument("the replacement ", Quoted(replacement), " is malformed: ", error);
     pattern.replacement_ = replacement;
     pattern.replaces_all_ = replaces_all;
-    if (replaces_all && replacement.find('\\') == std::string_view::npos && IsListOfAscii(text)) {
+    if (replaces_all && replacement.size() <= 1 && IsListOfAscii(text)) {
       std::array<bool, 256>& listed = pattern.listed_.emplace();
       for (int byte = 0; byte < 128; ++byte)
         listed[byte] = pattern.Matches(std::string(1, static_cast<char>(byte)));
@@ -49,14 +49,17 @@ class Pattern {
                                   : RE2::Replace(&result, *regex_, replacement_);
       return;
     }
-    result.clear();
-    for (const char* first = text.data();; ++first) {
-      const char* found = std::find_if(first, text.data() + text.size(),
-                                       [&](uint8_t byte) { return (*listed_)[byte]; });
-      result.append(first, found);
-      if ((first = found) == text.data() + text.size()) return;
-      result += replacement_;
+    result.resize(text.size());
+    char* to = result.data();
+    const char other = replacement_[0];
+    const size_t length = replacement_.size();
+    const std::array<bool, 256>& table = *listed_;
+    for (const char byte : text) {
+      const bool listed = table[static_cast<uint8_t>(byte)];
+      *to = listed ? other : byte;
+      to += listed ? length : 1;
     }
+    result.resize(to - result.data());
   }
 
  private:

@@ -1,6 +1,8 @@
 // Ops that make one string, or one number, of each string.
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -22,9 +24,10 @@ Params ParseUnit(AttrReader& attrs) {
 
 template <bool kUpper>
 Status ChangeCase(const HostCall& call) {
+  const bool utf8 = call.params<bool>();
   for (std::string* to = call.out<std::string>(0).data();
        const std::string& text : call.strings(0)) {
-    if (call.params<bool>() && !std::ranges::all_of(text, absl::ascii_isascii)) {
+    if (utf8 && std::reduce(text.begin(), text.end(), char{0}, std::bit_or()) < 0) {
       (kUpper ? ToUpperCase : ToLowerCase)(text, *to++);
     } else if (kUpper) {
       absl::AsciiStrToUpper(&(*to++ = text));

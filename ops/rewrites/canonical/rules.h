@@ -13,6 +13,9 @@ Edit SplitComplex(const Node& node, const Uses& uses);
 // Adding strings => joining them, and choosing between strings or complex numbers => a gather.
 Edit SpellOutStrings(const Node& node, const Uses& uses);
 
+// Padding tokens by their row ids => by the row splits that those were made from.
+Edit KeepRowSplits(const Node& node, const Uses& uses);
+
 // Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
 Edit FoldPadding(const Node& node, const Uses& uses);
 
