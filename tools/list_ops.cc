@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "weir/built_in.h"
 #include "weir/ops/gradient_rules.h"
 
@@ -43,6 +44,11 @@ std::string Describe(DTypeSet dtypes) {
   constexpr std::pair<DTypeSet, std::string_view> kNamed[] = {
       {kAllValues, "any, or a list"},
       {kAllDTypes, "any"},
+      {kAllDTypes - DTypeSet{kBool}, "any but bool"},
+      {kOrdered, "any but complex64"},
+      {kNumbersAndBool | kComplex, "numbers, bool or complex64"},
+      {kNumbers | kComplex, "numbers or complex64"},
+      {kFloats | kComplex, "floats or complex64"},
       {kNumbersAndBool, "numbers or bool"},
       {kNumbers, "numbers"},
       {kSignedNumbers, "signed numbers"},
@@ -67,7 +73,7 @@ std::string DescribeAttributes(const Schema& schema) {
     if (types != schema.types().end())
       return absl::StrAppend(text, "`", attr.name, "`: ", Describe(types->allowed));
     absl::StrAppend(text, "`", attr.name, ": ", attr.kind, attr.default_text.empty() ? "" : " = ",
-                    attr.default_text, "`");
+                    absl::StrReplaceAll(attr.default_text, {{"\t", "\\t"}, {"\n", "\\n"}}), "`");
   });
 }
 

@@ -58,11 +58,11 @@ add_drop_in() {
 }
 
 # A process has one library of each name, and one symbol. A program may have another build of oneDNN,
-# Highway or Abseil, perhaps inside another library, so ours get new names for both.
+# Abseil, RE2 or the like, perhaps inside another library, so ours get new names for both.
 make_private() {
-  local bundled=("$private"/lib{absl_,dnnl,hwy}*) replacements=() file name
+  local bundled=("$private"/lib{absl_,dnnl,hwy,re2,turbojpeg,utf8proc}*) replacements=() file name
   "$binutils-nm" --dynamic --defined-only --just-symbols --without-symbol-versions "${bundled[@]}" |
-    sed -nE 's/.*([Aa]bsl|dnnl|hwy|__itt).*/& weir_&/p' | sort -u >"$stage/new_names"
+    sed -nE 's/(.*([Aa]bsl|dnnl|hwy|__itt|3re2|utf8proc)|^tj|^TJ).*/& weir_&/p' | sort -u >"$stage/new_names"
   for file in "${bundled[@]}"; do
     name="libweir_${file##*/lib}"
     replacements+=(--replace-needed "${file##*/}" "$name")
@@ -150,7 +150,10 @@ add_documents() {
   mkdir -p "$documents/licenses"
   cp -r LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples "$documents"
   rm "$documents/examples/BUILD.bazel"
-  for name in cli11 dlpack libabseil libhwy libprotobuf-static onednn zlib; do add_licence_of "$name"; done
+  for name in cli11 dlpack eigen libabseil libhwy libjpeg-turbo libpng libprotobuf-static libutf8proc \
+    onednn re2 zlib; do
+    add_licence_of "$name"
+  done
   install -Dm644 tools/package/files/utf8_range.LICENSE "$documents/licenses/utf8_range/LICENSE"
   [[ $plugin ]] || return 0
 

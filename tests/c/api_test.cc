@@ -244,8 +244,8 @@ TEST_F(Api, ABadRunIsAnErrorThatNamesItsCause) {
   EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "fetch 0: the operation is null"));
   Run(x, nullptr, y);
   EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "'x': the tensor is null"));
-  Run(x, OwnedTensor(TF_AllocateTensor(TF_COMPLEX64, nullptr, 0, 8)), y);
-  EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "complex64 is not a dtype that Weir has"));
+  Run(x, OwnedTensor(TF_AllocateTensor(TF_COMPLEX128, nullptr, 0, 16)), y);
+  EXPECT_THAT(status, FailsWith(TF_INVALID_ARGUMENT, "complex128 is not a dtype that Weir has"));
   const OwnedTensor grown = Floats({1});
   const int64_t count = 2;
   TF_SetShape(grown.get(), &count, 1);

@@ -44,7 +44,7 @@ TEST(Half, RoundsToNearestEven) {
 
 TEST(Tensor, ExistsInEveryDTypeAsScalarAndEmpty) {
   for (const DType dtype : {kFloat16, kBFloat16, kFloat32, kFloat64, kInt8, kInt16, kInt32, kInt64,
-                            kUInt8, kUInt16, kUInt32, kUInt64, kBool, kString}) {
+                            kUInt8, kUInt16, kUInt32, kUInt64, kBool, kString, kComplex64}) {
     const Status visited = VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
       EXPECT_EQ(kDTypeOf<T>, dtype);
       EXPECT_TRUE(Elements<T>(Tensor::Zeros(dtype, {})).at(0) == T{}) << dtype;

@@ -111,8 +111,8 @@ TEST(GraphDefTest, AHugeConstantCostsNothingUntilItIsNeeded) {
 TEST(GraphDefTest, AMalformedConstantFailsOnlyTheRunThatNeedsIt) {
   EXPECT_THAT(ErrorOf(WithConstant("DT_FLOAT", 2, "tensor_content: 'abc'"), "c"),
               HasSubstr("has 8 bytes, but its content has 3"));
-  EXPECT_THAT(ErrorOf(WithConstant("DT_COMPLEX64", 1, ""), "c"),
-              HasSubstr("complex64 is not a dtype"));
+  EXPECT_THAT(ErrorOf(WithConstant("DT_COMPLEX128", 1, ""), "c"),
+              HasSubstr("complex128 is not a dtype"));
   EXPECT_THAT(ErrorOf(WithConstant("DT_FLOAT", -1, ""), "c"), HasSubstr("needs known sizes"));
   EXPECT_THAT(ErrorOf(WithConstant("DT_STRING", 2, R"(tensor_content: '\001\011ab')"), "c"),
               HasSubstr("not the strings"));

@@ -162,11 +162,19 @@ TEST(NpyTest, AnyByteButZeroIsTrue) {
               ElementsAre(false, true));
 }
 
+TEST(NpyTest, ComplexNumbersHaveTheirPartsInEitherByteOrder) {
+  const std::filesystem::path file = std::filesystem::path(testing::TempDir()) / "complex.npy";
+  std::ofstream(file, std::ios::binary)
+      << NpyFile(Dictionary(">c8", "()"), std::string("\x3F\x80\0\0\xC0\0\0\0", 8));
+  ASSERT_THAT(SaveNpy(Must(LoadNpy(file)), file), IsOk());
+  EXPECT_EQ(Must(LoadNpy(file)).ToString(), "complex64[] 1-2j");
+}
+
 TEST(NpyTest, ABadFileIsNamedWithItsFault) {
   const std::pair<std::string, std::string> cases[] = {
       {"P6 1 1 255", "not an .npy file"},
       {NpyFile(Dictionary("<f4", "()"), "1234", 4), "no version 4"},
-      {NpyFile(Dictionary("<c8", "()"), "12345678"), "no dtype for its elements, '<c8'"},
+      {NpyFile(Dictionary("<c16", "()"), "0123456789abcdef"), "no dtype for its elements, '<c16'"},
       {NpyFile(Dictionary("|O", "()"), ""), "no dtype"},
       {NpyFile("{'descr': [('x', '<f4')], 'fortran_order': False, 'shape': ()}", ""),
        "one plain type"},

@@ -22,6 +22,7 @@
 #include "weir/proto/saved_model.pb.h"
 #include "weir/proto/tuning.pb.h"
 #include "weir/tests/fuzz/table.h"
+#include "weir/tests/ops/host/cases.h"
 #include "weir/tools/tuning/subject.h"
 #include "weir/weir.h"
 
@@ -210,6 +211,35 @@ Status Tuner(std::string_view input, const fs::path& folder) {
   return {};
 }
 
+// Gives the input to each recorded node that takes strings, in the place of those, and reads it as
+// a vocabulary too.
+Status Request(std::string_view input, const fs::path& folder) {
+  static const auto* const parsers = [] {
+    auto* all = new std::vector<std::pair<Graph, Session>>;
+    for (const HostCase& c : ReadHostCases()) {
+      const Graph graph = *LoadFromBytes(c.graph, GraphFormat::kText);
+      if (c.error.empty() && graph.Find("in0").dtype() == kString)
+        all->emplace_back(graph, Session(graph, {.threads = 1, .limits = kLimits}));
+    }
+    return all;
+  }();
+  Status status = InvalidArgument("nothing takes it");
+  for (const auto& [graph, session] : *parsers) {
+    const Shape shape = graph.Find("in0").shape();
+    const Tensor strings = Tensor::Of(std::vector(shape.num_elements(), std::string(input)), shape);
+    if (session.Run({{"in0", strings}}, {}, {"op"}).ok()) status = {};
+  }
+  const Graph graph;
+  const Output table =
+      AddOp(graph, "HashTableV2", {}, {{"key_dtype", kString}, {"value_dtype", kFloat32}})[0];
+  const Tensor path = Tensor::Scalar(Write(folder / "words.txt", input).native());
+  std::ignore = Session(graph, {.threads = 1, .limits = kLimits})
+                    .Run({}, {},
+                         AddOp(graph, "InitializeTableFromTextFileV2", {table, path},
+                               {{"key_index", 0}, {"value_index", 1}}));
+  return status;
+}
+
 std::vector<std::string_view> NamesOf(const std::vector<const OpDef*>& ops) {
   std::vector<std::string_view> names(ops.size());
   std::ranges::transform(ops, names.begin(), &OpDef::name);
@@ -229,6 +259,7 @@ std::span<const Fuzzer> Fuzzers() {
         {"bundle", VariableBundle, BundleSeeds},
         {"safetensors", Safetensors, SafetensorsSeeds},
         {"npy", Npy, NpySeeds},
+        {"request", Request, RequestSeeds},
         {"tuner", Tuner, TunerSeeds, &proto::TuningProfile::default_instance()},
     };
   }();

@@ -51,6 +51,7 @@ std::vector<std::string> BundleSeeds();
 std::vector<std::string> SafetensorsSeeds();
 std::vector<std::string> NpySeeds();
 std::vector<std::string> TunerSeeds();
+std::vector<std::string> RequestSeeds();
 
 }  // namespace weir::fuzz
 

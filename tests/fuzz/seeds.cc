@@ -12,6 +12,7 @@
 #include "weir/tests/formats/onnx/onnx_testing.h"
 #include "weir/tests/fuzz/fuzzers.h"
 #include "weir/tests/ops/gradient_cases.h"
+#include "weir/tests/ops/host/cases.h"
 #include "weir/tests/robustness/random_graph.h"
 
 namespace weir::fuzz {
@@ -105,6 +106,9 @@ std::vector<std::string> GraphDefSeeds() {
   const auto add = [&](const Graph& graph, GraphFormat format = GraphFormat::kBinary) {
     if (Result<std::string> bytes = SaveToBytes(graph, format); bytes.ok()) seeds.push_back(*bytes);
   };
+  for (const HostCase& c : ReadHostCases()) {
+    if (c.error.empty()) add(*LoadFromBytes(c.graph, GraphFormat::kText));
+  }
   for (const auto cases :
        {ArithmeticCases, ControlCases, ImageCases, IndexingCases, LayerCases, MovementCases}) {
     for (const auto& c : cases()) {
@@ -169,6 +173,17 @@ std::vector<std::string> SafetensorsSeeds() {
   for (const Tensor& tensor : SomeTensors()) {
     const TensorFile file = {{{"w", tensor}}, {{"epoch", "3"}}};
     seeds.push_back(Saved([&](const fs::path& path) { return SaveSafetensors(file, path); }));
+  }
+  return seeds;
+}
+
+std::vector<std::string> RequestSeeds() {
+  std::vector<std::string> seeds = {"a\t1\r\nb\t2.5\n"};
+  for (const HostCase& c : ReadHostCases()) {
+    const Tensor first =
+        *NodeView::Of(LoadFromBytes(c.graph, GraphFormat::kText)->Find("in0"))->value();
+    if (first.dtype() == kString && first.num_elements() > 0)
+      seeds.push_back((*first.view<std::string>())[0]);
   }
   return seeds;
 }

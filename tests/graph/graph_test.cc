@@ -142,9 +142,9 @@ TEST(Import, ABrokenNodeIsAnErrorOnlyForARunThatNeedsIt) {
       {"crowded", "Neg", {"x", "x"}},
       {"second", "Neg", {"good:1"}},
       {"bare", "MaxPool", {"x"}},
-      {"fft", "FFT", {"x"}},
-      {"fft_1", "FFT", {"fft"}},
-      {"decode", "DecodeJpeg", {"fft_1"}},
+      {"svd", "Svd", {"x"}},
+      {"svd_1", "Svd", {"svd"}},
+      {"decode", "DecodeGif", {"svd_1"}},
   })));
   const auto run = [&](const char* fetch) {
     return session.Run({{"x", Tensor::Scalar(1.0F)}}, {fetch});
@@ -158,13 +158,13 @@ TEST(Import, ABrokenNodeIsAnErrorOnlyForARunThatNeedsIt) {
   EXPECT_THAT(run("bare"), FailsWith("the attribute 'ksize' is missing"));
   EXPECT_THAT(
       run("decode"),
-      FailsWith("model.pb needs 2 unsupported ops: DecodeJpeg (node 'decode'), FFT (2 nodes)"));
+      FailsWith("model.pb needs 2 unsupported ops: DecodeGif (node 'decode'), Svd (2 nodes)"));
   EXPECT_THAT(Elements(Must(run("good"))[0]), ElementsAre(-1));
 }
 
 TEST(Import, TheOutputOfAnUnsupportedOpCanBeFed) {
   const Session session(Must(ImportWithX({
-      {"decode", "DecodeJpeg", {"x"}},
+      {"decode", "DecodeGif", {"x"}},
       {"cast", "Cast", {"decode"}, "", {{"SrcT", kUInt8}, {"DstT", kFloat32}}},
   })));
   const auto fetched = Must(session.Run({{"decode", Tensor::Scalar<uint8_t>(7)}}, {"cast"}));

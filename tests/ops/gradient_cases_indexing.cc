@@ -1,3 +1,4 @@
+#include "absl/strings/str_cat.h"
 #include "weir/tests/ops/gradient_cases.h"
 
 namespace weir::gradient_testing {
@@ -28,6 +29,8 @@ void AddSegments(Cases& cases) {
   for (const std::string combine : {"Mean", "SqrtN", "Sum"}) {
     cases.push_back(
         Applying("SparseSegment" + combine, {Reals({3, 2}), Ints({2, 0, 2, 0}), sorted}));
+    cases.push_back(Applying(absl::StrCat("SparseSegment", combine, "WithNumSegments"),
+                             {Reals({3, 2}), Ints({2, 0, 2, 0}), sorted, Tensor::Scalar(5)}));
   }
 }
 

@@ -97,6 +97,8 @@ std::vector<Case> LayerCases() {
        {Reals({2, 4, 4, 1}), Reals({2, 2, 1, 2}), Reals({2}), Reals({2})},
        WEIR_FUNCTION(
            MaxPool(Tanh(BatchNormTraining(Conv2D(x[0], x[1]), x[2], x[3]).normalized), {{2, 2}}))});
+  cases.push_back(Applying("WeirFourier", {Reals({2, 5, 1})}, {{"one_sided", true}}));
+  cases.push_back(Applying("WeirFourier", {Reals({4, 2})}, {{"inverse", true}}));
   return cases;
 }
 

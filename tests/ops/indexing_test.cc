@@ -117,12 +117,16 @@ TEST_F(Indexing, WhereGivesSubscripts) {
 }
 
 TEST_F(Indexing, SuppressionDropsBoxesThatABetterOneCovers) {
-  const Output boxes =
-      In(Tensor::Of<float>({0, 0, 1, 1, 1, 1.1F, 0, 0.1F, 5, 5, 6, 6, 9, 9, 10, 10}, {4, 4}));
-  const Output scores = In({0.6, 0.9, 0.7, 0.1});
-  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 9, 0.5, 0.2), {ListOf({1, 2})}));
-  EXPECT_TRUE(Computes(NonMaxSuppression(boxes, scores, 3, 0.9, 0.0), {ListOf({1, 2, 0})}));
-  EXPECT_TRUE(Fails(NonMaxSuppression(boxes, scores, 3, 1.5, 0.0), "1.5, not in [0, 1]"));
+  const Graph graph;
+  const Output boxes = Const(
+      graph, Tensor::Of<float>({0, 0, 1, 1, 1, 1.1F, 0, 0.1F, 5, 5, 6, 6, 9, 9, 10, 10}, {4, 4}));
+  const auto kept = [&](int limit, double overlap, double score) {
+    return Session(graph).Run(
+        {}, {NonMaxSuppression(boxes, {0.6, 0.9, 0.7, 0.1}, limit, overlap, score)});
+  };
+  EXPECT_THAT(Elements<int32_t>(Must(kept(9, 0.5, 0.2))[0]), testing::ElementsAre(1, 2));
+  EXPECT_THAT(Elements<int32_t>(Must(kept(3, 0.9, 0.0))[0]), testing::ElementsAre(1, 2, 0));
+  EXPECT_THAT(kept(3, 1.5, 0.0), FailsWith("1.5, not in [0, 1]"));
 }
 
 TEST_F(Indexing, RangeStopsBeforeItsLimit) {

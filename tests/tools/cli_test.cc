@@ -182,9 +182,9 @@ TEST_F(CliTest, InspectListsInputsOutputsOpsAndThePlan) {
 
 TEST_F(CliTest, InspectNamesUnsupportedOps) {
   std::ofstream("odd.pbtxt")
-      << "node { name: 'a' op: 'FFT' } node { name: 'b' op: 'FFT' input: 'a' }";
+      << "node { name: 'a' op: 'Svd' } node { name: 'b' op: 'Svd' input: 'a' }";
   EXPECT_EQ(Weir({"inspect", "odd.pbtxt"}), 0) << err_;
-  EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  2 nodes, such as 'a'\n"));
+  EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  Svd  2 nodes, such as 'a'\n"));
 }
 
 TEST_F(CliTest, ControlCharactersInAModelAreShownAsEscapes) {
@@ -200,9 +200,9 @@ TEST_F(CliTest, InspectLooksIntoFunctions) {
       node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_INT32 } } }
       node { name: 'case' op: 'Case' input: 'p'
              attr { key: 'branches' value { list { func { name: 'f' } } } } }
-      library { function { signature { name: 'f' } node_def { name: 'a' op: 'FFT' } } })";
+      library { function { signature { name: 'f' } node_def { name: 'a' op: 'Svd' } } })";
   EXPECT_EQ(Weir({"inspect", "inner.pbtxt"}), 0) << err_;
-  EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  FFT  1 node: 'a'\n"));
+  EXPECT_THAT(out_, HasSubstr("Unsupported ops:\n  Svd  1 node: 'a'\n"));
 }
 
 TEST_F(CliTest, InspectDrawsTheGraphThePlanAndItsTimes) {
@@ -343,7 +343,7 @@ TEST_F(CliTest, ASignatureSuppliesTheOutputShapesThatCannotBeInferred) {
       graph_def {
         node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } }
         node { name: 'relu' op: 'Relu' input: 'p' }
-        node { name: 'odd' op: 'FFT' input: 'p' } }
+        node { name: 'odd' op: 'Svd' input: 'p' } }
       signature_def { key: 'serving_default' value {
         inputs { key: 'x' value { name: 'p:0' dtype: DT_FLOAT } }
         outputs { key: 'a' value { name: 'relu:0' dtype: DT_FLOAT

@@ -90,15 +90,15 @@ TEST(PictureTest, AnOnnxNodeFoldsWithoutItsLabelOrWhatItLeftUnused) {
 TEST(PictureTest, ABrokenGraphIsDrawnWithItsUnsupportedOpsMarked) {
   const Graph graph = Must(LoadFromBytes(R"(
       node { name: 'c' op: 'Const' }
-      node { name: 'a' op: 'FFT' input: 'b' input: 'c:4' }
+      node { name: 'a' op: 'Svd' input: 'b' input: 'c:4' }
       node { name: 'b' op: 'Identity' input: 'a' }
       node { name: 'd' op: 'Relu' input: 'absent' })",
                                          GraphFormat::kText));
   const Diagram diagram = DrawGraph(graph, {});
   for (const Box& box : diagram.boxes) {
-    EXPECT_EQ(box.look == Box::Look::kUnsupported, box.title == "FFT") << box.title;
+    EXPECT_EQ(box.look == Box::Look::kUnsupported, box.title == "Svd") << box.title;
   }
-  EXPECT_THAT(ArrowsOf(diagram), Contains("FFT > Identity"));
+  EXPECT_THAT(ArrowsOf(diagram), Contains("Svd > Identity"));
 }
 
 TEST(PictureTest, NamesStayText) {

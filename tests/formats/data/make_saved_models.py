@@ -1,12 +1,14 @@
 """Writes the SavedModels beside this file. They are from TensorFlow 2.22."""
 
+import contextlib
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 VECTOR = tf.TensorSpec([None], tf.float32)
 
 
@@ -133,7 +135,66 @@ def write_init_op(folder):
         builder.save(as_text=True)
 
 
+class Preprocessing(tf.Module):
+    def __init__(self, words):
+        line = tf.lookup.TextFileIndex
+        self.ids = tf.lookup.StaticHashTable(
+            tf.lookup.TextFileInitializer(
+                words, tf.string, line.WHOLE_LINE, tf.int64, line.LINE_NUMBER
+            ),
+            -1,
+        )
+        self.prices = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, 0.0)
+        self.prices.insert(np.int64([0, 1, 2]), [0.5, 20.0, 300.0])
+        self.stock = tf.Variable([0, 0, 0], name="stock")
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "records")])
+    def serve(self, records):
+        wanted = {
+            "tags": tf.io.VarLenFeature(tf.int64),
+            "more": tf.io.VarLenFeature(tf.int64),
+            "text": tf.io.FixedLenFeature([], tf.string),
+        }
+        text = tf.cond(
+            tf.size(records) > 0,
+            lambda: tf.io.parse_example(records, wanted)["text"],
+            lambda: records,
+        )
+        ids = self.ids.lookup(tf.strings.split(text).to_tensor(), name="ids")
+        return {"total": tf.reduce_sum(self.prices.lookup(ids), 1)}
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "text")])
+    def by_rows(self, text):
+        ids = self.ids.lookup(tf.strings.split(text))
+        sums = tf.map_fn(
+            lambda row: tf.cumsum(row)[1:],
+            ids,
+            fn_output_signature=tf.RaggedTensorSpec([None], tf.int64, 0),
+        )
+        return {"sums": sums.to_tensor(-9)}
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.int32, "at")])
+    def restock(self, at):
+        self.stock[1:].assign([5, 6])
+        return {"stock": tf.identity(self.stock.scatter_nd_add([[at]], [10]))}
+
+
+def write_preprocessing(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "words.txt").write_text("bread\nwine\ngold\n")
+        with contextlib.chdir(scratch):  # The model keeps the path.
+            module = Preprocessing("words.txt")
+            signatures = {
+                "serving_default": module.serve,
+                "by_rows": module.by_rows,
+                "restock": module.restock,
+            }
+            tf.saved_model.save(module, str(folder), signatures)
+    (folder / "fingerprint.pb").unlink()
+
+
 for name, write in [
+    ("preprocessing", write_preprocessing),
     ("version_1", write_version_1),
     ("version_2", write_version_2),
     ("customised", write_customised),

@@ -6,6 +6,8 @@ in0, in1 and so on, and the initialiser want0 is what the output out0 must be.
 """
 
 import itertools
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,7 +74,11 @@ def case(
         [onnx.ValueInfoProto(name=name) for name in results],
         [tensor(name, value) for name, value in zip(names, inputs, strict=True) if name],
     )
-    opsets = [helper.make_opsetid("", opset), *([helper.make_opsetid(domain, 1)] if domain else [])]
+    version = (5 if own == "TreeEnsemble" else 3) if domain == "ai.onnx.ml" else 1
+    opsets = [
+        helper.make_opsetid("", opset),
+        *([helper.make_opsetid(domain, version)] if domain else []),
+    ]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     wanted = answers(model, "reference" in note)
     model.graph.initializer.extend(tensor(f"want{i}", value) for i, value in enumerate(wanted))
@@ -373,10 +379,131 @@ def fused() -> Iterator[str]:
     yield own("GroupQueryAttention", *three, *cache, *lengths, *more, softcap=2.0, **groups)
 
 
+def classical() -> Iterator[str]:
+    def own(op: str, *inputs: Any, **settings: Any) -> str:
+        return case(f"ai.onnx.ml.{op}", *inputs, **settings)
+
+    x, names = reals(11, 3), np.array(["b", "z", "a"], object)
+    gaps = np.where(bools(11, 3), x, np.float32("nan"))
+    yield own("ArrayFeatureExtractor", x, [2, 0])
+    yield own("Binarizer", x, threshold=0.5)
+    yield own("CategoryMapper", names, cats_strings=["a", "b"], cats_int64s=[7, 8])
+    yield own("FeatureVectorizer", x, reals(11, 1), inputdimensions=[2, 2])
+    yield own("Imputer", gaps, imputed_value_floats=[7.0, 8.0, 9.0], replaced_value_float=np.nan)
+    yield own("LabelEncoder", [3, 1, 2], keys_int64s=[1, 3], values_strings=["one", "three"])
+    yield from (own("Normalizer", x, norm=norm) for norm in ("MAX", "L1", "L2"))
+    yield own("OneHotEncoder", names, cats_strings=["a", "b"])
+    yield own("Scaler", x, offset=reals(3), scale=reals(3))
+    labels: dict[str, Any] = {"outputs": 2, "classlabels_strings": ["x", "y", "z"]}
+    yield own(
+        "LinearClassifier",
+        x,
+        coefficients=reals(9),
+        intercepts=reals(3),
+        post_transform="SOFTMAX",
+        **labels,
+    )
+    yield own("LinearRegressor", x, coefficients=reals(6), intercepts=reals(2), targets=2)
+    kernel = {"kernel_type": "RBF", "kernel_params": [0.3, 0.0, 3.0], "support_vectors": reals(12)}
+    yield own("SVMRegressor", x, coefficients=reals(4), n_supports=4, rho=[0.5], **kernel)
+    pairs = {"vectors_per_class": [1, 2, 1], "coefficients": reals(8), "rho": reals(3)}
+    yield own("SVMClassifier", x, **pairs, **kernel, **labels)
+
+    # Six trees of two splits, one tree for each kind of test.
+    tests = [f"BRANCH_{test}" for test in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ")]
+    nodes = {
+        "nodes_treeids": np.repeat(range(6), 5),
+        "nodes_nodeids": [*range(5)] * 6,
+        "nodes_modes": [mode for test in tests for mode in (test, "LEAF", test, "LEAF", "LEAF")],
+        "nodes_featureids": [0, 0, 2, 0, 0] * 6,
+        "nodes_values": [x[i % 11, i % 5 // 2 * 2 % 4] for i in range(30)],
+        "nodes_truenodeids": [1, 0, 3, 0, 0] * 6,
+        "nodes_falsenodeids": [2, 0, 4, 0, 0] * 6,
+        "nodes_missing_value_tracks_true": bools(30).astype(int),
+    }
+    votes = {
+        "treeids": np.repeat(range(6), 3),
+        "nodeids": [1, 3, 4] * 6,
+        "ids": RANDOM.integers(0, 3, 18),
+        "weights": positive(18),
+    }
+    for merge in ("SUM", "AVERAGE", "MAX"):
+        targets = {f"target_{name}": values for name, values in votes.items()}
+        yield own(
+            "TreeEnsembleRegressor", gaps, n_targets=3, aggregate_function=merge, **nodes, **targets
+        )
+    classes = {f"class_{name}": values for name, values in votes.items()}
+    yield own(
+        "TreeEnsembleClassifier", gaps, post_transform="SOFTMAX", **nodes, **classes, **labels
+    )
+    yield own(
+        "TreeEnsemble",
+        x,
+        n_targets=2,
+        tree_roots=[0],
+        nodes_featureids=[1, 0],
+        nodes_modes=tensor("", np.uint8([0, 3])),
+        nodes_splits=tensor("", f32([0.25, -0.5])),
+        nodes_trueleafs=[1, 1],
+        nodes_truenodeids=[0, 1],
+        nodes_falseleafs=[0, 1],
+        nodes_falsenodeids=[1, 2],
+        leaf_targetids=[0, 1, 0],
+        leaf_weights=tensor("", reals(3)),
+    )
+
+
+def serving() -> Iterator[str]:
+    words = np.array(["The", "cat", "the", "Cat", "sat"], object)
+    yield case("StringConcat", words, np.array(["!"], object))
+    yield case("RegexFullMatch", words, pattern="[cs]at")
+    yield case(
+        "StringNormalizer", words, stopwords=["the"], case_change_action="UPPER", note="reference"
+    )
+    grams = {"ngram_counts": [0, 2], "ngram_indexes": [2, 0, 1], "max_skip_count": 1}
+    yield case(
+        "TfIdfVectorizer",
+        [[1, 2, 5, 2], [2, 1, 1, 2]],
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=2,
+        pool_int64s=[1, 2, 1, 2],
+        **grams,
+    )
+    yield case("Det", reals(2, 3, 3))
+    yield case("DFT", reals(1, 31, 2), inverse=1)
+    yield case("MelWeightMatrix", 4, 16, 8192, f32(0), f32(4096))
+    rows = zlib.compress(b"\0" + bytes([255, 0, 0, 10, 200, 30]))
+    chunks = (b"IHDR" + struct.pack(">2I5B", 2, 1, 8, 2, 0, 0, 0), b"IDAT" + rows, b"IEND")
+    png = b"".join(struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    file = np.frombuffer(b"\x89PNG\r\n\x1a\n" + png, np.uint8)
+    yield case("ImageDecoder", file, pixel_format="BGR", note="reference")
+    step = [f32(0.1), 2, reals(3), reals(3), positive(3)]
+    settings: dict[str, Any] = {"norm_coefficient": 0.1, "note": "reference"}
+    training = "ai.onnx.preview.training"
+    yield case(f"{training}.Adagrad", *step, outputs=2, decay_factor=0.5, epsilon=0.01, **settings)
+    yield case(
+        f"{training}.Adam",
+        *step,
+        positive(3),
+        outputs=3,
+        epsilon=0.01,
+        norm_coefficient_post=0.1,
+        **settings,
+    )
+    yield case(
+        f"{training}.Momentum", *step, outputs=2, alpha=0.9, beta=0.5, mode="nesterov", **settings
+    )
+
+
 def main() -> None:
     onnxruntime.set_default_logger_severity(3)
     families = [elementwise, movement, indexing, reductions, products, resampling, quantised]
-    lines = [line for family in [*families, attention, recurrent, fused] for line in family()]
+    lines = [
+        line
+        for family in [*families, attention, recurrent, fused, classical, serving]
+        for line in family()
+    ]
     Path(__file__).with_name("cases.txt").write_text("".join(lines))
 
 

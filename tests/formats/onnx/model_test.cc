@@ -148,7 +148,7 @@ TEST(OnnxModel, FunctionsCannotExpandWithoutEnd) {
 
 TEST(OnnxModel, OneMessageListsAllThatIsMissing) {
   const Graph graph = Must(
-      Loaded(X() + Op("a", "Det", "x", "name: 'first'") + Op("b", "Relu", "a") +
+      Loaded(X() + Op("a", "Novel", "x", "name: 'first'") + Op("b", "Relu", "a") +
                  Calling("F", "b", "c") + Calling("F", "c", "d") +
                  Op("e", "Cast", "x", Attr("to", 19)) + Op("f", "Relu", "x", Attr("novel", 1)) +
                  Op("y", "Sum", "d e f") + Op("unneeded", "Unheard", "x") + Op("fine", "Neg", "x"),
@@ -156,7 +156,7 @@ TEST(OnnxModel, OneMessageListsAllThatIsMissing) {
   EXPECT_THAT(
       Fetch(graph, {"y"}),
       FailsWith(
-          "the model needs 4 unsupported ops: Cast to float8e5m2 (node 'e'), Det (node 'first'), "
+          "the model needs 4 unsupported ops: Cast to float8e5m2 (node 'e'), Novel (node 'first'), "
           "Relu with the attribute 'novel' (node 'f'), com.example.Gelu (2 nodes)"));
   EXPECT_EQ(Fetch(graph, {"y"}).status().code(), StatusCode::kUnimplemented);
   EXPECT_THAT(Elements(Must(Fetch(graph, {"fine"}))[0]), ElementsAre(-1, 2));

@@ -42,6 +42,8 @@ void ExpectRecordedAnswers(const Graph& graph) {
     ASSERT_EQ(got.dtype(), want.dtype());
     if (got.dtype() == kFloat32) {
       EXPECT_TRUE(Close(got, want)) << "output " << i;
+    } else if (got.dtype() == kString) {
+      EXPECT_EQ(got.ToString(), want.ToString());
     } else if (kIntegers.contains(got.dtype())) {  // A float would round them.
       ASSERT_EQ(got.shape(), want.shape());
       EXPECT_TRUE(BytesOf(got) == BytesOf(want)) << got << " is not " << want;
@@ -82,8 +84,8 @@ TEST(OnnxOps, SavedAsAGraphDefAndLoadedAgain) {
 TEST(OnnxOps, EachHasACase) {
   // These have tests of their own.
   std::set<std::string, std::less<>> tested = {
-      "RandomNormal", "RandomNormalLike",   "RandomUniform",  "If", "Loop",
-      "Scan",         "ConcatFromSequence", "SplitToSequence"};
+      "RandomNormal",       "RandomNormalLike", "RandomUniform",    "If", "Loop", "Scan",
+      "ConcatFromSequence", "SplitToSequence",  "ai.onnx.ml.ZipMap"};
   for (const Case& c : ReadCases()) tested.insert(c.op);
   for (const std::string_view op : onnx::SupportedOps()) {
     EXPECT_TRUE(tested.contains(op) || op.starts_with("Sequence") || op.starts_with("Optional") ||
@@ -128,6 +130,13 @@ TEST(OnnxOps, AnIntegerProductIsExactWhereAFloatSumWouldRound) {
       Must(Loaded(Weight("a", Tensor::Of(largest, {1, 1001})) +
                   Weight("b", Tensor::Of(largest, {1001, 1})) + Op("y", "MatMulInteger", "a b")));
   EXPECT_THAT(Elements<int32_t>(ValueOf(graph, graph.Find("y"))), ElementsAre(1001 * 255 * 255));
+}
+
+TEST(OnnxOps, AMapOfScoresStaysAMatrix) {
+  const Graph graph = Must(Loaded(
+      Weight("x", Tensor::Of({0.25F, 0.75F}, {1, 2})) +
+      Op("y", "ZipMap", "x", "domain: 'ai.onnx.ml' " + ListAttr("classlabels_int64s", {7, 9}))));
+  EXPECT_THAT(Elements(ValueOf(graph, graph.Find("y"))), ElementsAre(0.25, 0.75));
 }
 
 TEST(OnnxOps, AReflectionMayBeWiderThanItsInput) {
