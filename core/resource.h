@@ -6,7 +6,10 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
+
+#include "weir/core/tensor.h"
 
 namespace weir {
 
@@ -27,6 +30,23 @@ struct ResourceId {
   std::string_view container;
   std::string_view name;
   std::shared_ptr<Resource> (*make)() = nullptr;
+};
+
+// What Freeze and checkpoints see of a lookup table.
+struct StoredTable : Resource {
+  static constexpr std::string_view kKind = "lookup table";
+
+  struct Contents {
+    Tensor keys;
+    Tensor values;
+    bool is_mutable = false;
+  };
+
+  // Nothing if no run has filled it, or has even met it.
+  virtual Result<std::optional<Contents>> Snapshot() const = 0;
+
+  // The next run that uses the table finds these in it.
+  virtual void Restore(Contents contents) = 0;
 };
 
 struct RandomStream final : Resource {

@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
+#include "weir/formats/checkpoint_tables.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/names.h"
 #include "weir/graph/variable.h"
@@ -90,6 +91,8 @@ Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& o
   WEIR_RETURN_IF_ERROR(AddMissingMasters(runtime.graph(), file));
   WEIR_ASSIGN_OR_RETURN(Wanted wanted,
                         WantedBy(runtime, options.only.value_or(Variables(runtime.graph()))));
+  WEIR_ASSIGN_OR_RETURN(SavedTables tables,
+                        options.only ? SavedTables() : TakeTables(runtime.graph(), file));
   StoreState& store = StoreState::Of(runtime.store());
   Turn turn;
   WEIR_RETURN_IF_ERROR(turn.Take(store.writers));
@@ -99,6 +102,7 @@ Status Restore(const Runtime& runtime, TensorFile& file, const RestoreOptions& o
     WEIR_RETURN_IF_ERROR(WantTheRest(file, runtime.graph(), store, wanted));
     WEIR_RETURN_IF_ERROR(CheckHas(file, wanted));
     for (const auto& [node, stream] : store.All<RandomStream>()) stream->position = 0;
+    RestoreTables(std::move(tables), store);
   }
   for (const auto& [name, type] : wanted) {
     Tensor& tensor = file.tensors[name];
@@ -122,6 +126,7 @@ Status SaveCheckpoint(const Session& session, const std::filesystem::path& path,
     // Only between two steps do the random streams go with the weights.
     Turn turn;
     if (!store.writers.IncludeThisThread()) WEIR_RETURN_IF_ERROR(turn.Take(store.writers));
+    WEIR_RETURN_IF_ERROR(AddTables(store, file));
     const std::scoped_lock lock(store.mutex);
     for (const auto& [name, cell] : store.All<VariableCell>()) {
       if (cell->value.ok()) file.tensors.emplace(name, TensorAccess::ReadOnly(cell->value));

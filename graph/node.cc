@@ -45,6 +45,13 @@ std::string Node::Describe() const {
   return text;
 }
 
+std::string ResourceNameOf(std::string_view node, const Attrs& attrs) {
+  AttrReader reader(attrs);
+  const auto shared = reader.Optional<std::string>("shared_name", ""),
+             container = reader.Optional<std::string>("container", "");
+  return absl::StrCat(container, container.empty() ? "" : "/", shared.empty() ? node : shared);
+}
+
 Status ParseAttrs(Node& node) {
   if (node.op->parse == nullptr) return {};
   AttrReader attrs(node.attrs, node.op);

@@ -85,6 +85,9 @@ Status ParseAttrs(Node& node);
 // Sets the node's outputs from its inputs, which have been inferred.
 Status InferOutputs(Node& node);
 
+// The name in the store of what the node keeps there. See OpDef::resource.
+std::string ResourceNameOf(std::string_view node, const Attrs& attrs);
+
 // The input that an IfTraining node stands for.
 Value InputInPhase(const Node& choice, Phase phase);
 

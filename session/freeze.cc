@@ -36,6 +36,21 @@ Status ReplaceVariables(const WorkingGraph& working, StoreState& store) {
   return {};
 }
 
+// A table that no run has filled keeps what it was loaded with.
+Status KeepTableContents(const WorkingGraph& working, StoreState& store) {
+  WEIR_ASSIGN_OR_RETURN(const auto tables, store.SnapshotTables());
+  for (const Node* node : working.Order()) {
+    if (node->op->resource.kind != StoredTable::kKind) continue;
+    const auto found = tables.find(ResourceNameOf(node->source->name, node->attrs));
+    if (found == tables.end()) continue;
+    Node& table = node->graph->node(node->id);
+    table.attrs[std::string(kTableKeysHint)] = Constant::Of(found->second.keys);
+    table.attrs[std::string(kTableValuesHint)] = Constant::Of(found->second.values);
+    WEIR_RETURN_IF_ERROR(ParseAttrs(table));
+  }
+  return {};
+}
+
 // In TensorFlow an op such as ResourceGather takes only a handle, so it is lowered to one that
 // takes a tensor.
 Status LowerReadersOfHandles(std::span<const Node* const> nodes) {
@@ -103,6 +118,7 @@ Status Publish(const Node& node, std::string name, GraphState& graph, Copies& co
   std::erase_if(copy.attrs, [](const auto& attr) {
     const std::string& name = attr.first;
     return name.starts_with('_') && name != kMayRoundHint && name != kGradientTypeHint &&
+           name != kTableKeysHint && name != kTableValuesHint && name != kModelPathHint &&
            !name.starts_with(kGradientHint);
   });
   for (Value& input : copy.inputs) input.node = copies.at(input.node);
@@ -186,6 +202,7 @@ Result<Graph> FreezeIn(const std::shared_ptr<Runtime>& runtime, const FreezeSpec
   WEIR_ASSIGN_OR_RETURN(WorkingGraph working, MakeWorkingGraph(request));
   WEIR_RETURN_IF_ERROR(InitializeAllVariables(runtime));
   WEIR_RETURN_IF_ERROR(ReplaceVariables(working, StoreState::Of(runtime->store())));
+  WEIR_RETURN_IF_ERROR(KeepTableContents(working, StoreState::Of(runtime->store())));
   WEIR_RETURN_IF_ERROR(LowerReadersOfHandles(working.Order()));
   WEIR_RETURN_IF_ERROR(FoldMergedWeights(working, *runtime));
   // Keras has its outputs wait for every weight, which would keep one that nothing else reads.

@@ -5,18 +5,9 @@
 #include "weir/core/errors.h"
 #include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
+#include "weir/session/store/store_state.h"
 
 namespace weir {
-namespace {
-
-// Its container and its name in the store.
-std::pair<std::string, std::string> TableName(const std::string& node, const Attrs& attrs) {
-  AttrReader reader(attrs);
-  const auto shared = reader.Optional<std::string>("shared_name", "");
-  return {reader.Optional<std::string>("container", ""), shared.empty() ? node : shared};
-}
-
-}  // namespace
 
 bool NamesTable(std::string_view op) {
   return op == "HashTableV2" || op.starts_with("MutableHashTable");
@@ -52,24 +43,14 @@ std::vector<std::string> TableWritersOf(NodeList& nodes, const std::string& root
   return names;
 }
 
-Status KeepTables(const Graph& graph, const Session& session, const OpTable& ops, NodeList& nodes) {
-  std::map<std::pair<std::string, std::string>, std::vector<Tensor>> contents;
-  for (const Node* table : GraphAccess::State(graph)->nodes()) {
-    if (!NamesTable(table->op_name) || !table->inferred) continue;
-    const Output keys = AddNode(
-        *ops.Find("LookupTableExportV2"), {Value{table}.output()},
-        {{"Tkeys", table->attrs.at("key_dtype")}, {"Tvalues", table->attrs.at("value_dtype")}});
-    Result<std::vector<Tensor>> both = session.Run({}, AllOutputs(keys, 2));
-    if (both.status().code() == StatusCode::kFailedPrecondition)
-      continue;  // Nothing has filled it.
-    WEIR_ASSIGN_OR_RETURN(contents[TableName(table->name, table->attrs)], std::move(both));
-  }
+Status KeepTables(const Session& session, NodeList& nodes) {
+  WEIR_ASSIGN_OR_RETURN(const auto contents, StoreState::Of(session.store()).SnapshotTables());
   for (NodeRecord& node : nodes.all()) {
     const auto found =
-        NamesTable(node.op) ? contents.find(TableName(node.name, node.attrs)) : contents.end();
+        NamesTable(node.op) ? contents.find(ResourceNameOf(node.name, node.attrs)) : contents.end();
     if (found == contents.end()) continue;
-    node.attrs[std::string(kTableKeysHint)] = Constant::Of(found->second[0]);
-    node.attrs[std::string(kTableValuesHint)] = Constant::Of(found->second[1]);
+    node.attrs[std::string(kTableKeysHint)] = Constant::Of(found->second.keys);
+    node.attrs[std::string(kTableValuesHint)] = Constant::Of(found->second.values);
   }
   return {};
 }

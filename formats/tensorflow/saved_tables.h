@@ -24,8 +24,8 @@ void BindAssets(const proto::MetaGraph& meta, std::span<NodeRecord> nodes);
 // The nodes that write to a table, among those that `root` needs.
 std::vector<std::string> TableWritersOf(NodeList& nodes, const std::string& root);
 
-// Gives the nodes that name a table of `graph` what that table holds in `session`.
-Status KeepTables(const Graph& graph, const Session& session, const OpTable& ops, NodeList& nodes);
+// Gives the nodes that name a table what it holds in `session`.
+Status KeepTables(const Session& session, NodeList& nodes);
 
 }  // namespace weir
 

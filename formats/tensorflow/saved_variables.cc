@@ -264,7 +264,7 @@ Status SavedVariables::RunInitOp(NodeList& nodes, const OpTable& ops, const Back
     for (const auto& [table, obstacle] : runnable.table_obstacles)
       nodes.Find(table)->inputs.push_back("^" + obstacle);
   }
-  WEIR_RETURN_IF_ERROR(KeepTables(graph, session, ops, nodes));
+  WEIR_RETURN_IF_ERROR(KeepTables(session, nodes));
   for (const std::string& name : session.store().names()) {
     if (values.contains(name)) continue;
     WEIR_ASSIGN_OR_RETURN(Tensor value, session.store().Get(name));

@@ -7,6 +7,7 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/sizes.h"
 #include "weir/ops/fused/families.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/op_rows.h"
 
 namespace weir {
@@ -78,7 +79,7 @@ constexpr OpDef kClassicalOps[] = {
                 DTypeSet{kFloat32, kFloat64}},
      .parse = ParseTrees,
      .infer = InferWithShape<VotesShape>,
-     .no_gradient = "its result changes only in steps"},
+     .gradient = ZeroGradient},
 };
 
 }  // namespace

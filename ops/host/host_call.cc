@@ -54,11 +54,14 @@ void CopyRun(Tensor& to, int64_t at, const Tensor& from, int64_t first, int64_t 
   }
 }
 
-void FillRun(Tensor& to, int64_t at, int64_t count, const Tensor& pattern) {
+Status FillWith(Tensor& to, const Tensor& pattern) {
+  const int64_t count = to.num_elements();
   int64_t done = std::min(count, pattern.num_elements());
-  CopyRun(to, at, pattern, 0, done);
-  for (; done < count && done != 0; done *= 2)
-    CopyRun(to, at + done, to, at, std::min(done, count - done));
+  if (done == 0) return {};
+  WEIR_RETURN_IF_ERROR(TextAllowance().AddRun(pattern, 0, done, count / done));
+  CopyRun(to, 0, pattern, 0, done);
+  for (; done < count; done *= 2) CopyRun(to, done, to, 0, std::min(done, count - done));
+  return {};
 }
 
 Status CheckSplits(Integers splits, int64_t values) {
@@ -104,6 +107,14 @@ Status GiveIndices(const HostCall& call, int output, const Ints& splits) {
     }
   }
   return {};
+}
+
+Status TextAllowance::AddRun(const Tensor& from, int64_t first, int64_t count, int64_t times) {
+  if (from.dtype() != kString) return {};
+  double bytes = 0;
+  for (const std::string& text : ElementsOf<std::string>(from).subspan(first, count))
+    bytes += static_cast<double>(text.size());
+  return Add(static_cast<size_t>(std::min(bytes * static_cast<double>(times), 0x1p60)));
 }
 
 Status TextAllowance::Extend() {

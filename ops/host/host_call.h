@@ -98,8 +98,8 @@ void FillStrings(Tensor& to, std::span<const std::string_view> strings);
 // Between host tensors of one dtype, strings included.
 void CopyRun(Tensor& to, int64_t at, const Tensor& from, int64_t first, int64_t count);
 
-// Fills elements [at, at + count) with all those of `pattern`, over and over.
-void FillRun(Tensor& to, int64_t at, int64_t count, const Tensor& pattern);
+// With all the elements of `pattern`, over and over.
+Status FillWith(Tensor& to, const Tensor& pattern);
 
 // Row i of a ragged tensor has the values from splits[i] up to splits[i + 1].
 Status CheckSplits(Integers splits, int64_t values);
@@ -116,6 +116,9 @@ Status GiveIndices(const HostCall& call, int output, const Ints& splits);
 class TextAllowance {
  public:
   Status Add(size_t bytes) { return (used_ += bytes) <= allowed_ ? Status() : Extend(); }
+
+  // For some elements of any tensor that are about to be copied.
+  Status AddRun(const Tensor& from, int64_t first, int64_t count, int64_t times = 1);
 
  private:
   Status Extend();

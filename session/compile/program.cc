@@ -154,13 +154,8 @@ class ProgramWriter {
   std::shared_ptr<Resource> ResourceOf(const Node& node) const {
     ResourceId id = node.op->resource;
     if (id.make == nullptr) return nullptr;
-    AttrReader attrs(node.attrs);
-    const auto shared = attrs.Optional<std::string>("shared_name", ""),
-               container = attrs.Optional<std::string>("container", "");
-    if (id.name.empty()) {
-      id.name = shared.empty() ? node.source->name : shared;
-      id.container = container;
-    }
+    const std::string own = ResourceNameOf(node.source->name, node.attrs);
+    if (id.name.empty()) id.name = own;
     const std::scoped_lock lock(store().mutex);
     return store().Locked(id);
   }

@@ -31,6 +31,18 @@ const Tensor* StoreState::ValueOf(std::string_view variable) const {
   return value.ok() ? &value : nullptr;
 }
 
+Result<std::map<std::string, StoredTable::Contents>> StoreState::SnapshotTables() {
+  std::unique_lock lock(mutex);
+  const std::map<std::string_view, StoredTable*> tables = All<StoredTable>();
+  lock.unlock();
+  std::map<std::string, StoredTable::Contents> all;
+  for (const auto& [name, table] : tables) {
+    WEIR_ASSIGN_OR_RETURN(std::optional<StoredTable::Contents> contents, table->Snapshot());
+    if (contents) all.emplace(name, *std::move(contents));
+  }
+  return all;
+}
+
 VariableStore::VariableStore() : state_(std::make_shared<StoreState>()) {}
 
 std::vector<std::string> VariableStore::names() const {

@@ -62,6 +62,9 @@ class [[gnu::visibility("hidden")]] StoreState {
   }
   const Tensor* ValueOf(std::string_view variable) const;  // Null if it has none.
 
+  // What each table holds that has been filled. It takes the mutex itself.
+  Result<std::map<std::string, StoredTable::Contents>> SnapshotTables();
+
   // Whoever gives a variable another value must have the turn, and takes it before the mutex.
   Writers writers;
   Lock mutex;  // It guards the table, and the variables' values.

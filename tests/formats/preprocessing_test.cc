@@ -24,8 +24,9 @@ Tensor ExamplesWith(std::vector<std::string> texts) {
 
 TEST(Preprocessing, TablesComeFromAssetsAndTheCheckpointAndAreSaved) {
   const Graph loaded = Must(Load(kPreprocessing));
-  for (const Graph& graph : {loaded, Must(LoadFromBytes(Must(SaveToBytes(loaded)))),
-                             Must(Freeze(Session(loaded), loaded.outputs()))}) {
+  for (const Graph& graph :
+       {loaded, Must(LoadFromBytes(Must(SaveToBytes(loaded)))),
+        Must(Freeze(Session(loaded), {{{"records", "records"}}, {{"total", "total"}}}))}) {
     const auto totals = Must(Session(graph).Run(
         {{"records", ExamplesWith({"wine bread wine", "", "lead gold"})}}, {"total"}));
     EXPECT_THAT(Elements(totals[0]), ElementsAre(40.5, 0, 300));

@@ -1,5 +1,6 @@
 // Convolution, pooling and batch norm, and the ops that compute their gradients.
 
+#include "weir/ops/fused/classical.h"
 #include "weir/tests/ops/gradient_cases.h"
 
 namespace weir::gradient_testing {
@@ -98,6 +99,22 @@ std::vector<Case> LayerCases() {
        WEIR_FUNCTION(
            MaxPool(Tanh(BatchNormTraining(Conv2D(x[0], x[1]), x[2], x[3]).normalized), {{2, 2}}))});
   cases.push_back(Applying("WeirFourier", {Reals({2, 5, 1})}, {{"one_sided", true}}));
+  static constexpr int32_t kRoot = 0;
+  static constexpr Trees::Split kSplit = {.if_true = ~0, .if_false = ~1};
+  static constexpr Trees::Vote kVote = {};
+  static constexpr double kFar = 9;
+  cases.push_back(
+      {"WeirTrees",
+       {Reals({2, 1})},
+       WEIR_FUNCTION(
+           x[0] *
+           TreeEnsemble(
+               x[0],
+               {{&kRoot, 1}, {&kSplit, 1}, {&kFar, 1}, {&kVote, 1}, {&kFar, 1}, 1, Trees::kSum}))});
+  const Tensor square = Tensor::Of({3.0, 1.0, -0.5, 2.0}, {1, 2, 2});
+  for (const bool adjoint : {false, true})
+    cases.push_back(Applying("MatrixInverse", {square}, {{"adjoint", adjoint}}));
+  cases.push_back(Applying("MatrixDeterminant", {square}));
   cases.push_back(Applying("WeirFourier", {Reals({4, 2})}, {{"inverse", true}}));
   return cases;
 }

@@ -85,10 +85,9 @@ Band BandOf(const HostCall& call, int range) {
   return *Band::Of(range < call.num_inputs() ? &call.input(range) : nullptr);
 }
 
-void FillWithPadding(const HostCall& call) {
-  FillRun(call.output(0), 0, call.output(0).num_elements(),
-          call.num_inputs() > 1 ? call.input(call.num_inputs() - 1)
-                                : Tensor::Zeros(call.output_dtype(0), {}));
+Status FillWithPadding(const HostCall& call) {
+  return FillWith(call.output(0), call.num_inputs() > 1 ? call.input(call.num_inputs() - 1)
+                                                        : Tensor::Zeros(call.output_dtype(0), {}));
 }
 
 Result<Shape> BandShape(const Inference& node) {
@@ -99,7 +98,7 @@ Result<Shape> BandShape(const Inference& node) {
 }
 
 Status TakeBand(const HostCall& call) {
-  FillWithPadding(call);
+  WEIR_RETURN_IF_ERROR(FillWithPadding(call));
   BandOf(call, 1).ForEach(
       call.shape(0), call.params<DiagonalAlignment>(),
       [&](int64_t to, int64_t from) { CopyRun(call.output(0), to, call.input(0), from, 1); });
@@ -155,7 +154,7 @@ Result<Shape> BandedShape(const Inference& node) {
 }
 
 Status MakeBanded(const HostCall& call) {
-  FillWithPadding(call);
+  WEIR_RETURN_IF_ERROR(FillWithPadding(call));
   PutBand(call, 0, 1);
   return {};
 }

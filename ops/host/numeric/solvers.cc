@@ -5,9 +5,13 @@
 #include <limits>
 
 #include "weir/core/cancel.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/geometry/loop_nest.h"
+#include "weir/ops/gradient_rules.h"
 #include "weir/ops/host/host_rows.h"
 #include "weir/ops/host/numeric/families.h"
+#include "weir/ops/matmul.h"
+#include "weir/ops/reshape.h"
 
 namespace weir::host {
 namespace {
@@ -131,13 +135,34 @@ Status Determine(const System& /*system*/, const Matrix& matrix, Matrix& result)
   return {};
 }
 
+std::vector<Output> InverseGradient(const Backward& op) {
+  const bool plain = !op.params<System>().transposed;
+  return {-BatchMatMul(op.y(), BatchMatMul(op.dy(), op.y(), {!plain, plain}), {plain})};
+}
+
+constexpr OpDef WithGradient(OpDef op, GradientRule gradient) {
+  op.gradient = gradient;
+  op.no_gradient = "";
+  return op;
+}
+
+constexpr OpDef kInverse = WithGradient(
+    Computed<InferWithShape<SquareShape>, ForEachMatrix<Invert>>(
+        "MatrixInverse", {"input: T -> output: T; adjoint: bool = false", kSolvable}, ParseSystem),
+    InverseGradient);
+
+std::vector<Output> DeterminantGradient(const Backward& op) {
+  return {ExpandDims(ExpandDims(op.dy() * op.y(), -1), -1) *
+          AddNode(kInverse, {op.x()}, {{"adjoint", true}})};
+}
+
 constexpr OpDef kSolverOps[] = {
     Computed<InferWithShape<SquareShape>, ForEachMatrix<Factorise>>(
         "Cholesky", {"input: T -> output: T", kSolvable}, ParseSystem),
-    Computed<InferWithShape<DeterminantsShape>, ForEachMatrix<Determine, false>>(
-        "MatrixDeterminant", {"input: T -> output: T", kSolvable}, ParseSystem),
-    Computed<InferWithShape<SquareShape>, ForEachMatrix<Invert>>(
-        "MatrixInverse", {"input: T -> output: T; adjoint: bool = false", kSolvable}, ParseSystem),
+    WithGradient(Computed<InferWithShape<DeterminantsShape>, ForEachMatrix<Determine, false>>(
+                     "MatrixDeterminant", {"input: T -> output: T", kSolvable}, ParseSystem),
+                 DeterminantGradient),
+    kInverse,
     Computed<InferWithShape<SolutionShape>, ForEachMatrix<Solve>>(
         "MatrixSolve", {"matrix: T, rhs: T -> output: T; adjoint: bool = false", kSolvable},
         ParseSystem),

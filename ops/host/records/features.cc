@@ -110,7 +110,7 @@ Status GivePadded(const Tensor& values, const Ints& starts, const Shape& item,
                   const Tensor& padding, const HostCall& call, int output) {
   const int64_t longest = LongestRow(starts), width = item.num_elements();
   WEIR_RETURN_IF_ERROR(call.Make(output, Joined(call.shape(0), Joined({longest}, item))));
-  FillRun(call.output(output), 0, call.output(output).num_elements(), padding);
+  WEIR_RETURN_IF_ERROR(FillWith(call.output(output), padding));
   for (int64_t row = 0; row + 1 < std::ssize(starts); ++row) {
     CopyRun(call.output(output), row * longest * width, values, starts[row] * width,
             (starts[row + 1] - starts[row]) * width);

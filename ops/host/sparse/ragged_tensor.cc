@@ -44,7 +44,9 @@ void RaggedJoiner::Append(const Ragged& from, int64_t first, int64_t end) {
 Result<Ragged> RaggedJoiner::Finish(DType dtype, const Shape& item) && {
   WEIR_ASSIGN_OR_RETURN(Tensor values, Allocate(HostMemory(), dtype, Joined({count_}, item)));
   const int64_t width = item.num_elements();
+  TextAllowance allowance;
   for (int64_t at = 0; const Run& run : runs_) {
+    WEIR_RETURN_IF_ERROR(allowance.AddRun(*run.values, run.first * width, run.count * width));
     CopyRun(values, at * width, *run.values, run.first * width, run.count * width);
     at += run.count;
   }

@@ -33,7 +33,7 @@ Status InferDensified(Inference& node) {
 Status Densify(const HostCall& call) {
   WEIR_ASSIGN_OR_RETURN(const Shape shape, ShapeFrom(call.input(1)));
   WEIR_RETURN_IF_ERROR(call.Make(0, shape));
-  FillRun(call.output(0), 0, shape.num_elements(), call.input(3));
+  WEIR_RETURN_IF_ERROR(FillWith(call.output(0), call.input(3)));
   const Integers indices = call.integers(0);
   const int64_t entries = call.shape(0).rank() == 0 ? 1 : call.shape(0)[0];
   Ints index(shape.rank());

@@ -138,7 +138,7 @@ Status PadRows(const HostCall& call) {
     return InvalidArgument("the default's shape must be the end of ", item, ", not ",
                            call.shape(2));
   WEIR_RETURN_IF_ERROR(call.Make(0, shape));
-  FillRun(call.output(0), 0, shape.num_elements(), call.input(2));
+  WEIR_RETURN_IF_ERROR(FillWith(call.output(0), call.input(2)));
   if (shape.num_elements() != 0)
     CopyRows(ragged, 0, 0, ragged.rows(), call.output(0), 0, item.num_elements());
   return {};

@@ -21,7 +21,8 @@ std::string Shown(const Tensor& keys, int64_t i) {
 
 Status Table::Open(const Type& type, const ConstantPtr& first_keys,
                    const ConstantPtr& first_values) {
-  if (const std::shared_lock lock(mutex_); type_ == type && (filled_ || first_keys == nullptr))
+  if (const std::shared_lock lock(mutex_);
+      type_ == type && !restored_ && (filled_ || first_keys == nullptr))
     return {};
   const std::scoped_lock lock(mutex_);
   if (type_.key == kUnknownDType) {
@@ -31,10 +32,27 @@ Status Table::Open(const Type& type, const ConstantPtr& first_keys,
   if (type_ != type)
     return InvalidArgument("it shares its name with another kind of table, from ", type_.key,
                            " to ", type_.value, type_.value_shape);
+  if (restored_) {
+    WEIR_RETURN_IF_ERROR(Fill(restored_->keys, restored_->values).WithContext("its checkpoint"));
+    restored_.reset();
+  }
   if (filled_ || first_keys == nullptr) return {};
   WEIR_ASSIGN_OR_RETURN(const auto keys, first_keys->Load());
   WEIR_ASSIGN_OR_RETURN(const auto values, first_values->Load());
   return Fill(*keys, TensorAccess::ReadOnly(*values));
+}
+
+Result<std::optional<Table::Contents>> Table::Snapshot() const {
+  const std::shared_lock lock(mutex_);
+  if (restored_ || !filled_) return restored_;
+  Contents contents = {.is_mutable = type_.is_mutable};
+  WEIR_RETURN_IF_ERROR(ExportLocked(contents.keys, contents.values));
+  return std::optional(std::move(contents));
+}
+
+void Table::Restore(Contents contents) {
+  const std::scoped_lock lock(mutex_);
+  restored_ = std::move(contents);
 }
 
 Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) const {
@@ -48,6 +66,7 @@ Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) co
   const std::shared_lock lock(mutex_);
   WEIR_RETURN_IF_ERROR(CheckFilled());
   const bool gives_ids = type_.value == kInt64 && width_ == 1;
+  TextAllowance allowance;
   std::array<int64_t, 256> block;
   for (int64_t first = 0; first < keys.num_elements(); first += std::ssize(block)) {
     const std::span rows =
@@ -59,6 +78,7 @@ Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) co
       if (gives_ids) {
         ElementsToWrite<int64_t>(found)[i++] = ElementsOf<int64_t>(from)[row];
       } else {
+        WEIR_RETURN_IF_ERROR(allowance.AddRun(from, row * width_, width_));
         CopyRun(found, i++ * width_, from, row * width_, width_);
       }
     }
@@ -74,6 +94,10 @@ int64_t Table::size() const {
 Status Table::Export(Tensor& keys, Tensor& values) const {
   const std::shared_lock lock(mutex_);
   WEIR_RETURN_IF_ERROR(CheckFilled());
+  return ExportLocked(keys, values);
+}
+
+Status Table::ExportLocked(Tensor& keys, Tensor& values) const {
   if (type_.is_mutable || Count() != entries_.used) return CopyLiveRows(Count(), keys, values);
   keys = TensorAccess::ReadOnly(entries_.keys.Reshaped({Count()}));
   values = TensorAccess::ReadOnly(entries_.values.Reshaped({Count()}));

@@ -1,8 +1,8 @@
 #ifndef WEIR_OPS_HOST_TABLES_TABLE_H_
 #define WEIR_OPS_HOST_TABLES_TABLE_H_
 
+#include <optional>
 #include <shared_mutex>
-#include <string_view>
 
 #include "weir/core/constant.h"
 #include "weir/core/os/fork_safety.h"
@@ -14,10 +14,8 @@ namespace weir::host {
 
 // A map from strings or integers to tensors of one shape. Each call is all or nothing, and any
 // number of threads may find keys at once.
-class Table final : public Resource {
+class Table final : public StoredTable {
  public:
-  static constexpr std::string_view kKind = "lookup table";
-
   struct Type {
     DType key = kUnknownDType;
     DType value = kUnknownDType;
@@ -29,6 +27,9 @@ class Table final : public Resource {
 
   // The first call sets the type. The constants, unless they are null, are what it holds at first.
   Status Open(const Type& type, const ConstantPtr& first_keys, const ConstantPtr& first_values);
+
+  Result<std::optional<Contents>> Snapshot() const override;
+  void Restore(Contents contents) override;
 
   // These need an open table.
   const Type& type() const { return type_; }
@@ -53,6 +54,7 @@ class Table final : public Resource {
     KeyIndex index;
   };
 
+  Status ExportLocked(Tensor& keys, Tensor& values) const;
   Status CheckKeys(const Tensor& keys) const;
   Status CheckPairs(const Tensor& keys, const Tensor& values) const;
   Status CheckMutable() const;
@@ -69,6 +71,7 @@ class Table final : public Resource {
   int64_t width_ = 1;  // The elements of a value.
   bool filled_ = false;
   Entries entries_;
+  std::optional<Contents> restored_;  // Until Open has checked them against the type.
 };
 
 }  // namespace weir::host

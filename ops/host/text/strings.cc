@@ -89,8 +89,9 @@ Status CutSubstrings(const HostCall& call) {
         return;
       }
       text.remove_prefix(BytesIn(text, start < 0 ? start + length : start, utf8));
-      text = text.substr(
-          0, BytesIn(text, call.integers(2)[place], utf8));  // A negative length is huge.
+      // In TensorFlow a negative length takes all the bytes that are left, but no characters.
+      const int64_t wanted = call.integers(2)[place];
+      text = text.substr(0, BytesIn(text, wanted >= 0 ? wanted : utf8 ? 0 : length, utf8));
       status = allowance.Add(text.size());
       call.out<std::string>(0)[first + i] = text;
     }

@@ -77,9 +77,7 @@ Status EncodeUnicode(const HostCall& call) {
   WEIR_RETURN_IF_ERROR(CheckSplits(splits, std::ssize(codes)));
   for (int64_t row = 0; std::string& text : call.out<std::string>(0)) {
     for (int64_t i = splits[row]; i < splits[row + 1]; ++i) {
-      // Besides the surrogates, TensorFlow refuses the codes that will never be characters.
-      const bool valid = utf8proc_codepoint_valid(codes[i]) && (codes[i] & 0xFFFE) != 0xFFFE &&
-                         (codes[i] < 0xFDD0 || codes[i] > 0xFDEF);
+      const bool valid = utf8proc_codepoint_valid(codes[i]);
       if (!valid && coding.errors == Coding::kStrict)
         return InvalidArgument("row ", row, " has ", codes[i], ", which is no character");
       if (valid || coding.errors == Coding::kReplace)

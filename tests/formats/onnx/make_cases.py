@@ -57,7 +57,8 @@ def answers(model: Any, by_reference: bool) -> Any:
             return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {})
         except (errors.Fail, errors.NotImplemented) as error:  # It lacks the newest ops.
             print(f"Using the reference for {model.graph.node[0].op_type}: {str(error)[:150]}")
-    return ReferenceEvaluator(model).run(None, {})
+    results = ReferenceEvaluator(model).run(None, {})
+    return [f32(y) for y in results] if model.graph.node[0].op_type == "Adam" else results
 
 
 def case(

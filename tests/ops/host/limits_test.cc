@@ -40,7 +40,7 @@ std::string FirstFileFor(std::string_view op) {
 TEST(Requests, ThatDeclareAHugeImageMeetTheLimits) {
   std::string jpeg = FirstFileFor("DecodeJpeg"), png = FirstFileFor("DecodePng");
   jpeg.replace(jpeg.find("\xFF\xC0") + 5, 4, "\xF0\0\xF0\0"s);
-  png.replace(16, 8, "\0\x0F\0\0\0\x0F\0\0"s);
+  png.replace(16, 8, "\0\0\xF0\0\0\0\xF0\0"s);
   const uint32_t checksum =
       __builtin_bswap32(crc32(0, reinterpret_cast<const Bytef*>(&png[12]), 17));
   png.replace(29, 4, reinterpret_cast<const char*>(&checksum), 4);
@@ -53,6 +53,9 @@ TEST(Requests, ThatMakeMuchTextMeetTheLimits) {
                many = Tensor::Zeros(kString, {100'000});
   EXPECT_THAT(Refusal("StringJoin", {long_one, many}), FailsWith("memory_bytes"));
   EXPECT_THAT(Refusal("RegexReplace", {long_one, Tensor::Scalar("x"s), long_one}),
+              FailsWith("memory_bytes"));
+  const Tensor none = Tensor::Zeros(kInt32, {0});
+  EXPECT_THAT(Refusal("SparseToDense", {none, Tensor::Of({100'000}, {1}), long_one, long_one}),
               FailsWith("memory_bytes"));
   EXPECT_THAT(Refusal("AsString", {Tensor::Zeros(kInt32, {9})}, {{"width", 2'000'000'000}}),
               FailsWith("memory_bytes"));

@@ -263,6 +263,7 @@ def records() -> Iterator[str]:
         sequence(s=[["d"]]),
     ]
     for serialized, may_lack in ((sequences, True), (sequences[0], False), (sequences, False)):
+        ragged = int(serialized is sequences)  # TensorFlow leaves the splits of one record unset.
         yield case(
             "ParseSequenceExampleV2",
             serialized,
@@ -272,7 +273,7 @@ def records() -> Iterator[str]:
             none,
             ["s"],
             ["x"],
-            ["r"],
+            ["r"] if ragged else none,
             [may_lack],
             (i64([]),),
             context_dense_shapes=[[]],
@@ -281,8 +282,8 @@ def records() -> Iterator[str]:
             feature_list_sparse_types=[tf.string],
             feature_list_dense_types=[tf.float32],
             feature_list_dense_shapes=[[2]],
-            feature_list_ragged_value_types=[tf.int64],
-            feature_list_ragged_split_types=[tf.int64],
+            feature_list_ragged_value_types=[tf.int64] * ragged,
+            feature_list_ragged_split_types=[tf.int64] * ragged,
             fails="the feature 'x' of row 1" if serialized is sequences and not may_lack else "",
         )
     defaults = ([0], [0.5], ["none"])

@@ -150,6 +150,25 @@ TEST(Table, IsSharedThroughTheStoreAndEachInsertionIsSeenWhole) {
               FailsWith("another kind of table"));
 }
 
+TEST(Table, IsKeptByACheckpointAndByFreeze) {
+  const fs::path path = fs::path(testing::TempDir()) / "table.safetensors";
+  const Vocabulary words("MutableHashTableV2"), fresh("MutableHashTableV2");
+  ASSERT_THAT(words.Write(words.insert, {"", "a\0b"s, "gone"}, {1, 2, 3}), IsOk());
+  ASSERT_THAT(words.Write(words.remove, {"gone"}), IsOk());
+  ASSERT_THAT(SaveCheckpoint(words.session, path), IsOk());
+  const Graph frozen =
+      Must(Freeze(words.session, {{{"keys", words.keys}}, {{"ids", words.found}}}));
+  ASSERT_THAT(words.Write(words.insert, {"", "gone"}, {8, 9}), IsOk());
+  const std::vector<std::string> all = {"", "a\0b"s, "gone"};
+  for (const Vocabulary* restored : {&words, &fresh}) {
+    ASSERT_THAT(RestoreCheckpoint(restored->session, path), IsOk());
+    EXPECT_THAT(restored->IdsOf(all), ElementsAre(1, 2, -1));
+  }
+  EXPECT_THAT(Elements<int64_t>(Must(Session(frozen).Run({{"keys", Words(all)}}, {"ids"}))[0]),
+              ElementsAre(1, 2, -1));
+  EXPECT_THAT(RestoreCheckpoint(Session(Graph()), path), FailsWith("it has 'table:words/keys'"));
+}
+
 TEST(VocabularyFile, MayBeSavedInAnyWay) {
   for (const char* text : {"a\nb c\n", "a\nb c", "a\r\nb c\r\n",
                            "\xEF\xBB\xBF"
