@@ -17,7 +17,7 @@ Status CheckAndCall(ShapeRule rule, Body body, const Params& params, std::span<T
   for (Tensor& input : inputs) {
     if (input.device() != kCpu) input = input.CopyToHost();
     if (!input.ok()) return input.status();
-    operands.push_back({input.dtype(), input.shape()});
+    operands.emplace_back(input.dtype(), input.shape());
   }
   Inference node(operands, params);
   WEIR_RETURN_IF_ERROR(rule(node));

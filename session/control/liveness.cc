@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/graph/control_ops.h"
 #include "weir/graph/dataflow_ops.h"
 #include "weir/graph/hints.h"
 #include "weir/graph/order.h"
@@ -27,8 +28,11 @@ absl::flat_hash_set<const Node*> FindBypassed(const Request& request, const Fed&
   for (const Node* node : PostOrder(roots[0]->graph->nodes()).nodes) {
     if (std::ranges::any_of(node->inputs, is_lacking)) bypassed.insert(node);
   }
+  // A run that would skip a change of state must fail instead.
   absl::erase_if(bypassed, [](const Node* node) {
-    return node->op != nullptr && node->op->traits.writes != 0;
+    if (!node->inferred) return false;
+    return !ChangedInputs(*node).empty() || (node->op->traits.stateful && node->outputs.empty() &&
+                                             !node->Is("Assert") && ControlOf(*node) == nullptr);
   });
   return bypassed;
 }

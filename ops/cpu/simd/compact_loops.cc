@@ -266,8 +266,9 @@ void MultiplyRounded(const RoundedGroup* a, int64_t rows, const CompactPanels& b
 }
 
 template <WeightFormat kFormat, bool kVnni>
-constexpr CompactLoops kRounding = {Widen<kFormat>, MultiplyThin<kFormat>, Round,
-                                    MultiplyRounded<kFormat, kVnni>};
+CompactLoops RoundingLoops() {
+  return {Widen<kFormat>, MultiplyThin<kFormat>, Round, MultiplyRounded<kFormat, kVnni>};
+}
 
 CompactLoops CompactLoopsOf(WeightFormat format) {
   if (format == WeightFormat::kFloat16)
@@ -276,10 +277,10 @@ CompactLoops CompactLoopsOf(WeightFormat format) {
     return {Widen<WeightFormat::kBFloat16>, MultiplyThin<WeightFormat::kBFloat16>};
   if constexpr (kMayHaveVnni) {
     if (UsesVnni(8 * kVectorBytes))
-      return format == kNibbles ? kRounding<kNibbles, kMayHaveVnni>
-                                : kRounding<kBytes, kMayHaveVnni>;
+      return format == kNibbles ? RoundingLoops<kNibbles, kMayHaveVnni>()
+                                : RoundingLoops<kBytes, kMayHaveVnni>();
   }
-  if (format == kNibbles) return kRounding<kNibbles, false>;
+  if (format == kNibbles) return RoundingLoops<kNibbles, false>();
   return {Widen<kBytes>, MultiplyThin<kBytes>};
 }
 

@@ -53,10 +53,10 @@ Status Resample(const HostCall& call) {
   float* cell = call.out<float>(0).data();
   for (int64_t row = 0; row < to[0] * to[1]; ++row) {
     std::ranges::fill(line, 0);
-    for (const auto [y, weight] : down.Of(row % to[1])) {
-      const float* source = &call.in<float>(0)[(row / to[1] * from[1] + y) * length];
+    for (const Taps::Tap tap : down.Of(row % to[1])) {
+      const float* source = &call.in<float>(0)[(row / to[1] * from[1] + tap.cell) * length];
 #pragma omp simd
-      for (int64_t i = 0; i < length; ++i) line[i] += source[i] * weight;
+      for (int64_t i = 0; i < length; ++i) line[i] += source[i] * tap.weight;
     }
     for (int64_t column = 0; column < to[2]; ++column, cell += channels) {
       std::fill_n(cell, channels, 0);

@@ -35,15 +35,21 @@ Status InferHandle(Inference& node) {
   return {};
 }
 
-Status OpenTable(const HostCall& call) {
-  const auto& [type, keys, values] = call.params<TableParams>();
-  WEIR_ASSIGN_OR_RETURN(Table * table, ResourceIn<Table>(call.input(0)));
-  call.output(0) = call.input(0);
+// Each run does this for each table, so it goes without the checks of a Measured op.
+Status OpenTable(const Params& params, std::span<Tensor> inputs, std::span<Tensor> outputs) {
+  const auto& [type, keys, values] = params.as<TableParams>();
+  WEIR_ASSIGN_OR_RETURN(Table * table, ResourceIn<Table>(inputs[0]));
+  outputs[0] = std::move(inputs[0]);
   return table->Open(type, keys, values);
 }
 
 constexpr OpDef NamesTable(std::string_view name, const Schema& schema) {
-  return Stateful(Measured<InferHandle, OpenTable>(name, schema, ParseTable),
+  return Stateful({.name = name,
+                   .schema = schema,
+                   .parse = ParseTable,
+                   .infer = InferHandle,
+                   .traits = {.dynamic = true},
+                   .apply = OpenTable},
                   ResourceId::Of<Table>());
 }
 

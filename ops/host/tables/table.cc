@@ -21,9 +21,7 @@ std::string Shown(const Tensor& keys, int64_t i) {
 
 Status Table::Open(const Type& type, const ConstantPtr& first_keys,
                    const ConstantPtr& first_values) {
-  if (const std::shared_lock lock(mutex_);
-      type_ == type && !restored_ && (filled_ || first_keys == nullptr))
-    return {};
+  if (open_.load(std::memory_order_acquire) && type_ == type) return {};
   const std::scoped_lock lock(mutex_);
   if (type_.key == kUnknownDType) {
     type_ = type;
@@ -36,10 +34,13 @@ Status Table::Open(const Type& type, const ConstantPtr& first_keys,
     WEIR_RETURN_IF_ERROR(Fill(restored_->keys, restored_->values).WithContext("its checkpoint"));
     restored_.reset();
   }
-  if (filled_ || first_keys == nullptr) return {};
-  WEIR_ASSIGN_OR_RETURN(const auto keys, first_keys->Load());
-  WEIR_ASSIGN_OR_RETURN(const auto values, first_values->Load());
-  return Fill(*keys, TensorAccess::ReadOnly(*values));
+  if (!filled_ && first_keys != nullptr) {
+    WEIR_ASSIGN_OR_RETURN(const auto keys, first_keys->Load());
+    WEIR_ASSIGN_OR_RETURN(const auto values, first_values->Load());
+    WEIR_RETURN_IF_ERROR(Fill(*keys, TensorAccess::ReadOnly(*values)));
+  }
+  open_ = filled_;
+  return {};
 }
 
 Result<std::optional<Table::Contents>> Table::Snapshot() const {
@@ -53,6 +54,7 @@ Result<std::optional<Table::Contents>> Table::Snapshot() const {
 void Table::Restore(Contents contents) {
   const std::scoped_lock lock(mutex_);
   restored_ = std::move(contents);
+  open_ = false;
 }
 
 Status Table::Find(const Tensor& keys, const Tensor& fallback, Tensor& found) const {

@@ -1,6 +1,7 @@
 #ifndef WEIR_OPS_HOST_TABLES_TABLE_H_
 #define WEIR_OPS_HOST_TABLES_TABLE_H_
 
+#include <atomic>
 #include <optional>
 #include <shared_mutex>
 
@@ -67,8 +68,9 @@ class Table final : public StoredTable {
   Status Fill(const Tensor& keys, const Tensor& values);
 
   mutable ForkSafe<std::shared_mutex> mutex_;
-  Type type_;
-  int64_t width_ = 1;  // The elements of a value.
+  std::atomic<bool> open_ = false;  // Whether Open has nothing left to do.
+  Type type_;                       // It never changes once it is set.
+  int64_t width_ = 1;               // The elements of a value.
   bool filled_ = false;
   Entries entries_;
   std::optional<Contents> restored_;  // Until Open has checked them against the type.
