@@ -1,7 +1,6 @@
 // Times a whole training step, and prints a JSON object. It first saves its batches and its initial
 // weights in FOLDER, from which time_training.py trains the same network on other engines.
 
-
 #include <filesystem>
 #include <iostream>
 #include <random>

@@ -1,10 +1,10 @@
 #include "weir/bench/training_networks.h"
 
+#include <sys/resource.h>
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <string>
-#include <sys/resource.h>
-#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -75,7 +75,8 @@ void TimeSteps(const std::function<float()>& step, int checked) {
 
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
-  for (const Clock::time_point end = Clock::now() + kTimed; Clock::now() < end || times.size() < kFewestTimed;) {
+  for (const Clock::time_point end = Clock::now() + kTimed;
+       Clock::now() < end || times.size() < kFewestTimed;) {
     const Clock::time_point start = Clock::now();
     step();
     times.push_back(std::chrono::duration<double, std::milli>(Clock::now() - start).count());

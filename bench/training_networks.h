@@ -3,10 +3,10 @@
 #ifndef WEIR_BENCH_TRAINING_NETWORKS_H_
 #define WEIR_BENCH_TRAINING_NETWORKS_H_
 
+#include <functional>
 #include <random>
 #include <string_view>
 #include <vector>
-#include <functional>
 
 #include "weir/weir.h"
 
@@ -24,7 +24,8 @@ std::vector<Network> TrainingNetworks();
 // Images and labels. Each class has a pattern of its own under the noise, so the loss can fall.
 std::vector<Tensor> RandomBatch(const Shape& shape, std::mt19937& engine);
 
-// Prints a JSON object with the first `checked` losses, the median time of the later steps, and the peak memory.
+// Prints a JSON object with the first `checked` losses, the median time of the later steps, and the
+// peak memory.
 void TimeSteps(const std::function<float()>& step, int checked);
 
 // These print an error and end the program.

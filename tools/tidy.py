@@ -28,7 +28,8 @@ ENVIRONMENT = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 def flags_of(command: list[str]) -> list[str]:
     """Those that bear on a verdict. The rest are about code, and would each need their own header."""
     flags = command[1 : command.index("-MD")] + command[command.index("-MF") + 2 : -4]
-    return [flag for flag in flags if not flag.startswith(("-O", "-fvisibility", "-frandom-seed"))]
+    about_code = ("-O", "-fcx-", "-fvisibility", "-frandom-seed")
+    return [flag for flag in flags if not flag.startswith(about_code)]
 
 
 def reached(source: Path, folders: list[Path]) -> set[Path]:

@@ -15,8 +15,8 @@ namespace {
 
 // A tensor has a row of `Element`s for each item.
 template <typename Element, typename Item>
-ConstantPtr TableOf(std::span<const Item> items) {
-  constexpr int64_t kWidth = std::same_as<Item, Element> ? 1 : sizeof(Item) / sizeof(int32_t);
+ConstantPtr RowsOf(std::span<const Item> items) {
+  constexpr int64_t kWidth = sizeof(Item) / sizeof(Element);  // NOLINT(bugprone-sizeof-expression)
   Tensor table = Tensor::Uninitialized(kDTypeOf<Element>, {std::ssize(items), kWidth});
   if (!table.ok()) return nullptr;
   if (!items.empty()) std::memcpy(table.mutable_data(), items.data(), items.size_bytes());
@@ -88,11 +88,11 @@ std::span<const OpDef> ClassicalOps() { return kClassicalOps; }
 
 Output TreeEnsemble(const Output& x, const Trees& trees) {
   Attrs attrs = {{"targets", trees.targets}, {"merge", int64_t{trees.merge}}};
-  for (const auto& [name, table] : {std::pair("roots", TableOf<int32_t>(trees.roots)),
-                                    {"splits", TableOf<int32_t>(trees.splits)},
-                                    {"thresholds", TableOf<double>(trees.thresholds)},
-                                    {"votes", TableOf<int32_t>(trees.votes)},
-                                    {"weights", TableOf<double>(trees.weights)}}) {
+  for (const auto& [name, table] : {std::pair("roots", RowsOf<int32_t>(trees.roots)),
+                                    {"splits", RowsOf<int32_t>(trees.splits)},
+                                    {"thresholds", RowsOf<double>(trees.thresholds)},
+                                    {"votes", RowsOf<int32_t>(trees.votes)},
+                                    {"weights", RowsOf<double>(trees.weights)}}) {
     if (table == nullptr)
       return Output(Error(StatusCode::kResourceExhausted, "there is no memory for the trees"));
     attrs[name] = table;

@@ -94,7 +94,7 @@ Output WithLength(const Output& x, int axis, const Output& length) {
   const Output rank = NumAxesOf(x), sizes = SizesOf(x);
   const Output wanted = Select(Equal(Range(0, rank), rank + axis), length, sizes),
                none = ZerosLike(sizes);
-  const Output fitted =
+  Output fitted =
       Pad(Slice(x, none, Minimum(sizes, wanted)), Stack({none, Maximum(wanted - sizes, 0)}, 1));
   Shape known = x.shape();
   if (known.rank() < -axis) return fitted;

@@ -128,8 +128,9 @@ void Mutator::AddField(Message& message, const Sites& sites) {
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
   if (type.field_count() == 0) return;
   const Site site{&message, type.field(Below(type.field_count()))};
-  site.Holds(Field::CPPTYPE_MESSAGE) ? AddField(site.Inner(site.size()), sites)
-                                     : Change(site, sites);
+  if (!site.Holds(Field::CPPTYPE_MESSAGE)) return Change(site, sites);
+  // Setting one field of a oneof frees the others, and with them some of the sites.
+  AddField(site.Inner(site.size()), site.field->containing_oneof() ? Sites() : sites);
 }
 
 void Mutator::Change(const Site& site, const Sites& sites) {

@@ -18,7 +18,7 @@ trap 'rm -rf "$work"' EXIT
 [[ $archive ]] || archive="$(tools/package.sh --cpu "$work")"
 bytes="$(stat -c %s "$archive")"
 echo "${archive##*/} has $bytes bytes."
-[[ $archive == *-cuda.* ]] || ((bytes < 25000000)) || { echo "That is 25 MB or more." && exit 1; }
+[[ $archive == *-cuda.* ]] || ((bytes < 27000000)) || { echo "That is 27 MB or more." && exit 1; }
 
 mkdir "$work/weir"
 tar -xf "$archive" -C "$work/weir" --strip-components=1

@@ -43,7 +43,7 @@ Lowered LowerNonMaxSuppression(Call& call) {
 
 Lowered LowerImageDecoder(Call& call) {
   const std::string format = call.String("pixel_format", "RGB");
-  const Output rgb = call.Add("WeirDecodeImage", {call.input(0)});
+  Output rgb = call.Add("WeirDecodeImage", {call.input(0)});
   if (format == "RGB") return rgb;
   if (format == "BGR") return Reverse(rgb, {2});
   if (format != "Grayscale") return InvalidArgument("pixel_format is '", format, "'");

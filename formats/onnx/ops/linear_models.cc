@@ -79,7 +79,7 @@ Result<Output> KernelValues(Call& call, int64_t count) {
         Sum(Square(a), 1, kKeepDims) + Sum(Square(b), 1) - MatMul(a, b, {.transpose_b = true}) * 2;
     return Exp(Cast(distances * -gamma, kFloat32));
   }
-  const Output products = MatMul(x, vectors, {.transpose_b = true});
+  Output products = MatMul(x, vectors, {.transpose_b = true});
   if (kind == "LINEAR") return products;
   if (kind == "POLY") return Pow(products * gamma + offset, degree);
   if (kind == "SIGMOID") return Tanh(products * gamma + offset);

@@ -103,7 +103,7 @@ class GatherKernel final : public Kernel {
       __builtin_prefetch(block + indices[std::min(i + kRowsAhead, count - 1)] * width);
       for (const T *from = block + indices[i] * width, *end = from + width; from != end;
            from += kPerChunk, to += kPerChunk) {
-        std::memcpy(static_cast<void*>(to), from, kPerChunk * sizeof(T));
+        std::memcpy(static_cast<void*>(to), static_cast<const void*>(from), kPerChunk * sizeof(T));
       }
     }
   }

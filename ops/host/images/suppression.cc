@@ -123,12 +123,11 @@ Status ChooseBoxes(const HostCall& call) {
   WEIR_ASSIGN_OR_RETURN(
       const std::vector<Scored> chosen,
       rule.Choose(std::ssize(scores), [&](int64_t box) { return scores[box]; }, overlap));
-  const auto give = [&]<typename T>(int output, T Scored::* field) {
-    const Status made = call.Make(output, {form.pads ? rule.limit : std::ssize(chosen)});
-    if (made.ok())
-      std::fill(std::ranges::transform(chosen, call.out<T>(output).begin(), field).out,
-                call.out<T>(output).end(), 0);
-    return made;
+  const auto give = [&]<typename T>(int output, T Scored::* field) -> Status {
+    WEIR_RETURN_IF_ERROR(call.Make(output, {form.pads ? rule.limit : std::ssize(chosen)}));
+    std::fill(std::ranges::transform(chosen, call.out<T>(output).begin(), field).out,
+              call.out<T>(output).end(), 0);
+    return {};
   };
   WEIR_RETURN_IF_ERROR(give(0, &Scored::box));
   if (form.outputs == 3) WEIR_RETURN_IF_ERROR(give(1, &Scored::score));

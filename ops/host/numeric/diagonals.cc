@@ -148,7 +148,7 @@ Result<Shape> BandedShape(const Inference& node) {
   int64_t rows = given(2) < 0 ? longest - std::min<int64_t>(band.high, 0) : given(2),
           columns = given(3) < 0 ? longest + std::max<int64_t>(band.low, 0) : given(3);
   if (given(2) < 0 && given(3) < 0) rows = columns = std::max(rows, columns);
-  const Shape shape = Joined(batch, {rows, columns});
+  Shape shape = Joined(batch, {rows, columns});
   WEIR_RETURN_IF_ERROR(CheckBand(band, shape, node, 0));
   return shape;
 }

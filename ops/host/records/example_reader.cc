@@ -47,7 +47,7 @@ struct WireField {
                           : field.type == kFourBytes ? 4
                                                      : 8;
     if (size > message.size()) return false;
-    field.bytes = {message.data(), size};
+    field.bytes = message.substr(0, size);
     message.remove_prefix(size);
     if (!visit(field)) return false;
   }

@@ -113,8 +113,10 @@ Status ForEachCross(const std::vector<Ints>& features, const Ints& splits, const
     for (size_t i = 0; i < features.size(); ++i) chosen[i] = features[i][row];
     for (int64_t at = splits[row]; at < splits[row + 1]; ++at) {
       WEIR_RETURN_IF_ERROR(visit(at, chosen));
-      for (size_t i = features.size(); i-- > 0 && ++chosen[i] == features[i][row + 1];)
+      for (size_t i = features.size(); i-- > 0;) {
+        if (++chosen[i] < features[i][row + 1]) break;
         chosen[i] = features[i][row];
+      }
     }
   }
   return {};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -22,8 +23,7 @@ struct PackedKey {
   static PackedKey Of(int64_t integer) { return {static_cast<uint64_t>(integer), kUsed}; }
 
   static PackedKey Of(const std::string& text) {
-    if (text.size() > kShort)
-      return {reinterpret_cast<uintptr_t>(text.data()), kLong | text.size()};
+    if (text.size() > kShort) return {std::bit_cast<uint64_t>(text.data()), kLong | text.size()};
     static constexpr auto kMasks = [] {
       std::array<uint8_t, 2 * (kShort + 1)> bytes{};
       std::fill_n(bytes.begin(), kShort + 1, 0xFF);
@@ -36,9 +36,7 @@ struct PackedKey {
     return {key.low & mask.low, (key.high & mask.high) | text.size() << 56 | kUsed};
   }
 
-  std::string_view text() const {
-    return {reinterpret_cast<const char*>(low), high & ~kLong};
-  }  // NOLINT(performance-no-int-to-ptr)
+  std::string_view text() const { return {std::bit_cast<const char*>(low), high & ~kLong}; }
 
   // The seeds differ between processes, so that nobody can prepare keys that collide.
   uint64_t Hash(uint64_t seed, uint64_t other_seed) const {

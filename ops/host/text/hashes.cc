@@ -103,7 +103,7 @@ class Blocks {
 
 uint64_t Fingerprint(std::string_view text) {
   if (text.size() <= 64) return FingerprintOfShort(text);
-  Blocks state(text.data());
+  Blocks state(&text[0]);
   for (size_t at = 0; at + 64 < text.size(); at += 64) state.Absorb(&text[at]);
   return state.Finish(&text[text.size() - 64], text.size());
 }
@@ -132,7 +132,7 @@ uint64_t KeyedHash(std::array<uint64_t, 2> key, std::string_view text) {
     a ^= word;
   };
   const uint64_t size = text.size();
-  for (; text.size() >= 8; text.remove_prefix(8)) absorb(WordAt(text.data()));
+  for (; text.size() >= 8; text.remove_prefix(8)) absorb(WordAt(&text[0]));
   absorb(WordAt(text.data(), text.size()) | size << 56);
   c ^= 0xFF;
   stir(4);
@@ -142,7 +142,7 @@ uint64_t KeyedHash(std::array<uint64_t, 2> key, std::string_view text) {
 uint64_t OldHash(std::string_view text) {
   uint64_t hash = 0xDECAFCAFFE ^ text.size() * kMurmurFactor;
   for (; text.size() >= 8; text.remove_prefix(8))
-    hash = (hash ^ Folded(WordAt(text.data()) * kMurmurFactor) * kMurmurFactor) * kMurmurFactor;
+    hash = (hash ^ Folded(WordAt(&text[0]) * kMurmurFactor) * kMurmurFactor) * kMurmurFactor;
   if (!text.empty()) hash = (hash ^ WordAt(text.data(), text.size())) * kMurmurFactor;
   return Folded(Folded(hash) * kMurmurFactor);
 }

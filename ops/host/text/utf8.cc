@@ -18,7 +18,7 @@ int32_t TakeCharacter(std::string_view& text) {
 }
 
 // Whether the first of these that is not passed over, as a mark or an apostrophe is, has a case.
-bool LeadsToLetter(auto first, auto last) {
+bool LeadsToLetter(const auto& first, const auto& last) {
   const auto found = std::find_if_not(first, last, [](int32_t code) {
     const utf8proc_category_t category = utf8proc_category(code);
     return category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_ME ||
