@@ -1,6 +1,9 @@
 // The ops on lookup tables. Each takes a handle, which the op that names the table gives.
 
+#include <algorithm>
+
 #include "weir/core/variant.h"
+#include "weir/graph/builder.h"
 #include "weir/graph/hints.h"
 #include "weir/ops/host/host_rows.h"
 #include "weir/ops/host/tables/families.h"
@@ -148,7 +151,26 @@ Status ImportVocabulary(Table& table, const HostCall& call) {
   return import().WithContext(absl::StrCat("the file '", path, "'"));
 }
 
+Status InferMaskedIds(Inference& node) {
+  WEIR_ASSIGN_OR_RETURN(const Shape shape, Expect(node, 3, "the ids", node.shape(0)));
+  node.AddOutput(kInt64, shape);
+  return ExpectScalars(node, {1, 2});
+}
+
+Status ReplaceMasked(const HostCall& call) {
+  const std::string& mask = call.strings(1)[0];
+  const int64_t masked = call.in<int64_t>(2)[0];
+  std::ranges::transform(
+      call.strings(0), call.in<int64_t>(3), call.out<int64_t>(0).begin(),
+      [&](const std::string& word, int64_t id) { return word == mask ? masked : id; });
+  return {};
+}
+
+constexpr OpDef kMaskIds = Measured<InferMaskedIds, ReplaceMasked>(
+    "_MaskIds", "words: string, mask: string, id: int64, ids: int64 -> masked: int64");
+
 constexpr OpDef kLookupOps[] = {
+    kMaskIds,
     NamesTable("HashTableV2",
                "-> table_handle: resource; container: string = '', shared_name: string = '', "
                "use_node_name_sharing: bool = false, key_dtype: type, value_dtype: type"),
@@ -189,5 +211,9 @@ constexpr OpDef kLookupOps[] = {
 }  // namespace
 
 std::span<const OpDef> LookupOps() { return kLookupOps; }
+
+Output MaskIds(const Output& words, const Output& mask, const Output& id, const Output& ids) {
+  return AddNode(kMaskIds, {words, mask, id, ids});
+}
 
 }  // namespace weir::host

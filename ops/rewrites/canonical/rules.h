@@ -16,6 +16,10 @@ Edit SpellOutStrings(const Node& node, const Uses& uses);
 // Padding tokens by their row ids => by the row splits that those were made from.
 Edit KeepRowSplits(const Node& node, const Uses& uses);
 
+// Select(words == mask, id, Lookup(words)) => one host step, where the words were split from text.
+// Kernels would be bound anew for each number of words.
+Edit MaskOnTheHost(const Node& node, const Uses& uses);
+
 // Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
 Edit FoldPadding(const Node& node, const Uses& uses);
 

@@ -74,6 +74,20 @@ TEST(Table, ThatIsStaticIsFilledOnce) {
   EXPECT_THAT(words.IdsOf({"b", "c", "a", "a\0"s, ""}), ElementsAre(2, -1, 1, -1, -1));
 }
 
+TEST(Table, MasksTheWordsOfATextWithNoKernel) {
+  const Vocabulary words("HashTableV2");
+  ASSERT_THAT(words.Write(words.import, {"a", "b", "<pad>"}, {1, 2, 3}), IsOk());
+  const Graph& graph = words.graph;
+  const Output tokens = AddOp(graph, "StringSplitV2", {words.keys, Tensor::Scalar(" "s)})[1];
+  const Output ids =
+      AddOp(graph, "LookupTableFindV2", {words.table, tokens, Tensor::Scalar<int64_t>(-1)})[0];
+  const Output masked = Select(Equal(tokens, Tensor::Scalar("<pad>"s)), 0, ids);
+  const Plan plan = Must(words.session.Compile({{words.keys}, {masked}}));
+  EXPECT_THAT(Elements<int64_t>(Must(plan.Run({Words({"b <pad> c", "<pad> a"})}))[0]),
+              ElementsAre(2, 0, -1, 0, 1));
+  EXPECT_THAT(Must(plan.Describe({{2}})), testing::Not(testing::HasSubstr("SelectV2 '")));
+}
+
 TEST(Table, ThatIsMutableBehavesAsAMap) {
   const Vocabulary words("MutableHashTableV2");
   std::map<std::string, int64_t> model;
