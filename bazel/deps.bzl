@@ -135,6 +135,20 @@ filegroup(name = "licenses", srcs = glob(["unpacked/*.dist-info/licenses/*"]))
 
 _cudnn_frontend = repository_rule(_cudnn_frontend_impl)
 
+def _python_impl(ctx):
+    template = ctx.path(Label("//bazel:python.BUILD.tpl"))
+    python = _install(ctx, Label("//python:environment.yml")) + "/bin/python"
+    for name, code in {
+        "nanobind": "import nanobind; print(*nanobind.__path__)",
+        "numpy": "import numpy; print(numpy.get_include())",
+        "python": "import sysconfig; print(sysconfig.get_path('include'))",
+    }.items():
+        ctx.symlink(_run(ctx, [python, "-I", "-c", code]), name)
+    ctx.file("config.bzl", "PYTHON = %r\n" % python, executable = False)
+    ctx.template("BUILD.bazel", template, executable = False)
+
+_python = repository_rule(_python_impl, configure = True)
+
 def _stand_in_impl(ctx):
     for path, text in ctx.attr.files.items():
         ctx.file(path, text, executable = False)
@@ -171,11 +185,12 @@ def weir_offline_stand_ins():
     })
 
 def weir_dependencies():
-    """Declares @weir_deps (libraries, protoc, g++), @weir_cuda, @weir_cudnn_frontend, and @weir_clang for the sanitizers."""
+    """Declares @weir_deps (libraries, protoc, g++), @weir_cuda, @weir_cudnn_frontend, @weir_python, and @weir_clang for the sanitizers."""
     maybe(_clang, name = "weir_clang")
     maybe(_prefix, name = "weir_deps")
     maybe(_cuda, name = "weir_cuda")
     maybe(_cudnn_frontend, name = "weir_cudnn_frontend")
+    maybe(_python, name = "weir_python")
 
 # buildifier: disable=unnamed-macro
 def weir_register_toolchains():

@@ -8,6 +8,7 @@
 #include "weir/core/errors.h"
 #include "weir/core/memory.h"
 #include "weir/core/os/float_mode.h"
+#include "weir/graph/foreign_caller.h"
 #include "weir/graph/names.h"
 #include "weir/graph/node.h"
 #include "weir/graph/numbers.h"
@@ -48,6 +49,7 @@ class NodeBuilder {
     node_.op = &op;
     node_.op_name = op.name;
     node_.origin = std::move(origin);
+    if (const ForeignCaller* caller = ForeignCaller::Innermost()) node_.origin = caller->origin();
     if (!scope_.origin.empty()) node_.origin = scope_.origin;
     node_.body = scope_.body;
     if (const Node* replaced = scope_.replacing) {

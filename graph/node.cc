@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "weir/core/errors.h"
+#include "weir/graph/foreign_caller.h"
 
 namespace weir {
 namespace {
@@ -117,6 +118,7 @@ Node& GraphState::node(int id) {
 }
 
 void GraphState::NoteError(const Status& error) {
+  if (ForeignCaller::Innermost() != nullptr) return;
   const std::scoped_lock lock(mutex_);
   if (first_error_.ok()) first_error_ = error;
 }

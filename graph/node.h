@@ -157,6 +157,12 @@ struct [[gnu::visibility("hidden")]] GraphAccess {
   static const Tensor& TensorOf(const Input& input) { return input.tensor_; }
   static bool IsNumbers(const Input& input) { return input.kind_ == Input::Kind::kNumbers; }
   static std::source_location Location(const Input& input) { return input.here_; }
+  // `numbers` is bool, int64, uint64 or float64.
+  static Input Numbers(Tensor numbers) {
+    Input input(std::move(numbers));
+    input.kind_ = Input::Kind::kNumbers;
+    return input;
+  }
 };
 
 // Splits "name:3" into the node's name and the index, which is 0 if there is none.

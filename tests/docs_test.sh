@@ -2,11 +2,13 @@
 # The documents and the examples say what the programs do.
 set -euo pipefail
 
-first_program() { sed -n '/^```cpp$/,/^```$/{/^```$/q;/^```/!p}' "$1"; }
+# program N PAGE: its Nth piece of C++.
+program() { awk -v n="$1" '/^```$/ { on = 0 } on; /^```cpp$/ { on = ++seen == n }' "$2"; }
 
 echo "The README and the guide to training show the examples' own code."
-diff examples/quickstart.cc <(first_program README.md)
-diff examples/train.cc <(first_program docs/training.md)
+diff examples/first_run.cc <(program 1 README.md)
+diff examples/quickstart.cc <(program 2 README.md)
+diff examples/train.cc <(program 1 docs/training.md)
 
 echo "Each piece of C++ in the guide is from the example that was last linked before it."
 pieces=0

@@ -117,10 +117,17 @@ Result<std::optional<onnx::Model>> ReadIfOnnx(const CommandLine& line) {
 }
 
 // Each value is put on one line, and cut short: some models keep a whole vocabulary there.
-Rows DescribeMetadata(const onnx::Model& model) {
+Rows DescribeMetadata(const onnx::Header& header) {
   constexpr size_t kMostBytes = 200;
+  Rows all = {{"producer", absl::StrCat(header.producer, " ", header.producer_version)},
+              {"IR version", absl::StrCat(header.ir_version)},
+              {"opsets", absl::StrJoin(header.opsets, ", ", absl::PairFormatter(" "))},
+              {"domain", header.domain},
+              {"version", header.version == 0 ? "" : absl::StrCat(header.version)},
+              {"doc string", header.description}};
+  all.insert(all.end(), header.entries.begin(), header.entries.end());
   Rows rows;
-  for (auto [key, value] : model.metadata) {
+  for (auto& [key, value] : all) {
     const size_t bytes = value.size();
     absl::RemoveExtraAsciiWhitespace(&value);
     std::ranges::replace_if(value, absl::ascii_isspace, ' ');
@@ -231,7 +238,7 @@ Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out) {
     const bool listed = std::ranges::count(outputs, tensor.name(), &Output::name) != 0;
     if (sized && tensor.ok() && !listed) outputs.push_back(tensor);
   }
-  if (model) PrintTable("Metadata", DescribeMetadata(*model), out);
+  if (model) PrintTable("Metadata", DescribeMetadata(model->header), out);
   PrintTable("Inputs", Describe(graph.inputs(), shapes), out);
   PrintTable("Likely outputs", Describe(outputs, shapes), out);
   if (model) PrintTable("Symbolic sizes", DescribeSizes(graph), out);

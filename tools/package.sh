@@ -10,10 +10,7 @@ mkdir -p "$1"
 destination="$(realpath "$1")"
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
 source tools/package/stage.sh
-PATH="$(tools/env.sh tools/package/environment.yml)/bin:$PATH"
-
-fail() { echo "$0: $*" >&2 && exit 1; }
-files_of() { ./bazelw cquery --output=files "$1" 2>/dev/null; }
+source tools/package/bundle.sh
 
 plugin=
 $cpu_only || plugin="$(files_of //tools:cuda_plugin)"
@@ -26,12 +23,6 @@ private="$root/lib/weir"
 drop_in="$root/libtensorflow"
 documents="$root/share/doc/weir"
 bridge=libweir_runtime_bridge.so
-
-# library TARGET COPY LIBRARIES [SYSTEM_FOLDER]: as relocate, and names the library after its file.
-library() {
-  relocate "$@"
-  patchelf --set-soname "${2##*/}" "$2"
-}
 
 add_binaries() {
   relocate tools:weir "$root/bin/weir" "$private"
@@ -54,24 +45,6 @@ add_drop_in() {
   done
   for name in libweir_c.so weir ${plugin:+libweir_cuda.so}; do
     ln -s "../../lib/$name" "$drop_in/lib/"
-  done
-}
-
-# A process has one library of each name, and one symbol. A program may have another build of oneDNN,
-# Abseil, RE2 or the like, perhaps inside another library, so ours get new names for both.
-make_private() {
-  local bundled=("$private"/lib{absl_,dnnl,hwy,re2,turbojpeg,utf8proc}*) replacements=() file name
-  "$binutils-nm" --dynamic --defined-only --just-symbols --without-symbol-versions "${bundled[@]}" |
-    sed -nE 's/(.*([Aa]bsl|dnnl|hwy|__itt|3re2|utf8proc)|^tj|^TJ).*/& weir_&/p' | sort -u >"$stage/new_names"
-  for file in "${bundled[@]}"; do
-    name="libweir_${file##*/lib}"
-    replacements+=(--replace-needed "${file##*/}" "$name")
-    patchelf --set-soname "$name" "$file"
-    mv "$file" "$private/$name"
-  done
-  find "$root" -type f | while read -r file; do
-    patchelf "${replacements[@]}" "$file"
-    patchelf --rename-dynamic-symbols "$stage/new_names" "$file"
   done
 }
 
@@ -135,45 +108,15 @@ add_build_files() {
     include
 }
 
-# A conda package's licences are not installed, but stay in the installer's cache.
-add_licence_of() {
-  local unpacked
-  unpacked="$(sed -n 's/.*"extracted_package_dir": *"\([^"]*\)".*/\1/p' \
-    "$prefix/conda-meta/$1"-[0-9]*.json)"
-  [[ -d $unpacked/info/licenses ]] ||
-    fail "the licence of $1 is gone from '$unpacked'. Remove $prefix to install it again."
-  cp -r "$unpacked/info/licenses" "$documents/licenses/$1"
-}
-
 add_documents() {
-  local name cuda licence
-  mkdir -p "$documents/licenses"
+  add_licences "$documents/licenses"
   cp -r LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs examples "$documents"
   rm "$documents/examples/BUILD.bazel"
-  for name in cli11 dlpack eigen libabseil libhwy libjpeg-turbo libpng libprotobuf-static libutf8proc \
-    onednn re2 zlib; do
-    add_licence_of "$name"
-  done
-  install -Dm644 tools/package/files/utf8_range.LICENSE "$documents/licenses/utf8_range/LICENSE"
-  [[ $plugin ]] || return 0
-
-  for licence in $(files_of @weir_cudnn_frontend//:licenses); do
-    install -Dm644 -t "$documents/licenses/cudnn-frontend" \
-      "$(./bazelw info output_base 2>/dev/null)/$licence"
-  done
-
-  # The plug-in has CUDA's runtime in it. NVIDIA's installers each put the licence somewhere else.
-  cuda="${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}"
-  for licence in "$cuda"/{EULA.txt,LICENSE,dist-info/*cuda_runtime*/licenses/License.txt} \
-    /usr/share/doc/cuda-cudart-[0-9]*/copyright; do
-    [[ ! -f $licence ]] || install -Dm644 "$licence" "$documents/licenses/cudart/LICENSE"
-  done
-  [[ -d $documents/licenses/cudart ]] || fail "found no licence in $cuda; --cpu does without CUDA"
 }
 
 add_binaries
 use_system_runtime
-make_private
+make_private "$root" "$private"
 add_drop_in
 add_build_files
 add_documents

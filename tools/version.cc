@@ -8,12 +8,10 @@
 #include "weir/built_in.h"
 #include "weir/core/errors.h"
 #include "weir/tools/commands.h"
+#include "weir/tools/version.h"
 
 namespace weir::cli {
 namespace {
-
-// tools/package.sh takes the package's version from the line that this is printed on.
-constexpr std::string_view kVersion = "0.1.0";
 
 // The second word of a CPU's architecture.
 std::string_view InstructionSetOf(const Chip& cpu) {

@@ -13,8 +13,7 @@ if ! dpkg --status "${needed[@]}" &>/dev/null; then
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${needed[@]}" >/dev/null
 fi
 
-work="$(mktemp -d)"
-trap 'rm -rf "$work"' EXIT
+source tests/package/apart.sh
 [[ $archive ]] || archive="$(tools/package.sh --cpu "$work")"
 bytes="$(stat -c %s "$archive")"
 echo "${archive##*/} has $bytes bytes."
@@ -24,17 +23,10 @@ mkdir "$work/weir"
 tar -xf "$archive" -C "$work/weir" --strip-components=1
 cp -r tests/package/{project,use.sh} tests/mpi/launch.sh "$work"
 
-cache="$(dirname "$(tools/env.sh)")"
 echo "Nothing looks in the build's cache or the checkout."
 readelf --dynamic "$work"/weir/{bin/weir,lib/*.so,lib/weir/*,libtensorflow/lib/*.so} |
   grep -v '^File:' >"$work/dynamic"
 if grep -rIF -e "$cache" -e "$PWD/" "$work"/weir/{lib,libtensorflow/lib} "$work/dynamic"; then exit 1; fi
 
-# In a mount namespace of its own, the user's side finds the cache empty.
-hide_cache=(unshare --map-root-user --mount sh -c 'mount -t tmpfs none "$0" && exec "$@"' "$cache")
-if ! "${hide_cache[@]}" true; then
-  echo "This system gives no mount namespace, so the cache stays in view."
-  hide_cache=()
-fi
 cd "$work"
-"${hide_cache[@]}" env -i PATH=/usr/bin:/bin HOME="$work" ./use.sh
+apart ./use.sh

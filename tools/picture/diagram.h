@@ -1,4 +1,4 @@
-// Boxes and arrows, and their text in Graphviz's language.
+// Boxes and arrows, and two ways to draw them.
 
 #ifndef WEIR_TOOLS_PICTURE_DIAGRAM_H_
 #define WEIR_TOOLS_PICTURE_DIAGRAM_H_
@@ -35,7 +35,11 @@ struct Diagram {
   std::vector<Arrow> arrows;
 };
 
+// In Graphviz's language.
 std::string ToDot(const Diagram& diagram);
+
+// For a notebook, where there may be no Graphviz. The layout is plainer, and shows no frames.
+std::string ToSvg(const Diagram& diagram);
 
 }  // namespace weir::picture
 

@@ -209,19 +209,20 @@ int64_t StandardOpset(const google::protobuf::RepeatedPtrField<pb::OperatorSetId
   return fallback;
 }
 
-std::vector<std::pair<std::string, std::string>> MetadataOf(const pb::ModelProto& model) {
-  const auto opset = [](std::string* out, const pb::OperatorSetIdProto& id) {
-    absl::StrAppend(out, IsStandard(id.domain()) ? "ai.onnx" : id.domain(), " ", id.version());
-  };
-  std::vector<std::pair<std::string, std::string>> entries = {
-      {"producer", absl::StrCat(model.producer_name(), " ", model.producer_version())},
-      {"IR version", absl::StrCat(model.ir_version())},
-      {"opsets", absl::StrJoin(model.opset_import(), ", ", opset)},
-      {"domain", model.domain()},
-      {"version", model.model_version() == 0 ? "" : absl::StrCat(model.model_version())},
-      {"doc string", model.doc_string()}};
-  for (const auto& entry : model.metadata_props()) entries.emplace_back(entry.key(), entry.value());
-  return entries;
+Header HeaderOf(const pb::ModelProto& model) {
+  Header header{.producer = model.producer_name(),
+                .producer_version = model.producer_version(),
+                .ir_version = model.ir_version(),
+                .domain = model.domain(),
+                .version = model.model_version(),
+                .description = model.doc_string(),
+                .graph_name = model.graph().name(),
+                .graph_description = model.graph().doc_string()};
+  for (const pb::OperatorSetIdProto& id : model.opset_import())
+    header.opsets.emplace_back(IsStandard(id.domain()) ? "ai.onnx" : id.domain(), id.version());
+  for (const auto& entry : model.metadata_props())
+    header.entries.emplace_back(entry.key(), entry.value());
+  return header;
 }
 
 // A dtype that Weir lacks matters only to a run that needs the tensor. Any other error is damage.
@@ -240,7 +241,7 @@ class Decoder {
 
   Result<Model> Decode(pb::ModelProto& message) {
     if (!message.has_graph()) return DamagedOrNot(kKind);
-    Model model{.opset = StandardOpset(message.opset_import(), 0), .metadata = MetadataOf(message)};
+    Model model{.opset = StandardOpset(message.opset_import(), 0), .header = HeaderOf(message)};
     // A file that was cut off between two fields parses, but this list follows the graph.
     if (message.opset_import().empty()) {
       return InvalidArgument("it names no opset, so it is truncated or is not ", kKind);

@@ -75,13 +75,26 @@ struct LocalFunction {
   int64_t opset = 0;
 };
 
+// What a model says of itself. None of it bears on a run.
+struct Header {
+  std::string producer;
+  std::string producer_version;
+  int64_t ir_version = 0;
+  std::vector<std::pair<std::string, int64_t>> opsets;  // By domain.
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::vector<std::pair<std::string, std::string>> entries;  // The model's own.
+};
+
 struct Model {
   Body graph;
   int64_t opset = 0;                                                       // Of the standard ops.
   std::map<std::pair<std::string, std::string>, LocalFunction> functions;  // By op and overload.
   std::set<ConstantPtr> nibbles;  // The tensors of 4-bit integers.
-  // For people to read: the producer, the opsets and so on, and then the model's own entries.
-  std::vector<std::pair<std::string, std::string>> metadata;
+  Header header;
 };
 
 Result<Model> ReadModel(const std::shared_ptr<const InputFile>& file, WeightReader& weights);

@@ -288,7 +288,8 @@ class EmulatedStream final : public Stream {
 
   Result<std::shared_ptr<Lane>> LaneOf(void* stream) const {
     WEIR_RETURN_IF_ERROR(CheckNotRecording());
-    if (stream == nullptr) return driver_.default_lane();
+    // cudaStreamLegacy, which is 1, is another name for it.
+    if (reinterpret_cast<uintptr_t>(stream) <= 1) return driver_.default_lane();
     const auto& other = *static_cast<const EmulatedStream*>(stream);
     if (other.gpu_ != gpu_) return Internal("the caller's stream must be on the session's GPU");
     return other.lane_;

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# usage: python/stage.sh DIR
+# Builds the package, and puts in DIR/weir all that its wheel holds. It has the CUDA plug-in if that
+# can be built here.
+set -euo pipefail
+root="$(realpath "$1")/weir"
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
+source tools/package/stage.sh
+source tools/package/bundle.sh
+
+plugin="$(files_of //tools:cuda_plugin)"
+./bazelw build //python:package ${plugin:+//python:libweir_cuda.so //ops/cuda:libweir_cuda_unlinked.so} >&2
+
+private="$root/lib"
+relocate python:site/weir/_core.abi3.so "$root/_core.abi3.so" "$private"
+if [[ $plugin ]]; then
+  # Where the wheels of the extra [cuda] put NVIDIA's libraries, and then where its installer does.
+  nvidia='$ORIGIN/../nvidia/cu13/lib:$ORIGIN/../nvidia/cudnn/lib:/usr/local/cuda/lib64'
+  library python:libweir_cuda.so "$root/libweir_cuda.so" "$private" "$nvidia"
+  library ops/cuda:libweir_cuda_unlinked.so "$private/libweir_cuda_unlinked.so" "$private"
+fi
+"$binutils-strip" --strip-unneeded "$private"/lib{dnnl,stdc++}.so.*
+
+# A wheel must run on a far older libstdc++ than Weir can, and shares no C++ with its process. So it
+# has one of its own. The unwinder must be the process's.
+rm "$private/libgcc_s.so.1"
+make_private "$root" "$private" "$private/libstdc++.so.6"
+
+files_of //python:package | while read -r file; do
+  [[ $file == *.so ]] || install -Dm644 "$file" "$root/${file#*/site/weir/}"
+done
+add_licences "$root/licenses"
+cp -r "$prefix/share/licenses/libstdc++" "$root/licenses"
+add_licence_of nanobind "$root/licenses" "$(tools/env.sh python/environment.yml)"

@@ -1,0 +1,1 @@
+"""ONNX Runtime's inner package, from which programs import its exceptions."""
