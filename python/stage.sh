@@ -22,13 +22,19 @@ fi
 "$binutils-strip" --strip-unneeded "$private"/lib{dnnl,stdc++}.so.*
 
 # A wheel must run on a far older libstdc++ than Weir can, and shares no C++ with its process. So it
-# has one of its own. The unwinder must be the process's.
-rm "$private/libgcc_s.so.1"
+# has one of its own.
 make_private "$root" "$private" "$private/libstdc++.so.6"
+# The unwinder must be the system's libgcc, but Highway needs a float16 function from GCC 12's.
+mv "$private"/lib{,weir_}gcc_s.so.1
+patchelf --set-soname libweir_gcc_s.so.1 "$private/libweir_gcc_s.so.1"
+patchelf --replace-needed lib{,weir_}gcc_s.so.1 "$private"/libweir_hwy.so.*
+# The versions of those symbols are renamed too, as they now ask nothing of the system.
+find "$root" -type f -exec env LC_ALL=C sed -i \
+  's/GLIBCXX_3/WEIRCXX_3/g; s/CXXABI_/WEIRAB_/g; s/GCC_12\./WEI_12./g' {} +
 
 files_of //python:package | while read -r file; do
   [[ $file == *.so ]] || install -Dm644 "$file" "$root/${file#*/site/weir/}"
 done
 add_licences "$root/licenses"
-cp -r "$prefix/share/licenses/libstdc++" "$root/licenses"
+cp -r "$prefix"/share/licenses/{gcc-libs,libstdc++} "$root/licenses"
 add_licence_of nanobind "$root/licenses" "$(tools/env.sh python/environment.yml)"

@@ -7,6 +7,8 @@
 #include <chrono>
 #include <thread>
 
+#include "weir/core/os/held_locks.h"
+
 namespace weir {
 namespace {
 
@@ -90,6 +92,8 @@ void NoFork::Leave() {
   ThisThread& thread = self;
   if (--thread.depth == 0) --thread.tally->sections;
 }
+
+bool HoldsALock() { return self.depth > 0; }
 
 uint32_t ProcessGeneration() { return generation.load(std::memory_order_relaxed); }
 

@@ -4,75 +4,28 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <chrono>
 #include <csignal>
-#include <stop_token>
 
 #include "absl/strings/str_cat.h"
+#include "weir/core/cancel_poll.h"
 
 namespace weir::python {
 namespace {
 
-// Python only notes a signal, and acts on it between its own instructions. Asking it from within a
-// run would take the GIL, and would run handlers while the engine holds locks. So while the main
-// thread is in the engine, a handler of ours stands in front of Python's.
-class InterruptWatch {
- public:
-  static void Prepare() {
-    const nb::object main = nb::module_::import_("threading").attr("main_thread")();
-    main_thread_ = nb::cast<pthread_t>(main.attr("ident"));
-    pthread_atfork(nullptr, nullptr, [] { main_thread_ = pthread_self(); });
-    // The module `signal` wraps these in ways that take longer than a small run.
-    const nb::module_ signals = nb::module_::import_("_signal");
-    current_handler_ = nb::object(signals.attr("getsignal")).release();
-    default_handler_ = nb::object(signals.attr("default_int_handler")).release();
-    source_ = new std::stop_source;
-  }
+// Python only notes a signal, and tells that only to its main thread, with the GIL.
+constexpr std::chrono::milliseconds kInterruptPeriod(100);
+pthread_t main_thread;
 
-  // A program's own handler may not mean to stop anything, so it is left to run afterwards.
-  InterruptWatch() {
-    if (pthread_self() != main_thread_ || !current_handler_(SIGINT).is(default_handler_)) return;
-    // The old one is not freed, as a handler on another thread may not have left it yet.
-    if (source_.load()->stop_requested()) source_ = new std::stop_source;
-    token_ = source_.load()->get_token();
-    if (depth_++ != 0) return;
-    struct sigaction ours = {};
-    ours.sa_sigaction = OnInterrupt;
-    ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    sigaction(SIGINT, &ours, &theirs_);
-  }
+// The module `signal` is Python code, and running any would call the program's handlers.
+nb::handle current_handler, default_handler;
 
-  ~InterruptWatch() {
-    if (token_.stop_possible() && --depth_ == 0) sigaction(SIGINT, &theirs_, nullptr);
-  }
-
-  InterruptWatch(const InterruptWatch&) = delete;
-  InterruptWatch& operator=(const InterruptWatch&) = delete;
-
-  const std::stop_token& token() const { return token_; }
-
- private:
-  // With no callback on it, a stop_source does no more than set an atomic flag.
-  static void OnInterrupt(int number, siginfo_t* info, void* context) {
-    if (theirs_.sa_handler == SIG_IGN) return;
-    if (theirs_.sa_handler == SIG_DFL) {
-      PyErr_SetInterrupt();
-    } else if ((theirs_.sa_flags & SA_SIGINFO) != 0) {
-      theirs_.sa_sigaction(number, info, context);
-    } else {
-      theirs_.sa_handler(number);
-    }
-    source_.load()->request_stop();
-  }
-
-  static inline pthread_t main_thread_;
-  static inline nb::handle current_handler_, default_handler_;
-  static inline std::atomic<std::stop_source*> source_;
-  static inline struct sigaction theirs_;
-  static inline int depth_;  // A callback may call the engine again.
-  std::stop_token token_;
-};
+// A handler of the program's own waits for the call to end. It may well use the session, as to save
+// a checkpoint, and may not mean to stop anything.
+bool TakeInterrupt() {
+  const nb::gil_scoped_acquire acquired;
+  return current_handler(SIGINT).is(default_handler) && PyOS_InterruptOccurred() != 0;
+}
 
 // As the interpreter ends, it makes a daemon thread that asks for the GIL exit. That would unwind
 // frames which hold Python objects, so the thread sleeps instead, as it does from Python 3.14 on.
@@ -98,21 +51,27 @@ void Raise(const Status& error) {
   throw nb::python_error();
 }
 
-void PrepareForInterrupts() { InterruptWatch::Prepare(); }
+void PrepareForInterrupts() {
+  main_thread =
+      nb::cast<pthread_t>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] { main_thread = pthread_self(); });
+  const nb::module_ signals = nb::module_::import_("_signal");
+  current_handler = nb::object(signals.attr("getsignal")).release();
+  default_handler = nb::object(signals.attr("default_int_handler")).release();
+}
 
 void Release(absl::FunctionRef<void()> work, std::optional<double> timeout) {
+  std::optional<CancelPoll> interrupts;
   {
-    const InterruptWatch watch;
-    std::optional<CancelScope> scope;
-    if (timeout) {
-      scope.emplace(std::chrono::duration<double>(*timeout), watch.token());
-    } else if (watch.token().stop_possible()) {
-      scope.emplace(watch.token());
-    }
+    if (pthread_self() == main_thread) interrupts.emplace(TakeInterrupt, kInterruptPeriod);
+    std::optional<CancelScope> deadline;
+    if (timeout) deadline.emplace(std::chrono::duration<double>(*timeout));
     const absl::Cleanup take_back = [thread = PyEval_SaveThread()] { TakeBackGil(thread); };
     work();
   }
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (!interrupts || !interrupts->stopped()) return;
+  PyErr_SetNone(PyExc_KeyboardInterrupt);
+  throw nb::python_error();
 }
 
 std::string CallersLine() {
