@@ -139,11 +139,13 @@ def builders(ops: list[Op]) -> str:
     return "\n\n".join([PREFACE, *(builder(name, newest[name]) for name in sorted(newest))])
 
 
-def stub(module: ModuleType, path: Path) -> None:
+def stub(module: ModuleType, path: Path, ending: str = "") -> None:
     generator = StubGen(module, include_private=True)
     generator.put(module)
     path.parent.mkdir(exist_ok=True)
-    path.write_text(generator.get())
+    # nanobind leaves these untyped, which a strict checker would hold against a user's program.
+    text = re.sub(r"(def .*, \*\w+)", r"\1: Any", generator.get())
+    path.write_text(text.replace("os.PathLike", "os.PathLike[str]") + ending)
 
 
 def main(extension: Path, folder: Path) -> None:
@@ -162,7 +164,7 @@ def main(extension: Path, folder: Path) -> None:
         for name, inputs, outputs, attributes, stateful in core._describe_ops()
     ]
     (folder / "ops.py").write_text(builders(ops))
-    stub(core, folder / "_core/__init__.pyi")
+    stub(core, folder / "_core/__init__.pyi", "\n__version__: str\n")
     stub(core.nn, folder / "_core/nn.pyi")
 
 

@@ -1,28 +1,29 @@
 """Chats with SmolLM2 in the terminal.
 
-pip install tokenizers 'optimum[onnx]'
 optimum-cli export onnx --model HuggingFaceTB/SmolLM2-135M-Instruct smollm2
+pip install 'tokenizers>=1'
 python chat.py smollm2/model.onnx smollm2/tokenizer.json
 """
 
 import argparse
 import sys
 
-from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
+from tokenizers import CompiledTokenizer, Tokenizer
 
 import weir
 
 
-def answer(generator: weir.Generator, tokenizer: Tokenizer, conversation: list[int]) -> list[int]:
-    stream = DecodeStream(skip_special_tokens=True)
+def answer(
+    generator: weir.Generator, tokenizer: CompiledTokenizer, conversation: list[int]
+) -> list[int]:
+    stream = tokenizer.decode_stream(skip_special_tokens=True)
     return generator.generate(
         conversation,
         max_tokens=256,
         temperature=0.3,
         top_p=0.9,
-        stop_tokens=[tokenizer.token_to_id("<|im_end|>")],
-        on_token=lambda token: print(stream.step(tokenizer, token) or "", end="", flush=True),
+        stop_tokens=tokenizer.encode("<|im_end|>").ids,
+        on_token=lambda token: print(stream.step(token) or "", end="", flush=True),
     )
 
 
@@ -34,7 +35,7 @@ def main() -> None:
     parser.add_argument("tokenizer")
     args = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(args.tokenizer)
+    tokenizer = Tokenizer.from_file(args.tokenizer).compile()
     generator = weir.Generator(weir.load(args.model), capacity=8192)
     # The generator is given all of it each time, and computes only what is new.
     conversation = tokenizer.encode(

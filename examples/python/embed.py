@@ -1,6 +1,6 @@
 """Tells how alike sentences are, with MiniLM.
 
-pip install tokenizers huggingface_hub
+pip install 'tokenizers>=1' huggingface_hub
 python embed.py 'A man plays the guitar.' 'Somebody makes music.' 'It is raining.'
 """
 
@@ -8,7 +8,7 @@ import itertools
 import sys
 
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Padding, Tokenizer
 
 import weir
 
@@ -19,14 +19,12 @@ def load_minilm() -> weir.Graph:
     return weir.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
 
 
-def load_tokenizer() -> Tokenizer:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
-    return tokenizer
+def load_tokenizer() -> CompiledTokenizer:
+    return Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
 
-def feeds_for(tokenizer: Tokenizer, sentences: list[str]) -> dict[str, list[list[int]]]:
-    encodings = tokenizer.encode_batch(sentences)
+def feeds_for(tokenizer: CompiledTokenizer, sentences: list[str]) -> dict[str, list[list[int]]]:
+    encodings = tokenizer.encode_batch(sentences, padding=Padding())
     return {
         "input_ids": [encoding.ids for encoding in encodings],
         "attention_mask": [encoding.attention_mask for encoding in encodings],

@@ -1,6 +1,6 @@
 """Trains MiniLM with LoRA to tell which file a line comes from, and writes it as tuned.onnx.
 
-pip install tokenizers huggingface_hub
+pip install 'tokenizers>=1' huggingface_hub
 python finetune.py questions.txt complaints.txt praise.txt
 """
 

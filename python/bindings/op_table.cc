@@ -73,7 +73,7 @@ nb::list DescribeArguments(const std::vector<ArgumentSchema>& arguments) {
   return described;
 }
 
-nb::list DescribeOps() {
+nb::typed<nb::list, Anything> DescribeOps() {
   nb::list ops;
   for (const OpDef* op : BuiltInOps().All()) {
     if (op->name.starts_with('_')) continue;

@@ -1,3 +1,3 @@
 """Layers, losses, optimisers and fine-tuning."""
 
-from weir._core.nn import *  # noqa: F403
+from weir._core.nn import *

@@ -32,7 +32,8 @@ def run_script(tmp_path):
     def run(code, **options):
         path = tmp_path / "script.py"
         path.write_text("import numpy as np, weir\n" + textwrap.dedent(code))
-        done = subprocess.run([sys.executable, path], capture_output=True, text=True, **options)
+        command = [sys.executable, path]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
 

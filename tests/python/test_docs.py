@@ -1,6 +1,7 @@
 """The Python in the documents runs, and prints what its comments say."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -15,5 +16,6 @@ def test_a_page_runs_from_top_to_bottom(page, tmp_path, monkeypatch, capsys):
     assert promised
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
-    exec(compile(code, page, "exec"), {})
+    Path("page.py").write_text(code)
+    runpy.run_path("page.py")
     assert capsys.readouterr().out.splitlines() == promised

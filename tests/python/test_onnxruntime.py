@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-import weir.onnxruntime as onnxruntime
+from weir import onnxruntime
 from weir.onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 FLOAT, STRING = 1, 8

@@ -96,11 +96,10 @@ def test_a_graph_runs_in_a_child_process(method, graph):
 
 
 def test_the_program_is_in_the_package():
-    done = subprocess.run([sys.executable, "-m", "weir", "--version"], capture_output=True)
-    assert done.stdout.decode().startswith(f"weir {weir.__version__}\n")
-    assert (
-        subprocess.run([sys.executable, "-m", "weir", "fly"], capture_output=True).returncode == 2
-    )
+    program = [sys.executable, "-m", "weir"]
+    printed = subprocess.check_output([*program, "--version"], text=True)
+    assert printed.startswith(f"weir {weir.__version__}\n")
+    assert subprocess.call([*program, "fly"]) == 2
 
 
 @pytest.mark.skipif(

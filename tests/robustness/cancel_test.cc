@@ -2,6 +2,8 @@
 #include <iostream>
 #include <thread>
 
+#include "weir/core/cancel_poll.h"
+#include "weir/core/os/fork_safety.h"
 #include "weir/core/os/interrupts.h"
 #include "weir/tests/testing.h"
 
@@ -138,6 +140,25 @@ TEST(CancelScope, AnInnerOneCannotOutlastAnOuter) {
     EXPECT_THAT(CancelScope::Check(), HasCode(StatusCode::kDeadlineExceeded));
   }
   EXPECT_THAT(CancelScope::Check(), IsOk());
+}
+
+TEST(CancelPoll, IsAskedOnlyWhenItIsDueAndNoLockIsHeld) {
+  int asked = 0;
+  const auto stop_at_second = [&] { return ++asked == 2; };
+  {
+    const CancelPoll patient(stop_at_second, std::chrono::hours(1));
+    EXPECT_THAT(CancelScope::Check(), IsOk());
+  }
+  const CancelPoll eager(stop_at_second, {});
+  {
+    Mutex mutex;
+    const std::scoped_lock lock(mutex);
+    EXPECT_THAT(CancelScope::Check(), IsOk());
+  }
+  EXPECT_EQ(asked, 0);
+  EXPECT_THAT(CancelScope::Check(), IsOk());
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(CancelScope::Check().code(), StatusCode::kCancelled);
+  EXPECT_EQ(asked, 2);
 }
 
 TEST(InterruptDeathTest, EndsTheProcessOnceNoFileIsBeingWritten) {
