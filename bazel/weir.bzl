@@ -30,14 +30,14 @@ FLAVOURS = {
 def _copts(flavour):
     return FLAVOURS[flavour] + ["-include", "weir_%s.h" % flavour]
 
-def weir_library(name, srcs = [], groups = 1, flavour = "fast", copts = [], **kwargs):
+def weir_library(name, srcs = [], groups = 1, flavour = "fast", copts = [], implementation_deps = [], **kwargs):
     """A cc_library whose headers are included as "weir/" and their path in the repository."""
     srcs, members = grouped(name, srcs, groups)
     native.cc_library(
         name = name,
         srcs = srcs,
         copts = _copts(flavour) + copts,
-        implementation_deps = members + [Label("//bazel:" + flavour)],
+        implementation_deps = implementation_deps + members + [Label("//bazel:" + flavour)],
         include_prefix = "weir",
         linkstatic = True,  # One part calls another's hidden functions.
         strip_include_prefix = "/",

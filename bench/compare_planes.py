@@ -42,6 +42,9 @@ def main() -> None:
         remarks = []
         if largest:
             remarks.append(f"plan {judged(plan / function, plan < 1.1 * function)} the function")
+        if largest and "layer" in ways and "float32" in case:
+            lead = pytorch / min(ways["layer"])
+            remarks.append(f"as a layer of one channel, {judged(lead, lead >= 20)} PyTorch's speed")
         if largest and "memcpy" in ways:
             copy = min(ways["memcpy"])
             remarks.append(f"{judged(function / copy, function <= 1.5 * copy)} a memcpy")

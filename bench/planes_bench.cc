@@ -67,6 +67,14 @@ void RegisterWindows(const Shape& shape, int64_t size) {
   Register(NameOf<T>("col2im", shape), columns, x,
            [=](const auto& in, const auto&) { return image::Col2Im(in, shape, window); });
   Register(NameOf<T>("pool", shape), x, x, forward);
+  benchmark::RegisterBenchmark("layer/" + NameOf<T>("pool", shape), [=](benchmark::State& state) {
+    const Graph graph;
+    const Tensor image = x.Reshaped({1, shape[0], shape[1], 1});
+    const Output fed = Placeholder(graph, "image", x.dtype());
+    const Result<Plan> plan = Session(graph, {.threads = 1})
+                                  .Compile({{fed}, {MaxPool(fed, {pool.window, pool.strides})}});
+    Time(state, [&] { return plan.ok() && plan->Run({image}).ok(); });
+  });
   // PyTorch finds the maxima on the way forward, so the two passes are timed together.
   Register(NameOf<T>("pool_and_backward", shape), x, gradient, forward,
            [=](const auto& in, const auto& dy) { return image::MaxPoolBackward(in, dy, pool); });

@@ -2,10 +2,12 @@
 #include <chrono>
 #include <ostream>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/formats/io/json.h"
 #include "weir/formats/trace.h"
@@ -36,6 +38,38 @@ Result<std::vector<double>> Time(const Plan& plan, const Job& job, int runs, dou
   return times;
 }
 
+struct Timing {
+  std::vector<double> times;  // Of all the callers' runs.
+  double runs_per_second = 0;
+};
+
+// This thread is the first caller. The others are stopped if it fails, as at --timeout.
+Result<Timing> TimeCallers(int callers, const Plan& plan, const Job& job, int runs,
+                           double duration_ms) {
+  std::vector<Result<std::vector<double>>> results(callers, std::vector<double>());
+  const Clock::time_point start = Clock::now();
+  {
+    std::vector<std::jthread> others;
+    for (int i = 1; i < callers; ++i) {
+      others.emplace_back([&, i](const std::stop_token& stop) {
+        const CancelScope scope(stop);
+        results[i] = Time(plan, job, runs, duration_ms);
+      });
+    }
+    results[0] = Time(plan, job, runs, duration_ms);
+    WEIR_RETURN_IF_ERROR(results[0].status());
+    for (std::jthread& other : others) other.join();
+  }
+  const double seconds = MillisecondsSince(start) / 1000;
+  Timing timing;
+  for (const Result<std::vector<double>>& times : results) {
+    WEIR_RETURN_IF_ERROR(times.status());
+    timing.times.insert(timing.times.end(), times->begin(), times->end());
+  }
+  timing.runs_per_second = static_cast<double>(timing.times.size()) / seconds;
+  return timing;
+}
+
 // The fields that --profile adds to the JSON object.
 Result<std::string> ProfileFields(const RunProfile& profile, const MachineLimits& limits) {
   std::string json = absl::StrFormat(R"(, "limit_gflops": %g, "limit_gb_per_s": %g, "steps": [)",
@@ -57,9 +91,11 @@ Result<std::string> ProfileFields(const RunProfile& profile, const MachineLimits
 }  // namespace
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
-  constexpr int kWarmUpRuns = 2, kLeastRuns = 5, kMostProfiledRuns = 200;
+  constexpr int kWarmUpRuns = 2, kLeastRuns = 5, kMostProfiledRuns = 200, kMostCallers = 1024;
   constexpr double kWarmUpMs = 200, kTimedMs = 2000;
 
+  if (line.scaling) return BoundScaling(line, graph, out);
+  if (line.callers > kMostCallers) return InvalidArgument("--callers is at most ", kMostCallers);
   WEIR_ASSIGN_OR_RETURN(Job job, Job::Of(line, graph));
   WEIR_RETURN_IF_ERROR(job.FeedTheRest(line, graph));
 
@@ -69,10 +105,13 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
   const double first_run = MillisecondsSince(start), heap = HeapMiB();
   WEIR_RETURN_IF_ERROR(job.Save(results));
 
-  WEIR_RETURN_IF_ERROR(Time(plan, job, kWarmUpRuns, kWarmUpMs).status());
-  WEIR_ASSIGN_OR_RETURN(std::vector<double> times,
-                        Time(plan, job, line.runs.value_or(kLeastRuns), line.runs ? 0 : kTimedMs));
+  WEIR_RETURN_IF_ERROR(TimeCallers(line.callers, plan, job, kWarmUpRuns, kWarmUpMs).status());
+  WEIR_ASSIGN_OR_RETURN(Timing timing,
+                        TimeCallers(line.callers, plan, job, line.runs.value_or(kLeastRuns),
+                                    line.runs ? 0 : kTimedMs));
+  auto& [times, rate] = timing;
   const double median = MedianOf(times), peak = PeakMemoryMiB();
+  const double p99 = times[(99 * times.size() - 1) / 100];
 
   RunProfile profile;
   if (line.profile || !line.trace.empty()) {
@@ -84,17 +123,21 @@ Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out) {
     WEIR_ASSIGN_OR_RETURN(const std::string more,
                           line.profile ? ProfileFields(profile, limits) : std::string());
     out << absl::StreamFormat(R"({"median_ms": %g, "min_ms": %g, "max_ms": %g, "runs": %d, )"
+                              R"("p99_ms": %g, "runs_per_second": %g, )"
                               R"("first_run_ms": %g, "heap_mb": %.1f, "peak_rss_mb": %.1f%s})",
-                              median, times.front(), times.back(), times.size(), first_run, heap,
-                              peak, more)
+                              median, times.front(), times.back(), times.size(), p99, rate,
+                              first_run, heap, peak, more)
         << "\n";
   } else {
     out << absl::StreamFormat(
         "median       %.4g ms (%.4g to %.4g over %s)\n"
+        "99%% within   %.4g ms\n"
+        "throughput   %.4g runs a second, from %s\n"
         "first run    %.4g ms, with compiling\n"
         "heap         %.1f MiB after the first run\n"
         "peak memory  %.1f MiB\n",
-        median, times.front(), times.back(), Counted(times.size(), "run"), first_run, heap, peak);
+        median, times.front(), times.back(), Counted(times.size(), "run"), p99, rate,
+        Counted(line.callers, "caller"), first_run, heap, peak);
     if (line.profile) {
       out << "\n" << profile.ToString(limits) << "\nAdd --json to list every step.\n";
     }

@@ -134,7 +134,8 @@ void AddCommonOptions(CLI::App* app, CommandLine& line) {
       OneOf("cpu or gpu", session.device, {{"cpu", kCpu}, {"gpu", kGpu}}),
       "Where to run. The default is cpu.");
   Add(app, "--gpu", "N", Index(session.gpu), "Which GPU --device gpu means. The default is 0.");
-  Add(app, "--threads", "N", Count(session.threads), "The default is one for each core.");
+  Add(app, "--threads", "N", Count(session.threads),
+      "The default is one for each core of a NUMA node.");
   Add(app, "--precision", "full|tf32|f16|bf16",
       OneOf("full, tf32, f16 or bf16", session.precision,
             {{"full", Precision::kFull},
@@ -206,9 +207,15 @@ void AddCommands(CLI::App& app, CommandLine& line) {
           "  weir bench model.onnx --size sequence=128 --threads 1\n"
           "  weir bench frozen.pb --shape input=8x224x224x3 --profile");
   Add(bench, "--runs", "N", Count(line.runs), "The runs to time. The default fills two seconds.");
+  Add(bench, "--callers", "N", Count(line.callers), "The threads that run the plan at once.");
   bench->add_flag("--json", line.json, "Print one JSON object. With --profile it has every step.");
   bench->add_flag("--profile", line.profile, "Print the time of each op, and the slowest steps.");
   Add(bench, "--trace", "FILE", Text(line.trace), "Save the steps of one run, for Perfetto.");
+  bench
+      ->add_flag("--scaling", line.scaling,
+                 "Print the bound that the plan's tasks put on the speed-up with --threads, even "
+                 "if the machine has fewer cores.")
+      ->excludes("--callers", "--runs", "--profile", "--trace");
 
   CLI::App* inspect =
       add(Command::kInspect, "inspect", "List a model's inputs, outputs and ops, or draw it.",

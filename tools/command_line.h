@@ -47,6 +47,8 @@ struct CommandLine {
   SessionOptions session;
   std::optional<double> timeout;  // In seconds.
   std::optional<int> runs;
+  int callers = 1;
+  bool scaling = false;
   bool json = false;
   bool profile = false;
   std::string trace;

@@ -13,6 +13,7 @@ namespace weir::cli {
 void PrintVersion(std::ostream& out);
 
 Status Bench(const CommandLine& line, const Graph& graph, std::ostream& out);
+Status BoundScaling(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Inspect(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status Convert(const CommandLine& line, const Graph& graph, std::ostream& out);
 Status QuantizeModel(const CommandLine& line, const Graph& graph, std::ostream& out);

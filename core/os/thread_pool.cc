@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/debugging/leak_check.h"
+#include "weir/core/cores/rehearsal.h"
 #include "weir/core/intrinsics/processor.h"
 #include "weir/core/os/float_mode.h"
 #include "weir/core/os/fork_safety.h"
@@ -114,6 +115,10 @@ void ThreadPool::ParallelFor(int count, absl::FunctionRef<void(int)> task) {
   if (generation_.load(std::memory_order_acquire) != ProcessGeneration()) RestartInChild();
   const bool nested = std::exchange(in_task, true);
   const bool shared = count > 1 && !workers_->empty() && !nested;
+  if (Rehearsal* rehearsal = shared ? Rehearsal::Current() : nullptr) {
+    const absl::Cleanup leave = [] { in_task = false; };
+    return rehearsal->RunLoop(count, threads(), task);
+  }
   if (!shared || busy_.exchange(true, std::memory_order_acquire)) {
     if (shared) lone_callers.fetch_add(1, std::memory_order_relaxed);
     const absl::Cleanup leave = [&] {

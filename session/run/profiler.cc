@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "weir/core/cores/rehearsal.h"
 #include "weir/core/errors.h"
 
 namespace weir {
@@ -76,6 +77,8 @@ void Profiler::Record(int step, Clock::time_point start, const Binding::Step::Co
                       int branch) {
   const double seconds = Seconds(Clock::now() - start);
   const std::scoped_lock lock(recording_);
+  if (Rehearsal* rehearsal = Rehearsal::Current())
+    rehearsal->EndStep(step, Rehearsal::Seconds(seconds));
   StepProfile& sums = profile_.steps[step];
   sums.branch = branch;
   ++sums.calls;
@@ -93,11 +96,13 @@ void Profiler::BeginRun() {
     step.calls = 0;
     step.seconds = step.flops = step.bytes = 0;
   }
+  if (Rehearsal* rehearsal = Rehearsal::Current()) rehearsal->BeginRun();
   start_ = Clock::now();
 }
 
 void Profiler::EndRun() {
   run_times_.push_back(Seconds(Clock::now() - start_));
+  if (Rehearsal* rehearsal = Rehearsal::Current()) rehearsal->EndRun();
   for (size_t i = 0; i < step_times_.size(); ++i)
     step_times_[i].push_back(profile_.steps[i].seconds);
 }

@@ -1,6 +1,7 @@
 #include "weir/session/runtime/runtime.h"
 
 #include "absl/strings/match.h"
+#include "weir/core/cores/topology.h"
 #include "weir/core/errors.h"
 #include "weir/core/os/machine.h"
 
@@ -21,10 +22,17 @@ size_t SpareBytes(const Limits& limits, int64_t most) {
   return std::clamp<int64_t>(limits.memory_bytes / 8, 0, most);
 }
 
+// Two hyperthreads share their core's multipliers, and a loop waits for a thread whose memory is on
+// another node.
+int DefaultThreads() {
+  const int usable = UsableCores();
+  return std::min(usable, Topology::OfThisMachine().AllowedCoresInOneNode().value_or(usable));
+}
+
 }  // namespace
 
 std::shared_ptr<ThreadPool> PoolFor(int threads) {
-  if (threads == 0) return ThreadPool::Shared(UsableCores());
+  if (threads == 0) return ThreadPool::Shared(DefaultThreads());
   return ThreadPool::Shared(0 < threads && threads <= kMostThreads ? threads : 1);
 }
 

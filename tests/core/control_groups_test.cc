@@ -2,23 +2,16 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
 #include <map>
 #include <string>
+
+#include "weir/tests/core/fake_root.h"
 
 namespace weir {
 namespace {
 
-namespace fs = std::filesystem;
-
 ControlGroups With(const std::map<std::string, std::string>& files) {
-  const fs::path root =
-      fs::path(testing::TempDir()) / testing::UnitTest::GetInstance()->current_test_info()->name();
-  for (const auto& [name, text] : files) {
-    fs::create_directories((root / name).parent_path());
-    std::ofstream(root / name) << text;
-  }
-  return ControlGroups(root);
+  return ControlGroups(FakeRoot(files));
 }
 
 TEST(ControlGroups, Version1BindsAServiceByItsOwnGroupAndItsParents) {

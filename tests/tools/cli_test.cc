@@ -165,11 +165,26 @@ TEST_F(CliTest, InitNodesRunBeforeTheFetches) {
 
 TEST_F(CliTest, BenchMakesItsOwnInputsAndPrintsJson) {
   ASSERT_EQ(Weir({"bench", "model.pb", "--runs", "3", "--json"}), 0) << err_;
-  EXPECT_THAT(out_, MatchesRegex(R"(\{("[a-z_]+": [-+.e0-9]+(, )?)+\})"
+  EXPECT_THAT(out_, MatchesRegex(R"(\{("[a-z0-9_]+": [-+.e0-9]+(, )?)+\})"
                                  "\n"));
   EXPECT_THAT(out_,
               AllOf(HasSubstr("\"median_ms\""), HasSubstr("\"min_ms\""), HasSubstr("\"runs\": 3,"),
                     HasSubstr("\"first_run_ms\""), HasSubstr("\"peak_rss_mb\"")));
+}
+
+TEST_F(CliTest, BenchAddsUpTheRunsOfSeveralCallers) {
+  ASSERT_EQ(Weir({"bench", "model.pb", "--runs=4", "--callers=3", "--json"}), 0) << err_;
+  EXPECT_THAT(out_, AllOf(HasSubstr("\"runs\": 12,"), HasSubstr("\"p99_ms\""),
+                          HasSubstr("\"runs_per_second\"")));
+}
+
+TEST_F(CliTest, BenchCountsTheTasksOfThreadsThatTheMachineLacks) {
+  ASSERT_EQ(Weir({"bench", "model.pb", "--shape=x=500000x2", "--threads=5", "--scaling", "--json"}),
+            0)
+      << err_;
+  EXPECT_THAT(out_, AllOf(HasSubstr("\"threads\": 5,"), HasSubstr("\"tasks\": 5,")));
+  ASSERT_EQ(Weir({"bench", "model.pb", "--threads=5", "--scaling"}), 0) << err_;
+  EXPECT_THAT(out_, ContainsRegex("on 5: a speed-up of at most.* 1 +[0-9.]+ +[0-9.]+ +1.0  "));
 }
 
 TEST_F(CliTest, InspectListsInputsOutputsOpsAndThePlan) {

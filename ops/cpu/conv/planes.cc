@@ -1,5 +1,7 @@
 // The image primitives as kernels and as plain functions, over the same loops.
 
+#include <algorithm>
+
 #include "weir/ops/planes.h"
 
 #include "absl/container/fixed_array.h"
@@ -21,11 +23,12 @@ using image::Request;
 using enum image::Primitive;
 
 struct Work {
-  Work(const Job& job, DType dtype)
-      : items(job.batch * (job.primitive == kIm2Col ? job.height.output : job.channels)) {
+  Work(const Job& job, DType dtype, int64_t cell_size = 1)
+      : items(job.batch * (job.primitive == kIm2Col ? 1 : job.channels) *
+              (job.primitive == kIm2Col || job.primitive == kMaxPool ? job.height.output : 1)) {
     const bool pooling = job.primitive == kMaxPool || job.primitive == kMaxPoolBackward;
     loop = pooling ? FindPoolLoop(job, dtype) : FindColumnLoop(job, dtype);
-    if (pooling) scratch_bytes = kPoolRows * PoolRowLength(job) * SizeOf(dtype);
+    if (pooling) scratch_bytes = kPoolRows * PoolRowLength(job) * cell_size * SizeOf(dtype);
   }
 
   PlaneLoop loop;
@@ -33,24 +36,49 @@ struct Work {
   size_t scratch_bytes = 0;  // For each thread.
 };
 
-std::unique_ptr<Kernel> MakePlaneKernel(const Problem& problem, ThreadPool& pool) {
-  const int last = problem.num_inputs - 1;
-  const Job job =
-      *Job::Of(problem.params<Request>(), problem.input(0).shape, problem.input(last).shape);
+// `gradient` is the number of that input, or of any if there is none.
+std::unique_ptr<Kernel> KernelFor(const Job& job, const Problem& problem, ThreadPool& pool,
+                                  int gradient, int64_t cell_size = 1) {
   const DType dtype = problem.input(0).dtype;
-  const Work work(job, dtype);
-  const int64_t elements = problem.input(0).shape.num_elements() + job.result.num_elements();
+  const Work work(job, dtype, cell_size);
+  const int64_t elements =
+      problem.input(0).shape.num_elements() + problem.output(0).shape.num_elements();
   const WorkSplit split = SplitByBytes(pool, work.items, elements / work.items * SizeOf(dtype));
   const auto run = [=, &pool](const KernelArgs& args) {
     split.Run(pool, [&](int thread, int64_t begin, int64_t end) {
       work.loop(job,
-                {args.inputs[0], args.inputs[last], args.outputs[0],
-                 At(args.scratch, thread, work.scratch_bytes)},
+                {args.inputs[0], args.inputs[gradient], args.outputs[0],
+                 At(args.scratch, thread, work.scratch_bytes), cell_size},
                 begin, end);
     });
     return Status();
   };
   return KernelOf(run, split.parts() * work.scratch_bytes);
+}
+
+std::unique_ptr<Kernel> MakePlaneKernel(const Problem& problem, ThreadPool& pool) {
+  const int last = problem.num_inputs - 1;
+  return KernelFor(
+      *Job::Of(problem.params<Request>(), problem.input(0).shape, problem.input(last).shape),
+      problem, pool, last);
+}
+
+// An image's channels would fill little of a vector, so the vectors lie along its rows.
+template <image::Primitive kPrimitive>
+void OfferAlongRows(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
+  constexpr bool kForward = kPrimitive == kMaxPool;
+  constexpr int64_t kMostChannels = kForward ? 3 : 1;
+  const auto empty = [](const Operand& operand) { return operand.shape.num_elements() == 0; };
+  if (problem.output(0).dtype != kFloat32 || std::ranges::any_of(problem.operands, empty)) return;
+  const WindowGeometry geometry = GeometryOf(problem);
+  if (geometry.in_channels > kMostChannels) return;
+  const Job job = {kPrimitive, geometry.batch, 1, geometry.height, geometry.width};
+  candidates.push_back({.name = "weir:max_pool_rows",
+                        .prepare =
+                            [&, job, channels = geometry.in_channels] {
+                              return KernelFor(job, problem, pool, kForward ? 0 : 2, channels);
+                            },
+                        .cost = Cost::kSuited});
 }
 
 Status CheckOperand(const Tensor& tensor, DType dtype) {
@@ -97,6 +125,10 @@ Result<Tensor> Compute(const Request& request, const Tensor& x, const Tensor& gr
 }
 
 constexpr CpuKernels kPlanesRows[] = {
+    {"MaxPool", OfferAlongRows<kMaxPool>},
+    {"MaxPoolGrad", OfferAlongRows<kMaxPoolBackward>},
+    {"MaxPoolGradV2", OfferAlongRows<kMaxPoolBackward>},
+    {"MaxPoolV2", OfferAlongRows<kMaxPool>},
     {"WeirCol2Im", OfferMade<MakePlaneKernel>},
     AnyDType("WeirCrop", OfferMade<MakePlaneKernel>),
     AnyDType("WeirIm2Col", OfferMade<MakePlaneKernel>),

@@ -15,10 +15,12 @@ struct PlaneBuffers {
   const void* gradient;  // For MaxPoolBackward.
   void* output;
   void* scratch;  // For pooling.
+  // For MaxPool: the numbers that each cell has, side by side. The scratch is that much larger.
+  int64_t cell_size = 1;
 };
 
-// Does items [begin, end) of a job. An item is one plane, or for Im2Col one row of windows of an
-// image.
+// Does items [begin, end) of a job. An item is one plane, or one row of windows: of an image for
+// Im2Col, and of a plane for MaxPool.
 using PlaneLoop = void (*)(const image::Job& job, const PlaneBuffers& buffers, int64_t begin,
                            int64_t end);
 

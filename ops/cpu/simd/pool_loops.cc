@@ -47,32 +47,37 @@ void MaxPool(const image::Job& job, const PlaneBuffers& buffers, int64_t begin, 
   const hn::ScalableTag<T> d;
   const Sweep height = job.height;
   const Sweep width = job.width;
+  const int64_t cell = buffers.cell_size, in_row = width.input * cell,
+                out_row = width.output * cell;
   T* down = static_cast<T*>(buffers.scratch);
-  T* across = down + PoolRowLength(job);
+  T* across = down + PoolRowLength(job) * cell;
   std::fill(down, across, kLowest<T>);
-  T* out = static_cast<T*>(buffers.output) + begin * height.output * width.output;
-  for (int64_t plane = begin; plane < end; ++plane) {
-    for (int64_t p = 0; p < height.output; ++p, out += width.output) {
-      const Rows rows(height, p);
-      const T* top =
-          static_cast<const T*>(buffers.input) + (plane * height.input + rows.first) * width.input;
-      CoverRow<T>(rows.count > 0 ? width.input : 0, [&](auto tag, int64_t x) HWY_ATTR {
-        auto most = hn::LoadU(tag, top + x);
-        for (int64_t r = 1; r < rows.count; ++r)
-          most = Maximum(hn::LoadU(tag, top + r * width.input + x), most);
-        hn::StoreU(most, tag, down + width.pad_before + x);
-      });
-      // Whole vectors at every position cost less than single lanes at those that a stride picks.
-      for (int64_t x = 0; x <= (width.output - 1) * width.stride; x += hn::Lanes(d)) {
-        auto most = hn::LoadU(d, down + x);
-        for (int64_t s = 1; s < width.size; ++s) most = Maximum(hn::LoadU(d, down + x + s), most);
-        hn::StoreU(most, d, across + x);
-      }
-      if (width.stride == 1) {
-        std::copy_n(across, width.output, out);
-      } else {
-        for (int64_t q = 0; q < width.output; ++q) out[q] = across[q * width.stride];
-      }
+  T* out = static_cast<T*>(buffers.output) + begin * out_row;
+  int64_t plane = begin / height.output, p = begin % height.output;
+  for (int64_t line = begin; line < end; ++line, out += out_row) {
+    const Rows rows(height, p);
+    const T* top =
+        static_cast<const T*>(buffers.input) + (plane * height.input + rows.first) * in_row;
+    if (++p == height.output) p = 0, ++plane;
+    CoverRow<T>(rows.count > 0 ? in_row : 0, [&](auto tag, int64_t x) HWY_ATTR {
+      auto most = hn::LoadU(tag, top + x);
+      for (int64_t r = 1; r < rows.count; ++r)
+        most = Maximum(hn::LoadU(tag, top + r * in_row + x), most);
+      hn::StoreU(most, tag, down + width.pad_before * cell + x);
+    });
+    // Whole vectors at every position cost less than single lanes at those that a stride picks.
+    for (int64_t x = 0; x < ((width.output - 1) * width.stride + 1) * cell; x += hn::Lanes(d)) {
+      auto most = hn::LoadU(d, down + x);
+      for (int64_t s = 1; s < width.size; ++s)
+        most = Maximum(hn::LoadU(d, down + x + s * cell), most);
+      hn::StoreU(most, d, across + x);
+    }
+    if (width.stride == 1) {
+      std::copy_n(across, out_row, out);
+      continue;
+    }
+    for (int64_t c = 0; c < cell; ++c) {
+      for (int64_t x = 0; x < out_row; x += cell) out[x + c] = across[x * width.stride + c];
     }
   }
 }
