@@ -1,4 +1,4 @@
-// Convolution with a constant 3x3 filter, by Winograd's F(4x4, 3x3) or F(2x2, 3x3). The filter is
+// Convolution with a constant filter, by one of the forms of Winograd's algorithm. The filter is
 // transformed once. A thread transforms a block of patches, and then for a few output channels at a
 // time multiplies at each point and transforms back, so that the products never leave the cache.
 
@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "weir/core/errors.h"
@@ -20,19 +21,52 @@
 namespace weir::cpu {
 namespace {
 
-constexpr int kDirectProducts = WinogradLoops::kFilterSide * WinogradLoops::kFilterSide;
 constexpr int64_t kGroup = 64;  // The output channels that are done together.
 // A spare line after each point keeps the points from falling into the same sets of the cache.
 constexpr int64_t kSpare = WinogradLoops::kChannelUnit;
 
+// The tiles along one axis. With a dilation, that many of them are interleaved.
+struct AxisTiling {
+  AxisTiling(const Sweep& axis, const WinogradForm& form)
+      : results(axis.size == 1 ? 1 : form.results),
+        cells(static_cast<int>(results + axis.size - 1)),
+        step(axis.size == 1 ? 1 : axis.dilation),
+        count(Ceiling(axis.output, step * results) * step) {}
+
+  int64_t FirstResult(int64_t tile) const {
+    return step == 1 ? tile * results : tile / step * step * results + tile % step;
+  }
+
+  // The point at which the polynomials are evaluated at 1.
+  int point_of_ones() const { return cells == 1 ? 0 : 1; }
+
+  int results;
+  int cells;
+  int64_t step;
+  int64_t count;
+};
+
 // The tiles of a whole batch of results, in row-major order.
 struct Tiling {
-  Tiling(const WindowGeometry& geometry, int tile_side)
-      : side(tile_side),
-        points(int64_t{side + 2} * (side + 2)),
-        down(Ceiling(geometry.height.output, side)),
-        across(Ceiling(geometry.width.output, side)),
-        count(geometry.batch * down * across) {}
+  static bool Fits(const WindowGeometry& geometry, const WinogradForm& form) {
+    const auto [shorter, longer] = std::minmax(geometry.height.size, geometry.width.size);
+    // Beyond that dilation, some tiles would have no result.
+    const auto is_dense = [](const Sweep& axis) {
+      return axis.size == 1 || axis.dilation <= axis.output;
+    };
+    return longer == form.taps && shorter == (form.axes == 2 ? form.taps : 1) &&
+           is_dense(geometry.height) && is_dense(geometry.width);
+  }
+
+  Tiling(const WindowGeometry& geometry, const WinogradForm& form)
+      : down(geometry.height, form),
+        across(geometry.width, form),
+        points(int64_t{down.cells} * across.cells),
+        count(geometry.batch * down.count * across.count) {}
+
+  std::string Name() const {
+    return absl::StrCat("weir:winograd_", down.results, "x", across.results);
+  }
 
   // Tiles by output channels, and the threads that are worth waking for them.
   Grid Results(const WindowGeometry& geometry) const {
@@ -44,10 +78,9 @@ struct Tiling {
         .parts();
   }
 
-  int side;
+  AxisTiling down;
+  AxisTiling across;
   int64_t points;
-  int64_t down;
-  int64_t across;
   int64_t count;
 };
 
@@ -62,13 +95,13 @@ struct WinogradSchedule {
 
 class PackedWinograd final : public TiledKernel {
  public:
-  PackedWinograd(const Problem& problem, const Layer& layer, ThreadPool& pool, int side,
-                 const WinogradSchedule& schedule)
+  PackedWinograd(const Problem& problem, const Layer& layer, ThreadPool& pool,
+                 const WinogradForm& form, const WinogradSchedule& schedule)
       : TiledKernel(problem, pool),
         problem_(problem),
         layer_(layer),
-        tiling_(geometry_, side),
-        transforms_(FindForwardTransforms(side)),
+        tiling_(geometry_, form),
+        transforms_(FindForwardTransforms(form)),
         depth_(geometry_.in_channels),
         columns_(geometry_.out_channels),
         grid_(Shared(tiling_.Results(geometry_), tiling_.Threads(geometry_, pool), schedule.split)),
@@ -86,7 +119,7 @@ class PackedWinograd final : public TiledKernel {
   }
 
   Status Prepare() {
-    const std::string key = absl::StrCat("winograd ", tiling_.side, " ", loops_.panel_width);
+    const std::string key = absl::StrCat(tiling_.Name(), " ", loops_.panel_width);
     WEIR_ASSIGN_OR_RETURN(filter_, problem_.input(1).constant->Derived(
                                        key, [&](const Tensor& taps) { return Transform(taps); }));
     return {};
@@ -134,8 +167,8 @@ class PackedWinograd final : public TiledKernel {
         float* panel = static_cast<float*>(packed.mutable_data()) + GroupOffset(first) +
                        (left - first) * depth_;
         for (int64_t row = 0; row < depth_; ++row) {
-          std::array<const float*, kDirectProducts> taps;
-          for (int tap = 0; tap < kDirectProducts; ++tap) {
+          std::array<const float*, WinogradLoops::kPoints> taps;
+          for (int tap = 0; tap < geometry_.taps(); ++tap) {
             taps[tap] =
                 static_cast<const float*>(filter.data()) + (tap * depth_ + row) * columns_ + left;
           }
@@ -147,21 +180,23 @@ class PackedWinograd final : public TiledKernel {
     return packed;
   }
 
-  // Calls visit(i, pixel) for each cell of a square of `side` cells in the images, or in the
-  // results, of one tile. The pixel is counted through the batch, and is negative off the image.
+  // Calls visit(i, pixel) for each of one tile's cells in the images, or in the
+  // results. The pixel is counted through the batch, and is negative off the image.
   void ForEachCell(int64_t tile, bool of_images, const auto& visit) const {
     const Sweep &rows = geometry_.height, &columns = geometry_.width;
-    const int side = tiling_.side + (of_images ? 2 : 0);
+    const AxisTiling &down = tiling_.down, &across = tiling_.across;
     const int64_t height = of_images ? rows.input : rows.output;
     const int64_t width = of_images ? columns.input : columns.output;
-    const int64_t line = tile / tiling_.across, first_row = line / tiling_.down * height;
-    const int64_t top = line % tiling_.down * tiling_.side - (of_images ? rows.pad_before : 0);
+    const int64_t line = tile / across.count, first_row = line / down.count * height;
+    const int64_t top = down.FirstResult(line % down.count) - (of_images ? rows.pad_before : 0);
     const int64_t left =
-        tile % tiling_.across * tiling_.side - (of_images ? columns.pad_before : 0);
+        across.FirstResult(tile % across.count) - (of_images ? columns.pad_before : 0);
+    const int64_t bottom = top + down.step * (of_images ? down.cells : down.results);
+    const int64_t right = left + across.step * (of_images ? across.cells : across.results);
     int i = 0;
-    for (int64_t y = top; y < top + side; ++y) {
+    for (int64_t y = top; y < bottom; y += down.step) {
       const int64_t limit = 0 <= y && y < height ? width : 0;
-      for (int64_t x = left; x < left + side; ++x) {
+      for (int64_t x = left; x < right; x += across.step) {
         visit(i++, 0 <= x && x < limit ? (first_row + y) * width + x : -1);
       }
     }
@@ -184,8 +219,9 @@ class PackedWinograd final : public TiledKernel {
     Panels panels = loops_.PanelsAt(weights + GroupOffset(first), depth_, WidthFrom(first));
     for (int64_t p = 0; p < tiling_.points; ++p, panels.data += PointStride(first)) {
       panels.next = panels.data + PointStride(first);
-      // What is added at the point (1, 1) goes to a whole tile.
-      const bool biased = p == tiling_.side + 3;
+      // What is added at this point goes to a whole tile.
+      const bool biased =
+          p == tiling_.down.point_of_ones() * tiling_.across.cells + tiling_.across.point_of_ones();
       loops_.multiply(
           {patches_.In(args, task) + p * patch_stride_, std::span(tiles_).first(tiles), channels_,
            /*dense=*/true},
@@ -209,7 +245,8 @@ class PackedWinograd final : public TiledKernel {
           to.terms[i] = pixel < 0 ? zeros_.data() : residual.data + pixel * columns_ + first;
       });
       finite &= transforms_.to_results(points, product_stride_, WidthFrom(first), to);
-      for (int i = 0; sink.activation != nullptr && i < tiling_.side * tiling_.side; ++i) {
+      for (int i = 0;
+           sink.activation != nullptr && i < tiling_.down.results * tiling_.across.results; ++i) {
         sink.activation(to.pixels[i], to.pixels[i], WidthFrom(first), sink.alpha);
       }
     }
@@ -250,8 +287,8 @@ class PackedWinograd final : public TiledKernel {
 constexpr double kCostOfWeight = 8;
 constexpr double kCostOfTransform = 12;
 
-double CostOf(const WindowGeometry& geometry, int side) {
-  const Tiling tiling(geometry, side);
+double CostOf(const WindowGeometry& geometry, const WinogradForm& form) {
+  const Tiling tiling(geometry, form);
   const double transforms = kCostOfTransform / static_cast<double>(geometry.in_channels) +
                             kCostOfTransform / static_cast<double>(geometry.out_channels);
   return static_cast<double>(tiling.points) *
@@ -264,10 +301,11 @@ constexpr TuningParameter kWinogradParameters[] = {{"tiles", kBlockTiles},
 constexpr SearchSpace kSmallTiles = {"weir:winograd_2x2", 1, kWinogradParameters};
 constexpr SearchSpace kLargeTiles = {"weir:winograd_4x4", 1, kWinogradParameters};
 
-Candidate CandidateFor(const Problem& problem, const Layer& layer, ThreadPool& pool, int side) {
+Candidate CandidateFor(const Problem& problem, const Layer& layer, ThreadPool& pool,
+                       const WinogradForm& form) {
   constexpr int64_t kMostPatchFloats = 1 << 20;  // More would leave any L2 cache.
   const WindowGeometry& geometry = layer.geometry;
-  const Tiling tiling(geometry, side);
+  const Tiling tiling(geometry, form);
   const auto takes = [tasks = TaskSizesOf(tiling.Results(geometry), tiling.Threads(geometry, pool)),
                       patch = tiling.points * geometry.in_channels](const Setting& setting) {
     const int tiles = setting[0];
@@ -275,29 +313,33 @@ Candidate CandidateFor(const Problem& problem, const Layer& layer, ThreadPool& p
     return task && IsDistinct(kBlockTiles, tiles, task->rows) && tiles * patch <= kMostPatchFloats;
   };
   const auto prepare = [&, layer,
-                        side](const WinogradSchedule& schedule) -> Result<std::unique_ptr<Kernel>> {
-    auto kernel = std::make_unique<PackedWinograd>(problem, layer, pool, side, schedule);
+                        form](const WinogradSchedule& schedule) -> Result<std::unique_ptr<Kernel>> {
+    auto kernel = std::make_unique<PackedWinograd>(problem, layer, pool, form, schedule);
     WEIR_RETURN_IF_ERROR(kernel->Prepare());
     return kernel;
   };
-  return Tunable(side == 2 ? kSmallTiles : kLargeTiles, takes, prepare, WinogradSchedule(),
+  // The tuner's profiles know only these two.
+  if (!SuitsWinograd(geometry))
+    return {tiling.Name(), [=] { return prepare({.tiles = form.axes == 1 ? 72 : 36}); }};
+  return Tunable(form.results == 2 ? kSmallTiles : kLargeTiles, takes, prepare, WinogradSchedule(),
                  WinogradSchedule::Of);
 }
 
 void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
-  if (!layer || layer->geometry.groups != 1 || !SuitsWinograd(layer->geometry)) return;
+  if (!layer || layer->geometry.groups != 1 || !AllowsWinograd(layer->geometry)) return;
   const WindowGeometry& geometry = layer->geometry;
   // It must be clearly faster, to be worth its larger weights and its rounding.
-  double least = 0.8 * kDirectProducts *
+  double least = 0.8 * static_cast<double>(geometry.taps()) *
                  (static_cast<double>(geometry.batch * geometry.out_pixels()) + kCostOfWeight);
   std::optional<size_t> best;
-  for (const int side : {2, 4}) {
-    if (const double cost = CostOf(geometry, side); cost < least) {
+  for (const WinogradForm& form : kWinogradForms) {
+    if (!Tiling::Fits(geometry, form)) continue;
+    if (const double cost = CostOf(geometry, form); cost < least) {
       least = cost;
       best = candidates.size();
     }
-    candidates.emplace_back(CandidateFor(problem, *layer, pool, side)).cost = Cost::kUnsuited;
+    candidates.emplace_back(CandidateFor(problem, *layer, pool, form)).cost = Cost::kUnsuited;
   }
   if (best) candidates[*best].cost = Cost::kPackedShortcut;
 }

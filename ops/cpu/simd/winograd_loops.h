@@ -39,8 +39,11 @@ struct WinogradLoops {
 
 WinogradLoops FindWinogradLoops();
 
-// Whether the filter, the strides and the channels are as the transforms need them, and their
-// rounding can do no harm.
+// Whether the strides and the channels are as the transforms need them, and their rounding can do
+// no harm.
+bool AllowsWinograd(const WindowGeometry& geometry);
+
+// Likewise, and the filter is 3x3 with no dilation.
 bool SuitsWinograd(const WindowGeometry& geometry);
 
 // Where a tile of results goes, as clamp(result + term, low, high). NaN stays.
@@ -54,7 +57,21 @@ struct ResultTile {
   std::array<const float*, kMostPixels> terms;
 };
 
-// For inference, which has F(2x2, 3x3) too. That has 16 points, and so much smaller weights.
+// Inference has more forms. Each gives `results` along an axis from a filter of `taps`, for as many
+// multiplications as the cells that they depend on. A tile is a line or a square.
+struct WinogradForm {
+  constexpr int cells() const { return results + taps - 1; }
+  bool operator==(const WinogradForm&) const = default;
+
+  int results;
+  int taps;
+  int axes;
+};
+
+// A square of more than 6x6 cells would round too much. Smaller tiles have smaller weights.
+inline constexpr WinogradForm kWinogradForms[] = {{2, 3, 2}, {4, 3, 2}, {2, 5, 2},
+                                                  {4, 3, 1}, {4, 5, 1}, {2, 7, 1}};
+
 struct ForwardTransforms {
   WinogradLoops::ToPoints from_patch;
   WinogradLoops::ToPoints from_filter;
@@ -62,7 +79,7 @@ struct ForwardTransforms {
   bool (*to_results)(const float* points, int64_t stride, int64_t count, const ResultTile& tile);
 };
 
-ForwardTransforms FindForwardTransforms(int tile_side);  // 2 or 4.
+ForwardTransforms FindForwardTransforms(const WinogradForm& form);  // One of those above.
 
 }  // namespace weir::cpu
 

@@ -149,6 +149,29 @@ TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
   }
 }
 
+TEST_F(FusedLayers, WinogradTakesLinesLargerSquaresAndDilations) {
+  for (const auto& [window, kernel] : {std::pair(Extent2{1, 3}, "weir:winograd_1x4"),
+                                       {{5, 1}, "weir:winograd_4x1"},
+                                       {{1, 7}, "weir:winograd_1x2"},
+                                       {{7, 1}, "weir:winograd_2x1"},
+                                       {{5, 5}, "weir:winograd_2x2"},
+                                       {{3, 3}, "weir:winograd_4x4"}}) {
+    for (const int64_t dilation : {1, 2}) {
+      const ConvOptions options{.padding = Pick({kSame, kValid}),
+                                .dilations = {dilation, dilation}};
+      const auto activate = Pick({Relu, Swish});
+      const Network layer = [&](Layers& make, const Output& x) {
+        return activate(
+            make.Biased(Conv2D(x, make.Weights({window.height, window.width, 96, 80}), options)));
+      };
+      const float first = Pick({1.0F, 1.0F, NAN});
+      EXPECT_THAT(Check(layer, {1, window.height == 1 ? 3 : 23, window.width == 1 ? 3 : 23, 96},
+                        AnyThreads(), first),
+                  HasStep({.kernel = kernel}));
+    }
+  }
+}
+
 TEST_F(FusedLayers, AFirstLayerTakesItsPoolingAlong) {
   for (int i = 0; i < 20; ++i) {
     const int64_t size = Pick({3, 7}), stride = Pick({1, 2}), channels = Pick({5, 32});
