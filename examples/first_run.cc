@@ -7,5 +7,6 @@ int main() {
   if (!graph.ok()) return 1;
   const auto x = weir::Tensor::Of<float>({0, 3}, {1, 2});
   const auto y = weir::Session(*graph).Run({{"x", x}}, {"y"});
-  if (y.ok()) std::cout << y->front() << '\n';  // float32[1,2] [[0, 2]]
+  if (!y.ok()) return 1;
+  std::cout << y->front().Reshaped({2}) << '\n';  // float32[2] [0, 2]
 }

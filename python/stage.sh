@@ -5,6 +5,8 @@
 set -euo pipefail
 root="$(realpath "$1")/weir"
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.."
+# pip builds in a copy of the repository that it then deletes, so nobody would remove its outputs.
+[[ -e bazel-bin ]] && is_fresh=false || is_fresh=true
 source tools/package/stage.sh
 source tools/package/bundle.sh
 
@@ -38,3 +40,4 @@ done
 add_licences "$root/licenses"
 cp -r "$prefix"/share/licenses/{gcc-libs,libstdc++} "$root/licenses"
 add_licence_of nanobind "$root/licenses" "$(tools/env.sh python/environment.yml)"
+if $is_fresh; then ./bazelw clean --expunge >&2; fi

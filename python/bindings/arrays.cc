@@ -102,7 +102,7 @@ bool IsPythons(nb::handle value) {
          PyUnicode_Check(object) || PyBytes_Check(object);
 }
 
-// Whether numbers of one kind may become those of another. NumPy finds any that are out of range.
+// Whether numbers of one kind may become those of another.
 bool Widens(DType from, DType to) {
   const auto order = [](DType dtype) {
     return dtype == kBool ? 0 : kIntegers.contains(dtype) ? 1 : kFloats.contains(dtype) ? 2 : 3;
@@ -116,9 +116,15 @@ Loan ConvertPythons(nb::handle value, DType wanted) {
   const DType found = DTypeOfDescr(PyArray_DESCR(AsArray(guess)));
   // An array of NumPy's own strings would have lost the zero bytes at their ends.
   if (found == kString) return {CopyStrings(value)};
-  const bool converts =
-      wanted != kUnknownDType && (Widens(found, wanted) || PyArray_SIZE(AsArray(guess)) == 0);
-  return BorrowArray(converts ? Converted(value, wanted, NPY_ARRAY_FORCECAST) : guess, false);
+  if (wanted == kUnknownDType || wanted == found ||
+      (!Widens(found, wanted) && PyArray_SIZE(AsArray(guess)) != 0))
+    return BorrowArray(guess, false);
+  const nb::object converted = Converted(guess, wanted, NPY_ARRAY_FORCECAST);
+  if (kIntegers.contains(wanted)) {
+    const nb::object lost = guess[converted.attr("__ne__")(guess)];
+    if (nb::len(lost) != 0) Raise(InvalidArgument(wanted, " cannot hold ", TextOf(lost[0])));
+  }
+  return BorrowArray(converted, false);
 }
 
 nb::object Wrap(DType dtype, const Shape& shape, const void* data, int flags,
@@ -169,7 +175,7 @@ std::optional<DType> DTypeFrom(nb::handle given) {
     PyErr_Clear();
     return std::nullopt;
   }
-  const DType dtype = DTypeOfDescr(AsDescr(Made(descr)));
+  const DType dtype = DTypeOfDescr(AsDescr(nb::steal(reinterpret_cast<PyObject*>(descr))));
   return dtype == kUnknownDType ? std::nullopt : std::optional(dtype);
 }
 
@@ -207,6 +213,16 @@ Loan Compacted(const Tensor& first, const int64_t* strides) {
 
 Input InputOf(nb::handle value) {
   if (Output output; nb::try_cast(value, output, /*convert=*/false)) return output;
+  if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) {
+    if (nb::len(value) == 0) return std::vector<int64_t>();
+    bool is_computed = false;
+    for (const nb::handle item : value) is_computed |= nb::isinstance<Output>(item);
+    if (is_computed) {
+      std::vector<Input> items;
+      for (const nb::handle item : value) items.push_back(InputOf(item));
+      return Stack(items);
+    }
+  }
   const Loan loan = Borrow(value);
   Tensor copy = loan.tensor.CopyToHost();
   constexpr DTypeSet kOfPython = {kBool, kInt64, kUInt64, kFloat64};

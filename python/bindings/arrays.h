@@ -40,7 +40,8 @@ Array ArrayOf(Tensor tensor, nb::handle owner = {});
 // A dense copy of host elements that start at those of `first`, and lie `strides` elements apart.
 Loan Compacted(const Tensor& first, const int64_t* strides);
 
-// Python's own numbers and lists of them take the dtype of the other inputs, as in C++.
+// Python's own numbers and lists of them take the dtype of the other inputs, as in C++. A list with
+// an Output in it is stacked.
 Input InputOf(nb::handle value);
 
 // The arrays of one call.

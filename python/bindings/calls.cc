@@ -40,8 +40,7 @@ void TakeBackGil(PyThreadState* thread) {
 }  // namespace
 
 nb::str Legible(std::string_view text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::str(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "backslashreplace"));
 }
 
 void Raise(const Status& error) {

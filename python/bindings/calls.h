@@ -74,7 +74,7 @@ template <typename R, typename... Arguments>
 auto Builder(R (*function)(Arguments...)) {
   return [function](Arguments... arguments) {
     const ForeignCaller caller(CallersLine());
-    return Checked(function(arguments...));
+    return Checked(function(std::forward<Arguments>(arguments)...));
   };
 }
 auto Builder(const auto& lambda) { return Builder(+lambda); }

@@ -134,19 +134,9 @@ void DefineReduction(nb::class_<Output>& output, const char* name) {
 
 // As NumPy takes sizes and axes: each as an argument, or all as one.
 Input ListedIn(const nb::args& items) {
-  nb::object listed = items;
-  if (items.size() == 1) {
-    const nb::object only = items[0];
-    if (Output vector; nb::try_cast(only, vector) && vector.shape().rank() != 0) return vector;
-    if (!nb::isinstance<Output>(only) && nb::hasattr(only, "__len__")) listed = only;
-  }
-  std::vector<Input> scalars;
-  std::vector<int64_t> numbers;
-  for (const nb::handle item : listed) {
-    if (int64_t number; nb::try_cast(item, number)) numbers.push_back(number);
-    scalars.push_back(InputOf(item));
-  }
-  return numbers.size() == scalars.size() ? Input(numbers) : Stack(scalars);
+  if (items.size() != 1) return InputOf(items);
+  Input only = InputOf(items[0]);
+  return KnownShapeOf(only).rank() == 0 ? InputOf(items) : std::move(only);
 }
 
 [[noreturn]] void RefuseValue() {
@@ -198,7 +188,7 @@ void DefineOperators(nb::class_<Output>& output) {
            }),
            "sizes"_a, "One size may be -1, for whatever fits. A size may be an Output.")
       .def("transpose", Builder([](const Output& x, const nb::args& axes) {
-             return Transpose(x, axes.size() == 0 ? AxesOfAll(x, true) : ListedIn(axes));
+             return Transpose(x, axes.empty() ? AxesOfAll(x, true) : ListedIn(axes));
            }),
            "axes"_a, "Without axes, it reverses them.")
       .def_prop_ro("T", Builder([](const Output& x) { return Transpose(x, AxesOfAll(x, true)); }));

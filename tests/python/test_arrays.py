@@ -78,6 +78,8 @@ def test_pythons_own_numbers_take_the_dtype_of_the_input():
         (Foreign(np.zeros(2, np.int32)), np.int64, "int32"),
         ([1.5], np.int32, "float64"),
         ([300], np.uint8, "300"),
+        (-1, np.uint32, "-1"),
+        ([np.int64([1, 1 << 40])], np.int32, str(1 << 40)),
         ([[1], [2, 3]], np.float32, "inhomogeneous"),
         (["a"], np.float32, "string"),
         ([1], "string", "1"),

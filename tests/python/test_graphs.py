@@ -60,6 +60,8 @@ def test_an_index_or_a_size_may_be_computed(graph, random):
     row, folded = weir.Session(graph).run({x: array, i: 2}, [x[i, 1:i], x.reshape(i, -1)])
     assert_array_equal(row, array[2, 1:2])
     assert_array_equal(folded, array.reshape(2, -1))
+    filled, scalar = weir.Session(graph).run({i: 2}, [ops.fill([i, 3], 7), ops.reshape([i], [])])
+    assert (filled.tolist(), scalar.shape) == ([[7] * 3] * 2, ())
 
 
 def test_an_output_is_a_key_and_has_no_value(graph):
