@@ -102,7 +102,8 @@ void Profiler::BeginRun() {
 
 void Profiler::EndRun() {
   run_times_.push_back(Seconds(Clock::now() - start_));
-  if (Rehearsal* rehearsal = Rehearsal::Current()) rehearsal->EndRun();
+  Rehearsal* rehearsal = Rehearsal::Current();
+  if (rehearsal != nullptr && run_times_.size() > 1) rehearsal->EndRun();  // The first also binds.
   for (size_t i = 0; i < step_times_.size(); ++i)
     step_times_[i].push_back(profile_.steps[i].seconds);
 }

@@ -121,7 +121,7 @@ DepthwiseLoop ForStride(int64_t stride) {
 
 DepthwiseLoop DepthwiseLoopOf(const Sweep& width, int64_t channels, int64_t group) {
   // A larger group is a product that is worth a tile.
-  constexpr int64_t kLargestGroup = 16;
+  constexpr int64_t kLargestGroup = 8;
   if (channels < kLanes || width.dilation != 1 || width.stride > 2) return nullptr;
   if (group > 1) {
     if (width.size != 3 || group > kLargestGroup) return nullptr;

@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "weir/graph/builder.h"
+#include "weir/ops/elementwise.h"
 #include "weir/ops/geometry/axes.h"
 #include "weir/ops/geometry/epilogue.h"
 #include "weir/ops/reshape.h"
@@ -24,12 +25,27 @@ bool IsPerChannel(Value operand, const Shape& viewed, int64_t channels) {
   return AxesFrom(shape, first) == AxesFrom(viewed, viewed.rank() - shape.rank() + first);
 }
 
+// A convolution along one axis is an image's that is then squeezed.
+Edit HoistResidual(Value viewed, Value residual, const Uses& uses) {
+  const Node* squeeze = uses.Sole(viewed, "Squeeze");
+  if (squeeze == nullptr || residual.constant() || viewed.shape().rank() != 3 ||
+      residual.shape().rank() != 3 || !MatchLayer(squeeze->inputs[0], uses))
+    return {};
+  const auto& axes = squeeze->params.as<std::vector<int64_t>>();
+  if (axes.size() != 1) return {};
+  return {Squeeze(squeeze->input(0) + ExpandDims(residual.output(), axes[0]), axes)};
+}
+
 }  // namespace
 
 Edit HoistEpilogue(const Node& node, const Uses& uses) {
   const bool commutes = node.Is("AddV2") || node.Is("Mul");
   const bool binary = commutes || AddsChannelsLast(node);
   if (!binary && ActivationOf(node.op_name) == Activation::kNone) return {};
+  for (int i = 0; i < 2 && node.Is("AddV2"); ++i) {
+    if (Edit edit = HoistResidual(node.inputs[i], node.inputs[1 - i], uses); !edit.empty())
+      return edit;
+  }
   const int side = commutes && node.inputs[0].constant() ? 1 : 0;
 
   std::vector<const Node*> views;

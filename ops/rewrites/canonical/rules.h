@@ -27,7 +27,8 @@ Edit FoldPadding(const Node& node, const Uses& uses);
 // Depthwise convolution and products with one matrix fold in the same way.
 Edit FoldAffine(const Node& node, const Uses& uses);
 
-// f(Reshape(layer)) => Reshape(f(layer)), for an activation, or a bias or a scale per channel.
+// f(Reshape(layer)) => Reshape(f(layer)), for an activation, a bias or a scale per channel, or
+// a signal's residual.
 Edit HoistEpilogue(const Node& node, const Uses& uses);
 
 // x[:, i] => Gather(x, i, 1), for an i that a run computes. The slice would be bound anew for each

@@ -120,9 +120,17 @@ TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
         return Relu(make.Conv(x, {3, 3}, channels, stride, channels / group));
       };
       EXPECT_THAT(Check(grouped, {2, 9, Pick({7, 23}), channels}, AnyThreads(), NAN),
-                  HasStep({.kernel = "weir:bottleneck"}));
+                  HasStep({.kernel = group < 16 ? "weir:bottleneck" : "weir:direct"}));
     }
   }
+}
+
+TEST_F(FusedLayers, ASignalsResidualJoinsItsConvolution) {
+  const Network block = [](Layers& make, const Output& x) {
+    const Output y = Conv2D(ExpandDims(x, 1), make.Weights({1, 3, 8, 8}), {.padding = kSame});
+    return Relu(x + Squeeze(make.Biased(y), {1}));
+  };
+  EXPECT_THAT(Check(block, {2, 30, 8}, 1), HasSteps(1));
 }
 
 TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
