@@ -5,6 +5,20 @@
 #include "weir/core/errors.h"
 
 namespace weir::cpu {
+namespace {
+
+// A tile of one group would be a single vector wide, and would wait for its own sums.
+bool SpansGroups(const WindowGeometry& geometry) {
+  return geometry.groups > 1 && geometry.in_channels == geometry.out_channels &&
+         2 * geometry.out_channels == geometry.groups * FindTileLoops().panel_width;
+}
+
+// The output channels that are one product.
+int64_t ProductWidth(const WindowGeometry& geometry) {
+  return geometry.out_channels / (SpansGroups(geometry) ? 1 : geometry.groups);
+}
+
+}  // namespace
 
 bool Convolver::PrefersTables(const WindowGeometry& geometry) {
   // A shorter run spends too much on finding the next.
@@ -13,16 +27,18 @@ bool Convolver::PrefersTables(const WindowGeometry& geometry) {
 }
 
 Grid Convolver::ResultsOf(const WindowGeometry& geometry, bool tables) {
-  const int64_t group = geometry.out_channels / geometry.groups;
+  const int64_t width = ProductWidth(geometry);
   return {{geometry.batch * geometry.out_pixels(), tables ? geometry.width.output : 1},
-          {geometry.out_channels, geometry.groups == 1 ? FindTileLoops().panel_width : group}};
+          {geometry.out_channels,
+           width == geometry.out_channels ? FindTileLoops().panel_width : width}};
 }
 
 Convolver::Convolver(const WindowGeometry& geometry, const Blocking& blocking, bool tables)
     : blocking_(blocking),
       runs_(geometry),
       depth_(runs_.count() * runs_.length()),
-      columns_(geometry.out_channels / geometry.groups),
+      columns_(ProductWidth(geometry)),
+      spans_groups_(SpansGroups(geometry)),
       results_(ResultsOf(geometry, tables)),
       scratch_bytes_(tables ? indexed_.emplace(geometry, blocking.rows).copy_size() * sizeof(float)
                             : blocking.rows * runs_.count() * sizeof(float*)) {
@@ -64,7 +80,7 @@ void Convolver::Run(const float* images, Stretch pixels, Stretch channels, const
   }
 }
 
-// `channels` are within one group.
+// `channels` are within one product.
 Panels Convolver::PanelsOf(Stretch channels, const Part& part) const {
   const int64_t row = part.runs.begin * runs_.length() + part.elements.begin;
   auto* group = const_cast<float*>(static_cast<const float*>(filter_->data())) +
@@ -74,7 +90,8 @@ Panels Convolver::PanelsOf(Stretch channels, const Part& part) const {
 }
 
 void Convolver::Multiply(const Runs& windows, Stretch channels, const Sink& sink) const {
-  const int64_t first_input = channels.begin / columns_ * runs_.length();
+  const int64_t first_input =
+      spans_groups_ ? channels.begin : channels.begin / columns_ * runs_.length();
   const int64_t following = channels.end % results_.columns.length;
   for (size_t k = 0; k < parts_.size(); ++k) {
     const bool last = k + 1 == parts_.size();
@@ -82,9 +99,13 @@ void Convolver::Multiply(const Runs& windows, Stretch channels, const Sink& sink
     Panels b = PanelsOf(channels, parts_[k]);
     b.next = last ? PanelsOf({following, following}, parts_[0]).data
                   : PanelsOf(channels, parts_[k + 1]).data;
-    loops_.multiply_runs({windows.starts + runs.begin * windows.rows, windows.rows, runs.size(),
-                          elements + first_input, windows.zeros},
-                         b, sink.EpilogueOfPart(k == 0, last), sink.c);
+    const Runs a = {windows.starts + runs.begin * windows.rows, windows.rows, runs.size(),
+                    elements + first_input, windows.zeros};
+    if (spans_groups_) {
+      loops_.multiply_groups({a}, b, sink.EpilogueOfPart(k == 0, last), sink.c);
+    } else {
+      loops_.multiply_runs(a, b, sink.EpilogueOfPart(k == 0, last), sink.c);
+    }
   }
 }
 

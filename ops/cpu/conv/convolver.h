@@ -51,7 +51,8 @@ class Convolver {
   const WindowRuns runs_;
   std::optional<IndexedWindows> indexed_;  // In their place.
   const int64_t depth_;                    // Of a group.
-  const int64_t columns_;                  // Likewise.
+  const int64_t columns_;                  // Likewise, or of all the groups if a tile spans them.
+  const bool spans_groups_;
   const Grid results_;
   size_t scratch_bytes_;
   std::vector<Part> parts_;

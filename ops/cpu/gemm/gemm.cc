@@ -56,7 +56,7 @@ Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const Produc
   const int64_t matrices = b.shape().num_elements() / (depth * columns);
   const int64_t size = loops.PackedSize(depth, columns), bands = Ceiling(depth, kBandRows);
   const std::string key =
-      absl::StrCat("panels ", loops.panel_width, " ", depth, " ", down, " ", across);
+      absl::StrCat("panels ", loops.panel_width, " ", depth, " ", columns, " ", down, " ", across);
   const int64_t matrix_stride = across == 1 && down > columns ? columns : depth * columns;
   return b.Derived(key, [&](const Tensor& value) {
     Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});

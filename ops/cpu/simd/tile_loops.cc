@@ -73,6 +73,7 @@ struct Strip {
   int64_t tiles;
   bool streams;     // Whether a single tile goes through panels too deep to have stayed in cache.
   uintptr_t share;  // The bytes of a row of a panel of `b.next` that each tile fetches ahead.
+  int64_t left;     // Its first column in the product.
 };
 
 int64_t RowsOf(const Indexed& a) { return std::ssize(a.rows); }
@@ -159,6 +160,7 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
   }
 
   constexpr int kPanels = (kVectors + 1) / 2;
+  constexpr bool kGrouped = std::same_as<A, GroupedRuns>;
   const int64_t panel_stride = strip.b.panel_stride, row_stride = strip.b.row_stride;
   const float* b = strip.b.data;
   // Adds the products of one column of `a` and the next row of `b`. The shorter side of the tile
@@ -169,7 +171,8 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
     for (int n = 0; n < kRows * kVectors; ++n) {
       const int i = kWide ? n % kRows : n / kVectors, v = kWide ? n / kRows : n % kVectors;
       const auto factor = hn::LoadU(d, b + v / 2 * panel_stride + v % 2 * kLanes);
-      sums[i][v] = hn::MulAdd(hn::Set(d, rows[i][column]), factor, sums[i][v]);
+      sums[i][v] =
+          hn::MulAdd(hn::Set(d, rows[i][column + (kGrouped ? v * kLanes : 0)]), factor, sums[i][v]);
     }
     b += row_stride;
   };
@@ -209,7 +212,7 @@ HWY_INLINE void MultiplyTile(const A& a, const Strip& strip, int64_t tile, int64
       for (const int32_t column : a.columns.subspan(done)) add_products(column);
     }
   } else {
-    const auto [begin, end] = a.elements;
+    const auto [begin, end] = a.elements + (kGrouped ? strip.left : 0);
     for (int64_t run = 0; run < a.count; ++run) {
       const float* const* starts = a.starts + run * a.rows + first;
       bool blank = true;
@@ -271,6 +274,7 @@ void Multiply(const A& a, Panels b, const TileEpilogue& epilogue, Strided<float>
   for (int64_t first = 0; first < b.columns; first += strip.b.columns) {
     strip.b.data = b.data + first / kPanelWidth * b.panel_stride;
     strip.c.data = c.data + first;
+    strip.left = first;
     if (epilogue.bias != nullptr) strip.epilogue.bias = epilogue.bias + first;
     if (epilogue.term.data != nullptr) strip.epilogue.term.data = epilogue.term.data + first;
 
@@ -365,7 +369,8 @@ void Scale(Strided<const float> from, int64_t rows, int64_t columns, const float
 }
 
 TileLoops TileLoopsOf() {
-  return {kPanelWidth, Pack, Multiply<Indexed>, Multiply<Runs>, Dots, Add, AddUp, Scale};
+  return {kPanelWidth, Pack, Multiply<Indexed>, Multiply<Runs>, Multiply<GroupedRuns>, Dots, Add,
+          AddUp,       Scale};
 }
 
 }  // namespace

@@ -47,6 +47,10 @@ struct Runs {
   const float* zeros;  // Where every run of padding starts. A tile skips what it has only those of.
 };
 
+// Runs for a convolution whose groups each fill one vector. The elements that go into a column of
+// the product lie as much further on as the first column of its group does.
+struct GroupedRuns : Runs {};
+
 // The offsets that nested loops reach, in order. The outermost loop comes first.
 struct Steps {
   int64_t count;
@@ -97,6 +101,8 @@ struct TileLoops {
   // Each sum is taken in the order of a.columns, whatever the other sizes are.
   void (*multiply)(const Indexed& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
   void (*multiply_runs)(const Runs& a, Panels b, const TileEpilogue& epilogue, Strided<float> c);
+  void (*multiply_groups)(const GroupedRuns& a, Panels b, const TileEpilogue& epilogue,
+                          Strided<float> c);
 
   // The same for a product too thin for tiles, as dot products of the dense rows of `a` and the
   // dense columns of `b`.

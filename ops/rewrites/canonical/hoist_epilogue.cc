@@ -54,7 +54,9 @@ Edit HoistEpilogue(const Node& node, const Uses& uses) {
     views.push_back(source.node);
     source = source.node->inputs[0];
   }
-  if (views.empty() || !MatchLayer(source, uses)) return {};
+  if (views.empty()) return {};
+  const Node* sum = binary ? nullptr : uses.Sole(source, "AddV2");  // Of a layer and its residual.
+  if (!MatchLayer(sum != nullptr ? sum->inputs[0] : source, uses)) return {};
 
   std::vector<Input> inputs = {source.output()};
   if (binary) {

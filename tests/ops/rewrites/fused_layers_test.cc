@@ -125,6 +125,27 @@ TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
   }
 }
 
+TEST_F(FusedLayers, GroupsOfOneVectorTakeAnyWindow) {
+  for (const int64_t group : {4, 8, 16}) {
+    for (const int64_t groups : {2, 3, 5, 19}) {
+      const Network grouped = [&, stride = Pick({1, 2})](Layers& make, const Output& x) {
+        return Relu(make.Conv(x, {2, 5}, group * groups, stride, groups));
+      };
+      EXPECT_THAT(
+          Check(grouped, {1, Pick({1, 9}), Pick({3, 14}), group * groups}, AnyThreads(), NAN),
+          HasStep({.kernel = "weir:direct"}));
+    }
+  }
+}
+
+TEST_F(FusedLayers, OneFilterServesInGroupsAndWhole) {
+  const Network both = [](Layers& make, const Output& x) {
+    const Output filter = make.Weights({2, 2, 5, 10});
+    return Conv2D(x, filter) * Conv2D(Slice(x, {0, 0, 0, 0}, {-1, -1, -1, 5}), filter);
+  };
+  EXPECT_THAT(Check(both, {1, 6, 6, 10}, 1), HasSteps(2, StepPattern{.kernel = "weir:direct"}));
+}
+
 TEST_F(FusedLayers, ASignalsResidualJoinsItsConvolution) {
   const Network block = [](Layers& make, const Output& x) {
     const Output y = Conv2D(ExpandDims(x, 1), make.Weights({1, 3, 8, 8}), {.padding = kSame});
@@ -172,10 +193,11 @@ TEST_F(FusedLayers, WinogradTakesLinesLargerSquaresAndDilations) {
         return activate(
             make.Biased(Conv2D(x, make.Weights({window.height, window.width, 96, 80}), options)));
       };
+      const Shape shape = window.height == 1  ? Shape{2, 1, 151, 96}
+                          : window.width == 1 ? Shape{1, 101, 3, 96}
+                                              : Shape{1, 23, 22, 96};
       const float first = Pick({1.0F, 1.0F, NAN});
-      EXPECT_THAT(Check(layer, {1, window.height == 1 ? 3 : 23, window.width == 1 ? 3 : 23, 96},
-                        AnyThreads(), first),
-                  HasStep({.kernel = kernel}));
+      EXPECT_THAT(Check(layer, shape, AnyThreads(), first), HasStep({.kernel = kernel}));
     }
   }
 }
