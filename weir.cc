@@ -33,11 +33,11 @@ namespace weir {
 namespace {
 
 constexpr Rewrite kRewrites[] = {
-    SplitComplex,    SpellOutStrings, KeepRowSplits,  MaskOnTheHost,           MoveChannelsLast,
-    MergeTransposes, SinkTranspose,   IndexByGather,  DropUnitFactor,          FoldPadding,
-    FoldAffine,      ExpandPower,     InlineOwnSizes, RecogniseChannelShuffle, HoistEpilogue,
-    DropWholeSlice,  DropTrueMask,    FoldKnownSizes, DropRoundTrip,           DecideSelect,
-    DropUnreadSlopes};
+    SplitComplex,     SpellOutStrings, KeepRowSplits, MaskOnTheHost,  KeepPhaseFinite,
+    MoveChannelsLast, MergeTransposes, SinkTranspose, IndexByGather,  DropUnitFactor,
+    FoldPadding,      FoldAffine,      ExpandPower,   InlineOwnSizes, RecogniseChannelShuffle,
+    HoistEpilogue,    DropWholeSlice,  DropTrueMask,  FoldKnownSizes, DropRoundTrip,
+    DecideSelect,     DropUnreadSlopes};
 
 constexpr Rewrite kSpecialisations[] = {
     RecogniseSwish,     RecogniseGelu,      RecogniseLayerNorm,  RecogniseAttention,

@@ -87,7 +87,8 @@ void DefineSessions(nb::module_& module) {
       [](const Graph& graph, const SessionOptions& options) {
         return GraphSession(graph, options);
       },
-      "graph"_a, nb::kw_only(), "`threads` counts the caller, and 0 means one for each core.");
+      "graph"_a, nb::kw_only(),
+      "`threads` counts the caller, and 0 means one for each physical core of a NUMA node.");
   type.def_ro("graph", &GraphSession::graph)
       .def_prop_ro("store", [](const GraphSession& session) { return session.store(); })
       .def(

@@ -20,6 +20,10 @@ Edit KeepRowSplits(const Node& node, const Uses& uses);
 // Kernels would be bound anew for each number of words.
 Edit MaskOnTheHost(const Node& node, const Uses& uses);
 
+// Atan(imaginary / real) => 0 for a frequency that is exactly absent, which is how PyTorch exports
+// a phase. Such models count on the rounding noise that a less exact transform leaves there.
+Edit KeepPhaseFinite(const Node& node, const Uses& uses);
+
 // Conv2D(Pad(x)) => Conv2D(x) with more padding, and likewise MaxPool where padding cannot win.
 Edit FoldPadding(const Node& node, const Uses& uses);
 

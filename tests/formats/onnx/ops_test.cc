@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <iterator>
+#include <numbers>
 #include <numeric>
 #include <set>
 
@@ -130,6 +131,19 @@ TEST(OnnxOps, AnIntegerProductIsExactWhereAFloatSumWouldRound) {
       Must(Loaded(Weight("a", Tensor::Of(largest, {1, 1001})) +
                   Weight("b", Tensor::Of(largest, {1001, 1})) + Op("y", "MatMulInteger", "a b")));
   EXPECT_THAT(Elements<int32_t>(ValueOf(graph, graph.Find("y"))), ElementsAre(1001 * 255 * 255));
+}
+
+TEST(OnnxOps, AFrequencyThatCancelsExactlyHasAPhaseOfZero) {
+  const Graph graph = Must(
+      Loaded(In("x", kFloat32, "1 4 1") + Int("zero", 0) + Int("one", 1) + Op("bins", "DFT", "x") +
+             Op("real", "Gather", "bins zero", Attr("axis", 2)) +
+             Op("imaginary", "Gather", "bins one", Attr("axis", 2)) +
+             Op("ratio", "Div", "imaginary real") + Op("phase", "Atan", "ratio") + Out("phase")));
+  const Tensor x =
+      Tensor::Of<float>({1, 1, 0, 0}, {1, 4, 1});  // Its transform is 2, 1 - i, 0, 1 + i.
+  constexpr float kEighth = std::numbers::pi / 4;
+  EXPECT_TRUE(Close(Must(Session(graph).Run({{"x", x}}, {"phase"}))[0],
+                    Tensor::Of<float>({0, -kEighth, 0, kEighth}, {1, 4})));
 }
 
 TEST(OnnxOps, AMapOfScoresStaysAMatrix) {
