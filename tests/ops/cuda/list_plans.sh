@@ -18,7 +18,7 @@ while (($# > 0)); do
     plan="$("$weir" inspect "${model[@]}" --plan --device gpu --tuning off --precision $precision | sed -n '/^segment/,$p')" || status=1
     echo "$plan"
     # Sizes are small integers, and a branch is only a call.
-    left="$(grep -E '^ *[0-9]+ +cpu ' <<<"$plan" | grep -vE ' cpu +(If|While|Case) |-> (int32|int64|bool)\[[0-9]?\]')"
+    left="$(grep -E '^ *[0-9]+ +cpu ' <<<"$plan" | grep -vE ' cpu +(Stateless)?(If|While|Case) |-> (int32|int64|bool)\[[0-9]?\]')"
     echo "== ${model[0]} in $precision: $(grep -cE '^ *[0-9]+ +gpu ' <<<"$plan") steps on the GPU${left:+, and on the CPU:$'\n'$left}"
     [[ -z $left && -n $plan ]] || status=1
   done

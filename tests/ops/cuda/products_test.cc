@@ -151,12 +151,15 @@ class GpuVetting : public GpuSession {
 };
 
 TEST_F(GpuVetting, ALibraryThatIsRightIsUsed) {
+  const ScopedCache cache("right");
   EXPECT_THAT(RunWith("", WithNoRival()), testing::Pair(2, ""));
 }
 
 TEST_F(GpuVetting, OneThatRefusesOrFailsGivesWayInSilence) {
-  EXPECT_THAT(RunWith("refuse", Session(graph, kOnlyGpu)), testing::Pair(0, ""));
-  EXPECT_THAT(RunWith("fail", Session(graph, kOnlyGpu)), testing::Pair(0, ""));
+  for (const char* fault : {"refuse", "fail"}) {
+    const ScopedCache cache(fault);
+    EXPECT_THAT(RunWith(fault, Session(graph, kOnlyGpu)), testing::Pair(0, ""));
+  }
 }
 
 TEST_F(GpuVetting, OneWithAWrongNumberIsPassedOverAndTheVerdictIsKept) {
@@ -170,6 +173,7 @@ TEST_F(GpuVetting, OneWithAWrongNumberIsPassedOverAndTheVerdictIsKept) {
 }
 
 TEST_F(GpuVetting, AnActivationThatDropsNanIsLeftToWeir) {
+  const ScopedCache cache("drop_nan");
   const Session session = WithNoRival();
   EXPECT_THAT(RunWith("drop_nan", session), testing::Pair(2, ""));
   const Tensor nans = Tensor::Of(std::vector<float>(x.shape().num_elements(), NAN), x.shape());
