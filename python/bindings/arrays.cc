@@ -69,7 +69,7 @@ Tensor CopyStrings(nb::handle value) {
   for (std::string& text : Checked(tensor.mutable_view<std::string>())) {
     const nb::handle given = *item++;
     if (nb::bytes bytes; nb::try_cast(given, bytes)) {
-      text.assign(bytes.c_str(), bytes.size());
+      text = ViewOf(bytes);
     } else if (!nb::try_cast(given, text)) {
       Raise(InvalidArgument("it holds ", nb::repr(given).c_str(),
                             ", which is neither a number, bytes nor well-formed text"));
@@ -138,7 +138,7 @@ nb::object ArrayOfStrings(const Tensor& tensor) {
   nb::object array = Wrap(kString, tensor.shape(), nullptr, 0);
   auto** item = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
   for (const std::string& text : Checked(tensor.view<std::string>()))
-    Py_XDECREF(std::exchange(*item++, nb::bytes(text.data(), text.size()).release().ptr()));
+    Py_XDECREF(std::exchange(*item++, BytesOf(text).release().ptr()));
   return array;
 }
 

@@ -9,18 +9,11 @@
 namespace weir::python {
 namespace {
 
-// A Python function gives one value as itself, and gets a loop's values as its arguments.
-using OneOrMore = std::variant<Output, std::vector<Output>>;
-using Block = std::function<OneOrMore()>;
+using Block = std::function<OneOrMore<Output>()>;
 WEIR_ANY_OBJECT(LoopTest, "collections.abc.Callable[..., weir._core.Output]");
 WEIR_ANY_OBJECT(LoopStep,
                 "collections.abc.Callable[..., weir._core.Output | "
                 "collections.abc.Sequence[weir._core.Output]]");
-
-std::vector<Output> Listed(const OneOrMore& given) {
-  const Output* one = std::get_if<Output>(&given);
-  return one != nullptr ? std::vector{*one} : std::get<std::vector<Output>>(given);
-}
 
 Branch BranchOf(const Block& block) {
   return [block] { return Listed(block()); };
@@ -29,7 +22,7 @@ Branch BranchOf(const Block& block) {
 std::vector<Output> AddLoop(const std::vector<Output>& initial, const LoopTest& condition,
                             const LoopStep& body, const std::vector<Shape>& shapes) {
   const auto call = [](const nb::object& function, const std::vector<Output>& state) {
-    OneOrMore results;
+    OneOrMore<Output> results;
     if (!nb::try_cast(function(*nb::cast(state)), results))
       throw nb::type_error("a loop's functions must return Outputs");
     return Listed(results);
@@ -140,7 +133,7 @@ void DefineBuilders(nb::module_& module) {
   DefineControl(module);
   module.def(
       "gradients",
-      Builder([](const OneOrMore& ys, const std::vector<Output>& xs,
+      Builder([](const OneOrMore<Output>& ys, const std::vector<Output>& xs,
                  const std::vector<Output>& seeds, std::optional<Phase> phase,
                  bool zeros_if_unreached, const std::vector<std::string>& recompute) {
         return Gradients(Listed(ys), xs, {seeds, phase, zeros_if_unreached, recompute});

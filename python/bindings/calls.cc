@@ -40,7 +40,7 @@ void TakeBackGil(PyThreadState* thread) {
 }  // namespace
 
 nb::str Legible(std::string_view text) {
-  return nb::str(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "backslashreplace"));
+  return nb::str(BytesOf(text).attr("decode")("utf-8", "backslashreplace"));
 }
 
 void Raise(const Status& error) {

@@ -60,6 +60,19 @@ inline TensorRefs RefsOf(const std::vector<Ref>& refs) {
 // What str() gives.
 inline std::string TextOf(nb::handle value) { return nb::cast<std::string>(nb::str(value)); }
 
+inline std::string_view ViewOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+inline nb::bytes BytesOf(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+// Python code gives one value as itself, and several as a sequence.
+template <typename T>
+using OneOrMore = std::variant<T, std::vector<T>>;
+
+template <typename T>
+std::vector<T> Listed(const OneOrMore<T>& given) {
+  const T* one = std::get_if<T>(&given);
+  return one != nullptr ? std::vector{*one} : std::get<std::vector<T>>(given);
+}
+
 // A copy, which the Python code that a conversion may call cannot change.
 nb::dict DictOf(const Mapping& mapping);
 

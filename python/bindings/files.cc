@@ -23,7 +23,7 @@ void DefineModels(nb::module_& module) {
   module.def(
       "loads",
       [](const nb::bytes& data, GraphFormat format, const std::optional<Limits>& limits) {
-        const std::string_view bytes(data.c_str(), data.size());
+        const std::string_view bytes = ViewOf(data);
         return Released([&] { return LoadFromBytes(bytes, format, limits.value_or(Limits())); });
       },
       "data"_a, "format"_a, nb::kw_only(), "limits"_a = nb::none(), "Reads a model from memory.");
@@ -32,8 +32,7 @@ void DefineModels(nb::module_& module) {
   module.def(
       "dumps",
       [](const Graph& graph, GraphFormat format) {
-        const std::string bytes = Released([&] { return SaveToBytes(graph, format); });
-        return nb::bytes(bytes.data(), bytes.size());
+        return BytesOf(Released([&] { return SaveToBytes(graph, format); }));
       },
       "graph"_a, "format"_a, "The bytes that `save` would write.");
 }

@@ -7,14 +7,10 @@
 namespace weir::python {
 namespace {
 
-using Patterns = std::variant<std::string, std::vector<std::string>>;
+using Patterns = OneOrMore<std::string>;
 
 nn::Selection SelectionOf(const Patterns& patterns, const Patterns& exclude) {
-  const auto listed = [](const Patterns& given) {
-    const auto* one = std::get_if<std::string>(&given);
-    return one != nullptr ? std::vector{*one} : std::get<1>(given);
-  };
-  return {listed(patterns), listed(exclude)};
+  return {Listed(patterns), Listed(exclude)};
 }
 
 template <Result<Graph> (*kChange)(const Graph&, const nn::Selection&)>

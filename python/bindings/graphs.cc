@@ -142,12 +142,9 @@ void DefineGraph(nb::module_& module) {
                                  ">");
            })
       .def("__getstate__",
-           [](const Graph& graph) {
-             const std::string bytes = Released([&] { return SaveToBytes(graph); });
-             return nb::bytes(bytes.data(), bytes.size());
-           })
+           [](const Graph& graph) { return BytesOf(Released([&] { return SaveToBytes(graph); })); })
       .def("__setstate__", [](Graph* graph, const nb::bytes& state) {
-        const std::string_view bytes(state.c_str(), state.size());
+        const std::string_view bytes = ViewOf(state);
         std::construct_at(graph, Released([&] { return LoadFromBytes(bytes); }));
       });
 }

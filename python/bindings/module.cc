@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iostream>
 
 #include "weir/core/os/interrupts.h"
@@ -12,9 +13,8 @@ namespace weir::python {
 namespace {
 
 int RunProgram(const std::vector<nb::bytes>& arguments) {
-  std::vector<std::string_view> words;
-  words.reserve(arguments.size());
-  for (const nb::bytes& argument : arguments) words.emplace_back(argument.c_str(), argument.size());
+  std::vector<std::string_view> words(arguments.size());
+  std::ranges::transform(arguments, words.begin(), ViewOf);
   FinishWritesOnInterrupt();
   const int code = cli::Main(words, std::cout, std::cerr);
   std::cout.flush();

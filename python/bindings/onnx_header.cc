@@ -63,7 +63,7 @@ nb::list DescribeValues(const onnx::Body& graph, const std::vector<onnx::Declara
 
 Anything DescribeOnnx(const std::variant<nb::bytes, std::filesystem::path>& source) {
   const auto* bytes = std::get_if<nb::bytes>(&source);
-  const std::string_view data = bytes ? std::string_view(bytes->c_str(), bytes->size()) : "";
+  const std::string_view data = bytes ? ViewOf(*bytes) : "";
   const onnx::Model model = Released([&] {
     return LoadWithin(
         {}, [&] { return bytes ? onnx::ReadModel(data) : ReadLightly(std::get<1>(source)); });

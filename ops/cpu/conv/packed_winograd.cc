@@ -50,7 +50,7 @@ struct AxisTiling {
 struct Tiling {
   static bool Fits(const WindowGeometry& geometry, const WinogradForm& form) {
     const auto [shorter, longer] = std::minmax(geometry.height.size, geometry.width.size);
-    // Beyond that dilation, some tiles would have no result.
+    // A dilation beyond the size of the results would make tiles that have none.
     const auto is_dense = [](const Sweep& axis) {
       return axis.size == 1 || axis.dilation <= axis.output;
     };
@@ -180,8 +180,8 @@ class PackedWinograd final : public TiledKernel {
     return packed;
   }
 
-  // Calls visit(i, pixel) for each of one tile's cells in the images, or in the
-  // results. The pixel is counted through the batch, and is negative off the image.
+  // Calls visit(i, pixel) for each of one tile's cells in the images, or in the results. The pixel
+  // is counted through the batch, and is negative off the image.
   void ForEachCell(int64_t tile, bool of_images, const auto& visit) const {
     const Sweep &rows = geometry_.height, &columns = geometry_.width;
     const AxisTiling &down = tiling_.down, &across = tiling_.across;
