@@ -54,7 +54,7 @@ constexpr Fusion kGpuFusions[] = {FuseEpilogue, FuseGenerated};
 // Only the kernels for float32 take the others.
 constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseRescaling, FuseBottleneck, FuseElementwise};
 
-std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd, bool reduced) {
+std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts, bool reduced) {
   const std::span<const CpuKernels> none;
   // clang-format off
   return MakeCpuDevice(std::move(pool), {
@@ -84,12 +84,12 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       cpu::MaxPoolKernels(),
       cpu::OnednnIntegerKernels(),
       cpu::OnednnKernels(),
-      cpu::PackedConvolutionKernels(),
+      cpu::PackedConvolutionKernels(shortcuts),
       cpu::PartitionKernels(),
       cpu::PlaneKernels(),
       cpu::PositionalKernels(),
-      cpu::ProductKernels(),
-      cpu::ProjectionsKernels(),
+      cpu::ProductKernels(shortcuts),
+      cpu::ProjectionsKernels(shortcuts),
       cpu::RandomKernels(),
       cpu::RecurrenceKernels(),
       cpu::ReduceKernels(),
@@ -103,8 +103,8 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool winograd,
       cpu::TiledConvolutionKernels(),
       cpu::TreeKernels(),
       cpu::UpdateKernels(),
-      winograd ? cpu::WinogradKernels() : none,
-      winograd ? cpu::PackedWinogradKernels() : none,
+      shortcuts ? cpu::WinogradKernels() : none,
+      shortcuts ? cpu::PackedWinogradKernels() : none,
       reduced ? cpu::ReducedProductKernels() : none,
   });
   // clang-format on
@@ -194,17 +194,17 @@ const OpTable& BuiltInOps() {
 }
 
 Backend BuiltInBackend(const SessionOptions& options) {
-  const bool winograd = !options.direct_convolution;
+  const bool shortcuts = !options.direct_convolution;
   const bool reduced =
       options.precision == Precision::kBFloat16 && !cpu::ReducedProductKernels().empty();
   const auto make_cpu = [=, tuning = options.tuning](std::shared_ptr<ThreadPool> pool) {
-    return tune::Tuned(MakeCpu(std::move(pool), winograd, reduced), tuning);
+    return tune::Tuned(MakeCpu(std::move(pool), shortcuts, reduced), tuning);
   };
   const auto open_gpu = [tuning = options.tuning,
                          threads = options.threads](const DeviceOptions& wanted) {
     Result<std::shared_ptr<Device>> gpu = OpenCudaPlugin(wanted);
     if (!gpu.ok()) return gpu;
-    const auto judge = MakeCpu(PoolFor(threads), /*winograd=*/false, /*reduced=*/false);
+    const auto judge = MakeCpu(PoolFor(threads), /*shortcuts=*/false, /*reduced=*/false);
     *gpu = tune::Vetted(tune::Tuned(*gpu, tuning), judge, wanted.precision, tuning);
     return gpu;
   };

@@ -18,9 +18,13 @@ std::string TextOf(const Problem& problem) {
 
 std::optional<CandidateSet> CandidateSet::Of(const Chip& chip, const Problem& problem,
                                              const Candidates& offered) {
-  if (offered.empty() || offered[0].variants == nullptr || offered[0].variants->space.is_library) {
+  const size_t ruled =
+      offered.size() > 1 && !offered[0].variants && offered[0].name.starts_with(offered[1].name)
+          ? 1
+          : 0;
+  if (offered.empty() || offered[ruled].variants == nullptr ||
+      offered[ruled].variants->space.is_library)
     return std::nullopt;
-  }
   // Another candidate would widen them in memory.
   const auto is_encoded = [](const Operand& operand) {
     return operand.constant != nullptr && operand.constant->encoding() != nullptr;

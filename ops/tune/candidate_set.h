@@ -26,7 +26,7 @@ struct Choice {
 class CandidateSet {
  public:
   // There is one if the problem has a workload, and the cost rule chose a kernel of Weir's own that
-  // has variants.
+  // has variants, or its twin. A twin has none, and its name begins with that kernel's.
   static std::optional<CandidateSet> Of(const Chip& chip, const Problem& problem,
                                         const Candidates& offered);
 
@@ -37,6 +37,13 @@ class CandidateSet {
 
   // Not if it takes no longer than choosing would, nor if it is folded and so runs only once.
   bool WorthTuning() const;
+
+  // Nor if the rule chose a twin. That keeps its weights in a form of its own, and a choice that
+  // changed with the rows would keep both forms.
+  bool WorthPredicting() const { return WorthTuning() && offered_[0].variants != nullptr; }
+
+  // That of the rule's choice, or of its twin.
+  const SearchSpace& space() const { return SpaceOf({offered_[0].variants == nullptr ? 1 : 0}); }
 
   // Every valid setting of every candidate that has variants.
   std::vector<Choice> AllChoices() const;

@@ -50,7 +50,7 @@ Predictor::Predictor(Profile profile) : profile_(std::move(profile)) {
 
 bool Predictor::Knows(const CandidateSet& candidate_set) const {
   return std::ranges::any_of(profile_.families, [&](const Profile::Family& family) {
-    return family.Describes(candidate_set.SpaceOf({}));
+    return family.Describes(candidate_set.space());
   });
 }
 

@@ -23,9 +23,9 @@ std::vector<Choice> RuledChoices(const CandidateSet& candidate_set) {
   std::vector<Choice> choices;
   for (const bool with_variants : {true, false}) {
     for (int i = 0; const Candidate& candidate : candidate_set.offered()) {
-      if (with_variants ? candidate.variants != nullptr
-                        : !candidate.variants &&
-                              candidate.name.starts_with(candidate_set.SpaceOf({}).kernel)) {
+      if (with_variants
+              ? candidate.variants != nullptr
+              : !candidate.variants && candidate.name.starts_with(candidate_set.space().kernel)) {
         choices.push_back({i});
       }
       ++i;
@@ -75,6 +75,10 @@ std::vector<Choice> Shortlist(const CandidateSet& candidate_set, const Predictor
     std::vector<Choice> choices(1);
     for (const Prediction& best : predictor->Best(candidate_set, kShortlist))
       choices.push_back(best.choice);
+    for (const Choice& ruled : RuledChoices(candidate_set)) {
+      if (ruled != Choice() && !candidate_set.offered()[ruled.candidate].variants)
+        choices.push_back(ruled);
+    }
     return choices;
   }
   std::vector<Choice> choices = RuledChoices(candidate_set);
@@ -104,7 +108,7 @@ Choice Tuner::Remembered(const std::string& key, absl::FunctionRef<Choice()> cho
 
 Choice Tuner::Predict(const CandidateSet& candidate_set) {
   const Predictor* predictor = profiles_.For(candidate_set);
-  if (predictor == nullptr) return {};
+  if (predictor == nullptr || !candidate_set.WorthPredicting()) return {};
   return Remembered(candidate_set.Summary(), [&] {
     const std::vector<Prediction> best = predictor->Best(candidate_set, 1);
     return best.empty() ? Choice() : best[0].choice;

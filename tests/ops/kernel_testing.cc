@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 #include <random>
+#include <stdexcept>
 #include <string>
 
 #include "weir/built_in.h"
@@ -13,6 +14,7 @@
 #include "weir/graph/builder.h"
 #include "weir/graph/node.h"
 #include "weir/tests/plans.h"
+#include "weir/tests/testing.h"
 
 namespace weir::kernel_testing {
 namespace {
@@ -127,6 +129,12 @@ AssertionResult CheckCandidates(const Problem& problem, int threads, const Check
   return AssertionSuccess();
 }
 
+Problem ProblemOf(const Node& node) {
+  std::vector<Operand> inputs(node.inputs.size());
+  std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
+  return Problem::Of(node.op->name, node.params, inputs, node.outputs);
+}
+
 AssertionResult CheckEveryWay(const Output& output, const Check& check) {
   if (!output.ok()) return check(output.status());
   const Node& node = *GraphAccess::ValueOf(output).node;
@@ -134,15 +142,13 @@ AssertionResult CheckEveryWay(const Output& output, const Check& check) {
     const Session session(GraphAccess::GraphOf(node));
     return check(session.Run({}, AllOutputs(output, static_cast<int>(node.outputs.size()))));
   }
-  std::vector<Operand> inputs(node.inputs.size());
-  std::ranges::transform(node.inputs, inputs.begin(), &Value::operand);
-  Problem problem = Problem::Of(node.op->name, node.params, inputs, node.outputs);
+  Problem problem = ProblemOf(node);
 
   AssertionResult result = AssertionSuccess();
   ForEachInstructionSet([&](const std::string& instructions) {
     for (const int threads : {1, 3}) {
       if (!result) return;
-      problem.expiring.resize(threads == 1 ? 0 : inputs.size());
+      problem.expiring.resize(threads == 1 ? 0 : node.inputs.size());
       std::iota(problem.expiring.rbegin(), problem.expiring.rend(), 0);
       result = CheckCandidates(problem, threads, check);
       if (!result) result << " on " << instructions;
@@ -226,6 +232,15 @@ AssertionResult Computes(const Output& output, const std::vector<Tensor>& expect
     }
     return AssertionSuccess();
   });
+}
+
+Tensor ComputeWith(std::string_view kernel, const Output& output, int threads) {
+  const Problem problem = ProblemOf(*GraphAccess::ValueOf(output).node);
+  const std::shared_ptr<Device> device = BuiltInBackend().make_cpu(ThreadPool::Shared(threads));
+  const Candidates candidates = device->CandidatesFor(problem);
+  const auto named = std::ranges::find(candidates, kernel, &Candidate::name);
+  if (named == candidates.end()) throw std::runtime_error(std::string(kernel) + " is not offered");
+  return Must(Run(problem, *Must(named->prepare())))[0];
 }
 
 AssertionResult Fails(const Output& output, std::string_view text) {

@@ -42,6 +42,9 @@ testing::AssertionResult Near(const Tensor& actual, const Tensor& expected, doub
 testing::AssertionResult Computes(const Output& output, const std::vector<Tensor>& expected,
                                   double tolerance = 0);
 
+// Runs such a node on the candidate of that name, and gives its first output.
+Tensor ComputeWith(std::string_view kernel, const Output& output, int threads = 1);
+
 // Whether building `output`, or else running it as above, fails with `text` in the message.
 testing::AssertionResult Fails(const Output& output, std::string_view text);
 

@@ -64,7 +64,8 @@ Result<Assessment> Assessment::Of(const Subject& subject, const Predictor& predi
   const std::vector<Prediction> best = predictor.Best(candidate_set, 1);
   found.seconds_to_predict =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  const Choice predicted = best.empty() || !candidate_set.WorthTuning() ? Choice() : best[0].choice;
+  const Choice predicted =
+      best.empty() || !candidate_set.WorthPredicting() ? Choice() : best[0].choice;
   found.prediction = candidate_set.NameOf(predicted);
   found.choices = candidate_set.AllChoices().size();
 

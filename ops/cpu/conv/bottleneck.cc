@@ -11,6 +11,7 @@
 #include "weir/ops/cpu/conv/with_means.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/gemm/gemm.h"
+#include "weir/ops/cpu/gemm/panels.h"
 #include "weir/ops/cpu/own_kernel.h"
 #include "weir/ops/cpu/simd/cut.h"
 #include "weir/ops/cpu/simd/depthwise_loops.h"
@@ -100,16 +101,15 @@ class BottleneckKernel final : public Kernel {
   }
 
   Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
-      float* ring = static_cast<float*>(args.scratch) + part * part_floats_;
-      for (int64_t task = begin; task < end; ++task) {
-        if (stages_.project) {
-          ProjectBand(args, BandAt(task), ring);
-        } else {
-          WriteBand(args, task / slices_, SliceAt(task % slices_), ring);
-        }
-      }
-    });
+    Pieces::ForEach(pool_, split_.parts(), split_.begin(split_.parts()),
+                    [&](int part, int64_t task) {
+                      float* ring = static_cast<float*>(args.scratch) + part * part_floats_;
+                      if (stages_.project) {
+                        ProjectBand(args, BandAt(task), ring);
+                      } else {
+                        WriteBand(args, task / slices_, SliceAt(task % slices_), ring);
+                      }
+                    });
     if (stages_.with_means) sums_.ToMeans(SumsIn(args), args.output<float>(1));
     return {};
   }
@@ -257,15 +257,23 @@ class BottleneckKernel final : public Kernel {
     const Layer& layer = *stages_.project;
     const int64_t outputs = layer.geometry.out_channels;
     const Sink results = layer.ending.In(args).From(FirstPixel(band), 0);
+    const int64_t inputs = stages_.depthwise.geometry.batch * height_.input * width_.input;
+    const int64_t unread =
+        (band.image * height_.input + height_.cell(band.end - 1, height_.size)) * width_.input;
     const Cut blocks =
         Cut::AtMost(kProjectedPixels, (band.end - band.begin) * width_.output, kTileRows);
     for (int64_t block = 0; block < blocks.parts; ++block) {
       const Stretch pixels = blocks[block];
       const Sink from = wide.From(pixels.begin, 0), to = results.From(pixels.begin, 0);
       from.Activate(pixels.size(), channels_);
+      Panels weights = PanelsOf(*project_, channels_, 0, outputs);
+      // These stay in cache, so the tiles fetch the image that the next band will read.
+      const int64_t ahead = unread + pixels.begin * height_.stride * width_.stride;
+      if (!stages_.expand && 0 <= ahead && ahead < inputs)
+        weights.next = args.input<float>(0) + ahead * channels_;
       loops_.multiply({from.c.data, std::span(project_rows_).first(pixels.size()),
                        std::span(in_order_).first(channels_), true},
-                      PanelsOf(*project_, channels_, 0, outputs), to.epilogue, to.c);
+                      weights, to.epilogue, to.c);
       to.Activate(pixels.size(), outputs);
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weir/core/errors.h"
+#include "weir/ops/cpu/gemm/panels.h"
 
 namespace weir::cpu {
 namespace {
@@ -24,6 +25,13 @@ bool Convolver::PrefersTables(const WindowGeometry& geometry) {
   // A shorter run spends too much on finding the next.
   constexpr int64_t kShortestRun = 24;
   return WindowRuns::LengthFor(geometry) < kShortestRun && IndexedWindows::Takes(geometry);
+}
+
+// The windows are copied, which takes more channels to pay for.
+bool Convolver::CanPair(const WindowGeometry& geometry, const Constant& filter) {
+  return geometry.groups == 1 && !geometry.keeps_ties &&
+         PairedWeights::Suit(filter, geometry.taps() * geometry.in_channels,
+                             geometry.out_channels / 2);
 }
 
 Grid Convolver::ResultsOf(const WindowGeometry& geometry, bool tables) {
@@ -51,25 +59,51 @@ Convolver::Convolver(const WindowGeometry& geometry, const Blocking& blocking, b
   }
 }
 
-Status Convolver::Pack(const Constant& filter, ThreadPool& pool) {
+Status Convolver::Pack(const Constant& filter, bool paired, ThreadPool& pool) {
   const ProductGeometry group{0, depth_, columns_, {}, {results_.columns.length, 1}};
-  WEIR_ASSIGN_OR_RETURN(filter_, PackPanels(filter, group, pool));
+  if (!paired) {
+    WEIR_ASSIGN_OR_RETURN(filter_, PackPanels(filter, group, pool));
+    return {};
+  }
+  WEIR_ASSIGN_OR_RETURN(paired_, PairedWeights::Pack(filter, group, pool));
+  filter_ = paired_->panels();
+  if (paired_->pairs()) {
+    scratch_bytes_ = paired_->ScratchFloats(results_.rows.length) * sizeof(float);
+  } else {
+    paired_.reset();
+  }
   return {};
 }
 
+PiecedGrid Convolver::PiecesOf(const Grid& grid) const {
+  if (paired_) return {grid, depth_, paired_->most_rows(), kPairedTileRows, /*strips=*/true};
+  return {grid, depth_, blocking_.rows, indexed_ ? results_.rows.unit : kTileRows,
+          /*strips=*/false};
+}
+
+void Convolver::RunPaired(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
+                          Scratch& scratch) const {
+  const auto read = [&](Stretch rows, Stretch depth, Strided<float> room) {
+    runs_.Copy(images, rows, depth, room);
+    return Strided<const float>{room.data, room.row_stride};
+  };
+  paired_->Multiply(read, pixels, channels, sink.From(0, channels.begin), scratch);
+}
+
 void Convolver::Run(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
-                    void* scratch) const {
+                    Scratch& scratch) const {
+  if (paired_) return RunPaired(images, pixels, channels, sink, scratch);
   const Cut bands = Cut::AtMost(blocking_.rows, pixels.size(), kTileRows);
   for (int64_t i = 0, done = 0, rows = 0; done < pixels.size(); ++i, done += rows) {
     const Sink band = sink.From(done, channels.begin);
     if (indexed_) {
       const Indexed windows =
-          indexed_->Read(images, {pixels.begin + done, pixels.end}, static_cast<float*>(scratch));
+          indexed_->Read(images, {pixels.begin + done, pixels.end}, scratch.floats);
       rows = std::ssize(windows.rows);
       loops_.multiply(windows, PanelsOf(channels, parts_[0]), band.epilogue, band.c);
     } else {
-      const Runs windows =
-          runs_.Read(images, bands[i] + pixels.begin, static_cast<const float**>(scratch));
+      const Runs windows = runs_.Read(images, bands[i] + pixels.begin,
+                                      reinterpret_cast<const float**>(scratch.floats));
       rows = windows.rows;
       for (int64_t left = channels.begin, end = 0; left < channels.end; left = end) {
         end = std::min({left + blocking_.columns, (left / columns_ + 1) * columns_, channels.end});

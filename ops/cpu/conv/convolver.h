@@ -21,20 +21,27 @@ class Convolver {
   // All the results. A share of them starts at multiples of its units.
   static Grid ResultsOf(const WindowGeometry& geometry, bool tables);
 
-  // With `tables` only the rows are taken in blocks.
+  static bool CanPair(const WindowGeometry& geometry, const Constant& filter);
+
+  // With `tables` only the rows are taken in blocks. Paired products take neither.
   Convolver(const WindowGeometry& geometry, const Blocking& blocking, bool tables);
 
-  Status Pack(const Constant& filter, ThreadPool& pool);
+  Status Pack(const Constant& filter, bool paired, ThreadPool& pool);
 
   int64_t depth() const { return depth_; }
 
   const Grid& results() const { return results_; }
 
-  size_t scratch_bytes() const { return scratch_bytes_; }  // Whole cache lines.
+  size_t scratch_bytes() const { return scratch_bytes_; }  // Whole cache lines, once it is packed.
+
+  // The pieces of a division of the results.
+  PiecedGrid PiecesOf(const Grid& grid) const;
+
+  using Scratch = PairedWeights::Scratch;
 
   // `sink` starts at the first of `pixels`, and at channel 0.
   void Run(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
-           void* scratch) const;
+           Scratch& scratch) const;
 
  private:
   // Of the sums: some elements of some runs.
@@ -45,6 +52,9 @@ class Convolver {
 
   Panels PanelsOf(Stretch channels, const Part& part) const;
   void Multiply(const Runs& windows, Stretch channels, const Sink& sink) const;
+
+  void RunPaired(const float* images, Stretch pixels, Stretch channels, const Sink& sink,
+                 Scratch& scratch) const;
 
   const Blocking blocking_;
   const TileLoops loops_ = FindTileLoops();
@@ -57,6 +67,7 @@ class Convolver {
   size_t scratch_bytes_;
   std::vector<Part> parts_;
   std::shared_ptr<const Tensor> filter_;
+  std::optional<PairedWeights> paired_;
 };
 
 }  // namespace weir::cpu

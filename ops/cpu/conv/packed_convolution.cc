@@ -28,58 +28,72 @@ struct DirectSchedule {
   Blocking blocking;
   bool tables;
   Split split;
+  bool paired = false;
 };
 
 class LayerKernel : public Kernel {
  public:
   Status Pack(const Problem& problem) {
     needs_.unread_inputs = {layer_.filter};
-    return convolver_.Pack(*problem.input(layer_.filter).constant, pool_);
+    WEIR_RETURN_IF_ERROR(convolver_.Pack(*problem.input(layer_.filter).constant, paired_, pool_));
+    needs_.scratch_bytes = ScratchBytes();
+    return {};
   }
 
  protected:
   LayerKernel(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
       : layer_(layer),
         pool_(pool),
+        paired_(schedule.paired),
         convolver_(layer.geometry, schedule.blocking, schedule.tables) {}
+
+  virtual size_t ScratchBytes() const = 0;
 
   const Layer layer_;
   ThreadPool& pool_;
+  const bool paired_;
   Convolver convolver_;
 };
 
-class DirectLayer final : public LayerKernel {
+class DirectKernel final : public LayerKernel {
  public:
-  DirectLayer(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
+  DirectKernel(const Layer& layer, ThreadPool& pool, const DirectSchedule& schedule)
       : LayerKernel(layer, pool, schedule) {
     const Grid& whole = convolver_.results();
     grid_ = Shared(whole, ThreadsFor(whole, convolver_.depth(), pool), schedule.split);
-    needs_.scratch_bytes = grid_.tasks() * convolver_.scratch_bytes();
     needs_.overwritten_input = layer.ending.Overwritten(/*residual_too=*/true);
   }
 
   Status Run(const KernelArgs& args) const override {
     const Sink sink = layer_.ending.In(args);
-    pool_.ParallelFor(static_cast<int>(grid_.tasks()), [&](int task) {
-      const Stretch pixels = grid_.RowsOf(task);
-      convolver_.Run(args.input<float>(0), pixels, grid_.ColumnsOf(task),
-                     sink.From(pixels.begin, 0),
-                     At(args.scratch, task, convolver_.scratch_bytes()));
-    });
+    const PiecedGrid grid = convolver_.PiecesOf(grid_);
+    Pieces::Share(pool_, static_cast<int>(grid_.tasks()), grid.count(),
+                  [&](int part, Pieces& pieces) {
+                    Convolver::Scratch scratch = {
+                        static_cast<float*>(At(args.scratch, part, convolver_.scratch_bytes()))};
+                    while (const std::optional<int64_t> number = pieces.Next()) {
+                      const PiecedGrid::Piece piece = grid[*number];
+                      if (!piece.empty())
+                        convolver_.Run(args.input<float>(0), piece.rows, piece.columns,
+                                       sink.From(piece.rows.begin, 0), scratch);
+                    }
+                  });
     return {};
   }
 
  private:
+  size_t ScratchBytes() const override { return grid_.tasks() * convolver_.scratch_bytes(); }
+
   Grid grid_;
 };
 
 // Each thread takes some lines of the pooled images, and keeps the lines of the convolution that
 // one of them needs in a ring.
-class PooledLayer final : public LayerKernel {
+class DirectPooledKernel final : public LayerKernel {
  public:
   static constexpr int64_t kMostTaps = 16;
 
-  PooledLayer(const Layer& layer, const WindowGeometry& pooling, ThreadPool& pool)
+  DirectPooledKernel(const Layer& layer, const WindowGeometry& pooling, ThreadPool& pool)
       : LayerKernel(layer, pool, DirectSchedule::ByRule(layer.geometry)),
         height_(pooling.height),
         width_(pooling.width),
@@ -93,25 +107,28 @@ class PooledLayer final : public LayerKernel {
       if (x == 0 || taps != alike_.back().taps) alike_.push_back({{x, x}, taps});
       ++alike_.back().positions.end;
     }
-    needs_.scratch_bytes = split_.parts() * (ring_bytes_ + convolver_.scratch_bytes());
   }
 
   Status Run(const KernelArgs& args) const override {
-    split_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
-      void* own = At(args.scratch, part, ring_bytes_ + convolver_.scratch_bytes());
-      auto* ring = static_cast<float*>(own);
-      for (int64_t line = begin, made = 0; line < end; ++line) {
-        const Stretch lines = LinesUnder(line);
-        for (made = std::max(made, lines.begin); made < lines.end; ++made) {
-          const Stretch pixels{made * width_.input, (made + 1) * width_.input};
-          const Sink sink =
-              layer_.ending.Into(args, {ring + Slot(made), channels_}, pixels.begin, 0);
-          convolver_.Run(args.input<float>(0), pixels, {0, channels_}, sink,
-                         At(own, 1, ring_bytes_));
-        }
-        Pool(ring, lines, args.output<float>(0) + line * width_.output * channels_);
-      }
-    });
+    Pieces::Share(
+        pool_, split_.parts(), split_.begin(split_.parts()), [&](int part, Pieces& pieces) {
+          void* own = At(args.scratch, part, ring_bytes_ + convolver_.scratch_bytes());
+          auto* ring = static_cast<float*>(own);
+          Convolver::Scratch scratch = {static_cast<float*>(At(own, 1, ring_bytes_))};
+          for (int64_t made = 0, before = -1;
+               const std::optional<int64_t> number = pieces.Next();) {
+            const int64_t line = *number;
+            if (std::exchange(before, line) > line) made = 0;
+            const Stretch lines = LinesUnder(line);
+            for (made = std::max(made, lines.begin); made < lines.end; ++made) {
+              const Stretch pixels{made * width_.input, (made + 1) * width_.input};
+              const Sink sink =
+                  layer_.ending.Into(args, {ring + Slot(made), channels_}, pixels.begin, 0);
+              convolver_.Run(args.input<float>(0), pixels, {0, channels_}, sink, scratch);
+            }
+            Pool(ring, lines, args.output<float>(0) + line * width_.output * channels_);
+          }
+        });
     return {};
   }
 
@@ -121,6 +138,10 @@ class PooledLayer final : public LayerKernel {
     Stretch positions;
     Stretch taps;
   };
+
+  size_t ScratchBytes() const override {
+    return split_.parts() * (ring_bytes_ + convolver_.scratch_bytes());
+  }
 
   // Lines are counted through the batch.
   Stretch LinesUnder(int64_t line) const {
@@ -163,21 +184,21 @@ Result<std::unique_ptr<Kernel>> Packed(const Problem& problem, std::unique_ptr<K
 }
 
 void OfferPooled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  const std::span<const Operation> operations = problem.operations;
-  if (operations.back().op != "MaxPool") return;
-  const std::optional<Layer> layer = Layer::Of(problem, operations.first(operations.size() - 1));
-  if (!layer || layer->ending.places()) return;
-  const WindowGeometry pooling = GeometryOf(Alone(problem, operations.back()));
+  // With more channels, the layer's own kernels save more than the pooling would.
+  constexpr int64_t kFewChannels = 16;
+  const std::optional<PooledLayer> layer = PooledLayer::Of(problem);
+  if (!layer || !layer->pooling ||
+      layer->geometry.in_channels >= kFewChannels * layer->geometry.groups)
+    return;
+  const WindowGeometry& pooling = *layer->pooling;
   // Where two threads' lines meet, both convolve what their windows share.
   const int64_t shared = std::max<int64_t>(pooling.height.size - pooling.height.stride, 0);
-  if (pooling.taps() > PooledLayer::kMostTaps ||
+  if (pooling.taps() > DirectPooledKernel::kMostTaps ||
       8 * shared * (pool.threads() - 1) > pooling.batch * pooling.height.input) {
     return;
   }
-  candidates.push_back({"weir:direct_pooled", [&, layer = *layer, pooling] {
-                          return Packed(problem,
-                                        std::make_unique<PooledLayer>(layer, pooling, pool));
-                        }});
+  candidates.push_back({"weir:direct_pooled",
+                        [&, layer = *layer] { return PrepareDirectLayer(problem, layer, pool); }});
 }
 
 constexpr std::string_view kWindows[] = {"runs", "tables"};
@@ -221,30 +242,49 @@ class DirectValidator {
   std::array<TaskSizes, 2> tasks_;  // With runs, and with tables.
 };
 
+template <bool kShortcuts>
 void OfferDirect(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
   // A group's output channels lie along the vectors.
   constexpr int64_t kFewestInGroup = 4;
   if (!layer || layer->geometry.out_channels < kFewestInGroup * layer->geometry.groups) return;
   const auto prepare = [&, layer = *layer](const DirectSchedule& schedule) {
-    return Packed(problem, std::make_unique<DirectLayer>(layer, pool, schedule));
+    return Packed(problem, std::make_unique<DirectKernel>(layer, pool, schedule));
   };
   candidates.push_back(Tunable(kSpace, DirectValidator(layer->geometry, pool), prepare,
                                DirectSchedule::ByRule(layer->geometry), DirectSchedule::Of));
   candidates.back().cost = Cost::kGeneral;
+  if (kShortcuts && Convolver::CanPair(layer->geometry, *problem.input(layer->filter).constant) &&
+      !IsPointwise(layer->geometry))
+    AddPairedTwin(candidates, [=] { return prepare({.paired = true}); });
 }
 
+template <bool kShortcuts>
 constexpr CpuKernels kPackedConvolutionRows[] = {{"Conv2D", OfferPooled, true},
-                                                 {"Conv2D", OfferDirect, true}};
+                                                 {"Conv2D", OfferDirect<kShortcuts>, true}};
 
 }  // namespace
 
-Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const Layer& layer,
-                                                   ThreadPool& pool) {
-  return Packed(problem,
-                std::make_unique<DirectLayer>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
+std::optional<PooledLayer> PooledLayer::Of(const Problem& problem) {
+  const std::span<const Operation> operations = problem.operations;
+  const bool pools = operations.back().op == "MaxPool";
+  const std::optional<Layer> layer =
+      Layer::Of(problem, operations.first(operations.size() - (pools ? 1 : 0)));
+  if (!layer || (pools && layer->ending.places())) return std::nullopt;
+  return PooledLayer{
+      *layer, pools ? std::optional(GeometryOf(Alone(problem, operations.back()))) : std::nullopt};
 }
 
-std::span<const CpuKernels> PackedConvolutionKernels() { return kPackedConvolutionRows; }
+Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const PooledLayer& layer,
+                                                   ThreadPool& pool) {
+  if (layer.pooling)
+    return Packed(problem, std::make_unique<DirectPooledKernel>(layer, *layer.pooling, pool));
+  return Packed(
+      problem, std::make_unique<DirectKernel>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
+}
+
+std::span<const CpuKernels> PackedConvolutionKernels(bool shortcuts) {
+  return shortcuts ? kPackedConvolutionRows<true> : kPackedConvolutionRows<false>;
+}
 
 }  // namespace weir::cpu

@@ -2,15 +2,22 @@
 #define WEIR_OPS_CPU_CONV_PACKED_CONVOLUTION_H_
 
 #include <memory>
+#include <optional>
 
 #include "weir/core/os/thread_pool.h"
 #include "weir/ops/cpu/gemm/layer.h"
 
 namespace weir::cpu {
 
-// The kernel that forms every product, for a problem that is one layer. It needs no state, and does
-// not read the filter.
-Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const Layer& layer,
+// A whole problem that is a layer, and perhaps the max pooling of its results.
+struct PooledLayer : Layer {
+  static std::optional<PooledLayer> Of(const Problem& problem);
+
+  std::optional<WindowGeometry> pooling;
+};
+
+// The kernel that forms every product.
+Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const PooledLayer& layer,
                                                    ThreadPool& pool);
 
 }  // namespace weir::cpu

@@ -13,24 +13,24 @@ namespace weir::cpu {
 namespace {
 
 // Neighbouring positions along an axis at which the same taps are on the image.
-struct Stretch {
+struct Stripe {
   int64_t first;
   int64_t count;
   int64_t taps;
 };
 
-std::vector<Stretch> StretchesOf(const Sweep& axis, int64_t longest) {
-  std::vector<Stretch> stretches;
+std::vector<Stripe> StripesOf(const Sweep& axis, int64_t longest) {
+  std::vector<Stripe> stripes;
   for (int64_t at = 0; at < axis.output; ++at) {
     const int64_t taps = axis.end_tap(at) - axis.first_tap(at);
-    if (at > 0 && axis.first_tap(at - 1) == axis.first_tap(at) && stretches.back().taps == taps &&
-        stretches.back().count < longest) {
-      ++stretches.back().count;
+    if (at > 0 && axis.first_tap(at - 1) == axis.first_tap(at) && stripes.back().taps == taps &&
+        stripes.back().count < longest) {
+      ++stripes.back().count;
     } else {
-      stretches.push_back({at, 1, taps});
+      stripes.push_back({at, 1, taps});
     }
   }
-  return stretches;
+  return stripes;
 }
 
 // Cuts each line of the result into runs of windows that padding has clipped alike.
@@ -42,7 +42,7 @@ class PoolKernel : public Kernel {
     const Sweep& height = geometry_.height;
     const Sweep& width = geometry_.width;
     const int64_t channels = geometry_.in_channels;
-    for (const Stretch& across : StretchesOf(width, run_floats / channels / geometry_.taps())) {
+    for (const Stripe& across : StripesOf(width, run_floats / channels / geometry_.taps())) {
       Columns& columns = columns_.emplace_back(across);
       for (int64_t y = 0; y < std::min(height.size, height.input); ++y) {
         for (int64_t x = 0; x < across.taps; ++x) {
@@ -79,7 +79,7 @@ class PoolKernel : public Kernel {
 
  private:
   struct Columns {
-    Stretch across;
+    Stripe across;
     std::vector<int64_t> taps;  // For a window with all its rows.
   };
 

@@ -96,4 +96,28 @@ Runs WindowRuns::Read(const float* images, Stretch pixels, const float** table) 
   return {table, rows, count(), {0, length_}, zeros_.data()};
 }
 
+void WindowRuns::Copy(const float* images, Stretch pixels, Stretch columns,
+                      Strided<float> to) const {
+  const int64_t step = width_.stride * channels_, runs_across = std::ssize(inside_);
+  for (int64_t row = 0, taken = 0; row < pixels.size(); row += taken) {
+    const int64_t line = (pixels.begin + row) / width_.output;
+    const int64_t left = (pixels.begin + row) % width_.output;
+    taken = std::min(width_.output - left, pixels.size() - row);
+    for (int64_t k = columns.begin, count = 0; k < columns.end; k += count) {
+      const int64_t run = k / length_, across = run % runs_across;
+      const int64_t y = height_.cell(line % height_.output, run / runs_across);
+      const auto [begin, end] = 0 <= y && y < height_.input ? inside_[across] + -left : Stretch{};
+      const int64_t first =
+          ((line / height_.output * height_.input + y) * width_.input + width_.cell(left, across)) *
+              channels_ +
+          k % length_;
+      count = std::min(length_ - k % length_, columns.end - k);
+      for (int64_t i = 0; i < taken; ++i) {
+        std::copy_n(begin <= i && i < end ? images + (first + i * step) : zeros_.data(), count,
+                    to.From(row + i, k - columns.begin).data);
+      }
+    }
+  }
+}
+
 }  // namespace weir::cpu

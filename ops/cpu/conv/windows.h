@@ -57,6 +57,9 @@ class WindowRuns {
   // The windows of the first group. `table` has room for count() starts for each pixel.
   Runs Read(const float* images, Stretch pixels, const float** table) const;
 
+  // Or else copies some of their columns, if there is one group.
+  void Copy(const float* images, Stretch pixels, Stretch columns, Strided<float> to) const;
+
  private:
   Sweep height_;
   Sweep width_;

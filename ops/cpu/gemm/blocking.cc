@@ -3,6 +3,11 @@
 namespace weir::cpu {
 
 Grid Shared(const Grid& whole, int64_t tasks, Split split) {
+  // Results that another core wrote are slow to fetch. So a core keeps its rows from layer to
+  // layer, if they are enough to hide its reading all the weights.
+  constexpr int64_t kFewestKeptRows = 60;
+  if (split == Split::kGrid && whole.rows.length >= kFewestKeptRows * whole.rows.unit * tasks)
+    split = Split::kRows;
   if (split == Split::kGrid) return whole.SharedAmong(tasks);
   Grid grid = whole;
   if (split != Split::kDepth) {
@@ -13,7 +18,7 @@ Grid Shared(const Grid& whole, int64_t tasks, Split split) {
 }
 
 TaskSizes TaskSizesOf(const Grid& whole, int64_t tasks) {
-  const Grid ruled = whole.SharedAmong(tasks);
+  const Grid ruled = Shared(whole, tasks, Split::kGrid);
   TaskSizes sizes = {TaskSize{ruled.rows.longest(), ruled.columns.longest()}};
   for (const Split split : {Split::kRows, Split::kColumns}) {
     const Grid grid = Shared(whole, tasks, split);

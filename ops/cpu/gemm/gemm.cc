@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "weir/core/errors.h"
-#include "weir/core/memory.h"
+#include "weir/ops/cpu/gemm/panels.h"
 #include "weir/ops/cpu/own_kernel.h"
 
 namespace weir::cpu {
@@ -46,35 +46,6 @@ ProductGeometry PointwiseProduct(const WindowGeometry& geometry) {
   return {geometry.batch * geometry.out_pixels(), depth, columns, {depth, 1}, {columns, 1}};
 }
 
-Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
-                                                 ThreadPool& pool) {
-  // A band of rows at a time, so that each line of the source is read once.
-  constexpr int64_t kBandRows = 64;
-  const TileLoops loops = FindTileLoops();
-  const int64_t depth = geometry.depth, columns = geometry.columns;
-  const int64_t down = geometry.b_strides[0], across = geometry.b_strides[1];
-  const int64_t matrices = b.shape().num_elements() / (depth * columns);
-  const int64_t size = loops.PackedSize(depth, columns), bands = Ceiling(depth, kBandRows);
-  const std::string key =
-      absl::StrCat("panels ", loops.panel_width, " ", depth, " ", columns, " ", down, " ", across);
-  const int64_t matrix_stride = across == 1 && down > columns ? columns : depth * columns;
-  return b.Derived(key, [&](const Tensor& value) {
-    Result<Tensor> packed = Allocate(HostMemory(), kFloat32, {matrices, size});
-    if (!packed.ok()) return packed;
-    SplitByBytes(pool, matrices * bands, size / bands)
-        .Run(pool, [&](int, int64_t begin, int64_t end) {
-          for (int64_t i = begin; i < end; ++i) {
-            const int64_t matrix = i / bands, first = i % bands * kBandRows;
-            const float* from = static_cast<const float*>(value.data()) + matrix * matrix_stride;
-            Panels to = loops.PanelsAt(static_cast<float*>(packed->mutable_data()), depth, columns);
-            to.data += matrix * size + first * to.row_stride;
-            loops.pack({from + first * down, down, across}, std::min(kBandRows, depth - first), to);
-          }
-        });
-    return packed;
-  });
-}
-
 bool GemmBatch::Suits(const Blocking& blocking) const {
   // The offsets within a block of the first factor have 32 bits.
   const auto fits = [](int64_t stride, int64_t count) {
@@ -91,6 +62,11 @@ bool GemmBatch::ShouldPack(const Constant& b) const {
   const bool wasteful =
       packed > 2 * size && b.shape().num_elements() / size * packed * sizeof(float) > kGrainBytes;
   return !wasteful && !(geometry.columns == 1 && IsThin());
+}
+
+bool GemmBatch::CanPair(const Constant* b) const {
+  return b != nullptr && b->shape().num_elements() == geometry.depth * geometry.columns &&
+         PairedWeights::Suit(*b, geometry.depth, geometry.columns);
 }
 
 // One column would fill one lane of a tile, and a few rows do not pay for transposing `b`.
@@ -126,7 +102,8 @@ Gemm::Gemm(const GemmBatch& batch, ThreadPool& pool, const GemmSchedule& schedul
 void Gemm::Share(const Grid& grid) {
   grid_ = grid;
   const int64_t tasks = batch_.matrices * grid_.tasks() * slices_.parts;
-  tasks_ = WorkSplit(pool_, tasks, tasks / batch_.Threads(pool_));
+  parts_ = WorkSplit(pool_, tasks, tasks / batch_.Threads(pool_)).parts();
+  pieces_ = PiecedGrid(grid_);
   const auto [down, across] =
       CopiesA() ? std::array<int64_t, 2>{block_depth_, 1} : batch_.geometry.a_strides;
   row_offsets_ = OffsetsOf({{std::min(schedule_.blocking.rows, grid_.rows.longest()), down}});
@@ -136,6 +113,13 @@ void Gemm::Share(const Grid& grid) {
 Result<bool> Gemm::Pack(const Constant& b) {
   if (!batch_.ShouldPack(b)) return false;
   const ProductGeometry& geometry = batch_.geometry;
+  if (schedule_.paired) {
+    WEIR_ASSIGN_OR_RETURN(paired_, PairedWeights::Pack(b, geometry, pool_));
+    packed_ = paired_->panels();
+    if (!paired_->pairs()) paired_.reset();
+    CutIntoPieces();
+    return true;
+  }
   if (b.encoding() != nullptr && geometry.a_strides[1] == 1 && slices_.parts == 1) {
     const int depth_axis = b.shape()[0] == geometry.depth && geometry.b_strides[1] == 1 ? 0 : 1;
     WEIR_ASSIGN_OR_RETURN(compact_, CompactWeights::Pack(b, depth_axis, pool_));
@@ -155,7 +139,17 @@ Result<bool> Gemm::Pack(const Constant& b) {
     }
   }
   WEIR_ASSIGN_OR_RETURN(packed_, PackPanels(b, batch_.geometry, pool_));
+  CutIntoPieces();
   return true;
+}
+
+// Only with packed weights, as a piece would otherwise pack them again.
+void Gemm::CutIntoPieces() {
+  if (slices_.parts > 1) return;
+  pieces_ = paired_ ? PiecedGrid(grid_, slices_.length, paired_->most_rows(), kPairedTileRows,
+                                 /*strips=*/true)
+                    : PiecedGrid(grid_, slices_.length, schedule_.blocking.rows, kTileRows,
+                                 /*strips=*/!CopiesA());
 }
 
 // A tile of a transposed `a` takes a little from each of many lines, which soon leave L1.
@@ -182,6 +176,7 @@ int64_t Gemm::ScratchForB() const {
 }
 
 int64_t Gemm::ScratchFloats() const {
+  if (paired_) return paired_->ScratchFloats(grid_.rows.longest());
   if (InPlace()) {  // A row in floats, and the rest too or else all of them in bytes.
     const int64_t rows = std::min(kRoundedRows, grid_.rows.longest()),
                   depth = compact_->padded_depth();
@@ -197,27 +192,32 @@ int64_t Gemm::ScratchFloats() const {
 
 size_t Gemm::scratch_bytes() const {
   const int64_t partial_sums = (slices_.parts - 1) * grid_.rows.length * grid_.columns.length;
-  return (tasks_.parts() * ScratchFloats() + partial_sums) * sizeof(float);
+  return (parts_ * ScratchFloats() + partial_sums) * sizeof(float);
 }
 
 // Those of each slice but the first follow the threads' scratch.
 Strided<float> Gemm::PartialSums(void* scratch, int64_t slice) const {
-  float* first = static_cast<float*>(scratch) + tasks_.parts() * ScratchFloats();
+  float* first = static_cast<float*>(scratch) + parts_ * ScratchFloats();
   return Strided<float>{first, grid_.columns.length}.From((slice - 1) * grid_.rows.length, 0);
+}
+
+void Gemm::CopyA(const GemmOperands& operands, Stretch rows, Stretch depth,
+                 Strided<float> to) const {
+  if (operands.make_a) return (*operands.make_a)(rows, depth, to);
+  const auto [down, across] = batch_.geometry.a_strides;
+  const Loop outer{rows.size(), {down, to.row_stride}}, inner{depth.size(), {across, 1}};
+  FindCopyLoop(kFloat32, outer, inner)(operands.a + rows.begin * down + depth.begin * across,
+                                       to.data, outer, inner);
 }
 
 Indexed Gemm::BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth,
                        float* scratch) const {
   const auto [down, across] = batch_.geometry.a_strides;
-  const int64_t first = rows.begin * down + depth.begin * across;
   const float* a = scratch + ScratchForB();
-  if (operands.make_a) {
-    (*operands.make_a)(rows, depth, {scratch + ScratchForB(), block_depth_});
-  } else if (CopiesA()) {
-    const Loop outer{rows.size(), {down, block_depth_}}, inner{depth.size(), {across, 1}};
-    FindCopyLoop(kFloat32, outer, inner)(operands.a + first, scratch + ScratchForB(), outer, inner);
+  if (CopiesA()) {
+    CopyA(operands, rows, depth, {scratch + ScratchForB(), block_depth_});
   } else {
-    a = operands.a + first;
+    a = operands.a + rows.begin * down + depth.begin * across;
   }
   const bool dense = depth_offsets_.empty();
   const int32_t* offsets = dense ? kInOrder.data() : depth_offsets_.data();
@@ -329,6 +329,18 @@ void Gemm::RunInPlace(const GemmOperands& operands, const Task& task, float* scr
   }
 }
 
+void Gemm::RunPaired(const GemmOperands& operands, const Task& task, Scratch& scratch) const {
+  const auto [down, across] = batch_.geometry.a_strides;
+  const auto read = [&](Stretch rows, Stretch depth, Strided<float> room) -> Strided<const float> {
+    if (!operands.make_a && across == 1)
+      return {operands.a + rows.begin * down + depth.begin, down};
+    CopyA(operands, rows, depth, room);
+    return {room.data, room.row_stride};
+  };
+  paired_->Multiply(read, task.rows, task.columns,
+                    operands.sink.From(task.rows.begin, task.columns.begin), scratch);
+}
+
 // Each block of the second factor is packed once.
 void Gemm::RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const {
   const Blocking& blocking = schedule_.blocking;
@@ -378,32 +390,36 @@ void Gemm::AddSlices(const Sink& sink, void* scratch) const {
   sink.Activate(rows, columns);
 }
 
-void Gemm::RunTask(const GemmOperands& operands, const Task& task, float* scratch) const {
+void Gemm::RunTask(const GemmOperands& operands, const Task& task, Scratch& scratch) const {
   if (ByDots()) {
     RunDots(operands, task);
+  } else if (paired_) {
+    RunPaired(operands, task, scratch);
   } else if (InPlace()) {
-    RunInPlace(operands, task, scratch);
+    RunInPlace(operands, task, scratch.floats);
   } else if (schedule_.by_rows.value_or(CopiesA() && !PacksB())) {
-    RunByRows(operands, task, scratch);
+    RunByRows(operands, task, scratch.floats);
   } else {
-    RunByColumns(operands, task, scratch);
+    RunByColumns(operands, task, scratch.floats);
   }
 }
 
 void Gemm::Run(absl::FunctionRef<GemmOperands(int64_t)> operands, void* scratch) const {
   const bool sliced = slices_.parts > 1;
-  const int64_t per_matrix = grid_.tasks() * slices_.parts;
-  tasks_.Run(pool_, [&](int part, int64_t begin, int64_t end) {
-    float* own = static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats());
-    for (int64_t number = begin; number < end; ++number) {
-      const int64_t slice = sliced ? number : 0, cell = sliced ? 0 : number % per_matrix;
-      const Task task{grid_.RowsOf(cell), slices_[slice], grid_.ColumnsOf(cell)};
-      GemmOperands given = operands(number / per_matrix);
+  const int64_t per_matrix = pieces_.count() * slices_.parts;
+  Pieces::Share(pool_, parts_, batch_.matrices * per_matrix, [&](int part, Pieces& pieces) {
+    Scratch own = {static_cast<float*>(scratch) + (part == 0 ? 0 : part * ScratchFloats())};
+    while (const std::optional<int64_t> number = pieces.Next()) {
+      const int64_t slice = sliced ? *number : 0;
+      const PiecedGrid::Piece piece = pieces_[sliced ? 0 : *number % per_matrix];
+      if (piece.empty()) continue;
+      GemmOperands given = operands(*number / per_matrix);
       if (sliced) {
         given.sink = slice == 0 ? Sink{given.sink.c, given.sink.EpilogueOfPart(true, false)}
                                 : Sink{PartialSums(scratch, slice)};
       }
-      RunTask(given, task, own);
+      if (batch_.matrices > 1) own.balanced = {};
+      RunTask(given, {piece.rows, slices_[slice], piece.columns}, own);
     }
   });
   if (sliced) AddSlices(operands(0).sink, scratch);

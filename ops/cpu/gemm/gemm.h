@@ -15,6 +15,8 @@
 #include "weir/ops/cpu/gemm/blocking.h"
 #include "weir/ops/cpu/gemm/compact_weights.h"
 #include "weir/ops/cpu/gemm/layer.h"
+#include "weir/ops/cpu/gemm/paired_weights.h"
+#include "weir/ops/cpu/gemm/pieces.h"
 #include "weir/ops/cpu/simd/tile_loops.h"
 #include "weir/ops/geometry/product.h"
 #include "weir/ops/geometry/window.h"
@@ -40,6 +42,9 @@ struct GemmBatch {
   // mostly padding: like any other, it is then packed as needed.
   bool ShouldPack(const Constant& b) const;
 
+  // Whether it could then be packed for paired products.
+  bool CanPair(const Constant* b) const;
+
   // Whether it is a list of dot products, unless its second factor is packed.
   bool IsThin() const;
 
@@ -61,6 +66,7 @@ struct GemmSchedule {
   std::optional<bool> by_rows;  // Whether the outermost loop is over the rows, or the columns.
   std::optional<bool> copies_a;
   Split split = Split::kGrid;  // kDepth is only for a single matrix that is not thin.
+  bool paired = false;         // Only if the batch can be. Nothing above then applies.
 };
 
 // How many threads are worth waking for `matrices` products with results like `grid`.
@@ -69,11 +75,6 @@ int64_t ThreadsFor(const Grid& grid, int64_t depth, const ThreadPool& pool, int6
 // Whether a convolution is one product of its pixels and its filter, and that product.
 bool IsPointwise(const WindowGeometry& geometry);
 ProductGeometry PointwiseProduct(const WindowGeometry& geometry);
-
-// The matrices of `b` as panels, in a form that all who ask share. It has a row for each. They
-// follow one another, or lie side by side if a row of `b` is longer than one of theirs.
-Result<std::shared_ptr<const Tensor>> PackPanels(const Constant& b, const ProductGeometry& geometry,
-                                                 ThreadPool& pool);
 
 // A batch of products with its work split fixed. Making one takes about a microsecond. The bits of
 // the result depend on how the depth is cut, but not on the number of threads that share the rest,
@@ -95,10 +96,13 @@ class Gemm {
 
   // Some of the results of one matrix, on this thread. The columns begin with a panel.
   void RunPart(const GemmOperands& operands, Stretch rows, Stretch columns, float* scratch) const {
-    RunTask(operands, {rows, slices_[0], columns}, scratch);
+    Scratch own = {scratch};
+    RunTask(operands, {rows, slices_[0], columns}, own);
   }
 
  private:
+  using Scratch = PairedWeights::Scratch;
+
   struct Task {
     Stretch rows;
     Stretch depth;
@@ -106,6 +110,7 @@ class Gemm {
   };
 
   void Share(const Grid& grid);
+  void CutIntoPieces();
 
   bool ByDots() const { return packed_ == nullptr && !compact_ && batch_.IsThin(); }
   // Whether compact weights are multiplied as they are, or else widened a block at a time.
@@ -118,6 +123,7 @@ class Gemm {
   int64_t ScratchFloats() const;  // For each thread.
   Strided<float> PartialSums(void* scratch, int64_t slice) const;
 
+  void CopyA(const GemmOperands& operands, Stretch rows, Stretch depth, Strided<float> to) const;
   Indexed BlockOfA(const GemmOperands& operands, Stretch rows, Stretch depth, float* scratch) const;
   Panels BlockOfB(const GemmOperands& operands, Stretch depth, Stretch columns,
                   float* scratch) const;
@@ -126,9 +132,10 @@ class Gemm {
   Strided<const float> MatrixOfB(const GemmOperands& operands) const;
   void Multiply(const Indexed& a, const Panels& b, Stretch depth, const Task& task,
                 const Sink& sink) const;
-  void RunTask(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void RunTask(const GemmOperands& operands, const Task& task, Scratch& scratch) const;
   void RunDots(const GemmOperands& operands, const Task& task) const;
   void RunInPlace(const GemmOperands& operands, const Task& task, float* scratch) const;
+  void RunPaired(const GemmOperands& operands, const Task& task, Scratch& scratch) const;
   void RunByColumns(const GemmOperands& operands, const Task& task, float* scratch) const;
   void RunByRows(const GemmOperands& operands, const Task& task, float* scratch) const;
   void AddSlices(const Sink& sink, void* scratch) const;
@@ -138,13 +145,15 @@ class Gemm {
   ThreadPool& pool_;
   const TileLoops loops_ = FindTileLoops();
   std::shared_ptr<const Tensor> packed_;
+  std::optional<PairedWeights> paired_;
   std::optional<CompactWeights> compact_;
   // Whether those were packed for the transpose, as for the layer whose gradient this product is.
   bool across_ = false;
 
   Grid grid_;   // Of each matrix.
   Cut slices_;  // Of the depth, among the threads.
-  WorkSplit tasks_;
+  PiecedGrid pieces_;
+  int parts_;
 
   int64_t block_depth_;
   std::vector<int32_t> row_offsets_;    // Of a block of the first factor.

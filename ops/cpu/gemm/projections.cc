@@ -23,7 +23,7 @@ class ProjectionsKernel final : public Kernel {
         depth_(problem.input(0).shape.sizes().back()),
         rows_(problem.input(0).shape.num_elements() / depth_) {}
 
-  Status Prepare(const Problem& problem) {
+  Status Prepare(const Problem& problem, bool paired) {
     int input = 1 + params_.norm_inputs;
     int64_t all_columns = 0;
     for (const auto [transposed, has_bias] : params_.layers) {
@@ -35,8 +35,10 @@ class ProjectionsKernel final : public Kernel {
                                             {transposed ? 1 : columns, transposed ? depth_ : 1}},
                                .alone = true};
       if (!batch.Suits()) return Unimplemented("a product over ", depth_, " elements is too deep");
-      Part& part =
-          parts_.emplace_back(Gemm(batch, pool_), batch.Results().columns, input, has_bias);
+      const GemmSchedule schedule = {.paired = paired &&
+                                               batch.CanPair(problem.input(input).constant.get())};
+      Part& part = parts_.emplace_back(Gemm(batch, pool_, schedule), batch.Results().columns, input,
+                                       has_bias);
       WEIR_ASSIGN_OR_RETURN(const bool packed, part.gemm.Pack(*problem.input(input).constant));
       if (packed) needs_.unread_inputs.push_back(input);
       gemm_floats_ = std::max<int64_t>(
@@ -121,18 +123,30 @@ class ProjectionsKernel final : public Kernel {
   int64_t own_floats_ = 0;  // For each task.
 };
 
+template <bool kShortcuts>
 void OfferProjections(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
-  candidates.push_back({"weir:projections", [&]() -> Result<std::unique_ptr<Kernel>> {
-                          auto kernel = std::make_unique<ProjectionsKernel>(problem, pool);
-                          WEIR_RETURN_IF_ERROR(kernel->Prepare(problem));
-                          return kernel;
-                        }});
+  const auto prepare = [&](bool paired) -> Result<std::unique_ptr<Kernel>> {
+    auto kernel = std::make_unique<ProjectionsKernel>(problem, pool);
+    WEIR_RETURN_IF_ERROR(kernel->Prepare(problem, paired));
+    return kernel;
+  };
+  candidates.push_back({"weir:projections", [=] { return prepare(false); }});
+  const auto can_pair = [](const Operand& x) {
+    return x.constant != nullptr && x.shape.rank() == 2 &&
+           PairedWeights::Suit(*x.constant, x.shape[0], x.shape[1]);
+  };
+  if (kShortcuts && std::ranges::any_of(problem.operands, can_pair))
+    AddPairedTwin(candidates, [=] { return prepare(true); });
 }
 
-constexpr CpuKernels kProjectionsRows[] = {{"_Projections", OfferProjections, false, {kFloat32}}};
+template <bool kShortcuts>
+constexpr CpuKernels kProjectionsRows[] = {
+    {"_Projections", OfferProjections<kShortcuts>, false, {kFloat32}}};
 
 }  // namespace
 
-std::span<const CpuKernels> ProjectionsKernels() { return kProjectionsRows; }
+std::span<const CpuKernels> ProjectionsKernels(bool shortcuts) {
+  return shortcuts ? kProjectionsRows<true> : kProjectionsRows<false>;
+}
 
 }  // namespace weir::cpu

@@ -54,16 +54,18 @@ int64_t EndOfShown(Strided<const T> mask, int64_t rows, int64_t keys) {
   return end < keys && ShowsAny(mask, rows, {end, keys}) ? keys : end;
 }
 
-void Combine(Strided<const float> operand, BinaryLoop loop, Strided<float> scores, int64_t rows) {
-  const int64_t keys = scores.row_stride,
-                together = operand.row_stride == keys * operand.column_stride ? rows : 1;
+void Combine(Strided<const float> operand, BinaryLoop loop, Strided<float> scores, int64_t rows,
+             int64_t keys) {
+  const bool dense =
+      scores.row_stride == keys && operand.row_stride == keys * operand.column_stride;
+  const int64_t together = dense ? rows : 1;
   for (int64_t i = 0; i < rows; i += together)
     loop(scores.From(i, 0).data, operand.From(i, 0).data, scores.From(i, 0).data, together * keys);
 }
 
-bool EachRowSees(const float* scores, int64_t rows, int64_t keys) {
+bool EachRowSees(Strided<float> scores, int64_t rows, int64_t keys) {
   return std::ranges::all_of(std::views::iota(int64_t{0}, rows), [&](int64_t i) {
-    return std::ranges::any_of(std::span(scores + i * keys, keys) | std::views::reverse,
+    return std::ranges::any_of(std::span(scores.From(i, 0).data, keys) | std::views::reverse,
                                [](float score) { return score > kSeenScore; });
   });
 }
@@ -129,14 +131,17 @@ Panels BandedAttention::Pack(Strided<const float> matrix, int64_t rows, int64_t 
 }
 
 BandedAttention::Band BandedAttention::Weigh(const KernelArgs& args, int64_t head, int64_t number,
-                                             Panels keys, float* scores) const {
+                                             Panels keys, float* scores, float* factors) const {
   const int64_t first = queries_ * number / bands_;
   Band band = {head, first, queries_ * (number + 1) / bands_ - first, scores};
-  if (keys_ == 0) return band;
-  band.keys = KeysSeen(args, band);
-  if (Score(args, band, keys)) return band;
-  band.keys = keys_;  // A query that sees nothing weighs the hidden keys too.
-  Score(args, band, keys);
+  if (factors != nullptr) std::fill_n(factors, band.rows, 1.0F);
+  const auto score = [&](int64_t count) {
+    band.keys = count;
+    band.stride = RoundedUp(count, loops_.panel_width / 2);
+    return Score(args, band, keys, factors);
+  };
+  // A query that sees nothing weighs the hidden keys too.
+  if (keys_ > 0 && !score(KeysSeen(args, band))) score(keys_);
   return band;
 }
 
@@ -152,38 +157,49 @@ int64_t BandedAttention::KeysSeen(const KernelArgs& args, const Band& band) cons
 }
 
 // False if the band needs all the keys after all.
-bool BandedAttention::Score(const KernelArgs& args, const Band& band, Panels keys) const {
+bool BandedAttention::Score(const KernelArgs& args, const Band& band, Panels keys,
+                            float* factors) const {
   std::span<const Step> steps = steps_;
   TileEpilogue epilogue;  // The product can add the first term itself.
-  if (steps[0].kind == ScoreStep::kAdd && steps[0].operand.column_stride() == 1) {
+  if (steps[0].kind == ScoreStep::kAdd && steps[0].operand.column_stride() == 1 &&
+      band.keys == band.stride) {
     epilogue.term = OperandOf<float>(steps[0], args, band);
     steps = steps.subspan(1);
   }
   const Strided<const float> queries = Factor(args, kQueries, band.head, band.first);
-  keys.columns = band.keys;
+  keys.columns = band.stride;
   loops_.multiply({queries.data, Rows(band.rows, queries.row_stride).offsets(), query_columns_,
                    queries.column_stride == 1},
-                  keys, epilogue, {band.scores, band.keys});
+                  keys, epilogue, band.matrix());
 
-  const int64_t count = band.rows * band.keys, width = softmax_is_wide_ ? band.keys : 1;
   for (const Step& step : steps) {
     if (step.kind == ScoreStep::kSoftmax) {
-      if (band.keys < keys_ && !EachRowSees(band.scores, band.rows, band.keys)) return false;
-      softmax_(band.scores, band.scores, count / width, width);
+      if (band.keys < keys_ && !EachRowSees(band.matrix(), band.rows, band.keys)) return false;
+      Soften(band, &step == &steps.back() ? factors : nullptr);
     } else if (step.kind == ScoreStep::kZeroNan) {
-      ZeroNan(band.scores, count);
+      ZeroNan(band.scores, band.rows * band.stride);
     } else if (step.kind == ScoreStep::kSelect) {
       Select(OperandOf<bool>(step, args, band), step.fills.data(), band);
+    } else if (step.kind == ScoreStep::kAdd && step.operand.column_stride() == 1) {
+      loops_.add(OperandOf<float>(step, args, band), band.rows, band.keys, band.matrix());
     } else {
-      Combine(OperandOf<float>(step, args, band), step.loop, {band.scores, band.keys}, band.rows);
+      Combine(OperandOf<float>(step, args, band), step.loop, band.matrix(), band.rows, band.keys);
     }
   }
   return true;
 }
 
+void BandedAttention::Soften(const Band& band, float* factors) const {
+  if (!softmax_is_wide_) return softmax_(band.scores, band.scores, band.rows * band.stride, 1);
+  std::array<float, kMostRows> own;
+  row_loops_.exponentiate(band.matrix(), band.rows, band.keys,
+                          factors != nullptr ? factors : own.data());
+  if (factors == nullptr) row_loops_.scale_rows(band.matrix(), band.rows, band.stride, own.data());
+}
+
 void BandedAttention::Select(Strided<const bool> kept, const float* fills, const Band& band) const {
   for (int64_t i = 0; i < band.rows; ++i, kept.data += kept.row_stride) {
-    float* row = band.scores + i * band.keys;
+    float* row = band.scores + i * band.stride;
     if (kept.column_stride == 1) {
       select_(kept.data, row, fills, row, band.keys);
     } else if (!*kept.data) {

@@ -9,6 +9,7 @@
 
 #include "weir/core/kernel.h"
 #include "weir/core/os/thread_pool.h"
+#include "weir/ops/cpu/simd/attention_loops.h"
 #include "weir/ops/cpu/simd/elementwise_loops.h"
 #include "weir/ops/cpu/simd/reduce_loops.h"
 #include "weir/ops/cpu/simd/tile_loops.h"
@@ -47,15 +48,18 @@ class BandedAttention : public Kernel {
  protected:
   enum Position : uint8_t { kQueries, kKeys, kValues };
 
-  static constexpr int64_t kMostRows = 48;
+  static constexpr int64_t kMostRows = 64;
 
   // Some queries of one head.
   struct Band {
     int64_t head;
     int64_t first;
     int64_t rows;
-    float* scores;     // Their rows follow one another.
-    int64_t keys = 0;  // Those of each row. The masks hide any later ones.
+    float* scores;
+    int64_t keys = 0;    // Those of each row. The masks hide any later ones.
+    int64_t stride = 0;  // Of the rows, which have room for whole vectors.
+
+    Strided<float> matrix() const { return {scores, stride}; }
   };
 
   // The offsets of a band's rows, which lie `stride` apart.
@@ -91,14 +95,15 @@ class BandedAttention : public Kernel {
               float factor = 1) const;
 
   // The weights of the values for band `number` of a head. `keys` are that head's, packed and
-  // scaled.
-  Band Weigh(const KernelArgs& args, int64_t head, int64_t number, Panels keys,
-             float* scores) const;
+  // scaled. With `factors`, each row of weights is yet to be multiplied by its own.
+  Band Weigh(const KernelArgs& args, int64_t head, int64_t number, Panels keys, float* scores,
+             float* factors = nullptr) const;
 
   // Zeroes what the selections would replace.
   void ZeroReplaced(const KernelArgs& args, const Band& band) const;
 
   const TileLoops loops_ = FindTileLoops();
+  const AttentionLoops row_loops_ = FindAttentionLoops(kFloat32);
   float scale_;
   Shape sizes_;  // Of the result, before it is transposed.
   std::array<HeadMatrices, 3> factors_;
@@ -128,7 +133,8 @@ class BandedAttention : public Kernel {
   }
 
   int64_t KeysSeen(const KernelArgs& args, const Band& band) const;
-  bool Score(const KernelArgs& args, const Band& band, Panels keys) const;
+  bool Score(const KernelArgs& args, const Band& band, Panels keys, float* factors) const;
+  void Soften(const Band& band, float* factors) const;
   void Select(Strided<const bool> kept, const float* fills, const Band& band) const;
 
   const RowLoop softmax_ = FindSoftmaxLoop(kFloat32);

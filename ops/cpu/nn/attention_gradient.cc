@@ -95,7 +95,7 @@ class AttentionGradientKernel final : public BandedAttention {
     std::fill(scratch.key_slopes, scratch.weights, 0.0F);
     for (int64_t number = 0; number < bands_; ++number) {
       Band band = Weigh(args, head, number, keys, scratch.weights);
-      const Rows rows(band.rows, band.keys);
+      const Rows rows(band.rows, band.stride);
       // sums += the transpose of the band's `scores` times its rows of `matrix`.
       const auto gather = [&](const float* scores, Strided<const float> matrix, int64_t width,
                               float factor, float* sums) {
@@ -109,12 +109,13 @@ class AttentionGradientKernel final : public BandedAttention {
       if (depth_ == 0) continue;
 
       band.scores = scratch.score_slopes;
-      values.columns = band.keys;
+      values.columns = band.stride;
       loops_.multiply(
           {slopes.data, Rows(band.rows, slopes.row_stride).offsets(), InOrder(columns_), true},
-          values, {}, {band.scores, band.keys});
+          values, {}, band.matrix());
       for (int64_t i = 0; i < band.rows; ++i)
-        softmax_slopes_(scratch.weights + i * band.keys, band.scores + i * band.keys, band.keys);
+        softmax_slopes_(scratch.weights + i * band.stride, band.scores + i * band.stride,
+                        band.keys);
       ZeroReplaced(args, band);
       gather(band.scores, Factor(args, kQueries, head, band.first), depth_, scale_,
              scratch.key_slopes);

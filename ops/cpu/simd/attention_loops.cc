@@ -147,6 +147,48 @@ HWY_FLATTEN void SoftenTile(const ScoreTile& tile) {
   }
 }
 
+// Each pass waits for the result of the one before, so rows go through them together.
+template <int kRows = 4>
+HWY_FLATTEN void Exponentiate(Strided<float> scores, int64_t rows, int64_t keys, float* factors) {
+  const int64_t last = (keys - 1) / kLanes * kLanes;
+  const auto inside = hn::FirstN(df, keys - last);
+  for (; rows >= kRows; rows -= kRows, scores = scores.From(kRows, 0), factors += kRows) {
+    const auto each = [&](const auto& visit) HWY_ATTR {
+#pragma GCC unroll 4
+      for (int i = 0; i < kRows; ++i) visit(i, scores.data + i * scores.row_stride);
+    };
+    Floats tops[kRows], sums[kRows];
+    each([&](int i, float* row) HWY_ATTR {
+      tops[i] = hn::IfThenElse(inside, hn::LoadU(df, row + last), hn::Neg(hn::Inf(df)));
+      hn::StoreU(tops[i], df, row + last);
+      sums[i] = hn::Zero(df);
+    });
+    // A NaN may or may not become the top. Either way it reaches the sum.
+    for (int64_t k = 0; k < last; k += kLanes)
+      each([&](int i, float* row) HWY_ATTR { tops[i] = hn::Max(tops[i], hn::LoadU(df, row + k)); });
+    each([&](int i, float*) HWY_ATTR { tops[i] = hn::MaxOfLanes(df, tops[i]); });
+    for (int64_t k = 0; k <= last; k += kLanes) {
+      each([&](int i, float* row) HWY_ATTR {
+        const Floats weights = ExpMinus(df, tops[i] - hn::LoadU(df, row + k));
+        hn::StoreU(weights, df, row + k);
+        sums[i] += weights;
+      });
+    }
+    each([&](int i, float*) HWY_ATTR { factors[i] = 1 / hn::ReduceSum(df, sums[i]); });
+  }
+  if constexpr (kRows > 1) Exponentiate<1>(scores, rows, keys, factors);
+}
+
+HWY_FLATTEN void ScaleRows(Strided<float> matrix, int64_t rows, int64_t columns,
+                           const float* factors) {
+  for (int64_t i = 0; i < rows; ++i) {
+    ForEachPiece<float>(
+        columns, [row = matrix.From(i, 0).data, factor = factors[i]](auto d, size_t j) HWY_ATTR {
+          hn::StoreU(hn::LoadU(d, row + j) * hn::Set(d, factor), d, row + j);
+        });
+  }
+}
+
 HWY_FLATTEN void Rotate(const float* x, const float* cos, const float* sin, int64_t count,
                         bool interleaved, float* y) {
   const int64_t half = count / 2;
@@ -169,8 +211,10 @@ HWY_FLATTEN void Rotate(const float* x, const float* cos, const float* sin, int6
 }
 
 AttentionLoops AttentionLoopsOf(DType cache) {
-  if (cache == kFloat16) return {Score<Float16>, Weigh<Float16>, SoftenRow, SoftenTile, Rotate};
-  return {Score<float>, Weigh<float>, SoftenRow, SoftenTile, Rotate};
+  if (cache == kFloat16)
+    return {Score<Float16>, Weigh<Float16>, SoftenRow, SoftenTile,
+            Exponentiate<>, ScaleRows,      Rotate};
+  return {Score<float>, Weigh<float>, SoftenRow, SoftenTile, Exponentiate<>, ScaleRows, Rotate};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The microkernels of attention over a cache, for the best instruction set of this machine. They
+// The microkernels of attention, for the best instruction set of this machine. Over a cache, they
 // take the softmax a block of keys at a time: each query keeps its greatest score so far, and its
 // sums of weights and of weighted values, which are scaled down whenever that score rises.
 
@@ -45,6 +45,11 @@ struct AttentionLoops {
   void (*soften_row)(float* scores, int64_t count, float& most, float& total, float* sums,
                      int64_t width);
   void (*soften_tile)(const ScoreTile& tile);
+
+  // Or else whole rows at once, which have room for whole vectors. Their softmax is what this
+  // leaves, times the factor that it gives for each.
+  void (*exponentiate)(Strided<float> scores, int64_t rows, int64_t keys, float* factors);
+  void (*scale_rows)(Strided<float> matrix, int64_t rows, int64_t columns, const float* factors);
 
   // One row of a _Rotary. `y` may be `x`.
   void (*rotate)(const float* x, const float* cos, const float* sin, int64_t count,

@@ -1,14 +1,16 @@
 #include "weir/ops/cpu/simd/winograd_loops.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "weir/ops/cpu/simd/cut.h"
 #include "weir/ops/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/cpu/simd/winograd_loops.cc"
 #include "hwy/foreach_target.h"
-#include "weir/ops/cpu/simd/simd-inl.h"
+#include "weir/ops/cpu/simd/sum-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weir::cpu::HWY_NAMESPACE {
@@ -21,34 +23,45 @@ template <size_t kRows, size_t kColumns>
 using Matrix = std::array<std::array<float, kColumns>, kRows>;
 
 // A convolution is a product of polynomials, and these matrices, which have a row for each point,
-// follow from evaluating them at the first few of these and at infinity.
-constexpr double kFinitePoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
+// follow from evaluating them at the first few of some finite points and at infinity.
+using FinitePoints = std::array<double, 9>;
+constexpr FinitePoints kPlainPoints = {0, 1, -1, 2, -2, 0.5, -0.5};
+
+// Those that round least, or nearly so, of all that have few bits. With 6x6 cells they halve the
+// error.
+constexpr FinitePoints BestPoints(size_t count) {
+  if (count == 5 || count == 6) return {0, 0.75, -0.75, 1.5, -1.5};
+  if (count == 10) return {0, 0.75, -0.75, 1.25, -1.25, 0.375, -0.375, 2.25, -2.25};
+  return kPlainPoints;
+}
 
 // The coefficients of the product of x - q, over the finite points q but for the row's own.
-template <size_t kPoints>
+template <size_t kPoints, bool kPlain = false>
 constexpr Matrix<kPoints, kPoints> kPatchOf = [] {
+  const FinitePoints finite = kPlain ? kPlainPoints : BestPoints(kPoints);
   Matrix<kPoints, kPoints> matrix{};
   for (size_t p = 0; p < kPoints; ++p) {
     std::array<float, kPoints>& row = matrix[p];
     row[0] = 1;
     for (size_t q = 0; q + 1 < kPoints; ++q) {
       for (size_t k = kPoints; q != p && k-- > 0;)
-        row[k] = static_cast<float>((k > 0 ? row[k - 1] : 0) - kFinitePoints[q] * row[k]);
+        row[k] = static_cast<float>((k > 0 ? row[k - 1] : 0) - finite[q] * row[k]);
     }
   }
   return matrix;
 }();
 
 // The powers of each point. For a filter they are divided by that product's value there.
-template <size_t kPoints, size_t kTerms, bool kIsFilter>
+template <size_t kPoints, size_t kTerms, bool kIsFilter, bool kPlain = false>
 constexpr Matrix<kPoints, kTerms> kPowersOf = [] {
+  const FinitePoints finite = kPlain ? kPlainPoints : BestPoints(kPoints);
   Matrix<kPoints, kTerms> matrix{};
   for (size_t p = 0; p + 1 < kPoints; ++p) {
     double power = 1;
     for (size_t q = 0; kIsFilter && q + 1 < kPoints; ++q)
-      power /= q == p ? 1 : kFinitePoints[p] - kFinitePoints[q];
+      power /= q == p ? 1 : finite[p] - finite[q];
     for (float& element : matrix[p])
-      element = static_cast<float>(std::exchange(power, power * kFinitePoints[p]));
+      element = static_cast<float>(std::exchange(power, power * finite[p]));
   }
   matrix.back().back() = 1;
   return matrix;
@@ -59,7 +72,7 @@ template <int kCount>
 HWY_INLINE Vector Combine(const Vector (&terms)[kCount], const auto& weight) {
   Vector sum = hn::Zero(d);
   bool started = false;
-#pragma GCC unroll 8
+#pragma GCC unroll 10
   for (int i = kCount - 1; i >= 0; --i) {
     const float w = weight(i);
     if (w == 0) continue;
@@ -72,30 +85,83 @@ HWY_INLINE Vector Combine(const Vector (&terms)[kCount], const auto& weight) {
   return sum;
 }
 
-// y = W x for a line, and W x transpose(W) for a square, where W is the kOut x kIn matrix of
-// weight(row, column). The elements of x and of y are numbered in row-major order.
-template <int kOut, int kIn, int kAxes>
-HWY_INLINE void Transform(const auto& weight, const auto& load_x, const auto& store_y) {
-  constexpr int kColumns = kAxes == 2 ? kIn : 1;
-  Vector half[kOut][kColumns];
-#pragma GCC unroll 8
-  for (int j = 0; j < kColumns; ++j) {
-    Vector column[kIn];
-#pragma GCC unroll 8
-    for (int k = 0; k < kIn; ++k) column[k] = load_x(k * kColumns + j);
-#pragma GCC unroll 8
-    for (int i = 0; i < kOut; ++i)
-      half[i][j] = Combine(column, [&](int k) { return weight(i, k); });
+// Whether the row of a point and the next differ only in signs, as those of x and -x mostly do.
+template <const auto& kMatrix>
+constexpr auto kMirrored = [] {
+  std::array<bool, kMatrix.size()> mirrored{};
+  for (size_t p = 1; p + 1 < kMatrix.size(); p += 2)
+    mirrored[p] = std::ranges::equal(kMatrix[p], kMatrix[p + 1],
+                                     [](float a, float b) { return a == b || a == -b; });
+  return mirrored;
+}();
+
+// y = M x. Mirrored rows share the sums of their like terms, and of their unlike ones.
+template <const auto& kMatrix>
+struct Forward {
+  static constexpr int kIn = kMatrix[0].size(), kOut = kMatrix.size();
+
+  static HWY_INLINE void Apply(const Vector (&x)[kIn], Vector (&y)[kOut]) {
+#pragma GCC unroll 10
+    for (int p = 0; p < kOut; ++p) {
+      if (kMirrored<kMatrix>[p]) {
+        const auto part = [&](bool alike) HWY_ATTR {
+          return Combine(x, [&](int k) {
+            return (kMatrix[p][k] == kMatrix[p + 1][k]) == alike ? kMatrix[p][k] : 0;
+          });
+        };
+        y[p] = part(true) + part(false);
+        y[p + 1] = part(true) - part(false);
+      } else if (p == 0 || !kMirrored<kMatrix>[p - 1]) {
+        y[p] = Combine(x, [&](int k) { return kMatrix[p][k]; });
+      }
+    }
   }
-#pragma GCC unroll 8
+};
+
+// y = transpose(M) x. Mirrored rows take the sum of their two points, or the difference.
+template <const auto& kMatrix>
+struct Backward {
+  static constexpr int kIn = kMatrix.size(), kOut = kMatrix[0].size();
+
+  static HWY_INLINE void Apply(const Vector (&x)[kIn], Vector (&y)[kOut]) {
+    const auto follows = [](int p) { return p > 0 && kMirrored<kMatrix>[p - 1]; };
+    Vector terms[kIn];
+#pragma GCC unroll 10
+    for (int p = 0; p < kIn; ++p)
+      terms[p] = kMirrored<kMatrix>[p] ? x[p] + x[p + 1] : follows(p) ? x[p - 1] - x[p] : x[p];
+#pragma GCC unroll 10
+    for (int k = 0; k < kOut; ++k) {
+      y[k] = Combine(terms, [&](int p) {
+        if (kMirrored<kMatrix>[p]) return kMatrix[p][k] == kMatrix[p + 1][k] ? kMatrix[p][k] : 0;
+        if (follows(p)) return kMatrix[p][k] == kMatrix[p - 1][k] ? 0 : kMatrix[p - 1][k];
+        return kMatrix[p][k];
+      });
+    }
+  }
+};
+
+// Applies Line to a line, or to the columns of a square and then to its rows. The elements of x and
+// of y are numbered in row-major order.
+template <typename Line, int kAxes>
+HWY_INLINE void Transform(const auto& load_x, const auto& store_y) {
+  constexpr int kIn = Line::kIn, kOut = Line::kOut, kColumns = kAxes == 2 ? kIn : 1;
+  Vector half[kOut][kColumns], x[kIn], y[kOut];
+#pragma GCC unroll 10
+  for (int j = 0; j < kColumns; ++j) {
+#pragma GCC unroll 10
+    for (int k = 0; k < kIn; ++k) x[k] = load_x(k * kColumns + j);
+    Line::Apply(x, y);
+#pragma GCC unroll 10
+    for (int i = 0; i < kOut; ++i) half[i][j] = y[i];
+  }
+#pragma GCC unroll 10
   for (int i = 0; i < kOut; ++i) {
     if constexpr (kAxes == 1) {
       store_y(i, half[i][0]);
     } else {
-#pragma GCC unroll 8
-      for (int j = 0; j < kOut; ++j) {
-        store_y(i * kOut + j, Combine(half[i], [&](int k) { return weight(j, k); }));
-      }
+      Line::Apply(half[i], y);
+#pragma GCC unroll 10
+      for (int j = 0; j < kOut; ++j) store_y(i * kOut + j, y[j]);
     }
   }
 }
@@ -104,9 +170,29 @@ template <const auto& kMatrix, int kAxes = 2>
 HWY_FLATTEN void ToPoints(const float* const* pixels, int64_t count, float* points,
                           int64_t stride) {
   for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
-    Transform<kMatrix.size(), kMatrix[0].size(), kAxes>(
-        [](int point, int pixel) { return kMatrix[point][pixel]; },
+    Transform<Forward<kMatrix>, kAxes>(
         [&](int pixel) HWY_ATTR { return hn::LoadU(d, pixels[pixel] + c); },
+        [&](int point, Vector y) HWY_ATTR { hn::StoreU(y, d, points + point * stride + c); });
+  }
+}
+
+// A transform has too little arithmetic to hide the wait for its pixels.
+HWY_INLINE void FetchAhead(const float* pixel, int64_t ahead) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the image.
+  __builtin_prefetch(
+      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(pixel) + ahead * sizeof(float)), 0, 2);
+}
+
+template <const auto& kMatrix, int kAxes>
+HWY_FLATTEN void PatchToPoints(const float* const* pixels, int64_t count, int64_t ahead,
+                               float* points, int64_t stride) {
+  for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
+    Transform<Forward<kMatrix>, kAxes>(
+        [&](int pixel) HWY_ATTR {
+          // The first two columns of the next square are in this one.
+          if (kAxes == 1 || pixel % kMatrix.size() >= 2) FetchAhead(pixels[pixel] + c, ahead);
+          return hn::LoadU(d, pixels[pixel] + c);
+        },
         [&](int point, Vector y) HWY_ATTR { hn::StoreU(y, d, points + point * stride + c); });
   }
 }
@@ -117,8 +203,7 @@ HWY_INLINE bool TransformBack(const float* points, int64_t stride, int64_t count
                               const auto& store) {
   Vector total = hn::Zero(d);
   for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
-    Transform<kMatrix[0].size(), kMatrix.size(), kAxes>(
-        [](int pixel, int point) { return kMatrix[point][pixel]; },
+    Transform<Backward<kMatrix>, kAxes>(
         [&](int point) HWY_ATTR { return hn::LoadU(d, points + point * stride + c); },
         [&](int pixel, Vector y) HWY_ATTR {
           store(pixel, c, y);
@@ -140,13 +225,81 @@ template <const auto& kMatrix, int kAxes = 2>
 HWY_FLATTEN bool ToResults(const float* points, int64_t stride, int64_t count,
                            const ResultTile& tile) {
   const Vector low = hn::Set(d, tile.low), high = hn::Set(d, tile.high);
+  const float* const bias = tile.bias;
   const bool adds = tile.adds;
+  const int64_t ahead = tile.ahead;
   return TransformBack<kMatrix, kAxes>(
       points, stride, count, [&](int pixel, int64_t c, Vector y) HWY_ATTR {
-        if (adds) y += hn::LoadU(d, tile.terms[pixel] + c);
-        hn::StoreU(hn::IfThenElse(y < low, low, hn::IfThenElse(y > high, high, y)), d,
-                   tile.pixels[pixel] + c);
+        FetchAhead(tile.pixels[pixel] + c, ahead);
+        y += hn::LoadU(d, bias + c);
+        if (adds) {
+          FetchAhead(tile.terms[pixel] + c, ahead);
+          y += hn::LoadU(d, tile.terms[pixel] + c);
+        }
+        hn::StoreU(ClampKeepingNan(y, low, high), d, tile.pixels[pixel] + c);
       });
+}
+
+// The sums of a row of points take three quarters of the registers.
+constexpr int kFewTiles = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
+
+// For one row of the points. The filter's divisors are left until the sums are taken.
+template <int kRow>
+HWY_INLINE void MultiplyRowOfPoints(const float* patches, const float* taps, int64_t depth,
+                                    bool adds, float* products) {
+  constexpr int kSide = WinogradLoops::kPatchSide, kTaps = WinogradLoops::kFilterSide,
+                kSums = kSide * kFewTiles;
+  constexpr int kLanes = hn::MaxLanes(d), kStep = FewTilesLoop::kTaps * kLanes;
+  static constexpr const auto& kPowers = kPowersOf<kSide, kTaps, false>;
+  static constexpr const auto& kDivided = kPowersOf<kSide, kTaps, true>;
+  Vector sums[kSums];
+#pragma GCC unroll 24
+  for (Vector& sum : sums) sum = hn::Zero(d);
+  // Each row fetches its share of the next block.
+  constexpr uintptr_t kShare = kStep * sizeof(float) / kSide;
+  uintptr_t ahead = reinterpret_cast<uintptr_t>(taps + depth * kStep) + kRow * depth * kShare;
+  patches += kRow * kSums * FewTilesLoop::kDepth;
+  for (const float* end = patches + depth; patches < end;
+       ++patches, taps += kStep, ahead += kShare) {
+#pragma GCC unroll 2
+    for (uintptr_t byte = 0; byte < kShare; byte += kCacheLine) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the last block.
+      __builtin_prefetch(reinterpret_cast<void*>(ahead + byte), 0, 2);
+    }
+    Vector row[kTaps], weights[kSide];
+#pragma GCC unroll 3
+    for (int j = 0; j < kTaps; ++j) {
+      const Vector column[] = {hn::LoadU(d, taps + j * kLanes),
+                               hn::LoadU(d, taps + (kTaps + j) * kLanes),
+                               hn::LoadU(d, taps + (2 * kTaps + j) * kLanes)};
+      row[j] = Combine(column, [](int i) { return kPowers[kRow][i]; });
+    }
+    Forward<kPowersOf<kSide, kTaps, false>>::Apply(row, weights);
+#pragma GCC unroll 24
+    for (int n = 0; n < kSums; ++n)
+      sums[n] = hn::MulAdd(hn::Set(d, patches[n * FewTilesLoop::kDepth]), weights[n / kFewTiles],
+                           sums[n]);
+  }
+  const auto divisor = [](int p) { return p + 1 < kSide ? kDivided[p][0] : 1; };
+  products += kRow * kSums * kLanes;
+#pragma GCC unroll 24
+  for (int n = 0; n < kSums; ++n) {
+    const Vector before = adds ? hn::LoadU(d, products + n * kLanes) : hn::Zero(d);
+    hn::StoreU(hn::MulAdd(sums[n], hn::Set(d, divisor(kRow) * divisor(n / kFewTiles)), before), d,
+               products + n * kLanes);
+  }
+}
+
+template <int... kRows>
+HWY_FLATTEN void MultiplyFewTiles(const float* patches, const float* taps, int64_t depth, bool adds,
+                                  float* products) {
+  (MultiplyRowOfPoints<kRows>(patches, taps, depth, adds, products), ...);
+}
+
+// The costs are as measured. With 16 registers, some of the sums are spilled.
+FewTilesLoop FewTilesLoopOf() {
+  return {kFewTiles, hn::MaxLanes(d), /*cost=*/kFewTiles == 4 ? 250 : 375,
+          MultiplyFewTiles<0, 1, 2, 3, 4, 5>};
 }
 
 template <size_t kNumber = 0>
@@ -156,19 +309,20 @@ ForwardTransforms TransformsFrom(const WinogradForm& form) {
     if (form != kForm) return TransformsFrom<kNumber + 1>(form);
   }
   constexpr size_t kPoints = kForm.cells();
-  return {ToPoints<kPatchOf<kPoints>, kForm.axes>,
+  return {PatchToPoints<kPatchOf<kPoints>, kForm.axes>,
           ToPoints<kPowersOf<kPoints, kForm.taps, true>, kForm.axes>,
           ToResults<kPowersOf<kPoints, kForm.results, false>, kForm.axes>};
 }
 
 ForwardTransforms ForwardTransformsOf(const WinogradForm& form) { return TransformsFrom(form); }
 
+// These add a bias at the point 1, so they take the plain points.
 WinogradLoops WinogradLoopsOf() {
   constexpr size_t kPoints = WinogradLoops::kPatchSide;
-  static constexpr const auto& kFilter = kPowersOf<kPoints, WinogradLoops::kFilterSide, true>;
-  static constexpr const auto& kTile = kPowersOf<kPoints, WinogradLoops::kTileSide, false>;
-  return {ToPoints<kPatchOf<kPoints>>, ToPoints<kFilter>, FromPoints<kTile>, FromPoints<kFilter>,
-          ToPoints<kTile>};
+  static constexpr const auto& kFilter = kPowersOf<kPoints, WinogradLoops::kFilterSide, true, true>;
+  static constexpr const auto& kTile = kPowersOf<kPoints, WinogradLoops::kTileSide, false, true>;
+  return {ToPoints<kPatchOf<kPoints, true>>, ToPoints<kFilter>, FromPoints<kTile>,
+          FromPoints<kFilter>, ToPoints<kTile>};
 }
 
 }  // namespace
@@ -180,6 +334,7 @@ namespace weir::cpu {
 
 HWY_EXPORT(WinogradLoopsOf);
 HWY_EXPORT(ForwardTransformsOf);
+HWY_EXPORT(FewTilesLoopOf);
 
 bool AllowsWinograd(const WindowGeometry& geometry) {
   // With this limit on the channels, a block's points can be indexed by 32 bits.
@@ -200,6 +355,8 @@ bool SuitsWinograd(const WindowGeometry& geometry) {
 ForwardTransforms FindForwardTransforms(const WinogradForm& form) {
   return HWY_DYNAMIC_DISPATCH(ForwardTransformsOf)(form);
 }
+
+FewTilesLoop FindFewTilesLoop() { return HWY_DYNAMIC_DISPATCH(FewTilesLoopOf)(); }
 
 WinogradLoops FindWinogradLoops() { return HWY_DYNAMIC_DISPATCH(WinogradLoopsOf)(); }
 

@@ -46,17 +46,6 @@ bool AllowsWinograd(const WindowGeometry& geometry);
 // Likewise, and the filter is 3x3 with no dilation.
 bool SuitsWinograd(const WindowGeometry& geometry);
 
-// Where a tile of results goes, as clamp(result + term, low, high). NaN stays.
-struct ResultTile {
-  static constexpr int kMostPixels = WinogradLoops::kTileSide * WinogradLoops::kTileSide;
-
-  bool adds;  // Whether there are terms.
-  float low;
-  float high;
-  std::array<float*, kMostPixels> pixels;
-  std::array<const float*, kMostPixels> terms;
-};
-
 // Inference has more forms. Each gives `results` along an axis from a filter of `taps`, for as many
 // multiplications as the cells that they depend on. A tile is a line or a square.
 struct WinogradForm {
@@ -68,18 +57,55 @@ struct WinogradForm {
   int axes;
 };
 
-// A square of more than 6x6 cells would round too much. Smaller tiles have smaller weights.
-inline constexpr WinogradForm kWinogradForms[] = {{2, 3, 2}, {4, 3, 2}, {2, 5, 2},
-                                                  {4, 3, 1}, {4, 5, 1}, {2, 7, 1}};
+// More than 8x8 cells, or than 10 in a line, would round too much. Smaller tiles have smaller
+// weights.
+inline constexpr WinogradForm kWinogradForms[] = {{2, 3, 2}, {3, 3, 2}, {4, 3, 2}, {6, 3, 2},
+                                                  {2, 5, 2}, {4, 5, 2}, {4, 3, 1}, {6, 3, 1},
+                                                  {4, 5, 1}, {4, 7, 1}};
+inline constexpr int kMostCells = 64;
+
+// Where a tile of results goes, as clamp(result + bias + term, low, high). NaN stays.
+struct ResultTile {
+  static constexpr int kMostPixels = 36;
+
+  const float* bias;
+  bool adds;  // Whether there are terms.
+  float low;
+  float high;
+  int64_t ahead;  // The floats from here to the next tile.
+  std::array<float*, kMostPixels> pixels;
+  std::array<const float*, kMostPixels> terms;
+};
 
 struct ForwardTransforms {
-  WinogradLoops::ToPoints from_patch;
+  // The next patch lies this many floats `ahead`.
+  void (*from_patch)(const float* const* pixels, int64_t count, int64_t ahead, float* points,
+                     int64_t stride);
   WinogradLoops::ToPoints from_filter;
-  // Returns whether all the results were finite before the terms and the bounds.
+  // Returns whether all the results were finite before they were added to and clamped.
   bool (*to_results)(const float* points, int64_t stride, int64_t count, const ResultTile& tile);
 };
 
 ForwardTransforms FindForwardTransforms(const WinogradForm& form);  // One of those above.
+
+// The products of F(4x4, 3x3) with a filter that is transformed in registers as it is read. Its
+// taps are a quarter of its points, and with so few tiles the time is that of reading them.
+struct FewTilesLoop {
+  static constexpr int kDepth = 32;  // The channels in a block, whose taps and patches stay in L1.
+  static constexpr int kTaps = WinogradLoops::kFilterSide * WinogradLoops::kFilterSide;
+
+  int tiles;    // Those that it takes at a time.
+  int columns;  // One vector.
+  int cost;     // For each pair of channels, in multiply-adds.
+
+  // For one block. `patches` is [point][tile][kDepth], `taps` is [depth][tap][columns] and is
+  // followed by the next block's, and `products` is [point][tile][columns]. It adds to them if
+  // `adds`.
+  void (*multiply)(const float* patches, const float* taps, int64_t depth, bool adds,
+                   float* products);
+};
+
+FewTilesLoop FindFewTilesLoop();
 
 }  // namespace weir::cpu
 

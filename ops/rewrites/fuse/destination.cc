@@ -8,9 +8,7 @@ bool FuseDestination(std::span<const Node* const> group, const Node& next) {
   if (!IsConv(layer) || layer.inputs[1].constant() == nullptr) return false;
   if (next.Is("_Place")) return next.inputs.back().node == group.back();
   if (next.Is("_WithMeans")) return true;
-  // With more channels Winograd's algorithm, which cannot pool, would save more.
-  constexpr int64_t kFewChannels = 16;
-  return next.Is("MaxPool") && layer.Is("Conv2D") && layer.inputs[1].shape()[2] < kFewChannels;
+  return next.Is("MaxPool") && layer.Is("Conv2D");
 }
 
 }  // namespace weir

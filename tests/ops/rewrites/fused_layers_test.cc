@@ -179,12 +179,7 @@ TEST_F(FusedLayers, ADirectConvolutionTakesAnyWindowAndEpilogue) {
 }
 
 TEST_F(FusedLayers, WinogradTakesLinesLargerSquaresAndDilations) {
-  for (const auto& [window, kernel] : {std::pair(Extent2{1, 3}, "weir:winograd_1x4"),
-                                       {{5, 1}, "weir:winograd_4x1"},
-                                       {{1, 7}, "weir:winograd_1x2"},
-                                       {{7, 1}, "weir:winograd_2x1"},
-                                       {{5, 5}, "weir:winograd_2x2"},
-                                       {{3, 3}, "weir:winograd_4x4"}}) {
+  for (const Extent2& window : {Extent2{1, 3}, {5, 1}, {1, 7}, {7, 1}, {5, 5}, {3, 3}}) {
     for (const int64_t dilation : {1, 2}) {
       const ConvOptions options{.padding = Pick({kSame, kValid}),
                                 .dilations = {dilation, dilation}};
@@ -197,9 +192,36 @@ TEST_F(FusedLayers, WinogradTakesLinesLargerSquaresAndDilations) {
                           : window.width == 1 ? Shape{1, 101, 3, 96}
                                               : Shape{1, 23, 22, 96};
       const float first = Pick({1.0F, 1.0F, NAN});
-      EXPECT_THAT(Check(layer, shape, AnyThreads(), first), HasStep({.kernel = kernel}));
+      EXPECT_THAT(Check(layer, shape, AnyThreads(), first),
+                  HasStep({.kernel = testing::StartsWith("weir:winograd")}));
     }
   }
+}
+
+TEST_F(FusedLayers, WinogradPoolsItsTilesIfTheyHoldWholeWindows) {
+  for (int i = 0; i < 12; ++i) {
+    const int64_t window = Pick({2, 2, 3}), side = Pick({7, 8, 23});
+    const bool same = Pick({false, true});
+    const PoolOptions pooling{
+        .window = {window, window}, .strides = Extent2{2, 2}, .padding = same ? kSame : kValid};
+    const auto activate = Pick({Relu, Swish});
+    const Network stage = [&](Layers& make, const Output& x) {
+      return MaxPool(activate(make.Conv(x, {3, 3}, 80)), pooling);
+    };
+    const bool whole = window == 2 && (side % 2 == 0 || !same);
+    EXPECT_THAT(
+        Check(stage, {Pick({1, 2}), side, 30, 48}, AnyThreads(), Pick({1.0F, NAN})),
+        AllOf(HasSteps(whole ? 1 : 2), HasStep({.kernel = testing::StartsWith("weir:winograd")})));
+  }
+}
+
+TEST_F(FusedLayers, ASmallImageTakesABiasAndAResidualThroughWinograd) {
+  const Network block = [](Layers& make, const Output& x) {
+    return Relu(make.Conv(x, {3, 3}, 96) + x);
+  };
+  for (const float first : {1.0F, NAN})
+    EXPECT_THAT(Check(block, {1, 7, 7, 96}, AnyThreads(), first),
+                AllOf(HasSteps(1), HasStep({.kernel = testing::StartsWith("weir:winograd")})));
 }
 
 TEST_F(FusedLayers, AFirstLayerTakesItsPoolingAlong) {

@@ -111,7 +111,7 @@ class Measuring : public TuneTest {
  protected:
   Choice Measure(const fs::path& cache, const Workload& workload = Product(150, 300, 280)) {
     const auto watch = [&](const Problem&, Candidates& offered) {
-      offered.resize(1);
+      std::erase_if(offered, [](const Candidate& one) { return one.name != "weir:gemm"; });
       Variants variants = *offered[0].variants;
       variants.prepare = [this, prepare = variants.prepare](
                              const Setting& setting) -> Result<std::unique_ptr<Kernel>> {
