@@ -1,6 +1,5 @@
-// Convolution with a constant filter, by one of the forms of Winograd's algorithm. The filter is
-// transformed once. A thread transforms a block of patches, and then for a few output channels at a
-// time multiplies at each point and transforms back, so that the products never leave the cache.
+// Convolution with a constant filter, by one of the forms of Winograd's algorithm, and the choice
+// among them. The filter is transformed once.
 
 #include <algorithm>
 #include <array>
@@ -36,8 +35,7 @@ int ThreadsFor(const Tiling& tiling, const WindowGeometry& geometry, const Threa
 }
 
 struct WinogradSchedule {
-  // A block should have tiles enough to pay for reading the filter, the more so if it is too large
-  // for the caches.
+  // A block should have tiles enough to pay for reading the filter, unless that stays in L2.
   static WinogradSchedule ByRule(const Tiling& tiling, const WindowGeometry& geometry) {
     const int64_t weights = tiling.points * geometry.in_channels * geometry.out_channels;
     return {tiling.down.cells == 1 || tiling.across.cells == 1 ? 108
@@ -52,23 +50,9 @@ struct WinogradSchedule {
   Split split = Split::kGrid;
 };
 
-class PackedWinograd final : public WinogradLayer {
+// The filter at each point, and the products with it.
+class TransformedLayer : public WinogradLayer {
  public:
-  PackedWinograd(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
-                 const WinogradForm& form, const WinogradSchedule& schedule)
-      : WinogradLayer(problem, layer, pool, form),
-        taps_(layer.geometry.taps()),
-        grid_(Shared(ResultsOf(tiling_, layer.geometry), ThreadsFor(tiling_, layer.geometry, pool),
-                     schedule.split)),
-        blocks_(Cut::AtMost(schedule.tiles, grid_.rows.longest(), kTileRows)),
-        groups_(Ceiling(grid_.columns.longest(), kGroup)),
-        tiles_(OffsetsOf({{blocks_.longest(), depth_}})),
-        channels_(OffsetsOf({{depth_, 1}})),
-        patch_stride_(blocks_.longest() * depth_ + kSpare),
-        product_stride_(blocks_.longest() * kGroup + kSpare) {
-    needs_.scratch_bytes = grid_.tasks() * PartFloats() * sizeof(float);
-  }
-
   Status Prepare() {
     const std::string key = absl::StrCat(tiling_.Name(), " ", loops_.panel_width);
     WEIR_ASSIGN_OR_RETURN(filter_, problem_.input(1).constant->Derived(
@@ -76,10 +60,52 @@ class PackedWinograd final : public WinogradLayer {
     return {};
   }
 
- private:
-  int64_t PartFloats() const { return tiling_.points * (patch_stride_ + product_stride_); }
+ protected:
+  // A block has at most that many tiles. Its patches are [point][tile][channel], and so are the
+  // products for one group of channels.
+  TransformedLayer(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
+                   const WinogradForm& form, int64_t tiles)
+      : WinogradLayer(problem, layer, pool, form),
+        patch_stride_(tiles * depth_ + kSpare),
+        product_stride_(tiles * kGroup + kSpare),
+        taps_(layer.geometry.taps()),
+        tiles_(OffsetsOf({{tiles, depth_}})),
+        channels_(OffsetsOf({{depth_, 1}})) {}
+
   int64_t WidthFrom(int64_t first) const { return std::min(kGroup, columns_ - first); }
 
+  void TransformPatches(const float* images, Stretch tiles, float* points) const {
+    Cells cells;
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, points += depth_) {
+      FindCells(images, tile, cells);
+      transforms_.from_patch(cells.data(), depth_, tiling_.across.FirstResult(1) * depth_, points,
+                             patch_stride_);
+    }
+  }
+
+  // For the group from channel `first` on.
+  void Multiply(const float* patches, int64_t tiles, int64_t point, int64_t first,
+                float* products) const {
+    auto* weights = const_cast<float*>(static_cast<const float*>(filter_->data()));
+    Panels panels = loops_.PanelsAt(weights + GroupOffset(first) + point * PointStride(first),
+                                    depth_, WidthFrom(first));
+    panels.next = panels.data + PointStride(first);
+    loops_.multiply({patches + point * patch_stride_, std::span(tiles_).first(tiles), channels_,
+                     /*dense=*/true},
+                    panels, {}, {products + point * product_stride_, kGroup});
+  }
+
+  bool WriteTiles(const float* products, Stretch tiles, int64_t first, const Sink& sink) const {
+    bool finite = true;
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, products += kGroup)
+      finite &= WriteTile(products, product_stride_, tile, {first, first + WidthFrom(first)}, sink);
+    return finite;
+  }
+
+  const int64_t patch_stride_;  // From one point to the next.
+  const int64_t product_stride_;
+
+ private:
   // The filter lies in the order in which it is read: by group of channels, and then by point.
   int64_t PointStride(int64_t first) const {
     return loops_.PackedSize(depth_, WidthFrom(first)) + kSpare;
@@ -114,65 +140,114 @@ class PackedWinograd final : public WinogradLayer {
     return packed;
   }
 
+  const TileLoops loops_ = FindTileLoops();
+  const int64_t taps_;
+  const std::vector<int32_t> tiles_;
+  const std::vector<int32_t> channels_;
+  std::shared_ptr<const Tensor> filter_;
+};
+
+// A thread transforms a block of patches, and then for a group of channels at a time multiplies at
+// each point and transforms back, so that the products never leave the cache.
+class WinogradByBlocks final : public TransformedLayer {
+ public:
+  WinogradByBlocks(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
+                   const WinogradForm& form, const Grid& grid, const Cut& blocks)
+      : TransformedLayer(problem, layer, pool, form, blocks.longest()),
+        grid_(grid),
+        blocks_(blocks.parts),
+        groups_(Ceiling(grid_.columns.longest(), kGroup)) {
+    needs_.scratch_bytes = grid_.tasks() * PartFloats() * sizeof(float);
+  }
+
+ private:
+  int64_t PartFloats() const { return tiling_.points * (patch_stride_ + product_stride_); }
+
   // A piece is one group of channels of one block of a task.
   bool Convolve(const float* images, const Sink& sink, float* scratch) const override {
     std::atomic<bool> finite = true;
     const auto parts = static_cast<int>(grid_.tasks());
-    Pieces::Share(pool_, parts, parts * blocks_.parts * groups_, [&](int part, Pieces& pieces) {
+    Pieces::Share(pool_, parts, parts * blocks_ * groups_, [&](int part, Pieces& pieces) {
       float* const patches = scratch + part * PartFloats();
       float* const products = patches + tiling_.points * patch_stride_;
       Stretch transformed{};
       while (const std::optional<int64_t> piece = pieces.Next()) {
-        const int64_t task = *piece / groups_ / blocks_.parts;
+        const int64_t task = *piece / groups_ / blocks_;
         const Stretch tiles = grid_.RowsOf(task), columns = grid_.ColumnsOf(task);
         const Stretch block =
-            Cut{tiles.size(), kTileRows, blocks_.parts}[*piece / groups_ % blocks_.parts] +
-            tiles.begin;
+            Cut{tiles.size(), kTileRows, blocks_}[*piece / groups_ % blocks_] + tiles.begin;
         const int64_t first = columns.begin + *piece % groups_ * kGroup;
         if (first >= columns.end || block.size() == 0) continue;
         if (std::exchange(transformed, block) != block) TransformPatches(images, block, patches);
-        Multiply(patches, block.size(), first, products);
-        for (int64_t i = 0; i < block.size(); ++i) {
-          if (!WriteTile(products + i * kGroup, product_stride_, block.begin + i,
-                         {first, first + WidthFrom(first)}, sink))
-            finite = false;
-        }
+        for (int64_t point = 0; point < tiling_.points; ++point)
+          Multiply(patches, block.size(), point, first, products);
+        if (!WriteTiles(products, block, first, sink)) finite = false;
       }
     });
     return finite;
   }
 
-  void TransformPatches(const float* images, Stretch block, float* points) const {
-    Cells cells;
-    for (int64_t tile = block.begin; tile < block.end; ++tile, points += depth_) {
-      FindCells(images, tile, cells);
-      transforms_.from_patch(cells.data(), depth_, tiling_.across.FirstResult(1) * depth_, points,
-                             patch_stride_);
-    }
-  }
-
-  void Multiply(const float* patches, int64_t tiles, int64_t first, float* products) const {
-    auto* weights = const_cast<float*>(static_cast<const float*>(filter_->data()));
-    Panels panels = loops_.PanelsAt(weights + GroupOffset(first), depth_, WidthFrom(first));
-    for (int64_t p = 0; p < tiling_.points; ++p, panels.data += PointStride(first)) {
-      panels.next = panels.data + PointStride(first);
-      loops_.multiply(
-          {patches + p * patch_stride_, std::span(tiles_).first(tiles), channels_, /*dense=*/true},
-          panels, {}, {products + p * product_stride_, kGroup});
-    }
-  }
-
-  const TileLoops loops_ = FindTileLoops();
-  const int64_t taps_;
   const Grid grid_;       // Tiles by output channels.
-  const Cut blocks_;      // Of the tiles of the largest task.
-  const int64_t groups_;  // Of its channels.
-  const std::vector<int32_t> tiles_;
-  const std::vector<int32_t> channels_;
-  const int64_t patch_stride_;  // From one point to the next.
-  const int64_t product_stride_;
-  std::shared_ptr<const Tensor> filter_;
+  const int64_t blocks_;  // In each task.
+  const int64_t groups_;  // Likewise.
 };
+
+// With many threads, each would read the whole filter for a few tiles. Here they take the three
+// stages together, and divide the products by their points, so that each weight is read once.
+class WinogradByStages final : public TransformedLayer {
+ public:
+  WinogradByStages(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
+                   const WinogradForm& form, int parts)
+      : TransformedLayer(problem, layer, pool, form, Tiling(layer.geometry, form).count),
+        parts_(parts),
+        groups_(Ceiling(columns_, kGroup)) {
+    needs_.scratch_bytes =
+        tiling_.points * (patch_stride_ + groups_ * product_stride_) * sizeof(float);
+  }
+
+ private:
+  bool Convolve(const float* images, const Sink& sink, float* patches) const override {
+    const int64_t tiles = tiling_.count, points = tiling_.points;
+    const auto products = [&](int64_t group) {
+      return patches + points * (patch_stride_ + group * product_stride_);
+    };
+    Pieces::ForEach(pool_, parts_, tiles, [&](int, int64_t tile) {
+      TransformPatches(images, {tile, tile + 1}, patches + tile * depth_);
+    });
+    Pieces::ForEach(pool_, parts_, groups_ * points, [&](int, int64_t piece) {
+      Multiply(patches, tiles, piece % points, piece / points * kGroup, products(piece / points));
+    });
+    std::atomic<bool> finite = true;
+    Pieces::ForEach(pool_, parts_, tiles * groups_, [&](int, int64_t piece) {
+      const int64_t tile = piece / groups_, group = piece % groups_;
+      if (!WriteTiles(products(group) + tile * kGroup, {tile, tile + 1}, group * kGroup, sink))
+        finite = false;
+    });
+    return finite;
+  }
+
+  const int parts_;
+  const int64_t groups_;
+};
+
+Result<std::unique_ptr<Kernel>> PrepareForm(const Problem& problem, const PooledLayer& layer,
+                                            ThreadPool& pool, const WinogradForm& form,
+                                            const WinogradSchedule& schedule) {
+  constexpr int64_t kFewestTiles = 18;  // That pay for reading the filter.
+  const Tiling tiling(layer.geometry, form);
+  const int threads = ThreadsFor(tiling, layer.geometry, pool);
+  const Grid grid = Shared(ResultsOf(tiling, layer.geometry), threads, schedule.split);
+  std::unique_ptr<TransformedLayer> kernel;
+  if (grid.rows.parts > 2 && grid.rows.longest() < kFewestTiles) {
+    kernel = std::make_unique<WinogradByStages>(problem, layer, pool, form, threads);
+  } else {
+    kernel = std::make_unique<WinogradByBlocks>(
+        problem, layer, pool, form, grid,
+        Cut::AtMost(schedule.tiles, grid.rows.longest(), kTileRows));
+  }
+  WEIR_RETURN_IF_ERROR(kernel->Prepare());
+  return kernel;
+}
 
 // Costs are in multiply-adds for each pair of channels. Each of the `weights` comes from memory,
 // which takes longer beside wider vectors, and mostly while others are used.
@@ -222,11 +297,8 @@ Candidate CandidateFor(const Problem& problem, const PooledLayer& layer, ThreadP
     const std::optional<TaskSize>& task = tasks[setting[1]];
     return task && IsDistinct(kBlockTiles, tiles, task->rows) && tiles * patch <= kMostPatchFloats;
   };
-  const auto prepare = [&, layer,
-                        form](const WinogradSchedule& schedule) -> Result<std::unique_ptr<Kernel>> {
-    auto kernel = std::make_unique<PackedWinograd>(problem, layer, pool, form, schedule);
-    WEIR_RETURN_IF_ERROR(kernel->Prepare());
-    return kernel;
+  const auto prepare = [&, layer, form](const WinogradSchedule& schedule) {
+    return PrepareForm(problem, layer, pool, form, schedule);
   };
   const WinogradSchedule ruled = WinogradSchedule::ByRule(tiling, geometry);
   if (!SuitsWinograd(geometry)) return {tiling.Name(), [=] { return prepare(ruled); }};
