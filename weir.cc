@@ -82,6 +82,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts
       cpu::IntegerKernels(),
       cpu::LayerNormKernels(),
       cpu::MaxPoolKernels(),
+      cpu::NarrowConvolutionKernels(),
       cpu::OnednnIntegerKernels(),
       cpu::OnednnKernels(),
       cpu::PackedConvolutionKernels(shortcuts),

@@ -34,6 +34,7 @@ std::span<const CpuKernels> ImageKernels();
 std::span<const CpuKernels> IntegerKernels();
 std::span<const CpuKernels> LayerNormKernels();
 std::span<const CpuKernels> MaxPoolKernels();
+std::span<const CpuKernels> NarrowConvolutionKernels();
 std::span<const CpuKernels> OnednnIntegerKernels();
 std::span<const CpuKernels> OnednnKernels();
 std::span<const CpuKernels> PackedConvolutionKernels(bool shortcuts);

@@ -192,9 +192,10 @@ TEST_F(ConvolutionShortcuts, EveryFormOfWinogradAgrees) {
                                      {{5, 1}, "4x1"},
                                      {{1, 7}, "1x4"}}) {
     const std::string kernel = std::string("weir:winograd_") + tile;
-    const Shape filter = {window.height, window.width, 32, 80};
-    ExpectAgreement(kernel, {2, 31, 34, 32}, filter, {.padding = kSame});
-    ExpectAgreement(kernel, {1, 45, 38, 32}, filter, {.padding = kValid, .dilations = {2, 2}});
+    ExpectAgreement(kernel, {2, 31, 34, 32}, {window.height, window.width, 32, 80},
+                    {.padding = kSame});
+    ExpectAgreement(kernel, {1, 45, 38, 19}, {window.height, window.width, 19, 35},
+                    {.padding = kValid, .dilations = {2, 2}});
   }
 }
 

@@ -78,17 +78,17 @@ class TransformedLayer : public WinogradLayer {
     Cells cells;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, points += depth_) {
       FindCells(images, tile, cells);
-      transforms_.from_patch(cells.data(), depth_, tiling_.across.FirstResult(1) * depth_, points,
-                             patch_stride_);
+      transforms_.from_patch(cells.data(), depth_, ahead_, points, patch_stride_);
     }
   }
 
   // For the group from channel `first` on.
   void Multiply(const float* patches, int64_t tiles, int64_t point, int64_t first,
                 float* products) const {
+    const int64_t width = loops_.panel_width;
     auto* weights = const_cast<float*>(static_cast<const float*>(filter_->data()));
     Panels panels = loops_.PanelsAt(weights + GroupOffset(first) + point * PointStride(first),
-                                    depth_, WidthFrom(first));
+                                    depth_, RoundedUp(WidthFrom(first), width / 2));
     panels.next = panels.data + PointStride(first);
     loops_.multiply({patches + point * patch_stride_, std::span(tiles_).first(tiles), channels_,
                      /*dense=*/true},
@@ -126,14 +126,17 @@ class TransformedLayer : public WinogradLayer {
         const int64_t first = left / kGroup * kGroup;
         float* panel = static_cast<float*>(packed.mutable_data()) + GroupOffset(first) +
                        (left - first) * depth_;
+        const int64_t count = std::min(width, columns_ - left);
+        std::array<float, kMostCells * kGroup / 2> padded{};  // For a panel that is not full.
         for (int64_t row = 0; row < depth_; ++row) {
           Cells taps;
           for (int tap = 0; tap < taps_; ++tap) {
             taps[tap] =
                 static_cast<const float*>(filter.data()) + (tap * depth_ + row) * columns_ + left;
+            if (count < width)
+              taps[tap] = std::copy_n(taps[tap], count, &padded[tap * width]) - count;
           }
-          transforms_.from_filter(taps.data(), std::min(width, columns_ - left),
-                                  panel + row * width, PointStride(first));
+          transforms_.from_filter(taps.data(), width, panel + row * width, PointStride(first));
         }
       }
     });
@@ -301,14 +304,14 @@ Candidate CandidateFor(const Problem& problem, const PooledLayer& layer, ThreadP
     return PrepareForm(problem, layer, pool, form, schedule);
   };
   const WinogradSchedule ruled = WinogradSchedule::ByRule(tiling, geometry);
-  if (!SuitsWinograd(geometry)) return {tiling.Name(), [=] { return prepare(ruled); }};
+  if (form.axes != 2 || form.taps != 3) return {tiling.Name(), [=] { return prepare(ruled); }};
   return Tunable(*std::ranges::find(kWinogradSpaces, tiling.Name(), &SearchSpace::kernel), takes,
                  prepare, ruled, WinogradSchedule::Of);
 }
 
 void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<PooledLayer> layer = PooledLayer::Of(problem);
-  if (!layer || layer->geometry.groups != 1 || !AllowsWinograd(layer->geometry)) return;
+  if (!layer || !WinogradLayer::Takes(layer->geometry)) return;
   const WindowGeometry& geometry = layer->geometry;
   // It must be clearly faster, to be worth its larger weights and its rounding.
   double least =
@@ -329,7 +332,7 @@ void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidate
   }
   constexpr int64_t kFewTiles = 16;  // Each thread keeps all their patches.
   if (const Tiling tiling(geometry, kFewTilesForm);
-      Tiling::Fits(*layer, kFewTilesForm) && tiling.count <= kFewTiles)
+      Tiling::Fits(*layer, kFewTilesForm) && SuitsWinograd(geometry) && tiling.count <= kFewTiles)
     offer({"weir:winograd_few_tiles",
            [&, layer = *layer] { return PrepareFewTiles(problem, layer, pool); }},
           CostOfFewTiles(geometry));

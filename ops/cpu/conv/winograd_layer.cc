@@ -39,6 +39,17 @@ std::string Tiling::Name() const {
   return absl::StrCat("weir:winograd_", down.results, "x", across.results);
 }
 
+bool WinogradLayer::Takes(const WindowGeometry& geometry) {
+  // With this limit, a block's points can be indexed by 32 bits.
+  const auto suits = [](const Sweep& axis, int64_t channels) {
+    return axis.stride == 1 && WinogradLoops::kChannelUnit <= channels && channels <= 4096;
+  };
+  const int64_t last_group = (geometry.out_channels - 1) % kGroup + 1;
+  return geometry.groups == 1 && !geometry.keeps_ties &&
+         suits(geometry.height, geometry.in_channels) &&
+         suits(geometry.width, geometry.out_channels) && last_group >= WinogradLoops::kChannelUnit;
+}
+
 WinogradLayer::WinogradLayer(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
                              const WinogradForm& form)
     : problem_(problem),
@@ -47,6 +58,8 @@ WinogradLayer::WinogradLayer(const Problem& problem, const PooledLayer& layer, T
       transforms_(FindForwardTransforms(form)),
       depth_(layer.geometry.in_channels),
       columns_(layer.geometry.out_channels),
+      ahead_(tiling_.across.Ahead(depth_)),
+      results_ahead_(layer.pooling ? 0 : tiling_.across.Ahead(layer.ending.channels())),
       layer_(layer),
       zeros_(std::max(depth_, kGroup)) {
   needs_.unread_inputs = {layer.filter};
@@ -98,7 +111,7 @@ bool WinogradLayer::WriteTile(const float* points, int64_t stride, int64_t tile,
   to.adds = residual.data != nullptr;
   to.low = low;
   to.high = high;
-  to.ahead = layer_.pooling ? 0 : tiling_.across.FirstResult(1) * sink.c.row_stride;
+  to.ahead = results_ahead_;
   ForEachCell(tile, /*of_images=*/false, [&](int i, int64_t pixel) {
     to.pixels[i] = pixel < 0 || layer_.pooling
                        ? &aside[i * width]

@@ -29,6 +29,9 @@ struct AxisTiling {
     return step == 1 ? tile * results : tile / step * step * results + tile % step;
   }
 
+  // How many floats on a tile lies that is worth fetching ahead, where a pixel has `channels`.
+  int64_t Ahead(int64_t channels) const { return RoundedUp(512, results * step * channels); }
+
   int results;
   int cells;
   int64_t step;
@@ -55,6 +58,10 @@ class WinogradLayer : public Kernel {
  public:
   static constexpr int64_t kGroup = 64;  // The most output channels that are done together.
 
+  // Whether the strides and the channels are as the transforms need them, and their rounding can do
+  // no harm.
+  static bool Takes(const WindowGeometry& geometry);
+
   Status Run(const KernelArgs& args) const final;
 
  protected:
@@ -79,12 +86,14 @@ class WinogradLayer : public Kernel {
   const ForwardTransforms transforms_;
   const int64_t depth_;    // The channels of the images.
   const int64_t columns_;  // Those of the results.
+  const int64_t ahead_;    // In the images.
 
  private:
   void ForEachCell(int64_t tile, bool of_images, const auto& visit) const;
   void Pool(const float* results, int64_t tile, Stretch channels, Strided<float> to) const;
   Status RunDirectly(const KernelArgs& args) const;
 
+  const int64_t results_ahead_;
   const PooledLayer layer_;
   const MaxPoolLoops pool_loops_ = FindMaxPoolLoops();
   const std::vector<float> zeros_;

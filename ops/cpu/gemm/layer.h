@@ -46,6 +46,7 @@ class Ending {
   static std::optional<Ending> Of(const Problem& problem, std::span<const Operation> operations);
 
   bool adds_residual() const { return epilogue_.residual.has_value(); }
+  int64_t channels() const { return placement_.channels; }  // Of output 0.
   bool places() const { return placement_.channels != columns_; }
 
   // The input that output 0 must take over, if any. A kernel that stores no sum before it has read

@@ -186,7 +186,8 @@ HWY_INLINE void FetchAhead(const float* pixel, int64_t ahead) {
 template <const auto& kMatrix, int kAxes>
 HWY_FLATTEN void PatchToPoints(const float* const* pixels, int64_t count, int64_t ahead,
                                float* points, int64_t stride) {
-  for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
+  for (int64_t done = 0; done < count; done += hn::Lanes(d)) {
+    const int64_t c = std::min<int64_t>(done, count - hn::Lanes(d));  // The last may overlap.
     Transform<Forward<kMatrix>, kAxes>(
         [&](int pixel) HWY_ATTR {
           // The first two columns of the next square are in this one.
@@ -202,7 +203,8 @@ template <const auto& kMatrix, int kAxes = 2>
 HWY_INLINE bool TransformBack(const float* points, int64_t stride, int64_t count,
                               const auto& store) {
   Vector total = hn::Zero(d);
-  for (int64_t c = 0; c < count; c += hn::Lanes(d)) {
+  for (int64_t done = 0; done < count; done += hn::Lanes(d)) {
+    const int64_t c = std::min<int64_t>(done, count - hn::Lanes(d));  // The last may overlap.
     Transform<Backward<kMatrix>, kAxes>(
         [&](int point) HWY_ATTR { return hn::LoadU(d, points + point * stride + c); },
         [&](int pixel, Vector y) HWY_ATTR {
@@ -336,20 +338,14 @@ HWY_EXPORT(WinogradLoopsOf);
 HWY_EXPORT(ForwardTransformsOf);
 HWY_EXPORT(FewTilesLoopOf);
 
-bool AllowsWinograd(const WindowGeometry& geometry) {
+bool SuitsWinograd(const WindowGeometry& geometry) {
   // With this limit on the channels, a block's points can be indexed by 32 bits.
   const auto suits = [](const Sweep& axis, int64_t channels) {
-    return axis.stride == 1 && channels % WinogradLoops::kChannelUnit == 0 && channels <= 4096;
+    return axis.size == WinogradLoops::kFilterSide && axis.dilation == 1 && axis.stride == 1 &&
+           channels % WinogradLoops::kChannelUnit == 0 && channels <= 4096;
   };
   return !geometry.keeps_ties && suits(geometry.height, geometry.in_channels) &&
          suits(geometry.width, geometry.out_channels);
-}
-
-bool SuitsWinograd(const WindowGeometry& geometry) {
-  const auto suits = [](const Sweep& axis) {
-    return axis.size == WinogradLoops::kFilterSide && axis.dilation == 1;
-  };
-  return AllowsWinograd(geometry) && suits(geometry.height) && suits(geometry.width);
 }
 
 ForwardTransforms FindForwardTransforms(const WinogradForm& form) {

@@ -39,11 +39,8 @@ struct WinogradLoops {
 
 WinogradLoops FindWinogradLoops();
 
-// Whether the strides and the channels are as the transforms need them, and their rounding can do
-// no harm.
-bool AllowsWinograd(const WindowGeometry& geometry);
-
-// Likewise, and the filter is 3x3 with no dilation.
+// Whether the filter is 3x3 with no dilation, the strides and the channels are as the transforms
+// need them, and their rounding can do no harm.
 bool SuitsWinograd(const WindowGeometry& geometry);
 
 // Inference has more forms. Each gives `results` along an axis from a filter of `taps`, for as many
@@ -77,6 +74,7 @@ struct ResultTile {
   std::array<const float*, kMostPixels> terms;
 };
 
+// The first and the last take any count from kChannelUnit up.
 struct ForwardTransforms {
   // The next patch lies this many floats `ahead`.
   void (*from_patch)(const float* const* pixels, int64_t count, int64_t ahead, float* points,

@@ -224,6 +224,20 @@ TEST_F(FusedLayers, ASmallImageTakesABiasAndAResidualThroughWinograd) {
                 AllOf(HasSteps(1), HasStep({.kernel = testing::StartsWith("weir:winograd")})));
 }
 
+TEST_F(FusedLayers, AFewOutputChannelsAreDotProducts) {
+  for (int i = 0; i < 20; ++i) {
+    const Extent2 window = Pick<Extent2>({{1, 1}, {1, 7}, {3, 3}});
+    const int64_t channels = Pick({1, 2, 3}), stride = Pick({1, 2});
+    const auto activate = Pick({Relu6, Tanh});
+    const Network head = [&](Layers& make, const Output& x) {
+      return activate(make.Conv(x, window, channels, stride));
+    };
+    EXPECT_THAT(Check(head, {Pick({1, 2}), Pick({1, 13}), 23, Pick({16, 21, 64})}, AnyThreads(),
+                      Pick({1.0F, NAN, INFINITY})),
+                AllOf(HasSteps(1), HasStep({.kernel = "weir:narrow"})));
+  }
+}
+
 TEST_F(FusedLayers, AFirstLayerTakesItsPoolingAlong) {
   for (int i = 0; i < 20; ++i) {
     const int64_t size = Pick({3, 7}), stride = Pick({1, 2}), channels = Pick({5, 32});
