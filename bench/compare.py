@@ -36,16 +36,8 @@ READERS = {".pb": ("tensorflow", "openvino"), ".onnx": ("onnxruntime", "openvino
 LARGEST_ERROR = 1e-3  # As a part of the largest logit.
 
 # How many times faster than its fastest peer Weir is meant to be, at batch 1 on 2 threads.
-LEADS = {
-    "vgg16": 1.7,
-    "resnet18": 1.4,
-    "resnet50": 1.2,
-    "mobilenetv2": 1.15,
-    "efficientnetb0": 1.15,
-    "inceptionv3": 1.1,
-    "encoder": 1.05,
-}
-MEAN_LEAD = 1.3
+LEAD = 1.2
+MEAN_LEAD = 1.6
 
 # Weir's benchmark, and how many times faster than libtensorflow it is meant to be.
 SPEED_UPS = {
@@ -167,7 +159,7 @@ def time_model(model: Path, args: argparse.Namespace) -> Race:
                 sys.exit(f"{NAMES[name]} gets {model.name} wrong, by {error:.2g} of its range")
         take_turns(list(engines.values()), args.callers, args.rounds, args.seconds)
     has_lead = (engines["weir"].figures["batch"], args.threads, args.callers) == (1, 2, 1)
-    target = LEADS.get(model.name.lower().replace("_", ""), 1) if has_lead else 1
+    target = LEAD if has_lead else 1
     race = Race(model, engines, target)
     times = ", ".join(f"{NAMES[name]} {e.median_ms():.2f} ms" for name, e in engines.items())
     rounds = len(race.ratios())

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "weir/core/cancel_poll.h"
-#include "weir/core/os/held_locks.h"
+#include "weir/core/os/fork_safety.h"
 
 namespace weir {
 namespace {

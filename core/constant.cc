@@ -46,20 +46,20 @@ ConstantPtr Constant::Encoded(const ConstantPtr& whole, Encoding encoding) {
 Result<std::shared_ptr<const Tensor>> Constant::Load() const {
   if (held_) return held_;
   if (whole_ != nullptr) return whole_->Load();
-  return Shared("", recipe_);
+  return Derived("", recipe_);
 }
 
 Result<std::shared_ptr<const Tensor>> Constant::Derived(
     std::string_view key, absl::FunctionRef<Result<Tensor>(const Tensor&)> make) const {
-  if (whole_ != nullptr) return whole_->Derived(key, make);
-  return Shared(key, [&]() -> Result<Tensor> {
+  return Derived(key, [&]() -> Result<Tensor> {
     WEIR_ASSIGN_OR_RETURN(const std::shared_ptr<const Tensor> value, Load());
     return make(*value);
   });
 }
 
-Result<std::shared_ptr<const Tensor>> Constant::Shared(
+Result<std::shared_ptr<const Tensor>> Constant::Derived(
     std::string_view key, absl::FunctionRef<Result<Tensor>()> make) const {
+  if (whole_ != nullptr) return whole_->Derived(key, make);
   const std::scoped_lock lock(mutex_);
   std::erase_if(forms_, [](const Form& form) { return form.tensor.expired(); });
   for (const Form& form : forms_) {

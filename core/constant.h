@@ -73,6 +73,10 @@ class Constant {
   Result<std::shared_ptr<const Tensor>> Derived(
       std::string_view key, absl::FunctionRef<Result<Tensor>(const Tensor& value)> make) const;
 
+  // The same for a `make` that loads the value itself, or reads it in parts.
+  Result<std::shared_ptr<const Tensor>> Derived(std::string_view key,
+                                                absl::FunctionRef<Result<Tensor>()> make) const;
+
   // The value and the derived forms, as far as they are in memory now.
   std::vector<std::shared_ptr<const Tensor>> LiveForms() const;
 
@@ -86,8 +90,6 @@ class Constant {
   };
 
   Constant(DType dtype, Shape shape);
-  Result<std::shared_ptr<const Tensor>> Shared(std::string_view key,
-                                               absl::FunctionRef<Result<Tensor>()> make) const;
 
   const DType dtype_;
   const Shape shape_;

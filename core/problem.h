@@ -60,6 +60,7 @@ struct Operation {
   Params params;
   std::vector<int> inputs;  // These index Problem::operands.
   std::vector<int> outputs;
+  bool keeps_ties = false;  // Whether sums that can be exact must be, which a shortcut's are not.
 };
 
 struct Problem;

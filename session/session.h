@@ -37,9 +37,9 @@ struct SessionOptions {
   Precision precision = Precision::kFull;
   // Where its variables live, to share them with other sessions. By default it has a new store.
   std::optional<VariableStore> store;
-  // Whether the CPU forms every product of a convolution. Otherwise it may use Winograd's
-  // algorithm, which is faster, but has larger weights and an error of about 1e-5 of the largest
-  // result.
+  // Whether the CPU forms every product of a convolution or of two matrices. Otherwise it may use
+  // Winograd's algorithms, which are faster, but may have larger weights and an error of about 1e-5
+  // of the largest result.
   bool direct_convolution = false;
   Tuning tuning = Tuning::kPredict;
   Limits limits = {};

@@ -144,7 +144,7 @@ void AddCommonOptions(CLI::App* app, CommandLine& line) {
              {"bf16", Precision::kBFloat16}}),
       "The least that float32 is multiplied and kept in. The default is full.");
   app->add_flag("--direct-convolution", session.direct_convolution,
-                "Do without Winograd's algorithm, which is faster but rounds more.");
+                "Do without Winograd's algorithms, which are faster but round more.");
   Add(app, "--tuning", "MODE",
       OneOf("predict, measure or off", session.tuning,
             {{"predict", Tuning::kPredict}, {"measure", Tuning::kMeasure}, {"off", Tuning::kOff}}),

@@ -29,6 +29,11 @@ double TotalSpan(const std::vector<RehearsedStep>& steps) {
                                std::mem_fn(&RehearsedStep::span_ms));
 }
 
+double TotalWork(const std::vector<RehearsedStep>& steps) {
+  return std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(),
+                               std::mem_fn(&RehearsedStep::work_ms));
+}
+
 Result<std::vector<RehearsedStep>> Rehearse(const CommandLine& line, const Graph& graph,
                                             const Job& job, int threads) {
   constexpr int kRuns = 30;
@@ -74,8 +79,9 @@ Status BoundScaling(const CommandLine& line, const Graph& graph, std::ostream& o
 
   out << absl::StreamFormat(
       "The steps take %.4g ms on 1 thread, and at best %.4g ms on %d: a speed-up of at most "
-      "%.1f.\n\n",
-      TotalSpan(alone), TotalSpan(steps), threads, TotalSpan(alone) / TotalSpan(steps));
+      "%.1f.\nTheir tasks are %.4g ms of work, and keep at most %.1f threads busy.\n\n",
+      TotalSpan(alone), TotalSpan(steps), threads, TotalSpan(alone) / TotalSpan(steps),
+      TotalWork(steps), TotalWork(steps) / TotalSpan(steps));
   const auto idle = [&](const RehearsedStep& step) {
     return threads * step.span_ms - step.work_ms;
   };

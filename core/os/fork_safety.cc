@@ -7,8 +7,6 @@
 #include <chrono>
 #include <thread>
 
-#include "weir/core/os/held_locks.h"
-
 namespace weir {
 namespace {
 

@@ -50,6 +50,9 @@ class ForkSafe {
 
 using Mutex = ForkSafe<std::mutex>;
 
+// Whether this thread holds such a lock, or is otherwise keeping fork() waiting.
+bool HoldsALock();
+
 // One more in a child than in its parent. Whatever knows of other threads keeps the number, and
 // forgets them when it has changed.
 uint32_t ProcessGeneration();

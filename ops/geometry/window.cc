@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_join.h"
 #include "weir/core/errors.h"
-#include "weir/graph/hints.h"
 #include "weir/ops/geometry/window_signature.h"
 
 namespace weir {
@@ -110,8 +109,7 @@ Window Window::Of(Extent3 strides, Extent3 dilations, PaddingRule padding, DataF
 Window Window::Parse(AttrReader& attrs, const Names& names, int num_axes) {
   Window window{.axes = std::vector<Sweep>(num_axes),
                 .format = ParseDataFormat(attrs, num_axes),
-                .signature = SignatureOf(attrs.op()),
-                .keeps_ties = attrs.all().contains(kKeepsTiesHint)};
+                .signature = SignatureOf(attrs.op())};
   for (const std::string_view name : {names.sizes, names.strides}) {
     if (!name.empty()) attrs.Get<std::vector<int64_t>>(name);
   }
@@ -194,7 +192,7 @@ WindowGeometry GeometryOf(const Problem& problem) {
   const Shape& image = operand(Role::kImage).shape;
   const int channels = window.channel_axis();
   WindowGeometry geometry{image[0], image[channels], operand(Role::kResult).shape[channels]};
-  geometry.keeps_ties = window.keeps_ties;
+  geometry.keeps_ties = problem.operations[0].keeps_ties;
 
   const Shape filter = signature.has_filter() ? operand(Role::kFilter).shape : window.sizes();
   if (signature.has_filter() && geometry.in_channels != 0) {

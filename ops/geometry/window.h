@@ -55,8 +55,6 @@ struct Window {
   bool same = false;  // Whether the padding follows kSame, rather than `axes`.
   DataFormat format = kNHWC;
   const WindowSignature* signature = nullptr;  // That of the op that it was parsed for.
-  // Whether sums that can be exact must be, which Winograd's are not.
-  bool keeps_ties = false;
 
   int num_axes() const { return static_cast<int>(axes.size()); }
   int rank() const { return num_axes() + 2; }
@@ -107,7 +105,7 @@ struct WindowGeometry {
   Sweep height;
   Sweep width;
   Sweep depth = {.input = 1, .output = 1};
-  bool keeps_ties = false;
+  bool keeps_ties = false;  // As its operation does.
 
   // The window's taps, and the pixels of one image and of its result.
   int64_t taps() const { return depth.size * height.size * width.size; }

@@ -60,9 +60,10 @@ bool Rounds(const Node& node) {
   return !kFloats.contains(to) || (to != from && SizeOf(to) <= SizeOf(from));
 }
 
-// Whether it turns floats into truths, signs or positions.
+// Whether it turns floats into truths, signs or positions, which rounding could change.
 bool Compares(const Node& node) {
   if (node.inputs.empty() || !kFloats.contains(node.inputs[0].dtype())) return false;
+  if (IsOneOf(node, {"IsFinite", "IsInf", "IsNan"})) return false;
   return node.Is("Sign") || (!node.op->traits.shape_only &&
                              !std::ranges::all_of(node.outputs, HoldsFloats, &Operand::dtype));
 }

@@ -80,6 +80,7 @@ std::string CandidateSet::Key() const {
   std::string key =
       absl::StrCat(chip_.architecture, " ", chip_.name, "\n", Summary(), "\n", TextOf(problem_));
   absl::StrAppend(&key, "expiring ", absl::StrJoin(problem_.expiring, " "), "\n");
+  for (const Candidate& candidate : offered_) absl::StrAppend(&key, candidate.name, "\n");
   return key;
 }
 

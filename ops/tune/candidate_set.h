@@ -57,7 +57,7 @@ class CandidateSet {
   // The workload, and the kernels with their versions. They determine the choices.
   std::string Summary() const;
 
-  // The chip, the summary, and every op and operand of the problem.
+  // The chip, the summary, every op and operand of the problem, and every candidate.
   std::string Key() const;
 
  private:

@@ -29,6 +29,7 @@ void Fused::Set(std::span<const Program::Instruction> members, const Operands& o
     Operation& operation = problem.operations[i];
     operation.op = members[i].op->name;
     operation.params = members[i].params;
+    operation.keeps_ties = members[i].keeps_ties;
     operation.inputs.clear();
     for (const int input : members[i].inputs) {
       const auto found = std::ranges::find(made, input);

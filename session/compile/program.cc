@@ -8,6 +8,7 @@
 #include "weir/core/cancel.h"
 #include "weir/core/errors.h"
 #include "weir/core/variant.h"
+#include "weir/graph/hints.h"
 #include "weir/session/compile/commit_point.h"
 #include "weir/session/compile/schedule.h"
 #include "weir/session/compile/simplify.h"
@@ -165,6 +166,7 @@ class ProgramWriter {
     Program::Instruction instruction{&op,          node.params,   {},       {}, node.source,
                                      group.device, group.at_bind, group_end};
     instruction.side_by_side = group.side_by_side;
+    instruction.keeps_ties = node.attrs.contains(kKeepsTiesHint);
     if (const auto found = storage_.factors.find(&node); found != storage_.factors.end()) {
       instruction.factors = found->second;
     }

@@ -46,7 +46,8 @@ struct Program {
     bool at_bind;
     int group_end;                       // One past the last instruction of its fused group.
     std::shared_ptr<Resource> resource;  // If its op declares one.
-    bool side_by_side = false;           // These two are for its Problem.
+    bool side_by_side = false;           // These three are for its Problem.
+    bool keeps_ties = false;
     DType factors = kFloat32;
     int kind = kNone;  // If it is at Bind: a number that it shares with the same op and attributes.
   };

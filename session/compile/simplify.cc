@@ -29,10 +29,8 @@ struct Folds {
 
 bool KeepsTies(const Node& node) { return node.attrs.contains(kKeepsTiesHint); }
 
-// A kernel learns of the hint through the node's params.
-Status KeepTies(Node& node) {
-  if (node.inputs.empty() || !node.attrs.emplace(kKeepsTiesHint, true).second) return {};
-  return node.Blame(ParseAttrs(node));
+void KeepTies(Node& node) {
+  if (!node.inputs.empty()) node.attrs.emplace(kKeepsTiesHint, true);
 }
 
 // High-level ops are first made wherever their pieces are found, and then taken apart where the
@@ -138,7 +136,7 @@ class Sweep final : public Uses {
     if (edit.empty()) return {};
     WEIR_RETURN_IF_ERROR(Replace(node, edit));
     for (int id = first_new, end = graph_.size(); id < end; ++id) {
-      if (KeepsTies(node)) WEIR_RETURN_IF_ERROR(KeepTies(graph_.node(id)));
+      if (KeepsTies(node)) KeepTies(graph_.node(id));
       WEIR_RETURN_IF_ERROR(Visit(graph_.node(id)));
     }
     return {};
@@ -275,7 +273,7 @@ Result<absl::flat_hash_map<Value, Value>> Recognise(WorkingGraph& working, Runti
 Status Simplify(WorkingGraph& working, Runtime& runtime) {
   if (const auto find_ties = runtime.backend().find_ties) {
     for (const Node* node : find_ties(working.Order())) {
-      WEIR_RETURN_IF_ERROR(KeepTies(node->graph->node(node->id)));
+      KeepTies(node->graph->node(node->id));
     }
   }
   Folds folds;

@@ -89,6 +89,26 @@ TEST_F(Products, OneConstantServesAsItIsAndTransposed) {
   }
 }
 
+TEST_F(Products, LargeWeightsArePackedStraightFromTheirFile) {
+  const std::string path = testing::TempDir() + "/large_weights.pb";
+  for (const auto& [shape, transposed] :
+       {std::pair(Shape{1500, 1001}, false), {{1001, 1500}, true}, {{15000, 100}, false}}) {
+    const Graph graph;
+    const Tensor weights = RandomFloats(shape), rows = RandomFloats({2, shape[transposed]});
+    const Output x = Placeholder(graph, "x", kFloat32, rows.shape());
+    const Output y = Identity(MatMul(x, weights, {.transpose_b = transposed}), "y");
+    ASSERT_THAT(Save(graph, path), IsOk());
+    const Graph loaded = Must(Load(path));
+    const Counters before = ReadCounters();
+    const Tensor product =
+        Must(Session(loaded, {.threads = 2, .tuning = Tuning::kOff}).Run({{"x", rows}}, {"y"}))[0];
+    EXPECT_LT((ReadCounters() - before).bytes_allocated, 1.7 * weights.num_bytes());
+    EXPECT_TRUE(Near(
+        product,
+        Must(Session(graph, {.threads = 2, .tuning = Tuning::kOff}).Run({{x, rows}}, {y}))[0]));
+  }
+}
+
 TEST_F(Products, WeightsArePackedOnceForAllRowCounts) {
   const Tensor weights = RandomFloats({256, 512});
   const Output x = Unfed({kAny, 256});

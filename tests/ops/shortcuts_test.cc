@@ -121,12 +121,15 @@ TEST_F(PairedProducts, RowsThatCannotBeBalancedGetThePlainResult) {
 }
 
 TEST_F(PairedProducts, WeightsThatCannotBeBalancedGetThePlainResult) {
-  const Tensor a = Normal(7, 256, [](int64_t, int64_t k) { return k < 40 ? 1e8 : 1; });
+  const Tensor a = Normal(7, 256, [](int64_t, int64_t k) { return k < 16 ? 1e8 : 1; });
   Tensor integers = Normal(256, 128, [](int64_t, int64_t) { return 3000; });
   for (float& x : FloatsOf(integers)) x = std::round(x);
   for (const Tensor& b :
-       {integers, Normal(256, 128, [](int64_t k, int64_t j) { return std::abs(k - 2 * j) < 4; }),
-        Normal(256, 128, [](int64_t k, int64_t j) { return k < 40 && j == 77 ? 1e-4 : 1; }),
+       {integers,
+        Normal(256, 128, [](int64_t k, int64_t j) { return k < 16 && j == 77 ? 1e-4 : 1; }),
+        Normal(256, 128, [](int64_t k, int64_t j) { return k / 3 == 80 && j == 77 ? 100 : 1; }),
+        Normal(256, 128, [](int64_t k, int64_t j) { return std::abs(k - 2 * j) < 4; }),
+        Normal(256, 128, [](int64_t k, int64_t j) { return k < 40 && j == 77 ? 1e-3 : 1; }),
         Normal(256, 128, [](int64_t k, int64_t j) { return k == 50 && j == 3 ? INFINITY : 1; })}) {
     EXPECT_TRUE(Near(Paired(a, b), Plain(a, b)));
   }

@@ -184,7 +184,8 @@ TEST_F(CliTest, BenchCountsTheTasksOfThreadsThatTheMachineLacks) {
       << err_;
   EXPECT_THAT(out_, AllOf(HasSubstr("\"threads\": 5,"), HasSubstr("\"tasks\": 5,")));
   ASSERT_EQ(Weir({"bench", "model.pb", "--threads=5", "--scaling"}), 0) << err_;
-  EXPECT_THAT(out_, ContainsRegex("on 5: a speed-up of at most.* 1 +[0-9.]+ +[0-9.]+ +1.0  "));
+  EXPECT_THAT(out_, ContainsRegex(
+                        "on 5: a speed-up of at most.*threads busy.* 1 +[0-9.]+ +[0-9.]+ +1.0  "));
 }
 
 TEST_F(CliTest, InspectListsInputsOutputsOpsAndThePlan) {

@@ -283,10 +283,10 @@ constexpr TuningParameter kWinogradParameters[] = {{"tiles", kBlockTiles},
                                                    SplitsUpTo(Split::kColumns)};
 
 // Those of 3x3 filters.
-constexpr SearchSpace kWinogradSpaces[] = {{"weir:winograd_2x2", 1, kWinogradParameters},
-                                           {"weir:winograd_3x3", 1, kWinogradParameters},
-                                           {"weir:winograd_4x4", 1, kWinogradParameters},
-                                           {"weir:winograd_6x6", 1, kWinogradParameters}};
+constexpr SearchSpace kWinogradSpaces[] = {{"weir:winograd_2x2", 2, kWinogradParameters},
+                                           {"weir:winograd_3x3", 2, kWinogradParameters},
+                                           {"weir:winograd_4x4", 2, kWinogradParameters},
+                                           {"weir:winograd_6x6", 2, kWinogradParameters}};
 
 Candidate CandidateFor(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
                        const WinogradForm& form) {

@@ -50,12 +50,13 @@ PairedWeights::PairedWeights(int64_t depth, int64_t columns)
 Result<PairedWeights> PairedWeights::Pack(const Constant& b, const ProductGeometry& geometry,
                                           ThreadPool& pool) {
   PairedWeights weights(geometry.depth, geometry.columns);
-  const auto make = [&](const Tensor& value) {
-    Result<Tensor> packed = CopyToPanels(value, geometry, weights.verdict_ + 1, pool);
+  const auto make = [&] {
+    Result<Tensor> packed = CopyToPanels(b, geometry, weights.verdict_ + 1, pool);
     if (!packed.ok()) return packed;
     auto* matrix = static_cast<float*>(packed->mutable_data());
     std::fill(matrix + weights.row_scales_, matrix + weights.verdict_, 0.0F);
-    const std::span all(static_cast<const float*>(value.data()), value.num_elements());
+    const std::span<const float> all(matrix,
+                                     weights.tiles_.PackedSize(geometry.depth, geometry.columns));
     matrix[weights.verdict_] = AreFinelyGraded(all) && weights.Balance(matrix, pool) ? 1 : 0;
     return packed;
   };

@@ -15,7 +15,7 @@ namespace weir::cpu {
 
 // The matrices of `b` as panels, with a row of `size` floats for each. In `b` they follow one
 // another, or lie side by side if a row of `b` is longer than one of theirs.
-Result<Tensor> CopyToPanels(const Tensor& b, const ProductGeometry& geometry, int64_t size,
+Result<Tensor> CopyToPanels(const Constant& b, const ProductGeometry& geometry, int64_t size,
                             ThreadPool& pool);
 
 // What tells one such form of a constant from another.

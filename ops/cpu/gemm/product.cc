@@ -99,7 +99,8 @@ void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidat
       a_strides == std::array<int64_t, 2>{depth, 1}) {
     geometry.rows = all_rows;
   }
-  Offer(problem, pool, {{geometry, all_rows / rows}, 1, *ending}, kShortcuts, candidates);
+  Offer(problem, pool, {{geometry, all_rows / rows}, 1, *ending},
+        kShortcuts && !problem.operations[0].keeps_ties, candidates);
 }
 
 template <bool kShortcuts>

@@ -135,7 +135,8 @@ void OfferProjections(const Problem& problem, ThreadPool& pool, Candidates& cand
     return x.constant != nullptr && x.shape.rank() == 2 &&
            PairedWeights::Suit(*x.constant, x.shape[0], x.shape[1]);
   };
-  if (kShortcuts && std::ranges::any_of(problem.operands, can_pair))
+  if (kShortcuts && !problem.operations[0].keeps_ties &&
+      std::ranges::any_of(problem.operands, can_pair))
     AddPairedTwin(candidates, [=] { return prepare(true); });
 }
 

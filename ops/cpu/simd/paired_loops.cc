@@ -55,8 +55,8 @@ bool MeasureColumns(Panels b, int64_t depth, const float* row_scales, float* col
     float part;
     int64_t count;
   };
-  const std::array<Limit, 3> limits = {
-      {{0x1p-3F, depth / 3}, {0x1p-8F, depth / 16 + 4}, {0x1p-16F, 3}}};
+  const std::array<Limit, 4> limits = {
+      {{0x1p-3F, depth / 3}, {0x1p-8F, depth / 48 + 8}, {0x1p-12F, 7}, {0x1p-16F, 3}}};
   bool even = std::all_of(row_scales, row_scales + depth, [](float x) { return std::isfinite(x); });
   for (int64_t j = 0; even && j < RoundedUp(b.columns, kPanelWidth); j += kLanes) {
     const auto each_size = [&](const auto& visit) HWY_ATTR {
@@ -65,14 +65,21 @@ bool MeasureColumns(Panels b, int64_t depth, const float* row_scales, float* col
           visit(hn::Abs(hn::LoadU(d, VectorAt(b, k, j)) * hn::Set(d, 1 / row_scales[k])));
       }
     };
-    Vector mean = hn::Zero(d), counts[] = {mean, mean, mean};
+    Vector mean = hn::Zero(d), counts[] = {mean, mean, mean, mean};
     each_size([&](Vector size) HWY_ATTR { mean += size; });
     mean /= hn::Set(d, static_cast<float>(depth));
+    const Vector factor =
+        hn::IfThenElseZero(mean > hn::Zero(d), hn::Set(d, 1) / NearestPower(mean));
+    Vector before = hn::Zero(d), neighbours = before;
     each_size([&](Vector size) HWY_ATTR {
-#pragma GCC unroll 3
+      neighbours = hn::MulAdd(before, size * factor, neighbours);
+      before = size * factor;
+#pragma GCC unroll 4
       for (size_t i = 0; i < limits.size(); ++i)
         counts[i] += hn::IfThenElseZero(size < mean * hn::Set(d, limits[i].part), hn::Set(d, 1));
     });
+    // Neighbours' products are about 1 or 2 each. A far larger one would swamp the running sum.
+    even &= hn::AllTrue(d, neighbours < hn::Set(d, 6 * static_cast<float>(depth)));
     for (size_t i = 0; i < limits.size(); ++i)
       even &= hn::AllTrue(d, counts[i] <= hn::Set(d, static_cast<float>(limits[i].count)));
     hn::StoreU(hn::IfThenElseZero(mean > hn::Zero(d), NearestPower(mean)), d, column_scales + j);

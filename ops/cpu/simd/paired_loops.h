@@ -50,8 +50,8 @@ struct PairedLoops {
   // Finds what each row is to be divided by. It is zero for a row of zeros.
   void (*measure_rows)(Panels b, int64_t depth, float* row_scales);
 
-  // Finds the same for each column. False if a column has so many weights that are tiny beside the
-  // rest that its sums may be too, and would then drown in the rounding.
+  // Finds the same for each column. False if a column's sums might drown in the rounding, as many
+  // of its weights are tiny beside the rest, or as two neighbours are huge.
   bool (*measure_columns)(Panels b, int64_t depth, const float* row_scales, float* column_scales);
 
   // Divides by both, and finds the starts.

@@ -90,5 +90,18 @@ TEST_F(Ties, TrainedLayersStayFastButForTheOneThatIsRounded) {
   EXPECT_THAT(Steps(Round(first)), HasNoStep(winograd_));
 }
 
+TEST_F(Ties, AreNotDecidedByLookingForNan) {
+  EXPECT_THAT(Steps(IsNan(Layer(image_, filter_))), HasStep(winograd_));
+}
+
+// The first column takes the mean, as that of a cosine transform does, and the rest are not exact.
+TEST_F(Ties, SurviveALargeProduct) {
+  std::vector<float> weights = Elements(RandomFloats({256, 128}));
+  for (size_t k = 0; k < 256; ++k) weights[k * 128] = 0.125;
+  const Output sums = MatMul(Reshape(image_, {49, 256}) + 4097, Tensor::Of(weights, {256, 128}));
+  EXPECT_THAT(Steps(Round(sums)), HasNoStep({.kernel = HasSubstr("paired")}));
+  ExpectExact(sums, [](const Output& x) { return Slice(Round(x), {0, 0}, {49, 1}); });
+}
+
 }  // namespace
 }  // namespace weir

@@ -147,6 +147,14 @@ TEST_F(Measuring, SixteenAreTimedOnceForEachProblem) {
   }
 }
 
+TEST_F(Measuring, AWinnerIsNotKeptForALayerThatHasOtherCandidates) {
+  const std::shared_ptr<Device> device = Must(OpenUntuned({.threads = 2}));
+  Problem problem = Must(ProblemOf(Product(64, 256, 256)));
+  const Subject with_twin(device, problem);
+  problem.operations[0].keeps_ties = true;
+  EXPECT_NE(with_twin.candidate_set->Key(), Subject(device, problem).candidate_set->Key());
+}
+
 TEST_F(Measuring, ADamagedOrStaleWinnerIsMeasuredAgain) {
   Measure(cache_);
   const fs::path file = fs::directory_iterator(cache_ / "winners")->path();
