@@ -167,8 +167,11 @@ TEST_F(Profiles, AChipGetsTheNearestThatKnowsItsKernels) {
 TEST_F(Profiles, ThoseThatAreBuiltInKnowTodaysKernels) {
   ASSERT_FALSE(BuiltInProfiles().empty());
   std::vector<const SearchSpace*> spaces;
-  for (int i = 0; i < 40; ++i) {
-    const auto subject = SubjectOf(RandomWorkload(i, 1e7, 2));
+  const Sweep axis = {3, 1, 1, 1, 1, 32};  // Only a large image has every size of tile.
+  std::vector<Workload> workloads = {{.geometry = {1, 16, 16, 1, axis, axis}, .convolves = true}};
+  for (int i = 0; i < 40; ++i) workloads.push_back(RandomWorkload(i, 1e7, 2));
+  for (const Workload& workload : workloads) {
+    const auto subject = SubjectOf(workload);
     for (const Candidate& candidate : subject->offered) {
       if (candidate.variants) spaces.push_back(&candidate.variants->space);
     }
