@@ -256,8 +256,8 @@ Result<std::unique_ptr<Kernel>> PrepareForm(const Problem& problem, const Pooled
 // which takes longer beside wider vectors, and mostly while others are used.
 double CostOf(double multiply_adds, int64_t weights) {
   constexpr double kCostPerLane = 1.5;
-  return std::hypot(multiply_adds,
-                    kCostPerLane * static_cast<double>(weights * FindTileLoops().panel_width / 2));
+  const int64_t lanes = FindTileLoops().panel_width / 2;
+  return std::hypot(multiply_adds, kCostPerLane * static_cast<double>(weights * lanes));
 }
 
 // A transform costs about as much as a few more channels on its other side, and more for a larger

@@ -178,9 +178,9 @@ HWY_FLATTEN void ToPoints(const float* const* pixels, int64_t count, float* poin
 
 // A transform has too little arithmetic to hide the wait for its pixels.
 HWY_INLINE void FetchAhead(const float* pixel, int64_t ahead) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(pixel) + ahead * sizeof(float);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the image.
-  __builtin_prefetch(
-      reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(pixel) + ahead * sizeof(float)), 0, 2);
+  __builtin_prefetch(reinterpret_cast<void*>(address), 0, 2);
 }
 
 template <const auto& kMatrix, int kAxes>
