@@ -126,8 +126,8 @@ class Linter:
             faults = shared_names(sources) + self.faults([*tidy, group, "--", *flags])
             for source in sources:
                 faults += unused_declarations(source)
-                if not source.startswith("tests/"):
-                    # It must not lean on what another member includes.
+                if source != sources[0] and not source.startswith("tests/"):
+                    # It must not lean on what an earlier member includes.
                     faults += self.faults([self.clang, *flags, "-w", "-fsyntax-only", source])
         if faults:
             print("\n".join(faults), flush=True)
