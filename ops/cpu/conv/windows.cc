@@ -73,51 +73,47 @@ WindowRuns::WindowRuns(const WindowGeometry& geometry)
   }
 }
 
-Runs WindowRuns::Read(const float* images, Stretch pixels, const float** table) const {
-  const int64_t rows = pixels.size(), step = width_.stride * channels_;
-  for (int64_t row = 0, taken = 0; row < rows; row += taken) {
+// Calls visit(row, run, start) for those runs of each of the pixels.
+void WindowRuns::ForEachStart(const float* images, Stretch pixels, Stretch runs,
+                              const auto& visit) const {
+  const int64_t step = width_.stride * channels_, runs_across = std::ssize(inside_);
+  for (int64_t row = 0, taken = 0; row < pixels.size(); row += taken) {
     const int64_t line = (pixels.begin + row) / width_.output;
     const int64_t left = (pixels.begin + row) % width_.output;
     const int64_t first_line = line / height_.output * height_.input;
-    const int64_t top = height_.cell(line % height_.output, 0);
-    taken = std::min(width_.output - left, rows - row);
-    const float** starts = table + row;
-    for (int64_t y = top; y < top + height_.span(); y += height_.dilation) {
-      for (int64_t across = 0; across < std::ssize(inside_); ++across, starts += rows) {
-        const auto [begin, end] = 0 <= y && y < height_.input ? inside_[across] + -left : Stretch{};
-        const int64_t first =
-            ((first_line + y) * width_.input + width_.cell(left, across)) * channels_;
-        for (int64_t i = 0; i < taken; ++i) {
-          starts[i] = begin <= i && i < end ? images + (first + i * step) : zeros_.data();
-        }
+    taken = std::min(width_.output - left, pixels.size() - row);
+    int64_t y = height_.cell(line % height_.output, runs.begin / runs_across);
+    for (int64_t run = runs.begin, across = run % runs_across; run < runs.end; ++run, ++across) {
+      if (across == runs_across) {
+        across = 0;
+        y += height_.dilation;
       }
+      const auto [begin, end] = 0 <= y && y < height_.input ? inside_[across] + -left : Stretch{};
+      const int64_t first =
+          ((first_line + y) * width_.input + width_.cell(left, across)) * channels_;
+      for (int64_t i = 0; i < taken; ++i)
+        visit(row + i, run, begin <= i && i < end ? images + (first + i * step) : zeros_.data());
     }
   }
+}
+
+Runs WindowRuns::Read(const float* images, Stretch pixels, const float** table) const {
+  const int64_t rows = pixels.size();
+  ForEachStart(images, pixels, {0, count()}, [=](int64_t row, int64_t run, const float* start) {
+    table[run * rows + row] = start;
+  });
   return {table, rows, count(), {0, length_}, zeros_.data()};
 }
 
 void WindowRuns::Copy(const float* images, Stretch pixels, Stretch columns,
                       Strided<float> to) const {
-  const int64_t step = width_.stride * channels_, runs_across = std::ssize(inside_);
-  for (int64_t row = 0, taken = 0; row < pixels.size(); row += taken) {
-    const int64_t line = (pixels.begin + row) / width_.output;
-    const int64_t left = (pixels.begin + row) % width_.output;
-    taken = std::min(width_.output - left, pixels.size() - row);
-    for (int64_t k = columns.begin, count = 0; k < columns.end; k += count) {
-      const int64_t run = k / length_, across = run % runs_across;
-      const int64_t y = height_.cell(line % height_.output, run / runs_across);
-      const auto [begin, end] = 0 <= y && y < height_.input ? inside_[across] + -left : Stretch{};
-      const int64_t first =
-          ((line / height_.output * height_.input + y) * width_.input + width_.cell(left, across)) *
-              channels_ +
-          k % length_;
-      count = std::min(length_ - k % length_, columns.end - k);
-      for (int64_t i = 0; i < taken; ++i) {
-        std::copy_n(begin <= i && i < end ? images + (first + i * step) : zeros_.data(), count,
-                    to.From(row + i, k - columns.begin).data);
-      }
-    }
-  }
+  const Stretch runs = {columns.begin / length_, Ceiling(columns.end, length_)};
+  ForEachStart(images, pixels, runs, [&](int64_t row, int64_t run, const float* start) {
+    const int64_t first = run * length_;
+    const int64_t begin = std::max(first, columns.begin),
+                  end = std::min(first + length_, columns.end);
+    std::copy_n(start + (begin - first), end - begin, to.From(row, begin - columns.begin).data);
+  });
 }
 
 }  // namespace weir::cpu

@@ -61,6 +61,8 @@ class WindowRuns {
   void Copy(const float* images, Stretch pixels, Stretch columns, Strided<float> to) const;
 
  private:
+  void ForEachStart(const float* images, Stretch pixels, Stretch runs, const auto& visit) const;
+
   Sweep height_;
   Sweep width_;
   int64_t channels_;
