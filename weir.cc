@@ -55,9 +55,8 @@ constexpr Fusion kGpuFusions[] = {FuseEpilogue, FuseGenerated};
 constexpr Fusion kReducedFusions[] = {FuseEpilogue, FuseRescaling, FuseBottleneck, FuseElementwise};
 
 std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts, bool reduced) {
-  const std::span<const CpuKernels> none;
   // clang-format off
-  return MakeCpuDevice(std::move(pool), {
+  return MakeCpuDevice(std::move(pool), shortcuts, {
       cpu::AttentionGradientKernels(),
       cpu::AttentionKernels(),
       cpu::AveragePoolKernels(),
@@ -85,12 +84,12 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts
       cpu::NarrowConvolutionKernels(),
       cpu::OnednnIntegerKernels(),
       cpu::OnednnKernels(),
-      cpu::PackedConvolutionKernels(shortcuts),
+      cpu::PackedConvolutionKernels(),
       cpu::PartitionKernels(),
       cpu::PlaneKernels(),
       cpu::PositionalKernels(),
-      cpu::ProductKernels(shortcuts),
-      cpu::ProjectionsKernels(shortcuts),
+      cpu::ProductKernels(),
+      cpu::ProjectionsKernels(),
       cpu::RandomKernels(),
       cpu::RecurrenceKernels(),
       cpu::ReduceKernels(),
@@ -104,9 +103,9 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts
       cpu::TiledConvolutionKernels(),
       cpu::TreeKernels(),
       cpu::UpdateKernels(),
-      shortcuts ? cpu::WinogradKernels() : none,
-      shortcuts ? cpu::PackedWinogradKernels() : none,
-      reduced ? cpu::ReducedProductKernels() : none,
+      cpu::WinogradKernels(),
+      cpu::PackedWinogradKernels(),
+      reduced ? cpu::ReducedProductKernels() : std::span<const CpuKernels>(),
   });
   // clang-format on
 }

@@ -96,8 +96,7 @@ void KeepUnseen(const SessionOptions& options, Subjects& subjects) {
 }
 
 std::string_view ClassOf(const Workload& workload) {
-  const auto& [batch, channels, filters, groups, down, across, depth, keeps_ties] =
-      workload.geometry;
+  const auto& [batch, channels, filters, groups, down, across, depth] = workload.geometry;
   if (down.size == 3 && across.size == 3 && down.stride * across.stride == 1 && channels >= 16) {
     return "3x3, stride 1, 16 or more channels";
   }

@@ -85,7 +85,7 @@ class Kernel {
 enum class Cost : uint8_t {
   kNothing,         // It has no work to do.
   kLowPrecision,    // The user allows narrower products, and they are faster here.
-  kPackedShortcut,  // It does less arithmetic than the problem has, on weights made ready for that.
+  kPackedShortcut,  // It is a shortcut, on weights made ready for that.
   kShortcut,        // Likewise, but it makes them ready in each run.
   kSuited,          // A rule finds these sizes to be its strength.
   kOwn,             // The usual kernel of an op.
@@ -104,6 +104,7 @@ struct Candidate {
   // The same kernel under other settings, if a tuner may choose between it and the rest.
   std::shared_ptr<const Variants> variants = nullptr;
   Cost cost = Cost::kOwn;
+  bool shortcut = false;  // Whether it does less arithmetic than the problem has, and rounds more.
 };
 
 using Candidates = std::vector<Candidate>;

@@ -60,7 +60,6 @@ struct Operation {
   Params params;
   std::vector<int> inputs;  // These index Problem::operands.
   std::vector<int> outputs;
-  bool keeps_ties = false;  // Whether sums that can be exact must be, which a shortcut's are not.
 };
 
 struct Problem;
@@ -85,6 +84,9 @@ struct Problem {
 
   // Whether no operation reads another's result. The outputs of all are then the problem's.
   bool side_by_side = false;
+
+  // Whether sums that can be exact must be, which rules out any Candidate::shortcut.
+  bool keeps_ties = false;
 
   // What a product rounds its factors to, on a device that has Narrowing::kRounds for it.
   DType factors = kFloat32;

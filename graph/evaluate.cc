@@ -52,7 +52,7 @@ Result<std::vector<ConstantPtr>> Evaluate(const std::shared_ptr<Device>& cpu, co
                                           const std::vector<Operand>& outputs) {
   auto problem =
       std::make_shared<Problem>(Problem::Of(op.name, params, std::move(inputs), outputs));
-  problem->operations[0].keeps_ties = true;  // No shortcut pays for a single run.
+  problem->keeps_ties = true;  // No shortcut pays for a single run.
   problem->compute = op.compute;
   std::vector<ConstantPtr> constants(outputs.size());
   if (std::ranges::all_of(outputs, IsSmall)) {

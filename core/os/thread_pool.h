@@ -74,6 +74,7 @@ class WorkSplit {
         parts_(static_cast<int>(
             std::clamp<int64_t>(size / std::max<int64_t>(grain, 1), 1, pool.threads()))) {}
 
+  int64_t size() const { return size_; }
   int parts() const { return parts_; }
   int64_t begin(int part) const { return size_ * part / parts_; }
   int64_t end(int part) const { return begin(part + 1); }

@@ -1,6 +1,7 @@
 #include "weir/ops/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,9 +12,9 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(std::shared_ptr<ThreadPool> pool,
+  CpuDevice(std::shared_ptr<ThreadPool> pool, bool shortcuts,
             std::initializer_list<std::span<const CpuKernels>> families)
-      : pool_(std::move(pool)) {
+      : pool_(std::move(pool)), shortcuts_(shortcuts) {
     for (const std::span<const CpuKernels> family : families) {
       for (const CpuKernels& row : family) rows_[row.op].push_back(&row);
     }
@@ -34,6 +35,8 @@ class CpuDevice final : public Device {
     for (const CpuKernels* row : RowsFor(problem)) {
       if (Takes(*row, problem)) row->offer(problem, *pool_, candidates);
     }
+    if (!shortcuts_ || problem.keeps_ties)
+      std::erase_if(candidates, std::mem_fn(&Candidate::shortcut));
     std::ranges::stable_sort(candidates, {}, &Candidate::cost);
     return candidates;
   }
@@ -53,14 +56,15 @@ class CpuDevice final : public Device {
   }
 
   std::shared_ptr<ThreadPool> pool_;
+  bool shortcuts_;
   absl::flat_hash_map<std::string_view, std::vector<const CpuKernels*>> rows_;
 };
 
 }  // namespace
 
-std::shared_ptr<Device> MakeCpuDevice(std::shared_ptr<ThreadPool> pool,
+std::shared_ptr<Device> MakeCpuDevice(std::shared_ptr<ThreadPool> pool, bool shortcuts,
                                       std::initializer_list<std::span<const CpuKernels>> families) {
-  return std::make_shared<CpuDevice>(std::move(pool), families);
+  return std::make_shared<CpuDevice>(std::move(pool), shortcuts, families);
 }
 
 }  // namespace weir

@@ -29,7 +29,8 @@ constexpr CpuKernels AnyDType(std::string_view op, decltype(CpuKernels::offer) o
   return {op, offer, fuses, kAllDTypes};
 }
 
-std::shared_ptr<Device> MakeCpuDevice(std::shared_ptr<ThreadPool> pool,
+// Without `shortcuts`, it offers no Candidate::shortcut for any problem.
+std::shared_ptr<Device> MakeCpuDevice(std::shared_ptr<ThreadPool> pool, bool shortcuts,
                                       std::initializer_list<std::span<const CpuKernels>> families);
 
 }  // namespace weir

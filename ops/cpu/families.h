@@ -1,5 +1,4 @@
-// The CPU kernels of each file, for the library's one table. With `shortcuts`, a family also has
-// those that do less arithmetic and round more.
+// The CPU kernels of each file, for the library's one table.
 
 #ifndef WEIR_OPS_CPU_FAMILIES_H_
 #define WEIR_OPS_CPU_FAMILIES_H_
@@ -37,13 +36,13 @@ std::span<const CpuKernels> MaxPoolKernels();
 std::span<const CpuKernels> NarrowConvolutionKernels();
 std::span<const CpuKernels> OnednnIntegerKernels();
 std::span<const CpuKernels> OnednnKernels();
-std::span<const CpuKernels> PackedConvolutionKernels(bool shortcuts);
+std::span<const CpuKernels> PackedConvolutionKernels();
 std::span<const CpuKernels> PackedWinogradKernels();
 std::span<const CpuKernels> PartitionKernels();
 std::span<const CpuKernels> PlaneKernels();
 std::span<const CpuKernels> PositionalKernels();
-std::span<const CpuKernels> ProductKernels(bool shortcuts);
-std::span<const CpuKernels> ProjectionsKernels(bool shortcuts);
+std::span<const CpuKernels> ProductKernels();
+std::span<const CpuKernels> ProjectionsKernels();
 std::span<const CpuKernels> RandomKernels();
 std::span<const CpuKernels> RecurrenceKernels();
 std::span<const CpuKernels> ReduceKernels();

@@ -12,9 +12,7 @@ inline Problem Alone(const Problem& group, const Operation& operation) {
   std::vector<Operand> inputs, outputs;
   for (const int input : operation.inputs) inputs.push_back(group.operands[input]);
   for (const int output : operation.outputs) outputs.push_back(group.operands[output]);
-  Problem alone = Problem::Of(operation.op, operation.params, std::move(inputs), outputs);
-  alone.operations[0].keeps_ties = operation.keeps_ties;
-  return alone;
+  return Problem::Of(operation.op, operation.params, std::move(inputs), outputs);
 }
 
 }  // namespace weir

@@ -192,7 +192,6 @@ WindowGeometry GeometryOf(const Problem& problem) {
   const Shape& image = operand(Role::kImage).shape;
   const int channels = window.channel_axis();
   WindowGeometry geometry{image[0], image[channels], operand(Role::kResult).shape[channels]};
-  geometry.keeps_ties = problem.operations[0].keeps_ties;
 
   const Shape filter = signature.has_filter() ? operand(Role::kFilter).shape : window.sizes();
   if (signature.has_filter() && geometry.in_channels != 0) {

@@ -105,7 +105,6 @@ struct WindowGeometry {
   Sweep height;
   Sweep width;
   Sweep depth = {.input = 1, .output = 1};
-  bool keeps_ties = false;  // As its operation does.
 
   // The window's taps, and the pixels of one image and of its result.
   int64_t taps() const { return depth.size * height.size * width.size; }

@@ -18,13 +18,12 @@ std::string TextOf(const Problem& problem) {
 
 std::optional<CandidateSet> CandidateSet::Of(const Chip& chip, const Problem& problem,
                                              const Candidates& offered) {
-  const size_t ruled =
-      offered.size() > 1 && !offered[0].variants && offered[0].name.starts_with(offered[1].name)
-          ? 1
-          : 0;
-  if (offered.empty() || offered[ruled].variants == nullptr ||
-      offered[ruled].variants->space.is_library)
-    return std::nullopt;
+  if (offered.empty()) return std::nullopt;
+  const bool is_twin =
+      offered.size() > 1 && !offered[0].variants && offered[0].name.starts_with(offered[1].name);
+  const int tunable = is_twin ? 1 : 0;
+  const Variants* variants = offered[tunable].variants.get();
+  if (variants == nullptr || variants->space.is_library) return std::nullopt;
   // Another candidate would widen them in memory.
   const auto is_encoded = [](const Operand& operand) {
     return operand.constant != nullptr && operand.constant->encoding() != nullptr;
@@ -32,7 +31,7 @@ std::optional<CandidateSet> CandidateSet::Of(const Chip& chip, const Problem& pr
   if (std::ranges::any_of(problem.operands, is_encoded)) return std::nullopt;
   const std::optional<Workload> workload = Workload::Of(problem, chip.threads);
   if (!workload) return std::nullopt;
-  return CandidateSet(chip, problem, offered, *workload);
+  return CandidateSet(chip, problem, offered, tunable, *workload);
 }
 
 bool CandidateSet::WorthTuning() const {

@@ -40,10 +40,10 @@ class CandidateSet {
 
   // Nor if the rule chose a twin. That keeps its weights in a form of its own, and a choice that
   // changed with the rows would keep both forms.
-  bool WorthPredicting() const { return WorthTuning() && offered_[0].variants != nullptr; }
+  bool WorthPredicting() const { return WorthTuning() && tunable_ == 0; }
 
   // That of the rule's choice, or of its twin.
-  const SearchSpace& space() const { return SpaceOf({offered_[0].variants == nullptr ? 1 : 0}); }
+  const SearchSpace& space() const { return SpaceOf({tunable_}); }
 
   // Every valid setting of every candidate that has variants.
   std::vector<Choice> AllChoices() const;
@@ -61,13 +61,14 @@ class CandidateSet {
   std::string Key() const;
 
  private:
-  CandidateSet(const Chip& chip, const Problem& problem, const Candidates& offered,
+  CandidateSet(const Chip& chip, const Problem& problem, const Candidates& offered, int tunable,
                const Workload& workload)
-      : chip_(chip), problem_(problem), offered_(offered), workload_(workload) {}
+      : chip_(chip), problem_(problem), offered_(offered), tunable_(tunable), workload_(workload) {}
 
   const Chip& chip_;
   const Problem& problem_;
   const Candidates& offered_;
+  int tunable_;  // The rule's choice, or the candidate that it is a twin of.
   Workload workload_;
 };
 

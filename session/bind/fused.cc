@@ -17,6 +17,7 @@ void Fused::Set(std::span<const Program::Instruction> members, const Operands& o
   problem.resource = members[0].resource;
   problem.compute = members[0].op->compute;
   problem.side_by_side = members[0].side_by_side;
+  problem.keeps_ties = std::ranges::any_of(members, &Program::Instruction::keeps_ties);
   problem.factors = members[0].factors;
   problem.num_inputs = static_cast<int>(inputs.size());
   problem.operands.clear();
@@ -29,7 +30,6 @@ void Fused::Set(std::span<const Program::Instruction> members, const Operands& o
     Operation& operation = problem.operations[i];
     operation.op = members[i].op->name;
     operation.params = members[i].params;
-    operation.keeps_ties = members[i].keeps_ties;
     operation.inputs.clear();
     for (const int input : members[i].inputs) {
       const auto found = std::ranges::find(made, input);

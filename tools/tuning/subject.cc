@@ -78,8 +78,7 @@ Result<Operand> Weights(const Workload& workload, const Shape& shape) {
 }
 
 Result<Chain> Convolution(const Workload& workload) {
-  const auto& [batch, channels, columns, groups, down, across, depth, keeps_ties] =
-      workload.geometry;
+  const auto& [batch, channels, columns, groups, down, across, depth] = workload.geometry;
   Chain chain({batch, down.input, across.input, channels});
   if (workload.prologue) {
     WEIR_RETURN_IF_ERROR(chain.Add("Mul", {}, Operand{kFloat32, {batch, 1, 1, channels}}));

@@ -101,15 +101,14 @@ class BottleneckKernel final : public Kernel {
   }
 
   Status Run(const KernelArgs& args) const override {
-    Pieces::ForEach(pool_, split_.parts(), split_.begin(split_.parts()),
-                    [&](int part, int64_t task) {
-                      float* ring = static_cast<float*>(args.scratch) + part * part_floats_;
-                      if (stages_.project) {
-                        ProjectBand(args, BandAt(task), ring);
-                      } else {
-                        WriteBand(args, task / slices_, SliceAt(task % slices_), ring);
-                      }
-                    });
+    Pieces::ForEach(pool_, split_.parts(), split_.size(), [&](int part, int64_t task) {
+      float* ring = static_cast<float*>(args.scratch) + part * part_floats_;
+      if (stages_.project) {
+        ProjectBand(args, BandAt(task), ring);
+      } else {
+        WriteBand(args, task / slices_, SliceAt(task % slices_), ring);
+      }
+    });
     if (stages_.with_means) sums_.ToMeans(SumsIn(args), args.output<float>(1));
     return {};
   }

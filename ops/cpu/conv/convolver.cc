@@ -29,9 +29,8 @@ bool Convolver::PrefersTables(const WindowGeometry& geometry) {
 
 // The windows are copied, which takes more channels to pay for.
 bool Convolver::CanPair(const WindowGeometry& geometry, const Constant& filter) {
-  return geometry.groups == 1 && !geometry.keeps_ties &&
-         PairedWeights::Suit(filter, geometry.taps() * geometry.in_channels,
-                             geometry.out_channels / 2);
+  return geometry.groups == 1 && PairedWeights::Suit(filter, geometry.taps() * geometry.in_channels,
+                                                     geometry.out_channels / 2);
 }
 
 Grid Convolver::ResultsOf(const WindowGeometry& geometry, bool tables) {

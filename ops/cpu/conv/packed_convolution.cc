@@ -36,7 +36,7 @@ class LayerKernel : public Kernel {
   Status Pack(const Problem& problem) {
     needs_.unread_inputs = {layer_.filter};
     WEIR_RETURN_IF_ERROR(convolver_.Pack(*problem.input(layer_.filter).constant, paired_, pool_));
-    needs_.scratch_bytes = ScratchBytes();
+    Arrange();
     return {};
   }
 
@@ -47,7 +47,8 @@ class LayerKernel : public Kernel {
         paired_(schedule.paired),
         convolver_(layer.geometry, schedule.blocking, schedule.tables) {}
 
-  virtual size_t ScratchBytes() const = 0;
+  // Fixes the scratch, and whatever else follows from the packed filter.
+  virtual void Arrange() = 0;
 
   const Layer layer_;
   ThreadPool& pool_;
@@ -66,13 +67,12 @@ class DirectKernel final : public LayerKernel {
 
   Status Run(const KernelArgs& args) const override {
     const Sink sink = layer_.ending.In(args);
-    const PiecedGrid grid = convolver_.PiecesOf(grid_);
-    Pieces::Share(pool_, static_cast<int>(grid_.tasks()), grid.count(),
+    Pieces::Share(pool_, static_cast<int>(grid_.tasks()), pieces_.count(),
                   [&](int part, Pieces& pieces) {
                     Convolver::Scratch scratch = {
                         static_cast<float*>(At(args.scratch, part, convolver_.scratch_bytes()))};
                     while (const std::optional<int64_t> number = pieces.Next()) {
-                      const PiecedGrid::Piece piece = grid[*number];
+                      const PiecedGrid::Piece piece = pieces_[*number];
                       if (!piece.empty())
                         convolver_.Run(args.input<float>(0), piece.rows, piece.columns,
                                        sink.From(piece.rows.begin, 0), scratch);
@@ -82,9 +82,13 @@ class DirectKernel final : public LayerKernel {
   }
 
  private:
-  size_t ScratchBytes() const override { return grid_.tasks() * convolver_.scratch_bytes(); }
+  void Arrange() override {
+    pieces_ = convolver_.PiecesOf(grid_);
+    needs_.scratch_bytes = grid_.tasks() * convolver_.scratch_bytes();
+  }
 
   Grid grid_;
+  PiecedGrid pieces_;
 };
 
 // Each thread takes some lines of the pooled images, and keeps the lines of the convolution that
@@ -110,25 +114,23 @@ class DirectPooledKernel final : public LayerKernel {
   }
 
   Status Run(const KernelArgs& args) const override {
-    Pieces::Share(
-        pool_, split_.parts(), split_.begin(split_.parts()), [&](int part, Pieces& pieces) {
-          void* own = At(args.scratch, part, ring_bytes_ + convolver_.scratch_bytes());
-          auto* ring = static_cast<float*>(own);
-          Convolver::Scratch scratch = {static_cast<float*>(At(own, 1, ring_bytes_))};
-          for (int64_t made = 0, before = -1;
-               const std::optional<int64_t> number = pieces.Next();) {
-            const int64_t line = *number;
-            if (std::exchange(before, line) > line) made = 0;
-            const Stretch lines = LinesUnder(line);
-            for (made = std::max(made, lines.begin); made < lines.end; ++made) {
-              const Stretch pixels{made * width_.input, (made + 1) * width_.input};
-              const Sink sink =
-                  layer_.ending.Into(args, {ring + Slot(made), channels_}, pixels.begin, 0);
-              convolver_.Run(args.input<float>(0), pixels, {0, channels_}, sink, scratch);
-            }
-            Pool(ring, lines, args.output<float>(0) + line * width_.output * channels_);
-          }
-        });
+    Pieces::Share(pool_, split_.parts(), split_.size(), [&](int part, Pieces& pieces) {
+      void* own = At(args.scratch, part, ring_bytes_ + convolver_.scratch_bytes());
+      auto* ring = static_cast<float*>(own);
+      Convolver::Scratch scratch = {static_cast<float*>(At(own, 1, ring_bytes_))};
+      for (int64_t made = 0, before = -1; const std::optional<int64_t> number = pieces.Next();) {
+        const int64_t line = *number;
+        if (std::exchange(before, line) > line) made = 0;
+        const Stretch lines = LinesUnder(line);
+        for (made = std::max(made, lines.begin); made < lines.end; ++made) {
+          const Stretch pixels{made * width_.input, (made + 1) * width_.input};
+          const Sink sink =
+              layer_.ending.Into(args, {ring + Slot(made), channels_}, pixels.begin, 0);
+          convolver_.Run(args.input<float>(0), pixels, {0, channels_}, sink, scratch);
+        }
+        Pool(ring, lines, args.output<float>(0) + line * width_.output * channels_);
+      }
+    });
     return {};
   }
 
@@ -139,8 +141,8 @@ class DirectPooledKernel final : public LayerKernel {
     Stretch taps;
   };
 
-  size_t ScratchBytes() const override {
-    return split_.parts() * (ring_bytes_ + convolver_.scratch_bytes());
+  void Arrange() override {
+    needs_.scratch_bytes = split_.parts() * (ring_bytes_ + convolver_.scratch_bytes());
   }
 
   // Lines are counted through the batch.
@@ -242,7 +244,6 @@ class DirectValidator {
   std::array<TaskSizes, 2> tasks_;  // With runs, and with tables.
 };
 
-template <bool kShortcuts>
 void OfferDirect(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::optional<Layer> layer = Layer::Of(problem, problem.operations);
   // A group's output channels lie along the vectors.
@@ -254,14 +255,13 @@ void OfferDirect(const Problem& problem, ThreadPool& pool, Candidates& candidate
   candidates.push_back(Tunable(kSpace, DirectValidator(layer->geometry, pool), prepare,
                                DirectSchedule::ByRule(layer->geometry), DirectSchedule::Of));
   candidates.back().cost = Cost::kGeneral;
-  if (kShortcuts && Convolver::CanPair(layer->geometry, *problem.input(layer->filter).constant) &&
+  if (Convolver::CanPair(layer->geometry, *problem.input(layer->filter).constant) &&
       !IsPointwise(layer->geometry))
     AddPairedTwin(candidates, [=] { return prepare({.paired = true}); });
 }
 
-template <bool kShortcuts>
 constexpr CpuKernels kPackedConvolutionRows[] = {{"Conv2D", OfferPooled, true},
-                                                 {"Conv2D", OfferDirect<kShortcuts>, true}};
+                                                 {"Conv2D", OfferDirect, true}};
 
 }  // namespace
 
@@ -283,8 +283,6 @@ Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const
       problem, std::make_unique<DirectKernel>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
 }
 
-std::span<const CpuKernels> PackedConvolutionKernels(bool shortcuts) {
-  return shortcuts ? kPackedConvolutionRows<true> : kPackedConvolutionRows<false>;
-}
+std::span<const CpuKernels> PackedConvolutionKernels() { return kPackedConvolutionRows; }
 
 }  // namespace weir::cpu

@@ -233,15 +233,19 @@ class WinogradByStages final : public TransformedLayer {
   const int64_t groups_;
 };
 
+// Whether a task would have too few tiles to pay for reading the filter.
+bool GoesByStages(int64_t all_tiles, int64_t in_a_task) {
+  return in_a_task < 18 && 2 * in_a_task < all_tiles;
+}
+
 Result<std::unique_ptr<Kernel>> PrepareForm(const Problem& problem, const PooledLayer& layer,
                                             ThreadPool& pool, const WinogradForm& form,
                                             const WinogradSchedule& schedule) {
-  constexpr int64_t kFewestTiles = 18;  // That pay for reading the filter.
   const Tiling tiling(layer.geometry, form);
   const int threads = ThreadsFor(tiling, layer.geometry, pool);
   const Grid grid = Shared(ResultsOf(tiling, layer.geometry), threads, schedule.split);
   std::unique_ptr<TransformedLayer> kernel;
-  if (grid.rows.parts > 2 && grid.rows.longest() < kFewestTiles) {
+  if (GoesByStages(tiling.count, grid.rows.longest())) {
     kernel = std::make_unique<WinogradByStages>(problem, layer, pool, form, threads);
   } else {
     kernel = std::make_unique<WinogradByBlocks>(
@@ -293,13 +297,16 @@ Candidate CandidateFor(const Problem& problem, const PooledLayer& layer, ThreadP
   constexpr int64_t kMostPatchFloats = 1 << 20;  // More would leave any L2 cache.
   const WindowGeometry& geometry = layer.geometry;
   const Tiling tiling(geometry, form);
-  const auto takes = [tasks = TaskSizesOf(ResultsOf(tiling, geometry),
-                                          ThreadsFor(tiling, geometry, pool)),
-                      patch = tiling.points * geometry.in_channels](const Setting& setting) {
-    const int tiles = setting[0];
-    const std::optional<TaskSize>& task = tasks[setting[1]];
-    return task && IsDistinct(kBlockTiles, tiles, task->rows) && tiles * patch <= kMostPatchFloats;
-  };
+  const auto takes =
+      [tasks = TaskSizesOf(ResultsOf(tiling, geometry), ThreadsFor(tiling, geometry, pool)),
+       count = tiling.count, patch = tiling.points * geometry.in_channels](const Setting& setting) {
+        const int tiles = setting[0];
+        const std::optional<TaskSize>& task = tasks[setting[1]];
+        if (task && GoesByStages(count, task->rows))
+          return tiles == kBlockTiles[0];  // It has no blocks.
+        return task && IsDistinct(kBlockTiles, tiles, task->rows) &&
+               tiles * patch <= kMostPatchFloats;
+      };
   const auto prepare = [&, layer, form](const WinogradSchedule& schedule) {
     return PrepareForm(problem, layer, pool, form, schedule);
   };
@@ -324,7 +331,9 @@ void OfferPacked(const Problem& problem, ThreadPool& pool, Candidates& candidate
       least = cost;
       best = candidates.size();
     }
-    candidates.emplace_back(std::move(candidate)).cost = Cost::kUnsuited;
+    candidate.cost = Cost::kUnsuited;
+    candidate.shortcut = true;
+    candidates.push_back(std::move(candidate));
   };
   for (const WinogradForm& form : kWinogradForms) {
     if (Tiling::Fits(*layer, form))

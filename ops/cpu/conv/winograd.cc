@@ -309,6 +309,7 @@ void OfferWinograd(const Problem& problem, ThreadPool& pool, Candidates& candida
   if (!K::Takes(problem) || !SuitsWinograd(geometry)) return;
   if (std::max(geometry.width.input, geometry.width.output) > kLongestLine) return;
   Offer<K>(problem, pool, candidates);
+  candidates.back().shortcut = true;
   candidates.back().cost =
       IsFaster(problem, geometry, pool.threads()) ? Cost::kShortcut : Cost::kUnsuited;
 }

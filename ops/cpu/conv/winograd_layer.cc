@@ -45,8 +45,7 @@ bool WinogradLayer::Takes(const WindowGeometry& geometry) {
     return axis.stride == 1 && WinogradLoops::kChannelUnit <= channels && channels <= 4096;
   };
   const int64_t last_group = (geometry.out_channels - 1) % kGroup + 1;
-  return geometry.groups == 1 && !geometry.keeps_ties &&
-         suits(geometry.height, geometry.in_channels) &&
+  return geometry.groups == 1 && suits(geometry.height, geometry.in_channels) &&
          suits(geometry.width, geometry.out_channels) && last_group >= WinogradLoops::kChannelUnit;
 }
 

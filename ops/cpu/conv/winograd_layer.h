@@ -58,8 +58,7 @@ class WinogradLayer : public Kernel {
  public:
   static constexpr int64_t kGroup = 64;  // The most output channels that are done together.
 
-  // Whether the strides and the channels are as the transforms need them, and their rounding can do
-  // no harm.
+  // Whether the strides and the channels are as the transforms need them.
   static bool Takes(const WindowGeometry& geometry);
 
   Status Run(const KernelArgs& args) const final;

@@ -150,7 +150,7 @@ void PairedWeights::Multiply(Reader read, Stretch rows, Stretch columns, const S
 void AddPairedTwin(Candidates& candidates, decltype(Candidate::prepare) prepare) {
   const bool pays = PairingPays();
   Candidate twin = {candidates.back().name + " paired", std::move(prepare), nullptr,
-                    pays ? candidates.back().cost : Cost::kUnsuited};
+                    pays ? candidates.back().cost : Cost::kUnsuited, /*shortcut=*/true};
   candidates.insert(candidates.end() - (pays ? 1 : 0), std::move(twin));
 }
 

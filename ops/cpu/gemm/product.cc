@@ -69,7 +69,7 @@ class ProductKernel final : public Kernel {
   Gemm gemm_;
 };
 
-void Offer(const Problem& problem, ThreadPool& pool, const Product& product, bool may_pair,
+void Offer(const Problem& problem, ThreadPool& pool, const Product& product,
            Candidates& candidates) {
   if (!product.batch.Suits()) return;
   const ConstantPtr& weights = problem.input(product.weights).constant;
@@ -81,11 +81,10 @@ void Offer(const Problem& problem, ThreadPool& pool, const Product& product, boo
   };
   candidates.push_back(Tunable(GemmSpace(), GemmValidator(product.batch, weights.get(), pool),
                                prepare, GemmSchedule(), ScheduleOf));
-  if (may_pair && product.batch.CanPair(weights.get()))
+  if (product.batch.CanPair(weights.get()))
     AddPairedTwin(candidates, [=] { return prepare({.paired = true}); });
 }
 
-template <bool kShortcuts>
 void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   if (problem.output(0).dtype != kFloat32) return;
   const std::optional<Ending> ending = Ending::Of(problem, problem.operations);
@@ -99,11 +98,9 @@ void OfferProduct(const Problem& problem, ThreadPool& pool, Candidates& candidat
       a_strides == std::array<int64_t, 2>{depth, 1}) {
     geometry.rows = all_rows;
   }
-  Offer(problem, pool, {{geometry, all_rows / rows}, 1, *ending},
-        kShortcuts && !problem.operations[0].keeps_ties, candidates);
+  Offer(problem, pool, {{geometry, all_rows / rows}, 1, *ending}, candidates);
 }
 
-template <bool kShortcuts>
 void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const std::span<const Operation> operations = problem.operations;
   const auto convolution = std::ranges::find(operations, "Conv2D", &Operation::op);
@@ -116,23 +113,17 @@ void OfferPointwise(const Problem& problem, ThreadPool& pool, Candidates& candid
     if (!product.prologue) return;
     product.batch.makes_a = true;
   }
-  Offer(problem, pool, product, kShortcuts && !layer->geometry.keeps_ties, candidates);
+  Offer(problem, pool, product, candidates);
 }
 
-template <bool kShortcuts>
 constexpr CpuKernels kProductRows[] = {
-    {"BatchMatMul", OfferProduct<kShortcuts>, true},
-    {"BatchMatMulV2", OfferProduct<kShortcuts>, true},
-    {"ConcatV2", OfferPointwise<kShortcuts>, true},
-    {"Conv2D", OfferPointwise<kShortcuts>, true},
-    {"MatMul", OfferProduct<kShortcuts>, true},
-    {"Mul", OfferPointwise<kShortcuts>, true},
+    {"BatchMatMul", OfferProduct, true}, {"BatchMatMulV2", OfferProduct, true},
+    {"ConcatV2", OfferPointwise, true},  {"Conv2D", OfferPointwise, true},
+    {"MatMul", OfferProduct, true},      {"Mul", OfferPointwise, true},
 };
 
 }  // namespace
 
-std::span<const CpuKernels> ProductKernels(bool shortcuts) {
-  return shortcuts ? kProductRows<true> : kProductRows<false>;
-}
+std::span<const CpuKernels> ProductKernels() { return kProductRows; }
 
 }  // namespace weir::cpu

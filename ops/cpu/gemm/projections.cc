@@ -75,9 +75,8 @@ class ProjectionsKernel final : public Kernel {
   };
 
   void RunTask(const KernelArgs& args, int task) const {
-    float *const scratch = static_cast<float*>(args.scratch) + task * own_floats_, *const normed =
-                                                                                       scratch +
-                                                                                       gemm_floats_;
+    float* const scratch = static_cast<float*>(args.scratch) + task * own_floats_;
+    float* const normed = scratch + gemm_floats_;
     const Stretch rows = grid_.RowsOf(task);
     const float* x = args.input<float>(0) + rows.begin * depth_;
     if (const auto& norm = params_.norm) {
@@ -123,7 +122,6 @@ class ProjectionsKernel final : public Kernel {
   int64_t own_floats_ = 0;  // For each task.
 };
 
-template <bool kShortcuts>
 void OfferProjections(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   const auto prepare = [&](bool paired) -> Result<std::unique_ptr<Kernel>> {
     auto kernel = std::make_unique<ProjectionsKernel>(problem, pool);
@@ -135,19 +133,14 @@ void OfferProjections(const Problem& problem, ThreadPool& pool, Candidates& cand
     return x.constant != nullptr && x.shape.rank() == 2 &&
            PairedWeights::Suit(*x.constant, x.shape[0], x.shape[1]);
   };
-  if (kShortcuts && !problem.operations[0].keeps_ties &&
-      std::ranges::any_of(problem.operands, can_pair))
+  if (std::ranges::any_of(problem.operands, can_pair))
     AddPairedTwin(candidates, [=] { return prepare(true); });
 }
 
-template <bool kShortcuts>
-constexpr CpuKernels kProjectionsRows[] = {
-    {"_Projections", OfferProjections<kShortcuts>, false, {kFloat32}}};
+constexpr CpuKernels kProjectionsRows[] = {{"_Projections", OfferProjections, false, {kFloat32}}};
 
 }  // namespace
 
-std::span<const CpuKernels> ProjectionsKernels(bool shortcuts) {
-  return shortcuts ? kProjectionsRows<true> : kProjectionsRows<false>;
-}
+std::span<const CpuKernels> ProjectionsKernels() { return kProjectionsRows; }
 
 }  // namespace weir::cpu

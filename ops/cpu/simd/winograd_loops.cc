@@ -344,7 +344,7 @@ bool SuitsWinograd(const WindowGeometry& geometry) {
     return axis.size == WinogradLoops::kFilterSide && axis.dilation == 1 && axis.stride == 1 &&
            channels % WinogradLoops::kChannelUnit == 0 && channels <= 4096;
   };
-  return !geometry.keeps_ties && suits(geometry.height, geometry.in_channels) &&
+  return suits(geometry.height, geometry.in_channels) &&
          suits(geometry.width, geometry.out_channels);
 }
 

@@ -151,7 +151,7 @@ TEST_F(Measuring, AWinnerIsNotKeptForALayerThatHasOtherCandidates) {
   const std::shared_ptr<Device> device = Must(OpenUntuned({.threads = 2}));
   Problem problem = Must(ProblemOf(Product(64, 256, 256)));
   const Subject with_twin(device, problem);
-  problem.operations[0].keeps_ties = true;
+  problem.keeps_ties = true;
   EXPECT_NE(with_twin.candidate_set->Key(), Subject(device, problem).candidate_set->Key());
 }
 
