@@ -14,7 +14,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -32,18 +31,39 @@ def flags_of(command: list[str]) -> list[str]:
     return [flag for flag in flags if not flag.startswith(about_code)]
 
 
-def reached(source: Path, folders: list[Path]) -> set[Path]:
-    """The source, and each file in `folders` that it may include, directly or not."""
-    seen, pending = {source}, [source]
+def reached(sources: list[str], flags: list[str]) -> list[Path]:
+    """The sources, and each file of the repository that they may include, directly or not."""
+    folders = [ROOT, *(ROOT / flag[2:] for flag in flags if flag.startswith("-I"))]
+    pending = [ROOT / source for source in sources]
+    seen = set(pending)
     while pending:
         path = pending.pop()
         for name in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE):
             places = (folder / name for folder in [path.parent, *folders])
-            header = next((place for place in places if place.is_file()), None)
+            header = next((place.resolve() for place in places if place.is_file()), None)
             if header is not None and header not in seen:
                 seen.add(header)
                 pending.append(header)
-    return seen
+    return sorted(seen)
+
+
+def write_group(group: Path, sources: list[str], files: list[Path]) -> list[str]:
+    """Writes a source that includes all of `sources`, and returns the flags for it.
+
+    Each of `files` is made a Clang submodule. It is then parsed once, yet sees only what it
+    includes, so no member can lean on what an earlier one included.
+    """
+    modules = group.with_suffix(".modulemap")
+    parts = (f'module "{f}" {{ header "{f}" export * }}\n' for f in files if f.suffix != ".inc")
+    modules.write_text(f"module group {{\n{''.join(parts)}}}\n")
+    # An unnamed namespace would otherwise be seen only by the first member that opens it.
+    texts = "".join((ROOT / source).read_text() for source in sources)
+    namespaces = sorted(set(re.findall(r"(?m)^namespace \S+ \{", texts)))
+    lines = ["namespace {}", *(f"{opening} namespace {{}} }}" for opening in namespaces)]
+    lines += [f'#include "{source}"  // NOLINT' for source in sources]
+    group.write_text("\n".join(lines) + "\n")
+    local = ["-Xclang", "-fmodules-local-submodule-visibility"]
+    return [*local, "-fmodule-name=group", f"-fmodule-map-file={modules}"]
 
 
 def unused_declarations(source: str) -> list[str]:
@@ -76,12 +96,11 @@ class Linter:
         self.scratch = scratch
         self.precompiling = threading.Lock()
 
-    def fingerprint(self, source: str, flags: list[str]) -> str:
+    def fingerprint(self, files: list[Path], flags: list[str]) -> str:
         """Hashes all that a verdict depends on. A conda prefix's path stands for its contents."""
-        folders = [ROOT, *(ROOT / flag[2:] for flag in flags if flag.startswith("-I"))]
-        digest = hashlib.sha256(repr((self.clang, source, flags)).encode())
+        digest = hashlib.sha256(repr((self.clang, files, flags)).encode())
         settings = [".clang-tidy", compdb.LIBRARY_HEADERS, compdb.TEST_HEADERS]
-        for path in sorted(reached(ROOT / source, folders)) + [ROOT / name for name in settings]:
+        for path in files + [ROOT / name for name in settings]:
             digest.update(path.read_bytes())
         return digest.hexdigest()
 
@@ -91,44 +110,40 @@ class Linter:
         at = flags.index("-include")
         header, others = flags[at + 1], flags[:at] + flags[at + 2 :]
         compiled = self.scratch / f"{Path(header).stem}.pch"
+        # The members of a group see no macro of a precompiled header, so those come as text too.
+        macros = compiled.with_suffix(".macros")
         with self.precompiling:
             if not compiled.exists():
                 plain = [flag for flag in others if not flag.startswith("-DHWY")]
-                command = [
-                    self.clang,
-                    *plain,
-                    "-fpch-instantiate-templates",
-                    "-xc++-header",
-                    header,
-                ]
-                subprocess.check_call([*command, "-o", compiled], cwd=ROOT)
-        return [*others, "-include-pch", str(compiled)]
-
-    def faults(self, command: Sequence[str | Path]) -> list[str]:
-        result = subprocess.run(
-            command, cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True, check=False
-        )
-        return [] if result.returncode == 0 else [result.stdout or result.stderr]
+                command = [self.clang, *plain, "-xc++-header", header]
+                subprocess.check_call(
+                    [*command, "-fpch-instantiate-templates", "-o", compiled], cwd=ROOT
+                )
+                defined = subprocess.check_output([*command, "-E", "-dM"], cwd=ROOT, text=True)
+                macros.write_text(f"#pragma clang system_header\n{defined}")
+        return [*others, "-include-pch", str(compiled), "-include", str(macros)]
 
     def check(self, sources: list[str], command: list[str]) -> bool:
         flags = flags_of(command)
-        prints = "".join(self.fingerprint(source, flags) for source in sources)
-        stamp = self.stamps / hashlib.sha256(prints.encode()).hexdigest()
+        files = reached(sources, flags)
+        stamp = self.stamps / self.fingerprint(files, flags)
         if stamp.exists():
             return True
         flags = self.with_precompiled_header(flags)
-        tidy = [self.tidy, "--quiet", "--config-file=.clang-tidy"]
-        if len(sources) == 1:
-            faults = self.faults([*tidy, sources[0], "--", *flags])
-        else:
-            group = self.scratch / f"{stamp.name}.cc"
-            group.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in sources))
-            faults = shared_names(sources) + self.faults([*tidy, group, "--", *flags])
-            for source in sources:
-                faults += unused_declarations(source)
-                if source != sources[0] and not source.startswith("tests/"):
-                    # It must not lean on what an earlier member includes.
-                    faults += self.faults([self.clang, *flags, "-w", "-fsyntax-only", source])
+        source = sources[0]
+        faults = []
+        if len(sources) > 1:
+            source = str(self.scratch / f"{stamp.name}.cc")
+            # RapidCheck's `#pragma once` would show its headers to only one submodule.
+            is_test = sources[0].startswith("tests/")
+            flags += write_group(Path(source), sources, [] if is_test else files)
+            faults = shared_names(sources) + [f for s in sources for f in unused_declarations(s)]
+        tidy = [self.tidy, "--quiet", "--config-file=.clang-tidy", source, "--", *flags]
+        result = subprocess.run(
+            tidy, cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True, check=False
+        )
+        if result.returncode != 0:
+            faults.append(result.stdout or result.stderr)
         if faults:
             print("\n".join(faults), flush=True)
             return False

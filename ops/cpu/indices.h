@@ -8,6 +8,7 @@
 #include <cstring>
 #include <string>
 
+#include "weir/core/dtype.h"
 #include "weir/core/errors.h"
 #include "weir/ops/geometry/axes.h"
 

@@ -10,6 +10,7 @@
 
 #include "weir/formats/npz.h"
 #include "weir/tests/ops/kernel_testing.h"
+#include "weir/tests/testing.h"
 
 namespace weir {
 namespace {

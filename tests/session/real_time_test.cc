@@ -24,7 +24,7 @@ std::atomic<int> locks;
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(clang-diagnostic-reserved-*, readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
 void* __libc_calloc(size_t count, size_t size);
@@ -49,7 +49,7 @@ void* realloc(void* data, size_t bytes) {
   return __libc_realloc(data, bytes);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(clang-diagnostic-reserved-*, readability-inconsistent-declaration-parameter-name)
 
 extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) {
   ++locks;

@@ -14,7 +14,7 @@ const std::ios_base::Init kStreams;  // NOLINT(bugprone-throwing-static-initiali
 template void std::string::_M_replace_cold(char*, size_t, const char*, size_t, size_t);
 
 // Called when an exception leaves a noexcept function. Catching it lets the handler name it.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-*)
 extern "C" [[noreturn]] void __cxa_call_terminate(void* exception) noexcept {
   if (exception != nullptr) abi::__cxa_begin_catch(exception);
   std::terminate();
