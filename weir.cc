@@ -75,6 +75,7 @@ std::shared_ptr<Device> MakeCpu(std::shared_ptr<ThreadPool> pool, bool shortcuts
       cpu::FourierKernels(),
       cpu::GatherKernels(),
       cpu::GroupedAttentionKernels(),
+      cpu::GroupedConvolutionKernels(),
       cpu::HostFunctionKernels(),
       cpu::IdleKernels(),
       cpu::ImageKernels(),

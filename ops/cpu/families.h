@@ -27,6 +27,7 @@ std::span<const CpuKernels> FindKeysKernels();
 std::span<const CpuKernels> FourierKernels();
 std::span<const CpuKernels> GatherKernels();
 std::span<const CpuKernels> GroupedAttentionKernels();
+std::span<const CpuKernels> GroupedConvolutionKernels();
 std::span<const CpuKernels> HostFunctionKernels();
 std::span<const CpuKernels> IdleKernels();
 std::span<const CpuKernels> ImageKernels();

@@ -208,5 +208,21 @@ TEST_F(ConvolutionShortcuts, FewTilesNeedNoTransformedFilter) {
     ExpectAgreement("weir:winograd_few_tiles", image, {3, 3, image[3], 112}, {.padding = kSame});
 }
 
+RC_GTEST_FIXTURE_PROP(ConvolutionShortcuts, GroupsAgreeWithAndWithoutWinograd, (bool shortcut)) {
+  const int64_t channels = *rc::gen::element(16, 16, 19, 24, 32, 56), groups = Between(2, 3);
+  const int64_t lines = shortcut ? 3 : Between(1, 4), stride = shortcut ? 1 : 2;
+  const Output y = Conv2D(
+      In(RandomFloats({Between(1, 2), Between(4, 9), Between(3, 18), groups * channels})),
+      In(RandomFloats({lines, 3, channels, groups * channels})),
+      {.strides = {Between(1, stride), Between(1, stride)},
+       .padding = ExplicitPadding{Between(0, 5), Between(0, 5), Between(0, 9), Between(0, 3)}});
+  const Tensor expected = ComputeWith("weir:direct", y);
+  ForEachInstructionSet([&](const std::string&) {
+    const Tensor actual =
+        ComputeWith(shortcut ? "weir:winograd_groups" : "weir:groups", y, *rc::gen::element(1, 3));
+    RC_ASSERT(ErrorOver(actual, expected) < 2e-6);
+  });
+}
+
 }  // namespace
 }  // namespace weir::kernel_testing

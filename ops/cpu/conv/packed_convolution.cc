@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "weir/core/errors.h"
+#include "weir/core/memory.h"
 #include "weir/ops/cpu/conv/convolver.h"
 #include "weir/ops/cpu/families.h"
 #include "weir/ops/cpu/own_kernel.h"
@@ -185,6 +186,14 @@ Result<std::unique_ptr<Kernel>> Packed(const Problem& problem, std::unique_ptr<K
   return kernel;
 }
 
+Result<std::unique_ptr<Kernel>> PrepareByRule(const Problem& problem, const PooledLayer& layer,
+                                              ThreadPool& pool) {
+  if (layer.pooling)
+    return Packed(problem, std::make_unique<DirectPooledKernel>(layer, *layer.pooling, pool));
+  return Packed(
+      problem, std::make_unique<DirectKernel>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
+}
+
 void OfferPooled(const Problem& problem, ThreadPool& pool, Candidates& candidates) {
   // With more channels, the layer's own kernels save more than the pooling would.
   constexpr int64_t kFewChannels = 16;
@@ -199,8 +208,8 @@ void OfferPooled(const Problem& problem, ThreadPool& pool, Candidates& candidate
       8 * shared * (pool.threads() - 1) > pooling.batch * pooling.height.input) {
     return;
   }
-  candidates.push_back({"weir:direct_pooled",
-                        [&, layer = *layer] { return PrepareDirectLayer(problem, layer, pool); }});
+  candidates.push_back(
+      {"weir:direct_pooled", [&, layer = *layer] { return PrepareByRule(problem, layer, pool); }});
 }
 
 constexpr std::string_view kWindows[] = {"runs", "tables"};
@@ -275,12 +284,12 @@ std::optional<PooledLayer> PooledLayer::Of(const Problem& problem) {
       *layer, pools ? std::optional(GeometryOf(Alone(problem, operations.back()))) : std::nullopt};
 }
 
-Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const PooledLayer& layer,
-                                                   ThreadPool& pool) {
-  if (layer.pooling)
-    return Packed(problem, std::make_unique<DirectPooledKernel>(layer, *layer.pooling, pool));
-  return Packed(
-      problem, std::make_unique<DirectKernel>(layer, pool, DirectSchedule::ByRule(layer.geometry)));
+Status RunDirectly(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
+                   const KernelArgs& args) {
+  WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> direct, PrepareByRule(problem, layer, pool));
+  const Shape bytes{static_cast<int64_t>(direct->needs().scratch_bytes)};
+  WEIR_ASSIGN_OR_RETURN(Tensor scratch, Allocate(HostMemory(), kUInt8, bytes));
+  return direct->Run({args.inputs, args.outputs, scratch.mutable_data()});
 }
 
 std::span<const CpuKernels> PackedConvolutionKernels() { return kPackedConvolutionRows; }

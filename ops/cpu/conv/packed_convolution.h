@@ -16,9 +16,10 @@ struct PooledLayer : Layer {
   std::optional<WindowGeometry> pooling;
 };
 
-// The kernel that forms every product.
-Result<std::unique_ptr<Kernel>> PrepareDirectLayer(const Problem& problem, const PooledLayer& layer,
-                                                   ThreadPool& pool);
+// Forms every product, for a shortcut whose transforms have met a NaN or an infinity and spread it.
+// That is rare, so nothing is prepared for it, and the filter is not kept in a second form.
+Status RunDirectly(const Problem& problem, const PooledLayer& layer, ThreadPool& pool,
+                   const KernelArgs& args);
 
 }  // namespace weir::cpu
 

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "weir/core/errors.h"
-#include "weir/core/memory.h"
-
 namespace weir::cpu {
 
 bool Tiling::Fits(const PooledLayer& layer, const WinogradForm& form) {
@@ -68,7 +65,7 @@ WinogradLayer::WinogradLayer(const Problem& problem, const PooledLayer& layer, T
 Status WinogradLayer::Run(const KernelArgs& args) const {
   const bool finite =
       Convolve(args.input<float>(0), layer_.ending.In(args), static_cast<float*>(args.scratch));
-  return finite ? Status() : RunDirectly(args);
+  return finite ? Status() : RunDirectly(problem_, layer_, pool_, args);
 }
 
 // Calls visit(i, pixel) for each of one tile's cells in the images, or in the results. The pixel
@@ -139,16 +136,6 @@ void WinogradLayer::Pool(const float* results, int64_t tile, Stretch channels,
       pool_loops_.pool({results + 2 * (y * down + x * across), 1, 0, taps, across},
                        to.From(first + x, channels.begin).data);
   }
-}
-
-// The transforms spread a NaN or an infinity over its whole tile. That is rare, so nothing is
-// prepared for it, and the filter is not kept in a second form.
-Status WinogradLayer::RunDirectly(const KernelArgs& args) const {
-  WEIR_ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> direct,
-                        PrepareDirectLayer(problem_, layer_, pool_));
-  const Shape bytes{static_cast<int64_t>(direct->needs().scratch_bytes)};
-  WEIR_ASSIGN_OR_RETURN(Tensor scratch, Allocate(HostMemory(), kUInt8, bytes));
-  return direct->Run({args.inputs, args.outputs, scratch.mutable_data()});
 }
 
 }  // namespace weir::cpu

@@ -90,7 +90,6 @@ class WinogradLayer : public Kernel {
  private:
   void ForEachCell(int64_t tile, bool of_images, const auto& visit) const;
   void Pool(const float* results, int64_t tile, Stretch channels, Strided<float> to) const;
-  Status RunDirectly(const KernelArgs& args) const;
 
   const int64_t results_ahead_;
   const PooledLayer layer_;

@@ -119,8 +119,21 @@ TEST_F(FusedLayers, SmallGroupsKeepToThemselves) {
       const Network grouped = [&](Layers& make, const Output& x) {
         return Relu(make.Conv(x, {3, 3}, channels, stride, channels / group));
       };
-      EXPECT_THAT(Check(grouped, {2, 9, Pick({7, 23}), channels}, AnyThreads(), NAN),
+      EXPECT_THAT(Check(grouped, {2, 5, Pick({5, 17}), channels}, AnyThreads(), NAN),
                   HasStep({.kernel = group < 16 ? "weir:bottleneck" : "weir:direct"}));
+    }
+  }
+}
+
+TEST_F(FusedLayers, GroupsGoInPairsOfRowsWithAnyEnding) {
+  for (const float first : {1.0F, NAN, INFINITY}) {
+    for (const int64_t group : {16, 24, 48}) {
+      const Network block = [&, activate = Pick({Relu, Swish})](Layers& make, const Output& x) {
+        return activate(make.Conv(x, {3, 3}, 3 * group, 1, 3) + x);
+      };
+      EXPECT_THAT(Check(block, {Pick({1, 2}), Pick({9, 30}), Pick({13, 16}), 3 * group},
+                        AnyThreads(), first),
+                  HasStep({.op = "AddV2", .kernel = "weir:winograd_groups"}));
     }
   }
 }
