@@ -29,7 +29,7 @@ class GroupedKernel final : public Kernel {
         loops_(FindGroupLoops(geometry_.width, shortcut)),
         channels_(geometry_.in_channels / geometry_.groups),
         vectors_(Ceiling(channels_, loops_.lanes)),
-        filter_lines_(shortcut ? GroupLoops::kFactors : geometry_.height.size),
+        filter_lines_(shortcut ? int64_t{GroupLoops::kFactors} : geometry_.height.size),
         vector_weights_(filter_lines_ * channels_ * GroupLoops::kTaps * loops_.lanes),
         bands_(BandsOf(geometry_, shortcut ? 2 : 1, pool.threads())),
         slab_floats_(RoundedUp(vectors_ * SlabLines(bands_.longest()) * loops_.cells * loops_.lanes,
@@ -104,12 +104,14 @@ class GroupedKernel final : public Kernel {
 
   // `weights` has a row for each line of the filter.
   void PackVector(Strided<const float> weights, int64_t line, float* to) const {
-    if (!shortcut_ || line >= 2) {
-      std::copy_n(weights.From(shortcut_ ? 2 * (line - 2) : line, 0).data, loops_.lanes, to);
-      return;
-    }
+    const auto copy = [&](int64_t row) {
+      std::copy_n(weights.From(row, 0).data, loops_.lanes, to);
+    };
+    if (!shortcut_) return copy(line);
+    if (line == GroupLoops::kUpper) return copy(0);
+    if (line == GroupLoops::kLower) return copy(2);
     const float *g0 = weights.data, *g1 = g0 + weights.row_stride, *g2 = g1 + weights.row_stride;
-    const float middle = line == 0 ? 0.5F : -0.5F;
+    const float middle = line == GroupLoops::kSum ? 0.5F : -0.5F;
     for (int64_t j = 0; j < loops_.lanes; ++j) to[j] = 0.5F * (g0[j] + g2[j]) + middle * g1[j];
   }
 

@@ -17,13 +17,15 @@ constexpr hn::ScalableTag<float> d;
 constexpr int64_t kLanes = hn::MaxLanes(d);
 using Vector = hn::Vec<decltype(d)>;
 
-constexpr int kTaps = GroupLoops::kTaps, kFactors = GroupLoops::kFactors;
+using enum GroupLoops::Factor;
+
+constexpr int kTaps = GroupLoops::kTaps;
 constexpr int kRuns = HWY_TARGET <= HWY_AVX3 ? 2 : 1;  // In a tile.
 
 template <bool kShortcut>
 HWY_FLATTEN void Fill(Strided<const float> image, const WindowGeometry& geometry, int64_t top,
                       Slab slab) {
-  constexpr int kLines = kShortcut ? kFactors : 1;  // That are made together.
+  constexpr int kLines = kShortcut ? int{kFactors} : 1;  // That are made together.
   alignas(kCacheLine) static constexpr float kPadding[kLanes] = {};
   const Sweep &height = geometry.height, &width = geometry.width;
   const int64_t before = std::min(width.pad_before, slab.cells), line = slab.cells * kLanes;
@@ -49,10 +51,10 @@ HWY_FLATTEN void Fill(Strided<const float> image, const WindowGeometry& geometry
         };
         if constexpr (kShortcut) {
           const Vector d1 = load(1), d2 = load(2);
-          store(0, before + x, d1 + d2);
-          store(1, before + x, d2 - d1);
-          store(2, before + x, load(0) - d2);
-          store(3, before + x, load(3) - d1);
+          store(kSum, before + x, d1 + d2);
+          store(kDifference, before + x, d2 - d1);
+          store(kUpper, before + x, load(0) - d2);
+          store(kLower, before + x, load(3) - d1);
         } else {
           store(0, before + x, load(0));
         }
@@ -88,6 +90,13 @@ class Fetcher {
 // The sums of a tile, whose runs may lie in different rows.
 template <int kStride, int kPixels>
 struct Tile {
+  static constexpr int kSums = kRuns * kPixels;
+
+  HWY_INLINE explicit Tile(Vector start) {
+#pragma GCC unroll 16
+    for (Vector& sum : sums) sum = start;
+  }
+
   // Adds the products of one input channel and one line of the filter.
   HWY_INLINE void Add(const float* const (&runs)[kRuns], int64_t offset, const float* weights) {
     const Vector taps[kTaps] = {hn::Load(d, weights), hn::Load(d, weights + kLanes),
@@ -123,16 +132,24 @@ struct Tile {
     }
   }
 
-  Vector sums[kRuns * kPixels];
+  HWY_INLINE Vector Total() const {
+    Vector total = sums[0];
+#pragma GCC unroll 16
+    for (int n = 1; n < kSums; ++n) total += sums[n];
+    return total;
+  }
+
+  Vector sums[kSums];
 };
 
 template <bool kShortcut, int kStride, int kPixels>
 HWY_FLATTEN bool Convolve(const Slab& slab, const WindowGeometry& geometry,
                           const GroupResults& results) {
-  constexpr int kRows = kShortcut ? 2 : 1, kSums = kRuns * kPixels;
+  using Sums = Tile<kStride, kPixels>;
+  constexpr int kRows = kShortcut ? 2 : 1;
   const Sweep& height = geometry.height;
   const int64_t width = geometry.width.output, line = slab.cells * kLanes;
-  const int64_t lines = kShortcut ? kFactors : height.size;
+  const int64_t lines = kShortcut ? int64_t{kFactors} : height.size;
   const int64_t line_weights = slab.channels * kTaps * kLanes;
   const int64_t shares = Ceiling(Ceiling(results.rows, kRows) * Ceiling(width, kPixels), kRuns) *
                          Ceiling(slab.channels, kLanes) * lines;
@@ -141,7 +158,7 @@ HWY_FLATTEN bool Convolve(const Slab& slab, const WindowGeometry& geometry,
       {{results.weights + lines * line_weights, kInLine}, lines * line_weights / kInLine}, shares);
   Fetcher next_pixels(results.pixels, shares);
   const float* const bias = results.epilogue.bias;
-  Vector total = hn::Zero(d);
+  Vector total = hn::Zero(d);  // It is finite only if every sum is.
 
   for (int64_t y = 0, x = 0; y < results.rows;) {
     const float* runs[kRuns];
@@ -149,19 +166,21 @@ HWY_FLATTEN bool Convolve(const Slab& slab, const WindowGeometry& geometry,
 #pragma GCC unroll 2
     for (int run = 0; run < kRuns; ++run) {
       runs[run] = slab.data;
-      if (y >= results.rows) continue;
+      if (y >= results.rows) continue;  // The last tile has a run to spare.
       runs[run] += y * (kShortcut ? 2 : height.stride) * line + x * kStride * kLanes;
       for (int row = 0; row < kRows && y + row < results.rows; ++row) {
-        pixels[row][run] = Stretch{x, width} + (y + row) * width;
-#pragma GCC unroll 8
-        for (int i = 0; i < kPixels; ++i)
-          __builtin_prefetch(results.to.data +
-                             (pixels[row][run].begin + i) * results.to.row_stride);
+        const Stretch own = Stretch{x, std::min(x + kPixels, width)} + (y + row) * width;
+        for (int64_t i = own.begin; i < own.end; ++i)
+          __builtin_prefetch(results.to.From(i, 0).data);
+        pixels[row][run] = own;
       }
       x += kPixels;
-      if (x >= width) x = 0, y += kRows;
+      if (x >= width) {
+        x = 0;
+        y += kRows;
+      }
     }
-    const auto add_line = [&](Tile<kStride, kPixels>& tile, int64_t number) HWY_ATTR {
+    const auto add_line = [&](Sums& tile, int64_t number) HWY_ATTR {
       const float* weights = results.weights + number * line_weights;
       int64_t first = number * line;
       for (int64_t left = slab.channels; left > 0; left -= kLanes, first += slab.lines * line) {
@@ -172,28 +191,22 @@ HWY_FLATTEN bool Convolve(const Slab& slab, const WindowGeometry& geometry,
           tile.Add(runs, first + lane, weights);
       }
     };
-    Tile<kStride, kPixels> upper;
-#pragma GCC unroll 16
-    for (Vector& sum : upper.sums) sum = bias != nullptr ? hn::LoadU(d, bias) : hn::Zero(d);
+    Sums upper(bias != nullptr ? hn::LoadU(d, bias) : hn::Zero(d));
     if constexpr (kShortcut) {
-      Tile<kStride, kPixels> lower;
-      add_line(upper, 0);
+      add_line(upper, kSum);
+      Sums lower(hn::Zero(d));
+      add_line(lower, kDifference);
 #pragma GCC unroll 16
-      for (Vector& sum : lower.sums) sum = hn::Zero(d);
-      add_line(lower, 1);
-#pragma GCC unroll 16
-      for (int n = 0; n < kSums; ++n) {
+      for (int n = 0; n < Sums::kSums; ++n) {
         const Vector a = upper.sums[n], b = lower.sums[n];
         upper.sums[n] = a + b;
         lower.sums[n] = a - b;
       }
-      add_line(lower, 3);
-#pragma GCC unroll 16
-      for (const Vector& sum : lower.sums) total += sum;
+      add_line(lower, kLower);
+      total += lower.Total();
       lower.Finish(results, pixels[1]);
-      add_line(upper, 2);
-#pragma GCC unroll 16
-      for (const Vector& sum : upper.sums) total += sum;
+      add_line(upper, kUpper);
+      total += upper.Total();
     } else {
       for (int64_t i = 0; i < lines; ++i) add_line(upper, i);
     }

@@ -47,8 +47,10 @@ struct GroupResults {
 };
 
 struct GroupLoops {
-  static constexpr int kTaps = 3;     // Across.
-  static constexpr int kFactors = 4;  // Of the shortcut.
+  static constexpr int kTaps = 3;  // Across.
+
+  // The shortcut's four sums: a, b, and the last term of each row.
+  enum Factor : uint8_t { kSum, kDifference, kUpper, kLower, kFactors };
 
   int64_t lanes;
   int64_t run;    // The results in one.
