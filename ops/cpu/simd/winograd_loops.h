@@ -39,8 +39,8 @@ struct WinogradLoops {
 
 WinogradLoops FindWinogradLoops();
 
-// Whether the filter is 3x3 with no dilation, the strides and the channels are as the transforms
-// need them, and their rounding can do no harm.
+// Whether the filter is 3x3 with no dilation, and the strides and the channels are as the
+// transforms need them.
 bool SuitsWinograd(const WindowGeometry& geometry);
 
 // Inference has more forms. Each gives `results` along an axis from a filter of `taps`, for as many
